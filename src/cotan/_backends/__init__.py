@@ -1,0 +1,1 @@
+"""Code generation and execution: the LLVM printer, vector maths and the CPU runtime."""

@@ -1,0 +1,1 @@
+"""Printing scheduled programs as LLVM IR."""

@@ -1,0 +1,19 @@
+"""What the printer and the scheduler know about a processor."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str  # in LLVM's form, "+avx2,-avx512f"; empty for the defaults of `cpu`
+    vector_bytes: int
+    registers: int  # vector registers
+    has_fma: bool
+    has_masks: bool  # predicate registers, as in AVX-512
+
+    @property
+    def function_attributes(self) -> str:
+        bits = 8 * self.vector_bytes
+        return f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
