@@ -167,6 +167,12 @@ def test_libm_resolves():
     assert ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(library.address("root"))(8.0) == 2.0
 
 
+def test_a_library_outlives_those_loaded_beside_it():
+    kept = [[adder() for _ in range(7)][3] for _ in range(5)]
+    gc.collect()
+    assert [f(words(1), words(2))._data[0] for f in kept] == [3] * 5
+
+
 # The disk cache
 
 

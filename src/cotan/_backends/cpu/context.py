@@ -5,7 +5,6 @@ import ctypes
 from ..llvm.builder import I1, I32, I64, PTR, VOID, Module, Val
 from . import abi, memory, process
 from .native import (
-    COLD,
     View,
     atomic_load,
     atomic_store,
@@ -42,7 +41,7 @@ def _root(context: Val) -> View:
 
 
 def _define_lifetime(module: Module) -> None:
-    with define(module, NEW, PTR, I64, I64, I64, attributes=COLD) as (fn, (slots, guarded, scratch_words)):
+    with define(module, NEW, PTR, I64, I64, I64) as (fn, (slots, guarded, scratch_words)):
         threads = process.view(fn).threads
         size = slots * memory.BLOCK_BYTES + (threads + scratch_words) * 8 + ctypes.sizeof(Context)
         context = View(Context, fn.call("calloc", PTR, fn.const(1), size))
@@ -52,7 +51,7 @@ def _define_lifetime(module: Module) -> None:
         context.scratch = context.children.offset(threads, PTR)
         fn.ret(context.pointer)
 
-    with define(module, FREE, VOID, PTR, attributes=COLD) as (fn, (pointer,)):
+    with define(module, FREE, VOID, PTR) as (fn, (pointer,)):
         return_if(pointer.eq(0))
         context = View(Context, pointer)
         with fn.loop(0, context.slots) as index:
@@ -63,7 +62,7 @@ def _define_lifetime(module: Module) -> None:
         fn.call("free", VOID, pointer)
 
     # Children belong to their parent, not the root: every nested job runs as its own thread 0.
-    with define(module, abi.CHILD, PTR, PTR, I64, attributes=COLD) as (fn, (pointer, thread)):
+    with define(module, abi.CHILD, PTR, PTR, I64) as (fn, (pointer, thread)):
         context = View(Context, pointer)
         place = context.children.offset(thread, PTR)
         known = place.load(PTR)
@@ -78,7 +77,7 @@ def _define_lifetime(module: Module) -> None:
 
 
 def _define_reserve(module: Module) -> None:
-    with define(module, "grow_slot", PTR, PTR, I64, I64, attributes=COLD) as (fn, (context, index, size)):
+    with define(module, "grow_slot", PTR, PTR, I64, I64) as (fn, (context, index, size)):
         slot = _slot(context, index)
         with fn.when(fn.call(memory.GROW, I1, slot.pointer, size, View(Context, context).guarded)):
             fn.ret(slot.data)
@@ -94,12 +93,12 @@ def _define_reserve(module: Module) -> None:
 
 
 def _define_failure(module: Module) -> None:
-    with define(module, abi.FAIL, VOID, PTR, I64, I64, I64, attributes=COLD) as (fn, (context, site, a, b)):
+    with define(module, abi.FAIL, VOID, PTR, I64, I64, I64) as (fn, (context, site, a, b)):
         root = _root(context)
         with fn.when(compare_and_swap(root.at("failed"), 0, 1)):
             root.site, root.a, root.b = site, a, b
 
-    with define(module, abi.FAILED, I32, PTR, attributes=COLD) as (fn, (context,)):
+    with define(module, abi.FAILED, I32, PTR) as (fn, (context,)):
         fn.ret(atomic_load(_root(context).at("failed")).convert("trunc", I32))
 
 
@@ -114,7 +113,7 @@ def _define_python_calls(module: Module) -> None:
         fn.call("PyGILState_Release", VOID, gil)
         fn.ret(raised.convert("zext", I32))
 
-    with define(module, abi.POLL, I32, PTR, attributes=COLD) as (fn, (context,)):
+    with define(module, abi.POLL, I32, PTR) as (fn, (context,)):
         root = _root(context)
         return_if(atomic_load(root.at("failed")).ne(0), 1)
         return_if(fn.call("pthread_self", I64).ne(process.view(fn).main_thread), 0)
@@ -125,7 +124,7 @@ def _define_python_calls(module: Module) -> None:
         gil = fn.call("PyGILState_Ensure", I32)
         leave_python(root, gil, fn.call("PyErr_CheckSignals", I32).ne(0))
 
-    with define(module, abi.HOST, I32, PTR, I64, PTR, attributes=COLD) as (fn, (context, site, words)):
+    with define(module, abi.HOST, I32, PTR, I64, PTR) as (fn, (context, site, words)):
         root = _root(context)
         return_if(atomic_load(root.at("failed")).ne(0), 1)
         gil = fn.call("PyGILState_Ensure", I32)
@@ -142,5 +141,5 @@ def define_context(module: Module) -> None:
     _define_reserve(module)
     _define_failure(module)
     _define_python_calls(module)
-    with define(module, abi.THREADS, I64, attributes=COLD) as (fn, _):
+    with define(module, abi.THREADS, I64) as (fn, _):
         fn.ret(process.view(fn).threads)

@@ -8,7 +8,7 @@ from ..llvm.builder import F64, I1, I8, I32, I64, PTR, VOID, Module, Val
 from . import context as contexts
 from . import memory, process
 from .context import Context
-from .native import COLD, View, call_python, decref, define, incref, jump_if, record, return_if
+from .native import View, call_python, decref, define, incref, jump_if, record, return_if
 
 ENTRY = "cotan_entry"
 # Places in NumPy's table of C functions, which never change.
@@ -101,7 +101,7 @@ def _new_array(dtype: Val, rank: Val, dims: Val, data: Val, flags: int) -> Val:
 
 
 def _define_large_array(module: Module) -> None:
-    with define(module, "large_array", PTR, PTR, PTR, I64, PTR, F64, attributes=COLD) as (fn, parameters):
+    with define(module, "large_array", PTR, PTR, PTR, I64, PTR, F64) as (fn, parameters):
         table_pointer, dtype, rank, dims, size = parameters
         table, data = View(Table, table_pointer), fn.variable(fn.const(0, PTR))
         with fn.when(size <= process.view(fn).memory_limit.convert("sitofp", F64)):
@@ -149,7 +149,7 @@ def _define_allocate(module: Module) -> None:
 
 def _define_run(module: Module) -> None:
     """Gives what the entry returns. References that it takes are left in the context."""
-    with define(module, "run", PTR, PTR, PTR, PTR, attributes=COLD) as (fn, (table_pointer, pointer, args)):
+    with define(module, "run", PTR, PTR, PTR, PTR) as (fn, (table_pointer, pointer, args)):
         table, context = View(Table, table_pointer), View(Context, pointer)
         with fn.when(~fn.call("bind", I1, table_pointer, pointer, args)):
             fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))
@@ -179,7 +179,7 @@ def _define_run(module: Module) -> None:
 
 def _define_entry(module: Module) -> None:
     """A METH_FASTCALL function. Its `self` is a tuple that starts with an array over the table."""
-    with define(module, ENTRY, PTR, PTR, PTR, I64, attributes=COLD) as (fn, (owner, args, count)):
+    with define(module, ENTRY, PTR, PTR, PTR, I64) as (fn, (owner, args, count)):
         table, shared = View(Table, _fields(owner.offset(tuple.__basicsize__).load(PTR)).data), process.view(fn)
         with fn.when(count.ne(table.arguments)):
             fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))

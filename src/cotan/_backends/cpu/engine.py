@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,58 +18,59 @@ from .targets import host_target, target_for
 
 __all__ = ["Library", "assembly", "compile_object", "host_target", "load", "runtime", "target_for"]
 
-_Passes = Callable[[Any, Any], Any]  # from llvmlite and its pass builder to a module pass manager
 _CORE_SYMBOLS = abi.RESERVE, abi.THREADS, abi.CHILD, abi.FAILED, abi.FAIL, abi.POLL, abi.HOST
+# A JIT takes 130 kB, and keeps 9 kB for each library that it has unloaded, so each serves a few.
+_LIBRARIES_PER_JIT = 16
+_library_numbers = itertools.count()
 
 
-def _program_passes(llvm: Any, machine: Any) -> tuple[Any, Any]:
+def _run_passes(llvm: Any, module: Any, machine: Any) -> None:
     """llvmlite offers LICM and GVN only as part of a stock pipeline."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    return builder.getModulePassManager(), builder
-
-
-def _runtime_passes(llvm: Any, machine: Any) -> tuple[Any, Any]:
-    """Few, because the first call ever made waits for them."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    return passes, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite's own `close` finds an empty method first, and leaks the passes.
+    llvm.newpassmanagers.NewPassManager._dispose(passes)
+    passes.detach()
 
 
 @functools.cache
-def _machine(target: Target, pic: bool) -> Any:
+def _machine(target: Target, pic: bool, optimise: bool) -> Any:
     with locked_llvm() as llvm:
         return llvm.Target.from_triple(target.triple).create_target_machine(
-            target.cpu, target.features, opt=2, reloc="pic" if pic else "static", codemodel="small"
+            target.cpu, target.features, opt=2 if optimise else 0, reloc="pic" if pic else "static", codemodel="small"
         )
 
 
 @contextmanager
-def _optimised(ir: str, machine: Any, choose_passes: _Passes) -> Iterator[Any]:
+def _prepared(ir: str, machine: Any, optimise: bool) -> Iterator[Any]:
     with locked_llvm() as llvm, parsed(ir) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        passes, builder = choose_passes(llvm, machine)
-        passes.run(module, builder)
-        # llvmlite's own `close` finds an empty method first, and leaks the passes.
-        llvm.newpassmanagers.NewPassManager._dispose(passes)
-        passes.detach()
-        builder.close()
+        if optimise:
+            _run_passes(llvm, module, machine)
         yield module
 
 
-def compile_object(ir: str, target: Target, pic: bool = True, passes: _Passes = _program_passes) -> bytes:
-    machine = _machine(target, pic)
-    with _optimised(ir, machine, passes) as module:
+def compile_object(ir: str, target: Target, pic: bool = True, optimise: bool = True) -> bytes:
+    machine = _machine(target, pic, optimise)
+    with _prepared(ir, machine, optimise) as module:
         return machine.emit_object(module)
 
 
 def assembly(ir: str, target: Target) -> str:
-    machine = _machine(target, True)
-    with _optimised(ir, machine, _program_passes) as module:
+    machine = _machine(target, pic=True, optimise=True)
+    with _prepared(ir, machine, optimise=True) as module:
         return machine.emit_assembly(module)
+
+
+@functools.lru_cache(maxsize=1)
+def _jit(generation: int) -> Any:
+    """JITLink puts all sections side by side, as the small code model needs."""
+    with locked_llvm() as llvm:
+        return llvm.create_lljit_compiler(_machine(target_for(None), True, False), use_jit_link=True)
 
 
 class Library:
@@ -78,27 +80,27 @@ class Library:
         self.from_disk = from_disk
         self._addresses: dict[str, int] = {}
         with locked_llvm() as llvm:
-            # A JIT to itself, since a shared one keeps a record of every library for good. JITLink
-            # puts all sections side by side, as the small code model needs.
-            self._jit = llvm.create_lljit_compiler(_machine(target_for(None), True), use_jit_link=True)
+            number = next(_library_numbers)
+            jit, self._name = _jit(number // _LIBRARIES_PER_JIT), f"library{number}"
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
             for name, address in imports.items():
                 builder.import_symbol(name, address)
-            self._handles = [self._jit, builder.link(self._jit, "program")]
+            self._handles = [jit, builder.link(jit, self._name)]
         weakref.finalize(self, _unload, self._handles).atexit = False
 
     def address(self, name: str) -> int:
         with locked_llvm():
             if name not in self._addresses:
-                self._handles.append(self._jit.lookup("program", name))  # closing it would unload the code
+                self._handles.append(self._handles[0].lookup(self._name, name))  # closing it would unload the code
                 self._addresses[name] = self._handles[-1][name]
             return self._addresses[name]
 
 
 def _unload(handles: list[Any]) -> None:
     with locked_llvm():
-        for handle in reversed(handles):
-            handle.close()
+        while len(handles) > 1:
+            handles.pop().close()
+        handles.clear()  # the JIT goes with its last library
 
 
 @functools.cache
@@ -110,11 +112,11 @@ def _compiler_version() -> str:
         return cache.key_of(Path(__file__).read_text("utf-8"), llvmlite.__version__, str(llvm.llvm_version_info))
 
 
-def _cached_object(ir: str, target: Target, passes: _Passes) -> tuple[bytes, bool]:
-    key = cache.key_of(ir, repr(target), passes.__name__, _compiler_version())
+def _cached_object(ir: str, target: Target, optimise: bool) -> tuple[bytes, bool]:
+    key = cache.key_of(ir, repr(target), str(optimise), _compiler_version())
     if (code := cache.read(key)) is not None:
         return code, True
-    code = compile_object(ir, target, passes=passes)
+    code = compile_object(ir, target, optimise=optimise)
     cache.write(key, code)
     return code, False
 
@@ -124,7 +126,8 @@ def _load_part(imports: dict[str, int], *definitions: Callable[[Module], None]) 
     module.add_global(process.SYMBOL, "external global i8")
     for define in definitions:
         define(module)
-    code, from_disk = _cached_object(str(module), target_for(None), _runtime_passes)
+    # The first call ever made waits for this, and the runtime spends its time in Python, NumPy and cache misses.
+    code, from_disk = _cached_object(str(module), target_for(None), optimise=False)
     return Library(code, {process.SYMBOL: ctypes.addressof(process.state), **imports}, from_disk)
 
 
@@ -151,7 +154,7 @@ def runtime() -> Library:
 
 
 def load(ir: str, target: Target) -> Library:
-    code, from_disk = _cached_object(ir, target, _program_passes)
+    code, from_disk = _cached_object(ir, target, optimise=True)
     parts = {**dict.fromkeys(_CORE_SYMBOLS, _core), abi.PARALLEL: _pool}
     if IS_LINUX:  # macOS has its own, with another calling convention
         parts.update(dict.fromkeys(half.SYMBOLS, _half))

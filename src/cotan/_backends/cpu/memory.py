@@ -6,7 +6,7 @@ import mmap
 from ..llvm.builder import I1, I32, I64, PTR, VOID, Module, Val
 from . import process
 from .abi import ALIGNMENT
-from .native import COLD, IS_LINUX, View, atomic_load, atomic_update, define, jump_if, record, return_if
+from .native import IS_LINUX, View, atomic_load, atomic_update, define, jump_if, record, return_if
 
 GROW = "cotan_block_grow"  # i1 (ptr block, i64 bytes, i64 guarded)
 RELEASE = "cotan_block_release"  # void (ptr block)
@@ -45,7 +45,7 @@ def _require_mapped(base: Val) -> None:
 
 
 def _define_release(module: Module) -> None:
-    with define(module, RELEASE, VOID, PTR, attributes=COLD) as (fn, (pointer,)):
+    with define(module, RELEASE, VOID, PTR) as (fn, (pointer,)):
         block = View(Block, pointer)
         base, mapped = block.base, block.mapped
         atomic_update("sub", process.view(fn).at("held_bytes"), block.capacity)
@@ -57,7 +57,7 @@ def _define_release(module: Module) -> None:
 
 def _define_grow(module: Module) -> None:
     """Give a block room for `size` bytes and keep its contents, or leave it alone and give false."""
-    with define(module, GROW, I1, PTR, I64, I64, attributes=COLD) as (fn, (pointer, size, guard)):
+    with define(module, GROW, I1, PTR, I64, I64) as (fn, (pointer, size, guard)):
         block, shared, guarded = View(Block, pointer), process.view(fn), guard.ne(0)
         old = block.capacity
         room = shared.memory_limit - atomic_load(shared.at("held_bytes")) + old
@@ -87,7 +87,7 @@ def _define_grow(module: Module) -> None:
 
         # Streams that start at one offset in their pages would compete for the same cache sets.
         stagger = (pointer.convert("ptrtoint", I64) * 10) & (4096 - ALIGNMENT)
-        is_huge = capacity >= _HUGE_PAGE
+        is_huge = capacity >= 2 * _HUGE_PAGE  # smaller blocks would waste too much of the last page
         length = _round_up(capacity + 4096, is_huge.select(fn.const(_HUGE_PAGE), mmap.PAGESIZE))
 
         def advise(base: Val) -> None:
@@ -110,7 +110,7 @@ def _define_results(module: Module) -> None:
     """Dead results wait in a list per size class, so the next call writes to pages that are already there."""
     module.add_global("spares", f"internal global [{_CLASSES} x ptr] zeroinitializer")
 
-    with define(module, TAKE_RESULT, PTR, I64, I64, attributes=COLD) as (fn, (size, guard)):
+    with define(module, TAKE_RESULT, PTR, I64, I64) as (fn, (size, guard)):
         shared, guarded = process.view(fn), guard.ne(0)
         # Eight classes for each power of two.
         shift = 60 - fn.call("llvm.ctlz.i64", I64, size | ALIGNMENT, fn.const(0, I1))
@@ -131,7 +131,7 @@ def _define_results(module: Module) -> None:
         header.size_class = (size < ALIGNMENT).select(0, size_class)
         fn.ret(header.pointer.offset(ALIGNMENT))
 
-    with define(module, FREE_RESULT, VOID, PTR, PTR, I64, attributes=COLD) as (fn, (_, data, _)):
+    with define(module, FREE_RESULT, VOID, PTR, PTR, I64) as (fn, (_, data, _)):
         shared, header = process.view(fn), View(_Header, data.offset(-ALIGNMENT))
         with fn.when(header.size_class.eq(0) | (header.capacity > shared.spare_limit)):
             fn.call(RELEASE, VOID, header.pointer)
@@ -150,7 +150,7 @@ def _define_results(module: Module) -> None:
         spares.store(header.pointer)
         shared.spare_bytes += header.capacity
 
-    with define(module, RESIZE_RESULT, PTR, PTR, PTR, I64, attributes=COLD) as (fn, (handler, data, size)):
+    with define(module, RESIZE_RESULT, PTR, PTR, PTR, I64) as (fn, (handler, data, size)):
         return_if(size.compare("ugt", process.view(fn).memory_limit), 0)
         resized = fn.call(TAKE_RESULT, PTR, size, fn.const(0))
         with fn.when(resized.ne(0)):

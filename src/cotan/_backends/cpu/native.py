@@ -10,7 +10,6 @@ from typing import Any
 from ..llvm.builder import I32, I64, PTR, VOID, Function, Module, Operand, Type, Val
 
 IS_LINUX = sys.platform == "linux"
-COLD = "noinline optnone"  # compiles several times faster
 CACHE_LINE = 128  # Apple's line, and the pair of lines that x86 fetches together
 
 
@@ -49,12 +48,10 @@ class View:
 
 
 @contextmanager
-def define(
-    module: Module, name: str, result: Type, *parameters: Type, attributes: str = ""
-) -> Iterator[tuple[Function, list[Val]]]:
+def define(module: Module, name: str, result: Type, *parameters: Type) -> Iterator[tuple[Function, list[Val]]]:
     fn = Function(module, result)
     yield fn, [fn.parameter(type) for type in parameters]
-    module.define(name, fn, attributes)
+    module.define(name, fn)
 
 
 def return_if(condition: Val, value: Operand | None = None) -> None:

@@ -16,7 +16,6 @@ from ..llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Val
 from . import abi, process
 from .native import (
     CACHE_LINE,
-    COLD,
     IS_LINUX,
     View,
     atomic_load,
@@ -34,7 +33,7 @@ from .native import (
 MAX_THREADS = 1024
 SYMBOL = "cotan_pool"
 
-_SPIN_NS = 200_000
+_SPIN_NS, _YIELD_AFTER_NS = 200_000, 30_000
 _FAN_OUT = 4  # each thread wakes this many, so that no one makes all the system calls
 _PATIENCE = 8  # a worker stops stealing after this many empty shares in a row
 _STACK_BYTES = 8 << 20
@@ -143,7 +142,7 @@ def _define_take_part(module: Module) -> None:
 
 
 def _define_worker(module: Module) -> None:
-    with define(module, "worker", PTR, I64, attributes=COLD) as (fn, (thread,)):
+    with define(module, "worker", PTR, I64) as (fn, (thread,)):
         job = View(_Job, _part(fn, _JOB))
         seen, spins, deadline = (fn.variable(fn.const(0)) for _ in range(3))
         with fn.forever():
@@ -163,6 +162,8 @@ def _define_worker(module: Module) -> None:
                 now = nanoseconds(fn)
                 with fn.when(deadline.get().eq(0)):
                     deadline.set(now + _SPIN_NS)
+                with fn.when(now > deadline.get() - (_SPIN_NS - _YIELD_AFTER_NS)):
+                    fn.call("sched_yield", I32)  # the caller may be waiting for this very core
                 with fn.when(now > deadline.get()):
                     atomic_store(_asleep(thread), 1, "seq_cst")
                     with fn.when(atomic_load(job.at("ticket"), "seq_cst").eq(seen.get())):
@@ -173,7 +174,7 @@ def _define_worker(module: Module) -> None:
 
 def _define_start(module: Module) -> None:
     """A worker that cannot be started is no error: the others take its share."""
-    with define(module, "start_workers", VOID, I64, attributes=COLD) as (fn, (width,)):
+    with define(module, "start_workers", VOID, I64) as (fn, (width,)):
         caller, set_mask = View(_Caller, _part(fn, _CALLER)), fn.const(signal.SIG_SETMASK, I32)
         everything, saved, attributes, handle = (fn.alloca("[128 x i8]", 16) for _ in range(4))
         fn.call("sigfillset", I32, everything)
@@ -188,7 +189,7 @@ def _define_start(module: Module) -> None:
 
 
 def _define_parallel(module: Module) -> None:
-    with define(module, "wait_longer", VOID, PTR, I64, attributes=COLD) as (fn, (context, waited)):
+    with define(module, "wait_longer", VOID, PTR, I64) as (fn, (context, waited)):
         fn.call(abi.POLL, I32, context)  # a failure reaches the tasks through their own polls
         with fn.when(waited > _JOIN_SPINS + _JOIN_YIELDS):
             fn.call("usleep", I32, fn.const(_JOIN_SLEEP_US, I32))
