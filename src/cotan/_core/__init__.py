@@ -1,0 +1,1 @@
+"""Tensors, applying an op to them, tracing, and the tape."""

@@ -1,0 +1,149 @@
+"""Primitives, with the rules that transforms ask of them, and applying one to tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cotan._core.state import jit_disabled, state
+from cotan._core.tensor import Tensor, type_of
+from cotan._ir.dtypes import INEXACT
+from cotan._ir.errors import NanError, TraceError, UnsupportedError
+from cotan._ir.graph import Node, Op, Value
+from cotan._ir.interpreter import evaluate
+from cotan._ir.sizes import Size
+from cotan._ir.source import Source, user_source
+from cotan._statements.tree import BindSize, Buffer, Check, Statement
+
+Maybe = Tensor | None  # a tangent or cotangent, where None is zero
+Lowered = Sequence[Statement | Check | BindSize]
+
+
+class Site:
+    """One application of an op, as its derivative rules see it.
+
+    Tensors that the op's `keeps` did not ask for have a type but no data.
+    """
+
+    __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked")
+    wanted: Sequence[bool]  # the inputs whose derivative is needed
+    masked: bool  # a cotangent came through `where`, so its zeros must survive a product with NaN
+
+    def __init__(self, op: Primitive, inputs: list[Tensor], outputs: list[Tensor], source: Source | None) -> None:
+        self.op, self.inputs, self.outputs, self.source = op, inputs, outputs, source
+
+
+class Primitive(Op):
+    """An op with its derivative, batching rule and lowering. Rules are written with ops, so they nest freely.
+
+    Compiled code uses `expand` if that gives something, else `lower`, else it calls back into `reference`.
+    """
+
+    differentiable: ClassVar[bool] = True  # if not, its derivative is zero
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        """Apply an op that has one result."""
+        return apply(self, inputs)[0]
+
+    @property
+    def masks(self) -> bool:
+        """Does its derivative zero a part whose own value may be NaN, as `where` does?"""
+        return any(node.op.masks for graph in self.graphs for node in graph.nodes)  # type: ignore[attr-defined]
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        """Which inputs, and whether the results, the derivative in the `followed` inputs reads."""
+        return [True] * len(followed), True
+
+    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        """A tangent for each result."""
+        raise UnsupportedError(f"{self.name} has no forward derivative", "wrap it in ct.custom_jvp", at.source)
+
+    def vjp(self, at: Site, *cotangents: Any) -> Sequence[Maybe]:
+        """A cotangent for each input; those not in `at.wanted` may be None."""
+        raise UnsupportedError(f"{self.name} has no reverse derivative", "wrap it in ct.custom_vjp", at.source)
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
+        """The results for `size` lanes along axis 0, which the `batched` inputs have. None runs lane by lane."""
+        return None
+
+    def expand(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        """The results by simpler ops, for the compiler."""
+        return None
+
+    def lower(self, outputs: Sequence[Buffer], *inputs: Buffer) -> Lowered | None:
+        return None
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        """Is `reference` too slow for eager use on these arrays?"""
+        return False
+
+
+class Executor:
+    """How eager ops reach the compiler, which sits above this package and installs `run`."""
+
+    run: Callable[[Primitive, Sequence[np.ndarray]], list[np.ndarray]]
+
+
+class Known(Value):
+    """A real tensor among the leaves of a graph built by hand."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, x: Tensor) -> None:
+        super().__init__(type_of(x))
+        self.array = x._data
+
+
+def apply(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Run `op`, or add it to the graph being built, and show it to the open tapes."""
+    trace = state.trace
+    if trace is not None:
+        outputs = trace.add(op, inputs)
+    elif all(type(x._data) is np.ndarray for x in inputs) and not op.symbols:
+        outputs = _run(op, inputs)
+    else:
+        outputs = _add_by_hand(op, inputs)
+    if op.differentiable:
+        for tape in state.tapes:
+            tape.record(op, inputs, outputs)
+    return outputs
+
+
+def _run(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+    op.infer(*map(type_of, inputs))
+    arrays = [x._data for x in inputs]
+    compiled = op.runs_compiled(*arrays) and not jit_disabled() and not state.detecting_nan
+    results = Executor.run(op, arrays) if compiled else evaluate(op, arrays)
+    if state.detecting_nan:
+        check_for_new_nan(op, arrays, results)
+    return [Tensor(result) for result in results]
+
+
+def check_for_new_nan(op: Op, inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+    def has_nan(arrays: Sequence[np.ndarray]) -> bool:
+        return any(array.dtype in INEXACT and np.isnan(array).any() for array in arrays)
+
+    if inputs and has_nan(results) and not has_nan(inputs):
+        shown = ", ".join(str(type_of(Tensor(array))) for array in inputs)
+        raise NanError(f"{op.name}({shown}) made a NaN", hint="mask its input with ct.where, or clip it")
+
+
+def _add_by_hand(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+    values = [Known(x) if type(x._data) is np.ndarray else x._data for x in inputs]
+    for value in values:
+        if value.scope is not None:
+            raise escaped(value)
+    node = Node(op, values, op.result_types([value.type for value in values]), user_source())
+    for symbol in node.born:
+        symbol.origin = node
+    return [Tensor(value) for value in node.outputs]
+
+
+def escaped(value: Value) -> TraceError:
+    made = f" on {value.node.source}" if value.node and value.node.source else ""
+    return TraceError(
+        f"a {value.type} that was traced{made} is used outside its trace",
+        hint="return it from the jitted function, loop body or branch, rather than store it elsewhere",
+    )

@@ -1,0 +1,135 @@
+"""The tape: the ops applied to followed tensors, and both derivative modes as walks along them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, type_of
+from cotan._core.trace import blaming
+from cotan._ir.dtypes import INEXACT
+from cotan._ir.errors import TraceError
+from cotan._ir.graph import Value
+from cotan._ir.source import blame, user_source
+
+_WORTH_DROPPING = 256  # elements; finding out whether a smaller array is needed costs more than keeping it
+
+
+class Recording:
+    """Follows tensors by key, real and traced alike, so one mechanism serves eager and compiled derivatives."""
+
+    def __init__(self) -> None:
+        self.followed: set[object] = set()
+        self.sites: list[Site] = []
+
+    def __enter__(self) -> Recording:
+        if self in state.tapes:
+            raise TraceError("this tape is already recording", hint="nest a second tape instead")
+        state.tapes += (self,)
+        state.refresh()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.tapes = tuple(tape for tape in state.tapes if tape is not self)
+        state.refresh()
+
+    def follow(self, x: Tensor) -> None:
+        if x._key is None:
+            x._key = object()
+        self.followed.add(x._key)
+
+    def record(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        followed = self.followed
+        active = [x._key in followed for x in inputs]
+        if True not in active:
+            return
+        large = False
+        for y in outputs:
+            data = y._data
+            if data.dtype in INEXACT:
+                if y._key is None:
+                    y._key = object()
+                followed.add(y._key)
+        saved = [Tensor(x._data, x._key) for x in inputs]
+        results = [Tensor(y._data, y._key) for y in outputs]
+        concrete = state.trace is None and not state.detecting_nan
+        if concrete:
+            for x in saved + results:
+                large = large or (type(x._data) is np.ndarray and x._data.size > _WORTH_DROPPING)
+        if large:
+            keep_inputs, keep_outputs = op.keeps(active)
+            for x, keep in zip(saved + results, [*keep_inputs, *[keep_outputs] * len(results)]):
+                if not keep:
+                    x._data = Value(type_of(x), None, _DROPPED)
+        self.sites.append(Site(op, saved, results, None if concrete else user_source()))
+
+    def backward(
+        self, outputs: Sequence[Tensor], seeds: Sequence[Maybe], inputs: Sequence[Tensor], masked: bool = False
+    ) -> list[Maybe]:
+        """The cotangents of `inputs`, given those of `outputs`. Only sites between the two are visited."""
+        sources = {x._key for x in inputs} - {None}
+        dependent = set(sources)
+        path = []
+        for site in self.sites:
+            wanted = [x._key in dependent for x in site.inputs]
+            if True in wanted:
+                path.append((site, wanted))
+                for y in site.outputs:
+                    if y._key is not None:
+                        dependent.add(y._key)
+        cotangents: dict[object, Tensor] = {}
+        through_where: set[object] = set()
+
+        def add(key: object, part: Tensor, is_masked: bool) -> None:
+            cotangents[key] = cotangents[key] + part if key in cotangents else part
+            if is_masked:
+                through_where.add(key)
+
+        with blaming(blame.source), np.errstate(all="ignore"):
+            for y, seed in zip(outputs, seeds):
+                if seed is not None and y._key in dependent:
+                    add(y._key, seed, masked)
+            for site, wanted in reversed(path):
+                keys = [y._key for y in site.outputs]
+                incoming = [cotangents.get(key) if key in sources else cotangents.pop(key, None) for key in keys]
+                if all(part is None for part in incoming):
+                    continue
+                blame.source = site.source
+                site.wanted, site.masked = wanted, not through_where.isdisjoint(keys)
+                is_masked = site.masked or site.op.masks
+                for x, want, part in zip(site.inputs, wanted, site.op.vjp(site, *incoming)):
+                    if want and part is not None:
+                        add(x._key, part, is_masked)
+        return [cotangents.get(x._key) for x in inputs]
+
+    def forward(self, inputs: Sequence[Tensor], seeds: Sequence[Maybe], outputs: Sequence[Tensor]) -> list[Maybe]:
+        """The tangents of `outputs`, given those of `inputs`."""
+        needed = {y._key for y in outputs} - {None}
+        path = []
+        for site in reversed(self.sites):
+            if any(y._key in needed for y in site.outputs):
+                path.append(site)
+                needed.update(x._key for x in site.inputs if x._key is not None)
+        tangents = {x._key: seed for x, seed in zip(inputs, seeds) if seed is not None and x._key is not None}
+        with blaming(blame.source), np.errstate(all="ignore"):
+            for site in reversed(path):
+                incoming = [tangents.get(x._key) for x in site.inputs]
+                site.wanted = [part is not None for part in incoming]
+                if True in site.wanted:
+                    blame.source = site.source
+                    for y, part in zip(site.outputs, site.op.jvp(site, *incoming)):
+                        if part is not None and y._key is not None:
+                            tangents[y._key] = part
+        return [tangents.get(y._key) for y in outputs]
+
+
+class _Dropped:
+    """The scope of a tensor whose data the tape let go, so that a rule which reads it fails loudly."""
+
+    finished = True
+
+
+_DROPPED = _Dropped()

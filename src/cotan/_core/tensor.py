@@ -1,0 +1,167 @@
+"""`Tensor`: a NumPy array, or a value in a graph, that tapes can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from cotan._core.dim import as_dim
+from cotan._core.state import state
+from cotan._ir import sizes
+from cotan._ir.dtypes import DType
+from cotan._ir.errors import ShapeError, TraceError
+from cotan._ir.graph import TensorType, Value
+from cotan._ir.sizes import Shape
+
+
+class Tensor:
+    """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
+
+    __slots__ = ("_data", "_key")
+    _data: Any  # an ndarray that nothing writes to, or a Value
+    _key: object | None  # its identity on tapes, once one follows it
+
+    def __init__(self, data: np.ndarray | Value, key: object | None = None) -> None:
+        self._data, self._key = data, key
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        data = self._data
+        return data.shape if type(data) is np.ndarray else tuple(map(as_dim, data.shape))
+
+    @property
+    def dtype(self) -> DType:
+        return self._data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._data.shape)
+
+    @property
+    def size(self) -> Any:
+        return as_dim(sizes.product(self._data.shape))
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a tensor with no axes")
+        return int(self.shape[0])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        view = read(self, "an array").view()
+        view.flags.writeable = False
+        return np.array(view, dtype=dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(_only_element(read(self, "a float")))
+
+    def __complex__(self) -> complex:
+        return complex(_only_element(read(self, "a complex number")))
+
+    def __int__(self) -> int:
+        return int(_only_element(peek(self, "an int")))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.ndim:
+            raise TypeError(f"only an integer scalar can be an index or a size, not {type_of(self)}")
+        return int(self)
+
+    def __bool__(self) -> bool:
+        return bool(_only_element(peek(self, "a bool")))
+
+    def __repr__(self) -> str:
+        if not is_concrete(self):
+            return f"Tensor(traced {type_of(self)})"
+        return f"Tensor({np.array2string(self._data, separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return str(self._data) if is_concrete(self) else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._data, spec) if is_concrete(self) else repr(self)
+
+    if TYPE_CHECKING:  # operators and methods are installed by the layers that define them
+
+        def _operator(self, other: Any) -> Tensor: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operator
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lshift__ = __rshift__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _operator
+        __eq__: ClassVar[Callable[[Any, Any], Any]]
+        __ne__: ClassVar[Callable[[Any, Any], Any]]
+        __neg__: ClassVar[Callable[[Any], Tensor]]
+        __invert__: ClassVar[Callable[[Any], Tensor]]
+        __abs__: ClassVar[Callable[[Any], Tensor]]
+        __iter__: ClassVar[Callable[[Any], Any]]
+        __setitem__: ClassVar[Callable[[Any, Any, Any], None]]
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class WeakTensor(Tensor):
+    """A traced Python scalar: it promotes as one, taking the dtype of the tensors that it meets."""
+
+    __slots__ = ()
+
+
+def type_of(x: Tensor) -> TensorType:
+    data = x._data
+    return TensorType(data.shape, data.dtype) if type(data) is np.ndarray else data.type
+
+
+def shape_of(x: Tensor) -> Shape:
+    """The shape with sizes that compare structurally, where `x.shape` has `Dim`s."""
+    return x._data.shape
+
+
+def is_concrete(x: Tensor) -> bool:
+    return type(x._data) is np.ndarray
+
+
+def snapshot(x: Tensor) -> Tensor:
+    """The same value in a new object, which an item assignment to `x` does not change."""
+    return Tensor(x._data, x._key)
+
+
+def is_differentiated(x: Tensor) -> bool:
+    """Does an open tape follow `x`, inside or outside the traces now running?"""
+    if x._key is None:
+        return False
+    tapes, trace = list(state.tapes), state.trace
+    while trace is not None:
+        tapes += trace.outer_tapes
+        trace = trace.parent
+    return any(x._key in tape.followed for tape in tapes)
+
+
+def peek(x: Tensor, wanted: str) -> np.ndarray:
+    """The array in `x`, for a use that carries no gradient."""
+    if is_concrete(x):
+        return x._data
+    hints = {
+        "a bool": "branch with ct.cond or ct.where, and loop with ct.while_loop",
+        "an int": "index with the tensor itself, loop with ct.fori_loop, or make the argument static",
+    }
+    raise TraceError(
+        f"a traced {type_of(x)} has no value yet, so it cannot become {wanted}",
+        hint=hints.get(wanted, "compute with cotan's functions, and build arrays with ct.zeros or ct.stack"),
+    )
+
+
+def read(x: Tensor, wanted: str) -> np.ndarray:
+    """The array in `x`, unless taking it out would drop a gradient."""
+    if is_differentiated(x) and is_concrete(x):
+        raise TraceError(
+            f"turning this {type_of(x)} into {wanted} would drop its gradient",
+            hint="compute with cotan's functions and build arrays with ct.zeros or ct.stack, "
+            "or pass it through ct.stop_gradient",
+        )
+    return peek(x, wanted)
+
+
+def _only_element(array: np.ndarray) -> Any:
+    if array.size != 1:
+        raise ShapeError(f"a tensor of shape {list(array.shape)} is not one number", hint="reduce it or index it")
+    return array.reshape(())[()]

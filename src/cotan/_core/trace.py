@@ -1,0 +1,139 @@
+"""Turning a Python function into a graph, and running a graph on tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Known, Primitive, apply, escaped
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
+from cotan._ir.graph import Graph, Node, TensorType, Value, bind_shape, needed_nodes
+from cotan._ir.sizes import Size, Symbol
+from cotan._ir.source import Source, blame, user_source
+
+
+class Trace:
+    """Collects the ops of one function. Tensors from outside are captured, and become its first inputs."""
+
+    def __init__(self) -> None:
+        self.parent, self.outer_tapes = state.trace, state.tapes
+        self.guards: dict[Size, None] = self.parent.guards if self.parent else {}  # sizes taken to be >= 0
+        self.nodes: list[Node] = []
+        self.captures: dict[tuple[int, object], tuple[Tensor, Value]] = {}
+        self.finished = False
+
+    def new_input(self, type: TensorType) -> Tensor:
+        return Tensor(Value(type, None, self))
+
+    def value(self, x: Tensor) -> Value:
+        data = x._data
+        if type(data) is not np.ndarray:
+            if data.scope is self:
+                return data
+            if data.scope is not None and data.scope.finished:
+                raise escaped(data)
+        identity = id(data), x._key
+        if identity not in self.captures:
+            self.captures[identity] = snapshot(x), Value(type_of(x), None, self)
+        return self.captures[identity][1]
+
+    def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+        values = [self.value(x) for x in inputs]
+        node = Node(op, values, op.result_types([value.type for value in values]), user_source(), self)
+        self.nodes.append(node)
+        return [Tensor(value) for value in node.outputs]
+
+    def finish(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[Graph, list[Tensor]]:
+        results = [self.value(x) for x in outputs]
+        nodes = needed_nodes(self.nodes, results)
+        used = {*results, *(value for node in nodes for value in node.inputs)}
+        captures = [capture for capture in self.captures.values() if capture[1] in used]
+        graph = Graph([*(value for _, value in captures), *(x._data for x in inputs)], nodes, results)
+        return graph, [x for x, _ in captures]
+
+    def close(self) -> None:
+        """Values point here, so let go of all that they should not keep alive."""
+        self.finished = True
+        self.nodes, self.captures, self.parent, self.outer_tapes = [], {}, None, ()
+
+
+Flat = Callable[..., Sequence[Tensor]]
+
+
+def trace_function(function: Flat, types: Iterable[TensorType]) -> tuple[Graph, list[Tensor]]:
+    """The graph of `function`, and the tensors that it captured, which stand for the graph's first inputs."""
+    trace = Trace()
+    try:
+        with recording_into(trace):
+            inputs = [trace.new_input(type) for type in types]
+            return trace.finish(inputs, function(*map(snapshot, inputs)))
+    finally:
+        trace.close()
+
+
+def trace_closed(function: Flat, types: Iterable[TensorType]) -> Graph:
+    """The graph of a function that uses no tensors but its arguments."""
+    graph, captured = trace_function(function, types)
+    assert not captured, "a rule captured a tensor"
+    return graph
+
+
+@contextmanager
+def blaming(source: Source | None) -> Iterator[None]:
+    outer, blame.source = blame.source, source
+    try:
+        yield
+    finally:
+        blame.source = outer
+
+
+Visitor = Callable[[Any, list[Tensor], Node], Sequence[Tensor]]
+
+
+def replay(
+    graph: Graph, arguments: Sequence[Tensor], visit: Visitor | None = None, bind_inputs: bool = True
+) -> list[Tensor]:
+    """Apply the graph's ops to `arguments`, or have `visit(op, inputs, node)` stand in for each of them.
+
+    With `bind_inputs`, sizes that are axes of the graph's inputs take their values from the arguments.
+    """
+    bindings: dict[Symbol, Size] = {}
+    if bind_inputs and graph.symbols:
+        for value, argument in zip(graph.inputs, arguments):
+            if value.shape != shape_of(argument):
+                bind_shape(value.shape, shape_of(argument), bindings, graph.symbols)
+    tensors = dict(zip(graph.inputs, arguments, strict=True))
+    with blaming(blame.source):
+        for node in graph.nodes:
+            blame.source = node.source
+            op: Any = node.op.substitute(bindings) if bindings else node.op
+            inputs = [tensors[value] for value in node.inputs]
+            results = visit(op, inputs, node) if visit else apply(op, inputs)
+            tensors.update(zip(node.outputs, results, strict=True))
+            if born := node.born:
+                for value, result in zip(node.outputs, results):
+                    bind_shape(value.shape, shape_of(result), bindings, born)
+    return [tensors[value] for value in graph.outputs]
+
+
+def extract(outputs: Sequence[Tensor]) -> Graph:
+    """The graph behind tensors built by hand. Its inputs are the leaves that they reach, real ones being `Known`."""
+    results = [Known(x) if type(x._data) is np.ndarray else x._data for x in outputs]
+    leaves: dict[Value, None] = {}
+    nodes: set[Node] = set()
+    pending = results[::-1]
+    while pending:
+        value = pending.pop()
+        if value.scope is not None:
+            raise escaped(value)
+        if value.node is None:
+            leaves[value] = None
+        elif value.node not in nodes:
+            nodes.add(value.node)
+            pending += [symbol.origin.outputs[0] for symbol in sorted(value.node.op.symbols) if symbol.origin]
+            pending += value.node.inputs[::-1]
+    return Graph(list(leaves), sorted(nodes, key=lambda node: node.serial), results)

@@ -1,0 +1,1 @@
+"""The graph language: dtypes, sizes, nodes, the `Op` interface, printing and verifying."""

@@ -1,0 +1,82 @@
+"""cotan's exceptions. Each says what went wrong, on which of the user's lines, and the way out."""
+
+import builtins
+from typing import Any
+
+import numpy as np
+
+from cotan._ir.source import Source, user_source
+
+
+class Error(Exception):
+    """The base of every exception that cotan raises."""
+
+    def __init__(self, message: str, hint: str | None = None, source: Source | None = None) -> None:
+        super().__init__(message)
+        self.message, self.hint, self.source = message, hint, source or user_source()
+
+    def __str__(self) -> str:
+        lines = [self.message, self.source and self.source.quoted(), self.hint and f"hint: {self.hint}"]
+        return "\n  ".join(line for line in lines if line)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.message, self.hint, self.source)
+
+
+class ShapeError(Error, ValueError):
+    """Sizes or ranks that do not fit together."""
+
+
+class TraceError(Error, TypeError):
+    """A use of a traced or differentiated tensor that needs its value, or would lose its gradient."""
+
+
+class LoopLimitError(Error, RuntimeError):
+    """A `while_loop` that reached `max_steps`."""
+
+
+class FormatError(Error, ValueError):
+    """A damaged file."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """Something valid that cotan cannot do."""
+
+
+class DTypeError(Error, TypeError):
+    """A dtype, or a kind of argument, that the operation does not take."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument of the right kind with a value that makes no sense."""
+
+
+class AxisError(ShapeError, IndexError):
+    """An axis that the tensor does not have."""
+
+
+class OutOfRangeError(Error, IndexError):
+    """An index outside its axis."""
+
+
+class OutOfMemoryError(Error, builtins.MemoryError):
+    """An allocation that failed."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A singular or indefinite matrix."""
+
+
+class NanError(Error, FloatingPointError):
+    """A NaN made under `detect_nan`."""
+
+
+# What a run-time check may raise, by the name that graphs store.
+RUN_TIME_ERRORS: dict[str, type[Error]] = {
+    "shape": ShapeError,
+    "index": OutOfRangeError,
+    "value": ArgumentError,
+    "loop_limit": LoopLimitError,
+    "linalg": LinAlgError,
+    "nan": NanError,
+}

@@ -1,0 +1,66 @@
+"""Graphs as text for people, and as keys for caches."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from cotan._ir import sizes
+from cotan._ir.graph import Graph, Node, Value, map_attribute
+from cotan._ir.sizes import Poly, Size, Symbol
+
+
+def show_graph(graph: Graph, remark: Callable[[Node], str] = lambda node: str(node.source or "")) -> str:
+    """One line per node, each followed by `remark(node)` as a comment."""
+    names: dict[Value, str] = {}
+    lines: list[str] = []
+
+    def declare(values: tuple[Value, ...]) -> str:
+        for value in values:
+            names.setdefault(value, f"v{len(names)}")
+        return ", ".join(f"{names[value]}: {value.type}" for value in values)
+
+    def visit(graph: Graph, indent: str) -> None:
+        lines.append(f"{indent}graph({declare(graph.inputs)}):")
+        for node in graph.nodes:
+            arguments = [names.get(value, "?") for value in node.inputs]
+            for name, attribute in node.op.attributes().items():
+                text = repr(map_attribute(attribute, lambda leaf: ... if isinstance(leaf, Graph) else leaf))
+                if "Ellipsis" not in text and not (isinstance(attribute, str) and attribute == node.op.name):
+                    arguments.append(f"{name}={text if len(text) < 60 else text[:57] + '...'}")
+            results, comment = declare(node.outputs), remark(node)
+            call = f"{results}{' = ' * bool(results)}{node.op.name}({', '.join(arguments)})"
+            lines.append(f"{indent}  {call}{'  # ' * bool(comment)}{comment}")
+            for inner in node.op.graphs:
+                visit(inner, indent + "    ")
+        lines.append(f"{indent}  return {', '.join(names.get(value, '?') for value in graph.outputs)}")
+
+    visit(graph, "")
+    return "\n".join(lines)
+
+
+def structure(graph: Graph) -> Hashable:
+    """A key that is equal for graphs that differ only in source lines and in the names of sizes born inside."""
+    outer = graph.symbols
+    renamed: dict[Symbol, Size] = {}
+
+    def describe(leaf: Poly | Graph) -> Any:
+        if isinstance(leaf, Graph):
+            return visit(leaf)
+        for symbol in sorted(sizes.symbols_of(leaf) - outer):
+            if symbol not in renamed:
+                renamed[symbol] = sizes.named_size(f"#{len(renamed)}")
+        return sizes.substitute(leaf, renamed)
+
+    def visit(graph: Graph) -> Hashable:
+        numbers = {value: number for number, value in enumerate(graph.inputs)}
+        rows: list[Any] = [map_attribute(tuple(graph.input_types), describe)]
+        for node in graph.nodes:
+            op: Any = node.op
+            if op.graphs or op.symbols:
+                op = type(op), map_attribute(tuple(op.attributes().values()), describe)
+            born = map_attribute(tuple(value.shape for value in node.outputs), describe) if node.born else ()
+            rows.append((op, born, *[numbers[value] for value in node.inputs]))
+            for value in node.outputs:
+                numbers[value] = len(numbers)
+        return (*rows, *[numbers[value] for value in graph.outputs])
+
+    return visit(graph)

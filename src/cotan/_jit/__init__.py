@@ -1,0 +1,1 @@
+"""`jit`, and the compiled form of eager ops."""

@@ -1,0 +1,4 @@
+"""The primitives, a file per family. Each op is defined in one place, with a function that applies it."""
+
+from cotan._ops import functions as functions  # fills the table of elementwise functions
+from cotan._ops import operators as operators  # installs Tensor's arithmetic, which the rules use

@@ -1,0 +1,291 @@
+"""The elementwise op, casts, and NumPy's promotion. The functions themselves are a table in `functions`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Lowered, Maybe, Primitive, Site
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, WeakTensor, shape_of
+from cotan._ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INEXACT, DType, as_dtype, kind
+from cotan._ir.errors import DTypeError, ShapeError
+from cotan._ir.graph import TensorType, define_op, show_shape
+from cotan._ir.sizes import Size
+from cotan._ops.checks import broadcast_shapes, broadcasts_to
+from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant
+from cotan._ops.linear import Linear
+from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to
+from cotan._ops.reduction import sum_to
+from cotan._statements.tree import Apply, Buffer, define
+
+Rule = Callable[..., Any]
+Signature = tuple[DType, ...]  # the dtypes of the operands, then that of the result
+_OPERANDS = ("x", "y", "z")
+
+
+@dataclass(frozen=True)
+class Function:
+    """An elementwise function and its derivative.
+
+    A partial is 1, -1, None for zero, or a function of any of `x`, `y`, `z` and `out`, by those names. A function
+    that takes `g` gives the product with that tangent or cotangent itself, rather than the factor.
+    """
+
+    reference: Callable[..., Any]
+    partials: tuple[Rule | int | None, ...]
+    promotes_like: np.ufunc | None = None  # if `reference` is not a ufunc itself
+    expand: Rule | None = None  # by other functions, if the back end does not know this one
+    slow: bool = False  # the reference is a Python loop
+    masks: bool = False
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def _parameters(rule: Rule | int | None) -> tuple[str, ...]:
+    return rule.__code__.co_varnames[: rule.__code__.co_argcount] if callable(rule) else ()
+
+
+@define_op
+class Elementwise(Primitive):
+    """A function of operands that have the dtypes it computes in. Axes of length 1 broadcast."""
+
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    @cached_property
+    def rules(self) -> Function:
+        return FUNCTIONS[self.function]
+
+    @cached_property
+    def differentiable(self) -> bool:
+        return any(partial is not None for partial in self.rules.partials)
+
+    @property
+    def masks(self) -> bool:
+        return self.rules.masks
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        dtypes = tuple([x.dtype for x in operands])
+        signature = resolve(self.function, dtypes)
+        if signature[:-1] != dtypes:
+            raise DTypeError(f"{self.function}: computes in {signature[:-1]}, not {dtypes}")
+        shape = operands[0].shape
+        for x in operands:
+            if x.shape and x.shape != shape:
+                rank = max(len(shape), x.rank)
+                pairs = list(zip((1,) * (rank - len(shape)) + shape, (1,) * (rank - x.rank) + x.shape))
+                if any(a != 1 and b not in (1, a) for a, b in pairs):
+                    raise ShapeError(f"{self.function}: {show_shape(shape)} and {show_shape(x.shape)} do not broadcast")
+                shape = tuple(b if a == 1 else a for a, b in pairs)
+        return TensorType(shape, signature[-1])
+
+    def reference(self, *operands: np.ndarray) -> np.ndarray:
+        dtype = resolve(self.function, tuple([x.dtype for x in operands]))[-1]
+        return np.asarray(self.rules.reference(*operands), dtype)
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        return self.rules.slow and arrays[0].size > 20_000
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        read = {name for rule, on in zip(self.rules.partials, followed) if on for name in _parameters(rule)}
+        return [name in read for name in _OPERANDS[: len(followed)]], "out" in read
+
+    def _times_partial(self, at: Site, position: int, g: Tensor, masked: bool, transposed: bool) -> Maybe:
+        rule = self.rules.partials[position]
+        if not callable(rule):
+            return None if rule is None else g if rule == 1 else -g
+        known = dict(zip(_OPERANDS, at.inputs), out=at.outputs[0], g=g)
+        names = _parameters(rule)
+        factor = rule(*[known[name] for name in names])
+        if "g" in names:
+            return factor
+        if transposed and isinstance(factor, Tensor) and factor.dtype.kind == "c":
+            factor = elementwise("conj", factor)
+        return elementwise("masked_multiply" if masked else "multiply", g, factor)
+
+    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        total = None
+        for position, tangent in enumerate(tangents):
+            masked = self.function == "masked_multiply"  # the tangent of a masked zero is a masked zero
+            part = None if tangent is None else self._times_partial(at, position, tangent, masked, False)
+            if part is not None:
+                total = part if total is None else total + part
+        out = at.outputs[0]
+        return [None if total is None else broadcast_to(cast(total, out.dtype), shape_of(out))]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        parts: list[Maybe] = []
+        for position, x in enumerate(at.inputs):
+            part = self._times_partial(at, position, grad, at.masked, True) if at.wanted[position] else None
+            parts.append(None if part is None else cast(sum_to(part, shape_of(x)), x.dtype))
+        return parts
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        rank = max(x.ndim - has for x, has in zip(inputs, batched))
+        return [self(*[align_lanes(x, rank) if has else x for x, has in zip(inputs, batched)])]
+
+    def expand(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        result = self.rules.expand(*inputs) if self.rules.expand else None
+        return None if result is None else [result]
+
+    def lower(self, outputs: Sequence[Buffer], *inputs: Buffer) -> Lowered:
+        (out,) = outputs
+        return [
+            define(out, lambda i: Apply(self.function, [x[broadcast_index(i, x.shape)] for x in inputs], out.dtype))
+        ]
+
+
+@define_op
+class Cast(Linear):
+    dtype: DType
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(x.shape, self.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return (x.real if x.dtype.kind == "c" and self.dtype.kind not in "cb" else x).astype(self.dtype)
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        return [cast(grad, at.inputs[0].dtype)]
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        return [self(*inputs)]
+
+    def lower(self, outputs: Sequence[Buffer], x: Buffer) -> Lowered:
+        return [define(outputs[0], lambda index: Apply(self.name, [x[index]], self.dtype))]
+
+
+@define_op
+class Bitcast(Cast):
+    """The same bits as another dtype of that width."""
+
+    differentiable = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.dtype.itemsize != self.dtype.itemsize or BOOL in (x.dtype, self.dtype):
+            raise DTypeError(f"bitcast: {x.dtype} cannot be read as {self.dtype}")
+        return TensorType(x.shape, self.dtype)
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return x.view(self.dtype)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+_WEAK = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
+_WEAK_VALUES = {int: 0, float: 0.0, complex: 0j}
+
+
+def _promotion_key(x: Any) -> Any:
+    """A dtype, or for a weak operand its Python type."""
+    if isinstance(x, Tensor):
+        return _WEAK[kind(x.dtype)] if type(x) is WeakTensor else x._data.dtype
+    return BOOL if type(x) is bool else type(x)
+
+
+def _through_float16(keys: tuple[Any, ...], solve: Callable[[tuple[Any, ...]], Signature]) -> Signature:
+    """NumPy does not know bfloat16. It promotes as float16 does, and the two meet in float32."""
+    dtypes = [key for key in keys if isinstance(key, np.dtype)]
+    if BFLOAT16 not in dtypes:
+        return tuple(map(as_dtype, solve(keys)))
+    stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16
+    solved = solve(tuple(stand_in if isinstance(key, np.dtype) and key == BFLOAT16 else key for key in keys))
+    return tuple(BFLOAT16 if dtype == FLOAT16 else as_dtype(dtype) for dtype in solved)
+
+
+def _common_dtype(keys: tuple[Any, ...]) -> DType:
+    return _through_float16(keys, lambda keys: (np.result_type(*[_WEAK_VALUES.get(key, key) for key in keys]),))[0]
+
+
+_signatures: dict[tuple[Any, ...], Signature] = {}
+
+
+def resolve(function: str, keys: tuple[Any, ...]) -> Signature:
+    signature = _signatures.get((function, keys))
+    if signature is None:
+        signature = _signatures[function, keys] = _resolve(function, keys)
+    return signature
+
+
+def _resolve(function: str, keys: tuple[Any, ...]) -> Signature:
+    if function == "where":
+        return BOOL, *[_common_dtype(keys[1:])] * 3
+    if function == "multiply_add":
+        return (_common_dtype(keys),) * 4
+    ufunc: Any = FUNCTIONS[function].promotes_like or FUNCTIONS[function].reference
+    if not any(isinstance(key, np.dtype) for key in keys):
+        keys = tuple(map(np.dtype, keys))
+    try:
+        return _through_float16(keys, lambda keys: ufunc.resolve_dtypes((*keys, None)))
+    except TypeError:
+        names = " and ".join(getattr(key, "__name__", None) or str(key) for key in keys)
+        raise DTypeError(f"{function}: is not defined for {names}", hint="convert with x.astype(...)") from None
+
+
+def result_dtype(*operands: Any) -> DType:
+    """The dtype that tensors, arrays and scalars promote to."""
+    return _common_dtype(tuple(_promotion_key(_operand(x)) for x in operands))
+
+
+def _operand(x: Any) -> Any:
+    return x if type(x) in PYTHON_SCALARS else as_tensor(x)
+
+
+def convert(x: Any, dtype: DType) -> Tensor:
+    """A tensor, array or scalar as a strong tensor of `dtype`."""
+    if type(x) in PYTHON_SCALARS:
+        return constant(x, dtype)
+    x = cast(as_tensor(x), dtype)
+    return x if type(x) is Tensor else Tensor(x._data, x._key)
+
+
+def promote(*operands: Any) -> list[Tensor]:
+    """The operands as tensors of their common dtype."""
+    operands = tuple(map(_operand, operands))
+    dtype = result_dtype(*operands)
+    return [convert(x, dtype) for x in operands]
+
+
+@cache
+def elementwise_op(function: str) -> Elementwise:
+    return Elementwise(function)
+
+
+def elementwise(function: str, *operands: Any) -> Tensor:
+    """Apply a function of the table with NumPy's promotion and broadcasting."""
+    operands = tuple([x if type(x) is Tensor else _operand(x) for x in operands])
+    signature = resolve(function, tuple(map(_promotion_key, operands)))
+    if signature[-1] == BOOL and signature[0] not in INEXACT and any(map(_overflows, operands, signature)):
+        signature = FLOAT64, FLOAT64, BOOL  # NumPy compares with any Python int
+    tensors = [convert(x, dtype) for x, dtype in zip(operands, signature)]
+    op = elementwise_op(function)
+    shapes = [x._data.shape for x in tensors]
+    if len({*shapes, ()}) > 2:
+        shape = broadcast_shapes(shapes, function)
+        tensors = [broadcasts_to(x, shape, function) for x in tensors]
+    if state.trace is None and not state.detecting_nan and not op.rules.slow:
+        arrays = [x._data for x in tensors]
+        if all(type(array) is np.ndarray for array in arrays):  # already checked, so skip `infer`
+            out = Tensor(np.asarray(op.rules.reference(*arrays), signature[-1]))
+            if op.differentiable:
+                for tape in state.tapes:
+                    tape.record(op, tensors, (out,))
+            return out
+    return op(*tensors)
+
+
+def _overflows(x: Any, dtype: DType) -> bool:
+    return type(x) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+
+
+def where(condition: Any, on_true: Any, on_false: Any) -> Tensor:
+    return elementwise("where", condition, on_true, on_false)

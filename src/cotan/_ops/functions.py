@@ -1,0 +1,138 @@
+"""The table of elementwise functions: each with its NumPy reference and its partial derivatives."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._core.tensor import Tensor
+from cotan._ops.elementwise import FUNCTIONS, Function, Rule, cast, elementwise, where
+
+
+def define(name: str, *partials: Rule | int | None, reference: Any = None, **options: Any) -> Callable[..., Tensor]:
+    FUNCTIONS[name] = Function(reference or getattr(np, name), partials, **options)
+    return partial(elementwise, name)
+
+
+def _by_element(function: Callable[[float], float]) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: np.vectorize(function, otypes=[np.float64])(x.astype(np.float64))
+
+
+def _masked_multiply(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.where(x == 0, x, x * y)
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    small = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
+def _gammaln(x: float) -> float:
+    return math.inf if x > 2.5e305 or (x <= 0 and (math.isinf(x) or x == math.floor(x))) else math.lgamma(x)
+
+
+def _share(wins: Tensor, ties: Tensor, g: Tensor) -> Tensor:
+    return where(wins, g, where(ties, 0.5 * g, 0))
+
+
+def _power_in_base(x: Tensor, y: Tensor) -> Tensor:
+    # Where y is 0 the slope is 0 even at x = 0. Only that base is replaced, so mixed derivatives stay right.
+    return y * where((y == 0) & (x == 0), 1, x) ** (y - 1)
+
+
+def _power_in_exponent(x: Tensor, out: Tensor) -> Tensor:
+    return out * log(where(x == 0, 1, x))
+
+
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    return maximum(x, y) + log1p(exp(-abs(where(x == y, 0, x - y))))
+
+
+def _logaddexp_share(x: Tensor, y: Tensor) -> Tensor:
+    tied = (x == y) & (abs(x) == math.inf)
+    return where(tied & (x < 0), 0, sigmoid(where(tied, 0, x - y)))
+
+
+def _unless_zero(x: Tensor) -> Tensor:
+    return where(x == 0, 1, x)
+
+
+add = define("add", 1, 1)
+subtract = define("subtract", 1, -1)
+multiply = define("multiply", lambda y: y, lambda x: x)
+divide = define("divide", lambda y: 1 / y, lambda y, out: -out / y)
+negative = define("negative", -1)
+power = define("power", _power_in_base, _power_in_exponent)
+floor_divide = define("floor_divide", None, None)
+remainder = define("remainder", 1, lambda x, y: -(x // y))
+fmod = define("fmod", 1, lambda x, y: -trunc(x / y))
+absolute = define("absolute", lambda x: sign(x))
+maximum = define("maximum", lambda g, x, y: _share(x > y, x == y, g), lambda g, x, y: _share(y > x, x == y, g))
+minimum = define("minimum", lambda g, x, y: _share(x < y, x == y, g), lambda g, x, y: _share(y < x, x == y, g))
+copysign = define("copysign", lambda x, y: sign(x) * copysign(1, y), None)
+define("where", None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g), masks=True)
+
+# x * y, but 0 wherever x is: the product that keeps the NaN of an unselected branch out of a gradient.
+masked_multiply = define(
+    "masked_multiply",
+    lambda y: y,
+    lambda g, x: masked_multiply(x, g) if x.dtype.kind != "c" else masked_multiply(conj(x), g),
+    reference=_masked_multiply,
+    promotes_like=np.multiply,
+    masks=True,
+)
+# Formed by the compiler alone, so that an expression rounds the same way wherever it is recomputed.
+multiply_add = define("multiply_add", lambda y: y, lambda x: x, 1, reference=lambda x, y, z: x * y + z)
+
+sign, floor, ceil, trunc, rint = (define(name, None) for name in ("sign", "floor", "ceil", "trunc", "rint"))
+signbit, invert = define("signbit", None), define("invert", None)
+for _name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
+    define(_name, None, None)
+for _name in ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"):
+    define(_name, None, None)
+
+conj = define("conj", lambda g: conj(g), expand=lambda x: None if x.dtype.kind == "c" else x)
+sqrt = define("sqrt", lambda out: 0.5 / out)
+cbrt = define("cbrt", lambda out: 1 / (3 * out * out))
+hypot = define("hypot", lambda x, out: x / _unless_zero(out), lambda y, out: y / _unless_zero(out))
+exp = define("exp", lambda out: out)
+exp2 = define("exp2", lambda out: out * math.log(2))
+expm1 = define("expm1", lambda x: exp(x))
+log = define("log", lambda x: 1 / x)
+log2 = define("log2", lambda x: 1 / (x * math.log(2)))
+log10 = define("log10", lambda x: 1 / (x * math.log(10)))
+log1p = define("log1p", lambda x: 1 / (1 + x))
+logaddexp = define(
+    "logaddexp", lambda x, y: _logaddexp_share(x, y), lambda x, y: _logaddexp_share(y, x), expand=_logaddexp
+)
+sigmoid = define("sigmoid", lambda out: out * (1 - out), reference=_sigmoid, promotes_like=np.cbrt)
+
+sin = define("sin", lambda x: cos(x))
+cos = define("cos", lambda x: -sin(x))
+tan = define("tan", lambda out: 1 + out * out)
+asin = define("asin", lambda x: 1 / sqrt((1 - x) * (1 + x)))
+acos = define("acos", lambda x: -1 / sqrt((1 - x) * (1 + x)))
+atan = define("atan", lambda x: 1 / (1 + x * x))
+atan2 = define("atan2", lambda x, y: y / (x * x + y * y), lambda x, y: -x / (x * x + y * y))
+sinh = define("sinh", lambda x: cosh(x))
+cosh = define("cosh", lambda x: sinh(x))
+tanh = define("tanh", lambda out: 1 - out * out)
+asinh = define("asinh", lambda x: 1 / (sqrt(x * x + 1) if x.dtype.kind == "c" else hypot(x, 1)))
+acosh = define("acosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
+atanh = define("atanh", lambda x: 1 / ((1 - x) * (1 + x)))
+
+_SPECIAL: dict[str, Any] = {"promotes_like": np.cbrt, "slow": True}
+erf = define("erf", lambda x: 2 / math.sqrt(math.pi) * exp(-x * x), reference=_by_element(math.erf), **_SPECIAL)
+erfc = define("erfc", lambda x: -2 / math.sqrt(math.pi) * exp(-x * x), reference=_by_element(math.erfc), **_SPECIAL)
+gammaln = define("gammaln", lambda x: elementwise("digamma", x), reference=_by_element(_gammaln), **_SPECIAL)
+
+
+def isnan(x: Tensor) -> Tensor:
+    return x != x
+
+
+def indicator(condition: Tensor, like: Tensor) -> Tensor:
+    return cast(condition, like.dtype)

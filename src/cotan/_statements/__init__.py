@@ -1,0 +1,1 @@
+"""Index notation: the statements that every op lowers to."""

@@ -1,0 +1,97 @@
+"""Changing the indices and reads of expressions."""
+
+from collections.abc import Callable, Sequence
+
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.sizes import Bindings, Compound, Size, Symbol
+from cotan._statements.tree import Apply, Const, Element, Expr, IndexValue, Inside, Load, Statement, ravel_index
+
+Rule = Callable[[Expr], Expr | None]
+
+
+class Rewriter:
+    """Rebuilds expressions with `bindings` substituted. Where `rule` returns an expression, that is used instead."""
+
+    def __init__(self, bindings: Bindings | None = None, rule: Rule | None = None) -> None:
+        self.bindings, self.rule = bindings or {}, rule
+        self._done: dict[Expr, Expr] = {}
+
+    def __call__(self, expr: Expr) -> Expr:
+        done = self._done.get(expr)
+        if done is None:
+            done = self._done[expr] = (self.rule and self.rule(expr)) or self.rebuild(expr)
+        return done
+
+    def rebuild(self, expr: Expr) -> Expr:
+        bindings = self.bindings
+        if isinstance(expr, Apply):
+            return simplified(expr.function, [self(arg) for arg in expr.args], expr)
+        if isinstance(expr, Element):
+            offset = compact(sizes.substitute(expr.offset, bindings)) if bindings else expr.offset
+            guards = [guard for guard in map(self, expr.guards) if not is_constant(guard, True)]
+            return Element(expr.buffer, offset, [self(x) for x in expr.lookups], expr.strides, guards)
+        if isinstance(expr, Load):
+            indices = [self(i) if isinstance(i, Expr) else sizes.substitute(i, bindings) for i in expr.indices]
+            return Load(expr.buffer, tuple(indices), expr.checked)
+        if isinstance(expr, IndexValue):
+            index = sizes.substitute(expr.index, bindings)
+            return Const(index, INT64) if isinstance(index, int) else IndexValue(index)
+        if isinstance(expr, Inside):
+            return Inside(sizes.substitute(expr.index, bindings), expr.extent)
+        return expr
+
+    def statement(self, old: Statement, axes: Sequence[Symbol]) -> Statement:
+        target = self.rebuild(old.target)
+        assert isinstance(target, (Load, Element))
+        return Statement(tuple(axes), target, self(old.value), old.combiner, old.update, old.ordered)
+
+
+def is_constant(expr: Expr, value: object) -> bool:
+    return isinstance(expr, Const) and bool(expr.value == value)
+
+
+def simplified(function: str, args: Sequence[Expr], like: Expr) -> Expr:
+    if function == "where" and isinstance(args[0], Const):
+        return args[1] if args[0].value else args[2]
+    return Apply(function, args, like.dtype)
+
+
+def inside(index: Size, extent: Size) -> Expr:
+    """The condition `0 <= index < extent`, decided if it can be."""
+    if sizes.within(index, extent):
+        return Const(True, BOOL)
+    if sizes.nonnegative(-index - 1) or sizes.at_most(extent, index):
+        return Const(False, BOOL)
+    return Inside(index, extent)
+
+
+def compact(offset: Size) -> Size:
+    """Put `x // n * n + x % n` back together, as happens when a reshaped index becomes an address."""
+    for atom in reversed(sizes.atoms_of(offset)):
+        if isinstance(atom, Compound) and atom.kind == "mod":
+            slope, rest = sizes.split(offset, atom)
+            joined = rest + slope * (atom.left - atom.right * sizes.floordiv(atom.left, atom.right))
+            if _divisions(joined) < _divisions(offset):
+                return compact(joined)
+    return offset
+
+
+def _divisions(size: Size) -> int:
+    atoms = sizes.atoms_of(size)
+    return sum(1 + _divisions(atom.left) for atom in atoms if isinstance(atom, Compound))
+
+
+def address(load: Load) -> Element:
+    """`load` by its address, guarded wherever it may leave its buffer."""
+    shape = load.buffer.shape
+    lookups, strides, guards = [], [], []
+    for axis, (index, size) in enumerate(zip(load.indices, shape)):
+        if isinstance(index, Expr):
+            lookups.append(index)
+            strides.append(sizes.product(shape[axis + 1 :]))
+            guards.append(Apply("below", [index, IndexValue(size)], BOOL))
+        elif load.checked and not is_constant(guard := inside(index, size), True):
+            guards.append(guard)
+    offset = ravel_index([0 if isinstance(index, Expr) else index for index in load.indices], shape)
+    return Element(load.buffer, compact(offset), lookups, strides, guards)

@@ -1,0 +1,116 @@
+"""A call to a graph, which stays one node so that its body is transformed and compiled once."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.tensor import Tensor
+from cotan._core.trace import replay, trace_closed
+from cotan._ir import sizes
+from cotan._ir.graph import Graph, TensorType, bind_shape, define_op
+from cotan._ir.interpreter import interpret
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.movement import Identity, or_zeros
+from cotan._transforms.batching import batch_graph, lane_type
+from cotan._transforms.effects import without_effects
+from cotan._transforms.linearize import (
+    cut,
+    fit,
+    influenced,
+    influencing,
+    pick,
+    present,
+    pull_back,
+    push_forward,
+    spread,
+)
+
+
+@define_op
+class Recompute(Identity):
+    """An identity that the compiler does not see through, so that what follows is neither shared nor saved."""
+
+
+def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:
+    if key not in graph.memo:
+        graph.memo[key] = derive()
+    return graph.memo[key]
+
+
+def seed_types(graph: Graph, flags: Sequence[bool]) -> list[TensorType]:
+    """The types of the flagged outputs, with new symbols for the sizes that are born inside."""
+    outside = {symbol: sizes.fresh_size() for symbol in sorted(graph.born)}
+    return [type.substitute(outside) for type in pick(graph.output_types, flags)]
+
+
+@define_op
+class Call(Primitive):
+    """The body takes the sizes that are axes of its inputs from the arguments, so one body serves every size."""
+
+    body: Graph
+    checkpoint: bool = False
+
+    bears_sizes = True
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.body.symbols - {sizes.as_symbol(size) for value in self.body.inputs for size in value.shape}
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        bindings: dict[Symbol, Size] = {symbol: sizes.fresh_size() for symbol in sorted(self.body.born)}
+        for expected, given in zip(self.body.input_types, inputs, strict=True):
+            bind_shape(expected.shape, given.shape, bindings, self.body.symbols)
+        return [type.substitute(bindings) for type in self.body.output_types]
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        return interpret(self.body, inputs)
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        return True
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True] * len(followed), False
+
+    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        body, given = without_effects(self.body), present(tangents)
+        made = influenced(body, given)
+
+        def tangent(*flat: Tensor) -> list[Tensor]:
+            inputs, seeds = cut(flat, len(given))
+            outputs, results = push_forward(lambda *xs: replay(body, xs), inputs, spread(seeds, given))
+            return pick(map(or_zeros, results, outputs), made)
+
+        types = [*body.input_types, *pick(body.input_types, given)]
+        graph = remembered(self.body, ("jvp", *given), partial(trace_closed, tangent, types))
+        results = apply(Call(graph, self.checkpoint), [*at.inputs, *pick(tangents, given)])  # type: ignore[list-item]
+        return fit(spread(results, made), at.outputs)
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        body, given, masked = without_effects(self.body), present(cotangents), at.masked
+        wanted = [a and b for a, b in zip(at.wanted, influencing(body, given))]
+        if True not in wanted:
+            return [None] * len(wanted)
+
+        def gradient(*flat: Tensor) -> list[Tensor]:
+            inputs, seeds = cut(flat, len(wanted))
+            if self.checkpoint:
+                inputs = list(map(Recompute(), inputs))
+            results = pull_back(lambda *xs: replay(body, xs), inputs, wanted, spread(seeds, given), masked)
+            return pick(map(or_zeros, results, inputs), wanted)
+
+        types = [*body.input_types, *seed_types(body, given)]
+        key = "vjp", tuple(wanted), tuple(given), masked, self.checkpoint
+        graph = remembered(self.body, key, partial(trace_closed, gradient, types))
+        return spread(apply(Call(graph), [*at.inputs, *pick(cotangents, given)]), wanted)  # type: ignore[list-item]
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        lanes = map(lane_type, inputs, batched)
+        body = trace_closed(lambda *xs: replay(self.body, xs), lanes)
+        graph, _ = batch_graph(body, batched, size, [True] * len(body.outputs))
+        return apply(Call(graph, self.checkpoint), inputs)
+
+    def expand(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return replay(self.body, inputs)

@@ -1,0 +1,25 @@
+"""Removing effects from a graph that runs a second time only to give its derivative."""
+
+from cotan._ir.graph import Graph, Node, Op, Value
+
+
+def without_effects(graph: Graph) -> Graph:
+    """`graph` without the nodes that are there for their effects alone, at any depth."""
+    if not graph.has_effects:
+        return graph
+    if "without_effects" not in graph.memo:
+        new: dict[Value, Value] = {value: value for value in graph.inputs}
+        nodes = []
+        for node in graph.pruned(keep_effects=False).nodes:
+            nodes.append(
+                Node(quiet(node.op), [new[x] for x in node.inputs], [y.type for y in node.outputs], node.source)
+            )
+            new.update(zip(node.outputs, nodes[-1].outputs))
+        graph.memo["without_effects"] = Graph(graph.inputs, nodes, [new[y] for y in graph.outputs])
+    return graph.memo["without_effects"]
+
+
+def quiet(op: Op) -> Op:
+    if not op.graphs:
+        return op
+    return op.map_attributes(lambda leaf: without_effects(leaf) if isinstance(leaf, Graph) else leaf)

@@ -1,0 +1,65 @@
+"""Which values of a loop's step its reverse pass stacks, and which it computes again."""
+
+from collections.abc import Collection, Sequence
+
+from cotan._ir import sizes
+from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.sizes import Symbol
+from cotan._ops.elementwise import Elementwise
+from cotan._ops.movement import Concat, Pad, View
+from cotan._ops.reduction import Reduce
+from cotan._transforms.call import Recompute
+
+_CHEAP_FUNCTIONS = frozenset(
+    ["add", "subtract", "multiply", "multiply_add", "masked_multiply", "negative", "absolute", "sign", "maximum", "minimum", "where", "conj", "invert", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "floor", "ceil"]
+)
+
+
+def is_cheap(node: Node) -> bool:
+    """About one instruction per element."""
+    op = node.op
+    if isinstance(op, Elementwise):
+        return op.function in _CHEAP_FUNCTIONS
+    return isinstance(op, (View, Pad, Concat)) or op.name in ("cast", "bitcast", "require", "expect") or not node.inputs
+
+
+def elements(values: Collection[Value]) -> int:
+    return sum(sizes.estimate(value.type.size) for value in values)
+
+
+def choose_residuals(
+    both: Graph, forward: Collection[Node], carries: Sequence[Value], gradients: Sequence[Value], budget: int
+) -> tuple[list[Value], list[Node]]:
+    """The values to stack, and the nodes that then give `gradients`.
+
+    `both` holds a step, in the nodes `forward`, and its transpose. Only what depends on `carries` is ever stacked:
+    the rest comes from captures and sequences, which the reverse loop has. A dear value is stacked unless it has more
+    than `budget` elements, and a cheap one only if it is much smaller than what it is made from.
+    """
+    recurrent = set(carries)
+    unshared: set[Value] = set()
+    for node in both.nodes:
+        if not recurrent.isdisjoint(node.inputs):
+            recurrent.update(node.outputs)
+        if isinstance(node.op, Recompute) or not unshared.isdisjoint(node.inputs):
+            unshared.update(node.outputs)
+
+    def worth_stacking(node: Node, value: Value) -> bool:
+        if node not in forward or value not in recurrent or value in unshared or value.type.symbols & both.born:
+            return False
+        size, source = elements([value]), elements([x for x in node.inputs if x in recurrent])
+        if is_cheap(node) or isinstance(node.op, Reduce):
+            return source >= 8 * size and source > 16
+        return size <= budget
+
+    needed, needed_sizes = set(gradients), set[Symbol]()
+    saved, nodes = [], []
+    for node in reversed(both.nodes):
+        wanted = [value for value in node.outputs if value in needed]
+        if needed_sizes & node.born or not all(worth_stacking(node, value) for value in wanted):
+            nodes.append(node)
+            needed.update(node.inputs)
+            needed_sizes |= node.op.symbols
+        else:
+            saved += wanted
+    return [*(value for value in carries if value in needed), *saved[::-1]], nodes[::-1]

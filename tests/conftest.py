@@ -1,0 +1,11 @@
+"""Every test verifies the IR after each pass, and keeps compiled objects out of the user's cache."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ.setdefault("COTAN_DEBUG", "verify")
+if "COTAN_CACHE_DIR" not in os.environ:
+    os.environ["COTAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cotan-tests-")
+    atexit.register(shutil.rmtree, os.environ["COTAN_CACHE_DIR"], ignore_errors=True)
