@@ -10,7 +10,7 @@ import numpy as np
 from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of
-from cotan._ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INEXACT, DType, as_dtype, kind
+from cotan._ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INEXACT, DType, arithmetic_dtype, as_dtype, kind
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
@@ -31,7 +31,8 @@ class Function:
     """An elementwise function and its derivative.
 
     A partial is 1, -1, None for zero, or a function of any of `x`, `y`, `z` and `out`, by those names. A function
-    that takes `g` gives the product with that tangent or cotangent itself, rather than the factor.
+    that takes `g` gives the product with that tangent or cotangent itself, rather than the factor, or None for zero.
+    It may also take `transposed`, which holds in reverse mode. A real result takes the real part of the product.
     """
 
     reference: Callable[..., Any]
@@ -101,7 +102,7 @@ class Elementwise(Primitive):
         rule = self.rules.partials[position]
         if not callable(rule):
             return None if rule is None else g if rule == 1 else -g
-        known = dict(zip(_OPERANDS, at.inputs), out=at.outputs[0], g=g)
+        known = dict(zip(_OPERANDS, at.inputs), out=at.outputs[0], g=g, transposed=transposed)
         names = _parameters(rule)
         factor = rule(*[known[name] for name in names])
         if "g" in names:
@@ -221,6 +222,9 @@ def _resolve(function: str, keys: tuple[Any, ...]) -> Signature:
         return BOOL, *[_common_dtype(keys[1:])] * 3
     if function == "multiply_add":
         return (_common_dtype(keys),) * 4
+    if function == "complex":
+        part = arithmetic_dtype(_resolve("hypot", keys)[-1])
+        return part, part, complex_dtype(part)
     ufunc: Any = FUNCTIONS[function].promotes_like or FUNCTIONS[function].reference
     if not any(isinstance(key, np.dtype) for key in keys):
         keys = tuple(map(np.dtype, keys))
@@ -229,6 +233,16 @@ def _resolve(function: str, keys: tuple[Any, ...]) -> Signature:
     except TypeError:
         names = " and ".join(getattr(key, "__name__", None) or str(key) for key in keys)
         raise DTypeError(f"{function}: is not defined for {names}", hint="convert with x.astype(...)") from None
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The complex dtype that holds every value of a float or complex one."""
+    return as_dtype(np.promote_types(arithmetic_dtype(dtype), np.complex64))
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return as_dtype(np.finfo(dtype).dtype) if dtype.kind == "c" else dtype
 
 
 def result_dtype(*operands: Any) -> DType:

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.tensor import Tensor
-from cotan._ops.elementwise import FUNCTIONS, Function, Rule, cast, elementwise, where
+from cotan._core.tensor import Tensor, type_of
+from cotan._ops.elementwise import FUNCTIONS, Bitcast, Function, Rule, cast, complex_dtype, elementwise, where
+from cotan._ops.movement import zeros
+from cotan._ops.polygamma import Polygamma, polygamma_reference
 
 
 def define(name: str, *partials: Rule | int | None, reference: Any = None, **options: Any) -> Callable[..., Tensor]:
@@ -44,7 +46,7 @@ def _power_in_base(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power_in_exponent(x: Tensor, out: Tensor) -> Tensor:
-    return out * log(where(x == 0, 1, x))
+    return masked_multiply(log(_unless_zero(x)), out)
 
 
 def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
@@ -60,6 +62,38 @@ def _unless_zero(x: Tensor) -> Tensor:
     return where(x == 0, 1, x)
 
 
+def _is_complex(x: Tensor) -> bool:
+    return x.dtype.kind == "c"
+
+
+def _from_parts(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    out = np.empty(np.broadcast_shapes(x.shape, y.shape), complex_dtype(x.dtype))
+    out.real, out.imag = x, y  # x + 1j * y would turn an infinite y into NaN
+    return out
+
+
+def _across_parts(g: Tensor) -> Tensor:
+    """Taking the imaginary part, and making one, are each other's transposes."""
+    return imag(g) if _is_complex(g) else make_complex(0, g)
+
+
+def _turn(g: Tensor, x: Tensor, out: Tensor) -> Tensor | None:
+    """The derivative of `x / abs(x)`, which only follows the part of `g` at right angles to `x`."""
+    if not _is_complex(x):
+        return None
+    return masked_multiply(imag(masked_multiply(g, conj(out))), 1j * out / _unless_zero(abs(x)))
+
+
+def _nextafter(x: Tensor, y: Tensor) -> Tensor:
+    # Floats of one sign are ordered as their bits are.
+    integer = np.dtype(f"i{x.dtype.itemsize}")
+    bits = Bitcast(integer)(x)
+    moved = where((x < y) == (x > 0), bits + 1, bits - 1)
+    smallest = (Bitcast(integer)(y) & np.iinfo(integer).min) | 1
+    stepped = Bitcast(x.dtype)(where(x == 0, smallest, moved))
+    return where(x == y, y, where(isnan(x) | isnan(y), x + y, stepped))
+
+
 add = define("add", 1, 1)
 subtract = define("subtract", 1, -1)
 multiply = define("multiply", lambda y: y, lambda x: x)
@@ -69,7 +103,7 @@ power = define("power", _power_in_base, _power_in_exponent)
 floor_divide = define("floor_divide", None, None)
 remainder = define("remainder", 1, lambda x, y: -(x // y))
 fmod = define("fmod", 1, lambda x, y: -trunc(x / y))
-absolute = define("absolute", lambda x: sign(x))
+absolute = define("absolute", lambda x: adjoint(sign(x)))
 maximum = define("maximum", lambda g, x, y: _share(x > y, x == y, g), lambda g, x, y: _share(y > x, x == y, g))
 minimum = define("minimum", lambda g, x, y: _share(x < y, x == y, g), lambda g, x, y: _share(y < x, x == y, g))
 copysign = define("copysign", lambda x, y: sign(x) * copysign(1, y), None)
@@ -79,7 +113,7 @@ define("where", None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g), 
 masked_multiply = define(
     "masked_multiply",
     lambda y: y,
-    lambda g, x: masked_multiply(x, g) if x.dtype.kind != "c" else masked_multiply(conj(x), g),
+    lambda g, x, transposed: masked_multiply(adjoint(x) if transposed else x, g),
     reference=_masked_multiply,
     promotes_like=np.multiply,
     masks=True,
@@ -87,14 +121,26 @@ masked_multiply = define(
 # Formed by the compiler alone, so that an expression rounds the same way wherever it is recomputed.
 multiply_add = define("multiply_add", lambda y: y, lambda x: x, 1, reference=lambda x, y, z: x * y + z)
 
-sign, floor, ceil, trunc, rint = (define(name, None) for name in ("sign", "floor", "ceil", "trunc", "rint"))
+sign = define("sign", _turn)
+nextafter = define("nextafter", 1, None, expand=_nextafter)
+floor, ceil, trunc, rint = (define(name, None) for name in ("floor", "ceil", "trunc", "rint"))
 signbit, invert = define("signbit", None), define("invert", None)
 for _name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
     define(_name, None, None)
 for _name in ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"):
     define(_name, None, None)
 
-conj = define("conj", lambda g: conj(g), expand=lambda x: None if x.dtype.kind == "c" else x)
+conj = define("conj", lambda g: conj(g), expand=lambda x: None if _is_complex(x) else x)
+real = define("real", 1, reference=np.real, promotes_like=np.absolute, expand=lambda x: None if _is_complex(x) else x)
+imag = define(
+    "imag",
+    lambda g, x: _across_parts(g) if _is_complex(x) else None,
+    reference=np.imag,
+    promotes_like=np.absolute,
+    expand=lambda x: None if _is_complex(x) else zeros(type_of(x)),
+)
+make_complex = define("complex", 1, _across_parts, reference=_from_parts)
+
 sqrt = define("sqrt", lambda out: 0.5 / out)
 cbrt = define("cbrt", lambda out: 1 / (3 * out * out))
 hypot = define("hypot", lambda x, out: x / _unless_zero(out), lambda y, out: y / _unless_zero(out))
@@ -120,14 +166,20 @@ atan2 = define("atan2", lambda x, y: y / (x * x + y * y), lambda x, y: -x / (x *
 sinh = define("sinh", lambda x: cosh(x))
 cosh = define("cosh", lambda x: sinh(x))
 tanh = define("tanh", lambda out: 1 - out * out)
-asinh = define("asinh", lambda x: 1 / (sqrt(x * x + 1) if x.dtype.kind == "c" else hypot(x, 1)))
+asinh = define("asinh", lambda x: 1 / (sqrt(x * x + 1) if _is_complex(x) else hypot(x, 1)))
 acosh = define("acosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
 atanh = define("atanh", lambda x: 1 / ((1 - x) * (1 + x)))
 
 _SPECIAL: dict[str, Any] = {"promotes_like": np.cbrt, "slow": True}
 erf = define("erf", lambda x: 2 / math.sqrt(math.pi) * exp(-x * x), reference=_by_element(math.erf), **_SPECIAL)
 erfc = define("erfc", lambda x: -2 / math.sqrt(math.pi) * exp(-x * x), reference=_by_element(math.erfc), **_SPECIAL)
-gammaln = define("gammaln", lambda x: elementwise("digamma", x), reference=_by_element(_gammaln), **_SPECIAL)
+gammaln = define("gammaln", lambda x: digamma(x), reference=_by_element(_gammaln), **_SPECIAL)
+digamma = define("digamma", lambda x: Polygamma(1)(x), reference=partial(polygamma_reference, 0), **_SPECIAL)
+
+
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate, which adds no op for a real tensor."""
+    return conj(x) if _is_complex(x) else x
 
 
 def isnan(x: Tensor) -> Tensor:
