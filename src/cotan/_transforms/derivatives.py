@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cotan._core import tree
+from cotan._core.primitive import Maybe
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._ir.dtypes import FLOATS, INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
@@ -21,12 +22,7 @@ class Linearized:
 
     def __init__(self, fun: Callable[..., Any], primals: Sequence[Any], has_aux: bool, context: str) -> None:
         leaves, self.in_structure = flatten_tensors(tuple(primals))
-        for at, x in enumerate(leaves):
-            if x.dtype not in INEXACT:
-                raise DTypeError(
-                    f"{context}: {tree.leaf_names(self.in_structure, 'args')[at]} is {type_of(x)}, which has no derivative",
-                    hint="pass floats, or leave it out of the arguments to differentiate",
-                )
+        require_inexact(leaves, self.in_structure, context, "args")
 
         def flat(*inputs: Tensor) -> Any:
             kept_weak = [weak(x) if type(leaf) is WeakTensor else x for x, leaf in zip(inputs, leaves)]
@@ -43,35 +39,54 @@ class Linearized:
     def value(self) -> Any:
         return self.out_structure.unflatten(map(snapshot, self.outputs))
 
-    def _seeds(self, seeds: Any, structure: tree.Structure, like: Sequence[Tensor]) -> list[Tensor | None]:
-        try:
-            leaves = structure.flatten_up_to(seeds)
-        except ValueError:
-            given = tree.show_structure(tree.flatten(seeds)[1])
-            raise DTypeError(
-                f"{self.context}: expected a tree like {tree.show_structure(structure)}, not {given}"
-            ) from None
-        return [seed_like(seed, x, self.context) for seed, x in zip(leaves, like)]
-
     def pull_back(self, cotangents: Any) -> Any:
-        return self.gradients(self._seeds(cotangents, self.out_structure, self.outputs))
+        return self.gradients(seeds_like(cotangents, self.out_structure, self.outputs, self.context))
 
-    def gradients(self, seeds: Sequence[Tensor | None]) -> Any:
+    def gradients(self, seeds: Sequence[Maybe]) -> Any:
         parts = self.tape.backward(self.outputs, seeds, self.inputs)
         return self.in_structure.unflatten(map(snapshot, map(or_zeros, parts, self.inputs)))
 
     def push_forward(self, tangents: Sequence[Any]) -> Any:
-        parts = self.tape.forward(
-            self.inputs, self._seeds(tuple(tangents), self.in_structure, self.inputs), self.outputs
-        )
+        seeds = seeds_like(tuple(tangents), self.in_structure, self.inputs, self.context)
+        parts = self.tape.forward(self.inputs, seeds, self.outputs)
         return self.out_structure.unflatten(map(snapshot, map(or_zeros, parts, self.outputs)))
 
 
-def seed_like(seed: Any, x: Tensor, context: str) -> Tensor | None:
-    """A user's tangent or cotangent in the type of `x`; None if `x` takes none."""
+def require_inexact(leaves: Sequence[Tensor], structure: tree.Structure, context: str, root: str) -> None:
+    for at, x in enumerate(leaves):
+        if x.dtype not in INEXACT:
+            raise DTypeError(
+                f"{context}: {tree.leaf_names(structure, root)[at]} is {type_of(x)}, which has no derivative",
+                hint="pass floats, or leave it out of what is differentiated",
+            )
+
+
+def seeds_like(seeds: Any, structure: tree.Structure, like: Sequence[Tensor], context: str) -> list[Maybe]:
+    """A user's tree of tangents or cotangents in the types of `like`, with None for those that are zero."""
+    try:
+        leaves = structure.flatten_up_to(seeds)
+    except ValueError:
+        given = tree.show_structure(tree.flatten(seeds)[1])
+        raise DTypeError(f"{context}: expected a tree like {tree.show_structure(structure)}, not {given}") from None
+    return [seed_like(seed, x, context) for seed, x in zip(leaves, like)]
+
+
+def seed_like(seed: Any, x: Tensor, context: str) -> Maybe:
     if seed is None or x.dtype not in INEXACT:
         return None
-    return conform(convert(seed, x.dtype), shape_of(x), f"{context}: a seed")
+    return conform(convert(seed, x.dtype), shape_of(x), context)
+
+
+def output_seeds(seed: Any, structure: tree.Structure, outputs: Sequence[Tensor], context: str) -> list[Maybe]:
+    """The cotangents for a `seed=` argument, which only a real scalar can do without."""
+    if seed is not None:
+        return seeds_like(seed, structure, outputs, f"{context}: the seed")
+    if not structure.is_leaf() or outputs[0].ndim or outputs[0].dtype not in FLOATS:
+        raise DTypeError(
+            f"{context}: {structure.unflatten(map(type_of, outputs))} is not one real scalar",
+            hint="sum it, or pass its cotangent as seed=",
+        )
+    return [constant(1, outputs[0].dtype)]
 
 
 def select_arguments(

@@ -1,0 +1,246 @@
+"""`Model`: a graph with named inputs, params and outputs, called as one compiled op."""
+
+from __future__ import annotations
+
+import copy
+import html
+import math
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Known, apply
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
+from cotan._core.trace import replay
+from cotan._ir import sizes
+from cotan._ir.dtypes import INEXACT
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from cotan._ir.graph import Graph, Value
+from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
+from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
+from cotan._model.program import Program, Signature, trace_program
+from cotan._ops.creation import as_tensor
+
+Arrays = Mapping[str, np.ndarray]
+_ROWS_SHOWN = 12
+
+
+class Model:
+    """A function from named tensors to named tensors, with weights.
+
+    `Model({"y": y})` takes its inputs and params from the placeholders and variables that the outputs reach.
+    """
+
+    def __init__(self, outputs: Mapping[str, Any]) -> None:
+        if not isinstance(outputs, Mapping) or not all(isinstance(name, str) for name in outputs):
+            raise DTypeError("Model: the outputs must be a dict with names as keys", hint='write ct.Model({"y": y})')
+        graph = graph_behind([as_tensor(y) for y in outputs.values()], "Model")
+        leaves = _named_leaves(graph)
+        inputs = {name: leaf.type for name, leaf in leaves.items() if isinstance(leaf, Placeholder)}
+        params = {name: leaf.array for name, leaf in leaves.items() if isinstance(leaf, Variable)}
+        if unbound := graph.symbols - {sizes.as_symbol(size) for type in inputs.values() for size in type.shape}:
+            raise ShapeError(
+                f"Model: the outputs use the size {min(unbound)}, but reach no placeholder that has it as an axis",
+                hint="add that placeholder to the outputs",
+            )
+
+        def function(fed: list[Tensor], weights: dict[str, Tensor]) -> list[Tensor]:
+            named = dict(zip(inputs, fed)) | weights
+            return replay(graph, [Tensor(x.array) if type(x) is Known else named[x.name] for x in graph.inputs])  # type: ignore[attr-defined]
+
+        program = trace_program(function, list(inputs.values()), params)
+        vars(self).update(vars(self._from_program(program, list(inputs), list(outputs), params)))
+
+    @classmethod
+    def _from_program(
+        cls,
+        program: Program,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        params: Arrays,
+        trainable: Iterable[str] | None = None,
+        defaults: Arrays | None = None,
+    ) -> Model:
+        taken = dict(zip(inputs, map(Signature.of, program.graph.input_types)))
+        given = dict(zip(outputs, map(Signature.of, program.graph.output_types), strict=True))
+        return cls._from_builder(lambda _: program, lambda _: None, taken, given, params, trainable, defaults, program)
+
+    @classmethod
+    def _from_builder(
+        cls,
+        build: Callable[[Any], Program],
+        variant: Callable[[dict[str, Tensor]], Hashable],
+        inputs: Mapping[str, Signature],
+        outputs: Mapping[str, Signature],
+        params: Arrays,
+        trainable: Iterable[str] | None = None,
+        defaults: Arrays | None = None,
+        usual: Program | None = None,
+    ) -> Model:
+        """A model whose graph depends on its feeds: a call runs `build(variant(feeds))`, built once per variant."""
+        model = object.__new__(cls)
+        model._build, model._variant, model._usual = build, variant, usual
+        model._inputs, model._outputs, model._defaults = dict(inputs), dict(outputs), dict(defaults or {})
+        # With a key from the start, a tape that watches `model.params` follows the model's own tensors.
+        model._params = {name: Tensor(np.asarray(array), object()) for name, array in params.items()}
+        if trainable is None:
+            trainable = [name for name, x in model._params.items() if x.dtype in INEXACT and x.ndim]
+        model._trainable, model._programs, model._folds = frozenset(trainable), {}, {}
+        return model
+
+    _build: Callable[[Any], Program]
+    _variant: Callable[[dict[str, Tensor]], Hashable]
+    _usual: Program | None
+    _inputs: dict[str, Signature]
+    _outputs: dict[str, Signature]
+    _defaults: dict[str, np.ndarray]
+    _params: dict[str, Tensor]
+    _trainable: frozenset[str]
+    _programs: dict[Hashable, Program]
+    _folds: dict[Program, Program]
+    _has_traced_params = False
+
+    @property
+    def inputs(self) -> dict[str, Signature]:
+        """The `.shape` and `.dtype` of each input."""
+        return dict(self._inputs)
+
+    @property
+    def outputs(self) -> dict[str, Signature]:
+        """The `.shape` and `.dtype` of each output."""
+        return dict(self._outputs)
+
+    @property
+    def params(self) -> dict[str, Tensor]:
+        """The variables and float weights."""
+        return {name: snapshot(x) for name, x in self._params.items()}
+
+    @property
+    def trainable(self) -> dict[str, Tensor]:
+        """The params to hand an optimiser: no scalars, integers or running statistics."""
+        return {name: x for name, x in self.params.items() if name in self._trainable}
+
+    def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
+        """The outputs by name. `params` overrides those that it names, for this call."""
+        fed, borrowed = self._checked_feeds({} if feeds is None else feeds)
+        key = self._variant(fed)
+        if key not in self._programs:
+            with recording_into(None):
+                self._programs[key] = self._build(key)
+        program, weights = self._programs[key], []
+        if params is not None or self._has_traced_params or self._is_watched():
+            weights = list((self._params | self._checked_params({} if params is None else params)).values())
+        else:
+            program = self._fold(program)
+        types = [value.type for value in program.graph.inputs[: len(fed)]]
+        inputs = with_shapes(list(fed.values()), types, (f"model: the input {name!r}" for name in fed))
+        results = apply(program.call, [*inputs, *weights, *map(Tensor, program.constants)])
+        for y in results:
+            if any(np.may_share_memory(y._data, array) for array in borrowed):
+                y._data = y._data.copy()
+        return dict(zip(self._outputs, results))
+
+    def _is_watched(self) -> bool:
+        return state.busy and any(map(is_differentiated, self._params.values()))
+
+    def _checked_feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[np.ndarray]]:
+        """Every input as a tensor, and the caller's arrays among them that are read in place."""
+        check_names(feeds, self._inputs, "model", "input")
+        if missing := [name for name in self._inputs if name not in feeds and name not in self._defaults]:
+            needed = ", ".join(f"{name!r}: {self._inputs[name]}" for name in missing)
+            raise ArgumentError(f"model: no value for the input {listing(missing)}", hint=f"pass {{{needed}}}")
+        values = {name: feeds[name] if name in feeds else self._defaults[name] for name in self._inputs}
+        runs_now = not state.busy and all(not isinstance(x, Tensor) or is_concrete(x) for x in values.values())
+        fed, borrowed = {}, []
+        for (name, value), expected in zip(values.items(), self._inputs.values()):
+            if runs_now and type(value) is np.ndarray and value.dtype == expected.dtype:
+                borrowed.append(value)
+                x = Tensor(value)
+            else:
+                x = with_dtype(value, expected.dtype, f"model: the input {name!r}")
+            if expected.shape is not None and (
+                x.ndim != len(expected.shape)
+                or any(type(a) is type(b) is int and a != b for a, b in zip(shape_of(x), expected.shape))
+            ):
+                raise ShapeError(f"model: the input {name!r} takes {expected}, not {type_of(x)}")
+            fed[name] = x
+        return fed, borrowed
+
+    def _checked_params(self, params: Mapping[str, Any]) -> dict[str, Tensor]:
+        check_names(params, self._params, "model", "param")
+        types, subjects = [type_of(self._params[name]) for name in params], [f"model: the param {n!r}" for n in params]
+        tensors = [with_dtype(x, type.dtype, subject) for x, type, subject in zip(params.values(), types, subjects)]
+        return dict(zip(params, with_shapes(tensors, types, subjects)))
+
+    def _fold(self, program: Program) -> Program:
+        if program not in self._folds:
+            self._folds[program] = program.folded([np.asarray(x) for x in self._params.values()])
+        return self._folds[program]
+
+    @property
+    def _program(self) -> Program:
+        """The one graph that is saved, exported and shown."""
+        if self._usual is None:
+            raise UnsupportedError(
+                "this model has no one graph: its shapes depend on the values or the ranks of its inputs",
+                hint="give its inputs fixed ranks, and make those that hold shapes constants",
+            )
+        return self._usual
+
+    def _folded(self) -> tuple[Graph, tuple[np.ndarray, ...]]:
+        """The graph for these weights, which takes the named inputs and then the arrays."""
+        program = self._fold(self._program)
+        return program.graph, program.constants
+
+    def with_params(self, params: Mapping[str, Any]) -> Model:
+        """A model with new values for the params that are named, which shares this one's compiled code."""
+        changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
+        model = copy.copy(self)
+        model._params, model._folds = self._params | changed, {}
+        model._has_traced_params = not all(map(is_concrete, model._params.values()))
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as `.cotan` or `.onnx`, by the suffix of `path`."""
+        from cotan._formats.save import save_model
+
+        save_model(self, path)
+
+    def export_c(self, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None) -> Any:
+        """Write `name.h` and `name.o`, which need only libc and libm, for the baseline CPU or an LLVM CPU name."""
+        from cotan._formats.c_export import export_c
+
+        return export_c(self, folder, name=name, cpu=cpu)
+
+    def _summary(self) -> list[tuple[str, str, str]]:
+        """A role, a name and a type for each input and output, and for the first params."""
+        params = [("param", name, str(type_of(x))) for name, x in self._params.items()]
+        count = sum(math.prod(x.shape) for x in self._params.values())
+        return [
+            *(("input", name, str(type)) for name, type in self._inputs.items()),
+            *(("output", name, str(type)) for name, type in self._outputs.items()),
+            *params[:_ROWS_SHOWN],
+            *([("", f"{len(params)} params in all", f"{count:,} numbers")] if len(params) > _ROWS_SHOWN else []),
+        ]
+
+    def __repr__(self) -> str:
+        rows = [(role, repr(name) if role else name, type) for role, name, type in self._summary()]
+        width = max((len(name) for _, name, _ in rows), default=0)
+        return "\n".join(["Model(", *(f"  {role:6} {name:{width}}  {type}" for role, name, type in rows), ")"])
+
+    def _repr_html_(self) -> str:
+        rows = ["".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in self._summary()]
+        return f"<table><caption>Model</caption>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def _named_leaves(graph: Graph) -> dict[str, Value]:
+    leaves: dict[str, Value] = {}
+    for leaf in graph.inputs:
+        if isinstance(leaf, (Placeholder, Variable)) and not same_leaf(leaves.setdefault(leaf.name, leaf), leaf):
+            raise ArgumentError(
+                f"Model: two different placeholders or variables are named {leaf.name!r}", hint="rename one"
+            )
+    return leaves

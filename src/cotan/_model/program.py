@@ -1,0 +1,106 @@
+"""One graph of a model, and the form of it in which all that depends on weights alone is already evaluated."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cotan._core.dim import as_dim
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor, is_concrete
+from cotan._core.trace import replay, trace_closed, trace_function
+from cotan._ir import sizes
+from cotan._ir.dtypes import DType
+from cotan._ir.errors import TraceError
+from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
+from cotan._ops.creation import constant
+from cotan._transforms.call import Call
+from cotan._transforms.linearize import cut
+
+
+class Signature(NamedTuple):
+    """The type of a model's input or output. A size or a shape that the model leaves open is None."""
+
+    shape: tuple[Any, ...] | None
+    dtype: DType
+
+    @classmethod
+    def of(cls, type: TensorType) -> "Signature":
+        return cls(tuple(map(as_dim, type.shape)), type.dtype)
+
+    def __repr__(self) -> str:
+        axes = ["..."] if self.shape is None else ["?" if size is None else size for size in self.shape]
+        return f"{self.dtype.name}{show_shape(axes)}"
+
+
+class Program:
+    """A graph whose inputs are a model's inputs, then all its params, then `constants`."""
+
+    def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = ()) -> None:
+        self.graph, self.constants = graph, tuple(constants)
+
+    @cached_property
+    def call(self) -> Call:
+        return Call(self.graph)
+
+    def folded(self, params: Sequence[np.ndarray]) -> "Program":
+        """The program for these params alone: it takes the model's inputs, and then its own constants."""
+        graph, arrays = self.graph, [*params, *self.constants]
+        inputs, weights = cut(graph.inputs, len(graph.inputs) - len(arrays))
+        kept, remaining = _split_at_weights(graph, weights)
+        with recording_into(None), np.errstate(all="ignore"):
+            fixed = Graph(weights, needed_nodes(graph.nodes, kept, keep_effects=False), kept)
+            values = [np.asarray(x._data, order="C") for x in replay(fixed, [Tensor(x) for x in arrays])]
+            rest = Graph([*inputs, *kept], remaining, graph.outputs)
+
+            def with_literals(*flat: Tensor) -> list[Tensor]:
+                # The compiler can do more with a scalar that it sees, such as an exponent.
+                passed = iter(flat[len(inputs) :])
+                return replay(
+                    rest, [*flat[: len(inputs)], *(constant(x) if x.size == 1 else next(passed) for x in values)]
+                )
+
+            large = [x for x in values if x.size != 1]
+            types = [*(x.type for x in inputs), *(TensorType(x.shape, x.dtype) for x in large)]
+            return Program(trace_closed(with_literals, types), large)
+
+
+def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:
+    """The values to evaluate once, and the nodes that are then left to run at each call.
+
+    A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read.
+    """
+    information = {value: sizes.estimate(value.type.size) for value in weights}
+    for node in graph.nodes:
+        if not (node.op.has_effects or node.op.symbols or node.born) and all(x in information for x in node.inputs):
+            source = sum(information[x] for x in node.inputs)
+            information.update((y, min(source, sizes.estimate(y.type.size))) for y in node.outputs)
+    needed, nodes = set(graph.outputs), []
+    for node in reversed(graph.nodes):
+        wanted = [y for y in node.outputs if y in needed]
+        if node.outputs and node.outputs[0] in information and all(0 < y.type.size == information[y] for y in wanted):  # type: ignore[operator]
+            continue
+        nodes.append(node)
+        needed.difference_update(node.outputs)
+        needed.update(node.inputs)
+    return [value for value in information if value in needed], nodes[::-1]
+
+
+def trace_program(
+    function: Callable[[list[Tensor], dict[str, Tensor]], Sequence[Tensor]],
+    input_types: Sequence[TensorType],
+    params: Mapping[str, Any],
+) -> Program:
+    """The program of `function(inputs, params)`. The real tensors that it captures become the constants."""
+
+    def flat(*arguments: Tensor) -> Sequence[Tensor]:
+        inputs, weights = cut(arguments, len(input_types))
+        return function(inputs, dict(zip(params, weights)))
+
+    with recording_into(None):
+        graph, captured = trace_function(flat, [*input_types, *(TensorType(x.shape, x.dtype) for x in params.values())])
+    if not all(map(is_concrete, captured)):
+        raise TraceError("a model cannot hold a traced tensor", hint="pass it to the model as an input")
+    constants, named = cut(graph.inputs, len(captured))
+    return Program(Graph([*named, *constants], graph.nodes, graph.outputs), [x._data for x in captured])
