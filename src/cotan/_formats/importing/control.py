@@ -1,0 +1,121 @@
+"""Branches and loops over tensors and lists, whose bodies are Python functions that run a file's nodes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from cotan._core.tensor import Tensor, type_of
+from cotan._core.trace import trace_function
+from cotan._formats.importing.folded import lift
+from cotan._formats.importing.lists import TensorList
+from cotan._formats.importing.specialising import known, maybe_known
+from cotan._ir import sizes
+from cotan._ir.dtypes import INT64
+from cotan._ir.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedError
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.sizes import Size
+from cotan._ops.checks import Require
+from cotan._ops.creation import constant
+from cotan._ops.elementwise import cast
+from cotan._ops.movement import reshape, zeros
+from cotan._transforms.branch import apply_branches
+from cotan._transforms.loop import run_loop
+
+Item = Tensor | TensorList
+_FAILURES = {ShapeError: "shape", OutOfRangeError: "index", ArgumentError: "value"}
+
+
+def _flat(items: Sequence[Item]) -> list[Tensor]:
+    return [lift(x.buffer if isinstance(x, TensorList) else x) for x in items]
+
+
+def _like(tensors: Sequence[Tensor], items: Sequence[Item]) -> list[Any]:
+    pairs = zip(tensors, items, strict=True)
+    return [TensorList(x, item.shaped) if isinstance(item, TensorList) else x for x, item in pairs]
+
+
+def _outside(shape: Sequence[Size], inner: frozenset[sizes.Symbol]) -> tuple[Size, ...]:
+    """`shape` with 0 for each size that only a body knows."""
+    return tuple(0 if sizes.symbols_of(size) & inner else size for size in shape)
+
+
+def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> list[Any]:
+    """The results of the branch that a one-element bool or in-range integer picks. Closures may use any tensor."""
+    if (chosen := maybe_known(index)) is not None:
+        return list(branches[int(chosen.item())]())
+    returned: dict[int, Sequence[Item]] = {}
+    traced: dict[int, tuple[Graph, list[Tensor]]] = {}
+    errors: dict[int, Any] = {}
+
+    def body(number: int, elements: dict[int, Any]) -> list[Tensor]:
+        items = branches[number]()
+        returned[number] = [x.with_element(elements[at]) if at in elements else x for at, x in enumerate(items)]
+        return _flat(returned[number])
+
+    for number in range(len(branches)):
+        try:
+            traced[number] = trace_function(partial(body, number, {}), [])
+        except tuple(_FAILURES) as error:  # no error, unless this branch is taken
+            errors[number] = error
+    if not traced:
+        raise errors[0]
+    elements = {
+        at: _outside(x.element, traced[number][0].born)
+        for number in traced
+        for at, x in enumerate(returned[number])
+        if isinstance(x, TensorList) and x.shaped
+    }
+    for number in traced:
+        if any(not returned[number][at].shaped for at in elements):
+            traced[number] = trace_function(partial(body, number, elements), [])
+    if len({tuple((y.rank, y.dtype) for y in graph.output_types) for graph, _ in traced.values()}) > 1:
+        return list(branches[int(known(index, "the choice between branches of different ranks").item())]())
+    sound = next(iter(traced))
+    graph = traced[sound][0]
+    types = [type.with_shape(_outside(type.shape, graph.born)) for type in graph.output_types]
+    for number, failure in errors.items():
+        traced[number] = trace_function(partial(_fail, failure, types), [])
+    results = apply_branches(cast(reshape(index, ()), INT64), [traced[number] for number in range(len(branches))])
+    return _like(results, returned[sound])
+
+
+def _fail(error: Any, types: Sequence[TensorType]) -> list[Tensor]:
+    kind = next(name for cls, name in _FAILURES.items() if isinstance(error, cls))
+    Require(kind, error.message, error.hint, always=True)(constant(0), constant(False))
+    return [zeros(type) for type in types]
+
+
+class _ListShaped(Exception):
+    """A body wrote the first element of a list, so it has to be traced again."""
+
+
+def loop(
+    step: Callable[[list[Any], list[Tensor]], tuple[Sequence[Item], Sequence[Tensor]]],
+    carries: Sequence[Item],
+    sequences: Sequence[Tensor] = (),
+    length: Size | None = None,
+    conditional: bool = False,
+) -> tuple[list[Any], list[Tensor]]:
+    """`run_loop`, where carries may be lists. A `conditional` loop runs while its first carry, a bool scalar, holds."""
+    start = list(carries)
+
+    def flat_step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        new, stacked = step(_like(state, start), rows)
+        fresh = [at for at, x in enumerate(start) if isinstance(x, TensorList) and not x.shaped and new[at].shaped]
+        if fresh:
+            raise _ListShaped({at: new[at].element for at in fresh})
+        for before, after in zip(state, _flat(new), strict=True):
+            if (before.ndim, before.dtype) != (after.ndim, after.dtype):
+                raise UnsupportedError(f"a loop's carry enters as {type_of(before)} but leaves as {type_of(after)}")
+        return _flat(new), _flat(stacked)
+
+    while True:
+        youngest = sizes.Symbol("now")
+        try:
+            final, stacked = run_loop(flat_step, _flat(start), _flat(sequences), length, conditional=conditional)
+            return _like(final, start), stacked
+        except _ListShaped as shaped:
+            for at, element in shaped.args[0].items():
+                if any(youngest < symbol for size in element for symbol in sizes.symbols_of(size)):
+                    raise UnsupportedError(f"a loop makes a list whose elements vary in shape: {element}") from None
+                start[at] = start[at].with_element(element)

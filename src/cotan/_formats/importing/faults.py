@@ -1,0 +1,65 @@
+"""The errors of loading, worded the same for every format."""
+
+import difflib
+import importlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from cotan._ir.errors import ArgumentError, Error, FormatError, UnsupportedError
+
+NESTING_LIMIT = 24  # loops, branches and functions, one inside another
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency that is not installed."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f"{purpose} needs {module}: {error}", f"pip install 'cotan[{extra}]'") from None
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> ArgumentError:
+    names = list(known)
+    near = difflib.get_close_matches(str(name), names, cutoff=0.5)
+    hint = f"did you mean {' or '.join(map(repr, near))}?" if near else f"the names include {names[:8]}"
+    return ArgumentError(f"the model has no {kind} {name!r}", hint)
+
+
+def refuse_unsupported(path: object, nodes: Iterable[tuple[str, str]]) -> None:
+    """Raise one error for all these `(op, node name)` pairs, if there are any."""
+    by_op = defaultdict(list)
+    for op, name in nodes:
+        by_op[op].append(name)
+    lines = [
+        f"\n    {op!r} x{len(names)}: {', '.join(map(repr, names[:3]))}{', ...' * (len(names) > 3)}"
+        for op, names in sorted(by_op.items())
+    ]
+    if lines:
+        raise UnsupportedError(
+            f"{path} has ops that cotan lacks:{''.join(lines)}", "cut them off with ct.load(..., inputs=, outputs=)"
+        )
+
+
+def check_nesting(depth: int) -> None:
+    if depth > NESTING_LIMIT:
+        raise UnsupportedError(f"loops, branches and functions nest more than {NESTING_LIMIT} deep, which is the limit")
+
+
+@contextmanager
+def in_node(op: str, name: str) -> Iterator[None]:
+    """Say which of the file's nodes an error comes from."""
+    place = f"{op} node {name!r}"
+    try:
+        yield
+    except Error as error:
+        if not getattr(error, "placed", False):
+            error.message, error.placed = f"{place}: {error.message}", True  # type: ignore[attr-defined]
+        raise
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+        # Op functions trust the format's rules on operands and attributes, so this is how a breach shows.
+        raise FormatError(f"{place} has operands or attributes that do not fit it: {error}") from error

@@ -1,0 +1,106 @@
+"""Reshaping, slicing and counting by sizes that a file gives."""
+
+from collections.abc import Sequence
+
+from cotan._core.dim import decide_equal, decide_nonnegative
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._formats.importing.arithmetic import larger, smaller
+from cotan._formats.importing.folded import whole_elements
+from cotan._formats.importing.specialising import maybe_known, maybe_sizes, scalars_in
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64, INT64
+from cotan._ir.errors import AxisError, ShapeError
+from cotan._ir.graph import show_shape
+from cotan._ir.sizes import Size
+from cotan._ops import movement
+from cotan._ops.checks import measure, require_size, valid_size
+from cotan._ops.creation import iota, size_value
+from cotan._ops.elementwise import cast, elementwise, where
+
+_UNBOUNDED = 2**31 - 1  # exporters write this, or more, for "to the end"
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise AxisError(f"there is no axis {axis} among {rank}")
+    return axis % rank
+
+
+def reshape(x: Tensor, target: Tensor, zero_copies: bool = False) -> Tensor:
+    """`x` in the shape that `target` holds: a -1 takes what is left, and with `zero_copies` a 0 keeps that axis."""
+    wanted = maybe_sizes(target)
+    if wanted is None or any(size != -1 and not decide_nonnegative(size) for size in wanted):
+        return reshape_to(x, _measured_target(x, target, zero_copies))
+    for axis, (size, own) in enumerate(zip(wanted, shape_of(x) if zero_copies else ())):
+        if size != own and decide_equal(size, 0):
+            wanted[axis] = own
+    return reshape_to(x, wanted)
+
+
+def _measured_target(x: Tensor, target: Tensor, zero_copies: bool) -> list[Size]:
+    items = scalars_in(target)
+    for axis, own in enumerate(shape_of(x)[: len(items)] if zero_copies else ()):
+        items[axis] = where(items[axis] == 0, size_value(own), items[axis])
+    rest = size_value(type_of(x).size)
+    for item in items:
+        rest = rest // abs(item)
+    return [measure(where(item == -1, rest, item)) for item in items]
+
+
+def reshape_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """`x` in `shape`, which may have one -1. The number of elements is checked."""
+    total, problem = type_of(x).size, f"{show_shape(shape_of(x))} cannot be reshaped to {show_shape(shape)}"
+    if list(shape).count(-1) > 1:
+        raise ShapeError(problem)
+    rest = sizes.floordiv(total, sizes.product(size for size in shape if size != -1))
+    shape = [rest if size == -1 else size for size in shape]
+    if (excess := sizes.product(shape) - total) != 0:
+        require_size(excess, problem)
+        require_size(-excess, problem)
+    return movement.reshape(x, shape)
+
+
+def slice_axis(x: Tensor, axis: int, start: Size | None, end: Size | None, step: int = 1) -> Tensor:
+    """`x[start:end:step]` along an axis, by Python's rules."""
+    length = shape_of(x)[axis]
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def position(index: Size | None, default: Size) -> Size:
+        if index is None:
+            return default
+        if isinstance(index, int) and abs(index) >= _UNBOUNDED and not isinstance(length, int):
+            return high if index > 0 else low
+        counts_up = decide_nonnegative(index)
+        if counts_up is None:
+            index = index + length * sizes.minimum(sizes.maximum(-index, 0), 1)
+            return sizes.minimum(sizes.maximum(index, low), high)
+        return smaller(index, high) if counts_up else larger(index + length, low)
+
+    first, last = (
+        (position(start, low), position(end, high)) if step > 0 else (position(start, high), position(end, low))
+    )
+    span = larger(last - first if step > 0 else first - last, 0)
+    return movement.slice_axis(x, axis, first, sizes.ceildiv(span, abs(step)), step)
+
+
+def arange(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    """The numbers from `start` by `delta` that come before `limit`."""
+    count = (
+        _whole_count(start, limit, delta) if whole_elements([start, limit, delta]) or start.dtype.kind in "iu" else None
+    )
+    start, limit, delta = (movement.reshape(x, ()) for x in (start, limit, delta))
+    if count is None:
+        steps = elementwise("ceil", cast(limit - start, FLOAT64) / cast(delta, FLOAT64))
+        steps = cast(elementwise("maximum", steps, 0), INT64)
+        count = measure(steps) if (value := maybe_known(steps)) is None else valid_size(int(value), "range")
+    return start + cast(iota(count), start.dtype) * delta
+
+
+def _whole_count(start: Tensor, limit: Tensor, delta: Tensor) -> Size | None:
+    bounds = [maybe_sizes(x) for x in (start, limit, delta)]
+    if not (bounds[0] and bounds[1] and bounds[2] and isinstance(step := bounds[2][0], int)):
+        return None
+    if step == 0:
+        raise ShapeError("a range cannot have a step of 0")
+    span = bounds[1][0] - bounds[0][0]
+    return sizes.ceildiv(larger(span if step > 0 else -span, 0), abs(step))

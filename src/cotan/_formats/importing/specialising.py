@@ -1,0 +1,171 @@
+"""Values that an op needs while tracing, such as axes and shapes, when they are computed from the model's inputs.
+
+Such a value is worked out from the call being traced. The graph then serves the calls that give the same value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._formats.importing.folded import constant_value, elements, plain
+from cotan._ir.dtypes import INEXACT, INT64
+from cotan._ir.errors import Error, UnsupportedError
+from cotan._ir.graph import Node, Value
+from cotan._ir.interpreter import evaluate
+from cotan._ir.sizes import Bindings, Size, Symbol
+from cotan._ops.checks import measure, valid_size
+from cotan._ops.creation import LITERAL_LIMIT
+from cotan._ops.elementwise import cast
+from cotan._ops.movement import reshape, slice_axis
+
+Source = tuple[str, str]  # "input" or "param", and a name
+
+
+@dataclass
+class Cone:
+    """The part of a trace that computes one value from small inputs, sizes and constants."""
+
+    result: Value
+    nodes: list[Node] = field(default_factory=list)
+    aliases: dict[Value, Value] = field(default_factory=dict)  # a nested trace's captures, and what they stand for
+    constants: dict[Value, np.ndarray] = field(default_factory=dict)
+    sources: dict[Value, Source] = field(default_factory=dict)
+
+    def evaluate(self, arrays: Mapping[Source, np.ndarray], bindings: Bindings) -> np.ndarray | None:
+        if any(source not in arrays for source in self.sources.values()):
+            return None
+        values = self.constants | {value: arrays[source] for value, source in self.sources.items()}
+
+        def read(value: Value) -> np.ndarray:
+            while value in self.aliases:
+                value = self.aliases[value]
+            return values[value]
+
+        try:
+            with np.errstate(all="ignore"):
+                for node in self.nodes:
+                    values.update(zip(node.outputs, evaluate(node.op.substitute(bindings), [*map(read, node.inputs)])))
+        except Error:  # perhaps in a branch that is not taken
+            return None
+        return read(self.result)
+
+
+@dataclass
+class Specialisation:
+    """What one trace of a model may look at, and what it has come to rely on."""
+
+    arrays: dict[Source, np.ndarray]  # the small inputs and params that have real values in this call
+    stored: Mapping[str, np.ndarray]  # the params as they are in the file
+    bindings: dict[Symbol, Size]  # the sizes in this call
+    freely: bool  # specialise even where a general graph could be made?
+    sources: dict[Value, Source] = field(default_factory=dict)
+    conditions: list[tuple[Cone, np.ndarray]] = field(default_factory=list)
+    assumed: set[str] = field(default_factory=set)  # traced params that are taken to have their stored values
+    equalities: list[tuple[Size, Size]] = field(default_factory=list)
+
+    def cone(self, result: Value) -> Cone | None:
+        cone, seen, pending = Cone(result), set(), [result]
+        while pending:
+            value = pending.pop()
+            if value in seen:
+                continue
+            seen.add(value)
+            if value in self.sources:
+                cone.sources[value] = self.sources[value]
+            elif value.node is not None:
+                op = value.node.op
+                if op.bears_sizes or op.has_effects or not value.node.symbols <= self.bindings.keys():
+                    return None
+                cone.nodes.append(value.node)
+                pending += value.node.inputs
+            else:
+                outer = next((x for x, inner in value.scope.captures.values() if inner is value), None)
+                if outer is None:  # a loop's carry or row
+                    return None
+                if is_concrete(outer):
+                    cone.constants[value] = outer._data
+                else:
+                    cone.aliases[value] = outer._data
+                    pending.append(outer._data)
+        cone.nodes = sorted(set(cone.nodes), key=lambda node: node.serial)
+        return cone
+
+    def value(self, x: Tensor, needed: bool) -> np.ndarray | None:
+        cone = self.cone(x._data)
+        if cone is None:
+            return None
+        if not needed and (cone.sources or any(node.op.symbols for node in cone.nodes)):
+            if not self.freely or any(value.dtype in INEXACT for value in cone.sources):
+                return None
+        missing = {source for source in cone.sources.values() if source not in self.arrays}
+        if needed and all(role == "param" and self.stored[name].size <= LITERAL_LIMIT for role, name in missing):
+            self.assumed.update(name for _, name in missing)
+            for value, source in list(cone.sources.items()):
+                if source in missing:
+                    cone.constants[value] = self.stored[cone.sources.pop(value)[1]]
+        result = cone.evaluate(self.arrays, self.bindings)
+        if result is not None:
+            self.conditions.append((cone, result))
+        return result
+
+
+current: ContextVar[Specialisation] = ContextVar("specialisation")
+
+
+def note_equal(a: Size, b: Size) -> None:
+    current.get().equalities.append((a, b))
+
+
+def maybe_known(x: Tensor) -> np.ndarray | None:
+    """The value of `x` if it is a constant, or is worth specialising on. The caller can do without."""
+    array = constant_value(x)
+    return current.get().value(x, needed=False) if array is None else array
+
+
+def known(x: Tensor, what: str) -> np.ndarray:
+    """The value of `x`, without which no graph can be made."""
+    array = constant_value(x)
+    if array is None:
+        array = current.get().value(x, needed=True)
+    if array is None:
+        raise UnsupportedError(
+            f"{what} must be known before the model runs, but this {type_of(x)} is computed from data",
+            "if a small input decides it, pass that as a real array rather than a traced one",
+        )
+    return array
+
+
+def known_ints(x: Tensor, what: str) -> list[int]:
+    return [int(item) for item in known(x, what).flat]
+
+
+def maybe_sizes(x: Tensor) -> list[Size] | None:
+    """The elements of an integer tensor as ints and symbolic sizes, unless they come from data."""
+    array = elements(x)
+    array = maybe_known(x) if array is None else array
+    return None if array is None else [plain(item) for item in array.flat]
+
+
+def sizes_in(x: Tensor) -> list[Size]:
+    """The elements of a small integer tensor, in row-major order. Those that come from data are born here."""
+    if (found := maybe_sizes(x)) is not None:
+        return found
+    return [measure(item * (item > 0)) - measure(-item * (item < 0)) for item in scalars_in(x)]
+
+
+def shape_in(x: Tensor) -> tuple[Size, ...]:
+    """As `sizes_in`, for elements that may not be negative."""
+    if (found := maybe_sizes(x)) is not None:
+        return tuple(valid_size(size, "shape") for size in found)
+    return tuple(map(measure, scalars_in(x)))
+
+
+def scalars_in(x: Tensor) -> list[Tensor]:
+    """Each element of a small tensor as an int64 scalar."""
+    flat = cast(reshape(x, [type_of(x).size]), INT64)
+    return [reshape(slice_axis(flat, 0, at, 1), ()) for at in range(len(flat))]

@@ -1,0 +1,70 @@
+"""A format's ops by name, and running one with constants and shapes folded."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
+from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic, lift, settle, whole_elements
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+ALL = range(1 << 30)
+
+
+@dataclass(frozen=True)
+class Entry:
+    function: Callable[..., Any]
+    moves: Container[int] = ()  # the operands whose elements it only selects and rearranges
+    settings: Container[int] = ()  # the operands that are not for an optimiser to change
+    folds: bool = True  # may it run at once on constants? Not if it holds a graph or has an effect
+
+    def __call__(self, node: Any, operands: Sequence[Any]) -> list[Any]:
+        """The results of `function(node, *operands)`. Operands are tensors, None, or whatever other ops return."""
+        given = [x for x in operands if x is not None]
+        if self.folds and all(isinstance(x, Tensor) for x in given):
+            if all(constant_value(x) is not None for x in given):
+                return self._at_once(node, operands)
+            if (moved := self._moving_sizes(node, operands)) is not None:
+                return moved
+        return _as_list(self.function(node, *map(lift, operands)))
+
+    def _at_once(self, node: Any, operands: Sequence[Any]) -> list[Any]:
+        with recording_into(None), np.errstate(all="ignore"):
+            return _as_list(self.function(node, *map(settle, operands)))
+
+    def _moving_sizes(self, node: Any, operands: Sequence[Any]) -> list[Any] | None:
+        """Run the op on the positions of the sizes in a pool, and look the results up there."""
+        data = [at for at, x in enumerate(operands) if x is not None and at in self.moves]
+        others = [x for at, x in enumerate(operands) if x is not None and at not in data]
+        if not any(is_symbolic(operands[at]) for at in data) or any(constant_value(x) is None for x in others):
+            return None
+        arrays = whole_elements(operands[at] for at in data)
+        if arrays is None:
+            return None
+        pool: list[Any] = [0]  # what padding and out-of-range reads give
+        stand_ins = list(operands)
+        for at, array in zip(data, arrays):
+            stand_ins[at] = Tensor(np.arange(len(pool), len(pool) + array.size).reshape(array.shape))
+            pool += array.flat
+        results = self._at_once(node, stand_ins)
+        if whole_elements(results) is None:
+            return None
+        return [from_elements(np.array(pool, object)[x._data], operands[data[0]].dtype) for x in results]
+
+
+def _as_list(results: Any) -> list[Any]:
+    return list(results) if type(results) in (list, tuple) else [] if results is None else [results]
+
+
+class OpTable(dict[str, Entry]):
+    def op(self, *names: str, **options: Any) -> Callable[[FunctionT], FunctionT]:
+        """Register `function(node, *operands)`, which returns one result or a list, with the options of `Entry`."""
+
+        def register(function: FunctionT) -> FunctionT:
+            self.update(dict.fromkeys(names, Entry(function, **options)))
+            return function
+
+        return register

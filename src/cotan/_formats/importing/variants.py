@@ -1,0 +1,259 @@
+"""An imported function as a `Model`: one graph for each case that tracing had to tell apart, and usually just one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cotan._core.dim import as_dim
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
+from cotan._formats.importing.folded import lift
+from cotan._formats.importing.lists import TensorList
+from cotan._formats.importing.specialising import Cone, Source, Specialisation, current
+from cotan._ir import sizes
+from cotan._ir.dtypes import DType
+from cotan._ir.errors import Error, UnsupportedError
+from cotan._ir.graph import TensorType
+from cotan._ir.sizes import Size, Symbol
+from cotan._model.model import Model
+from cotan._model.program import Program, Signature, trace_program
+from cotan._ops.checks import Require
+from cotan._ops.creation import LITERAL_LIMIT, constant
+from cotan._ops.reduction import reduce
+
+Tensors = dict[str, Tensor]
+Function = Callable[[Tensors, Tensors], Sequence[Any]]
+
+_FREE_VARIANTS = 8  # after this many graphs, values are specialised on only where there is no other way
+_REMEMBERED_CALLS = 4096
+
+
+class Declared(NamedTuple):
+    """A tensor as its file describes it. An axis is a length, a name, or None; the shape is None if the rank is open."""
+
+    shape: tuple[int | str | None, ...] | None
+    dtype: DType
+
+    def signature(self) -> Signature:
+        if self.shape is None:
+            return Signature(None, self.dtype)
+        return Signature(
+            tuple(as_dim(sizes.named_size(n)) if isinstance(n, str) else n for n in self.shape), self.dtype
+        )
+
+
+@dataclass
+class _Variant:
+    program: Program
+    types: list[TensorType]
+    guards: list[Size]  # each is at least 0
+    conditions: list[tuple[Cone, np.ndarray]]
+    changed: frozenset[str]  # the params that could be literals, but are not
+
+    def serves(self, feeds: Tensors, arrays: Mapping[Source, np.ndarray], changed: frozenset[str]) -> bool:
+        bindings: dict[Symbol, Size] = {}
+        for type, x in zip(self.types, feeds.values()):
+            if type.rank != x.ndim:
+                return False
+            for expected, size in zip(type.shape, shape_of(x)):
+                symbol = sizes.as_symbol(expected)
+                if size != (expected if symbol is None else bindings.setdefault(symbol, size)):
+                    return False
+        if changed != self.changed or not all(sizes.nonnegative(sizes.substitute(g, bindings)) for g in self.guards):
+            return False
+        found = ((cone.evaluate(arrays, bindings), value) for cone, value in self.conditions)
+        return all(result is not None and np.array_equal(result, value) for result, value in found)
+
+
+class _Variants:
+    def __init__(
+        self,
+        function: Function,
+        inputs: Mapping[str, Declared],
+        params: Mapping[str, np.ndarray],
+        trainable: Sequence[str],
+    ) -> None:
+        self.function, self.inputs, self.params = function, inputs, params
+        # Exponents, scales and bounds make better code as constants, and few callers ever change them.
+        self.literals = {name for name, array in params.items() if array.size <= LITERAL_LIMIT} - set(trainable)
+        self.variants: list[_Variant] = []
+        self.general: dict[frozenset[str], Program] = {}
+        self.watched: list[Source] = []  # those that some variant's conditions read
+        self.calls: dict[Hashable, Program] = {}
+        self.lock = threading.RLock()
+
+    def choose(self, feeds: Tensors, params: Tensors) -> Program:
+        changed = frozenset(self.literals.intersection(params))
+        shapes = tuple([shape_of(feeds[name]) for name in self.inputs])
+        with self.lock:
+            given = [(feeds if role == "input" else params).get(name) for role, name in self.watched]
+            key = shapes, changed, *[x if x is None else is_concrete(x) and x._data.tobytes() for x in given]
+            if key in self.calls:
+                return self.calls[key]
+            feeds = {name: feeds[name] for name in self.inputs}
+            arrays = self._small_arrays(feeds, params)
+            if not all(map(sizes.is_static, shapes)):  # the caller's own trace takes the guards, and keeps the result
+                return self._trace([*map(type_of, feeds.values())], arrays, {}, changed)[0].program
+            variant = next((v for v in self.variants if v.serves(feeds, arrays, changed)), None)
+            if variant is None:
+                variant = self._new_variant(feeds, arrays, changed)
+                self.variants.append(variant)
+                read = [source for cone, _ in variant.conditions for source in cone.sources.values()]
+                self.watched = list(dict.fromkeys(self.watched + read))
+                self.calls.clear()
+            elif len(self.calls) < _REMEMBERED_CALLS:
+                self.calls[key] = variant.program
+            return variant.program
+
+    def usual(self, params: Tensors) -> Program:
+        """The graph that relies on nothing but the declared shapes."""
+        changed = frozenset(self.literals.intersection(params))
+        if changed not in self.general:
+            types = []
+            for name, (shape, dtype) in self.inputs.items():
+                if shape is None:
+                    raise UnsupportedError(f"the input {name!r} has no declared rank, so the model has no single graph")
+                names = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(shape)]
+                types.append(TensorType(tuple(sizes.named_size(n) if isinstance(n, str) else n for n in names), dtype))
+            with recording_into(None):
+                self.general[changed] = self._trace(types, {}, {}, changed)[0].program
+        return self.general[changed]
+
+    def _small_arrays(self, feeds: Tensors, params: Tensors) -> dict[Source, np.ndarray]:
+        tensors = {("param", name): params.get(name, Tensor(array)) for name, array in self.params.items()}
+        for name, x in feeds.items():
+            shape = self.inputs[name].shape
+            if x.ndim < 2 or (shape is not None and all(isinstance(size, int) for size in shape)):
+                tensors["input", name] = x
+        return {key: x._data for key, x in tensors.items() if is_concrete(x) and x._data.size <= LITERAL_LIMIT}
+
+    def _new_variant(self, feeds: Tensors, arrays: dict[Source, np.ndarray], changed: frozenset[str]) -> _Variant:
+        symbols: dict[Hashable, Symbol] = {}
+
+        def axis_size(name: str, axis: int, length: Any) -> Size:
+            shape = self.inputs[name].shape
+            label = None if shape is None else shape[axis]
+            if isinstance(label, int):
+                return length
+            label = label or f"{name}_{axis}"
+            return symbols.setdefault((label, length), Symbol(label, example=length)).poly
+
+        types = [
+            type_of(x).with_shape(axis_size(name, axis, length) for axis, length in enumerate(shape_of(x)))
+            for name, x in feeds.items()
+        ]
+        bindings: dict[Symbol, Size] = {symbol: length for (_, length), symbol in symbols.items()}  # type: ignore
+        try:
+            with recording_into(None):
+                variant, equalities = self._trace(types, arrays, bindings, changed)
+                # Axes that met as equals get one symbol, which spares the graph its checks and respellings.
+                if merged := _merged(equalities):
+                    variant, _ = self._trace([type.substitute(merged) for type in types], arrays, bindings, changed)
+        finally:
+            for symbol in symbols.values():
+                symbol.example = None  # later passes must not lean on this call's sizes
+        return variant
+
+    def _trace(
+        self,
+        types: list[TensorType],
+        arrays: dict[Source, np.ndarray],
+        bindings: dict[Symbol, Size],
+        changed: frozenset[str],
+    ) -> tuple[_Variant, list[tuple[Size, Size]]]:
+        found = Specialisation(arrays, self.params, bindings, freely=len(self.variants) < _FREE_VARIANTS)
+        guards: list[Size] = []
+
+        def traced(inputs: list[Tensor], params: Tensors) -> list[Tensor]:
+            feeds = dict(zip(self.inputs, inputs))
+            found.sources = {x._data: ("input", name) for name, x in feeds.items()}
+            found.sources |= {x._data: ("param", name) for name, x in params.items()}
+            fixed = {name: Tensor(self.params[name]) for name in self.literals - changed}
+            results = [_as_output(x) for x in self.function(feeds, params | fixed)]
+            for name in sorted(found.assumed):
+                message = f"the param {name!r} decides a shape, so it cannot be changed while it is traced"
+                same = reduce("minimum", params[name] == constant(self.params[name]))
+                Require("value", message, "change it with model.with_params", always=True)(same, same)
+            assert state.trace is not None
+            guards.extend(state.trace.guards)
+            return results
+
+        token = current.set(found)
+        try:
+            program = trace_program(traced, types, self.params)
+        finally:
+            current.reset(token)
+        return _Variant(program, types, guards, found.conditions, changed), found.equalities
+
+
+def _as_output(x: Any) -> Tensor:
+    if not isinstance(x, (Tensor, TensorList)):
+        raise UnsupportedError("an output of the model is not a tensor", "choose others with ct.load(..., outputs=)")
+    return lift(x.stacked() if isinstance(x, TensorList) else x)
+
+
+def _merged(equalities: Sequence[tuple[Size, Size]]) -> dict[Symbol, Size]:
+    merged: dict[Symbol, Size] = {}
+    for pair in equalities:
+        a, b = (sizes.substitute(size, merged) for size in pair)
+        for old, new in ((b, a), (a, b)):
+            symbol = sizes.as_symbol(old)
+            if symbol is not None and old != new and (isinstance(new, int) or sizes.as_symbol(new)):
+                merged = {known: sizes.substitute(size, {symbol: new}) for known, size in merged.items()}
+                merged[symbol] = new
+                break
+    return merged
+
+
+class _Outputs(Mapping[str, Signature]):
+    """The outputs' types. Those that the file does not give are found by tracing, when first asked for."""
+
+    def __init__(self, declared: Mapping[str, Declared | None], variants: _Variants) -> None:
+        self.declared, self.variants = declared, variants
+
+    @cached_property
+    def traced(self) -> dict[str, Signature]:
+        try:
+            types = self.variants.usual({}).graph.output_types
+        except Error:
+            return {}
+        return dict(zip(self.declared, map(Signature.of, types)))
+
+    def __getitem__(self, name: str) -> Signature:
+        declared = self.declared[name]
+        if declared is not None and declared.shape is not None:
+            return declared.signature()
+        return self.traced.get(name) or Signature(None, declared and declared.dtype)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.declared)
+
+    def __len__(self) -> int:
+        return len(self.declared)
+
+
+def imported_model(
+    function: Function,
+    inputs: Mapping[str, Declared],
+    outputs: Mapping[str, Declared | None],
+    params: Mapping[str, np.ndarray],
+    trainable: Sequence[str],
+    defaults: Mapping[str, np.ndarray] | None = None,
+) -> Model:
+    """The model of `function(feeds, params)`, which returns the outputs in order and is traced as calls need it."""
+    variants = _Variants(function, inputs, params, trainable)
+    return Model._from_chooser(
+        variants.choose,
+        variants.usual,
+        inputs={name: declared.signature() for name, declared in inputs.items()},
+        outputs=_Outputs(outputs, variants),
+        params=params,
+        trainable=trainable,
+        defaults=defaults,
+    )
