@@ -52,7 +52,8 @@ def remez(xs: list[mpf], values: list[mpf], weights: list[mpf], terms: int) -> t
         if max(sizes) < abs(level) * 1.01:
             return coefficients, max(sizes)
         candidates = [i for i, size in enumerate(sizes) if size > abs(level) * 0.9999]
-        reference = [max(run, key=sizes.__getitem__) for _, run in groupby(candidates, lambda i: errors[i] > 0)]
+        positive = [error > 0 for error in errors]
+        reference = [max(run, key=sizes.__getitem__) for _, run in groupby(candidates, positive.__getitem__)]
         while len(reference) > terms + 1:
             reference.pop(0 if sizes[reference[0]] < sizes[reference[-1]] else -1)
 
@@ -171,12 +172,10 @@ def fits(width: int) -> dict[str, Fit]:
             *(-0.5, 0.286 if width == 32 else 0.404, 0.2),
         ),
         "GAMMALN": Fit(
-            "gammaln(2 + t) = t P(t)",
-            lambda t: mp.loggamma(2 + t) / t,
-            lambda t: t / mp.loggamma(2 + t),
-            -0.5,
-            0.5,
-            0.2,
+            "gammaln(2 + t) = t (t + 1) P(t)",
+            lambda t: mp.loggamma(2 + t) / (t * (t + 1)),
+            lambda t: t * (t + 1) / mp.loggamma(2 + t),
+            *(-1, 1, 0.2),
         ),
         "GAMMALN_LARGE": Fit(
             "gammaln(x) = (x - 1/2) (log(x) - 1) + (log(2 pi) - 1) / 2 + P(1 / x**2) / x",

@@ -232,6 +232,9 @@ def test_special_values(name, dtype):
     operands = special_operands(name, dtype)
     expected = CASES[name].quick(*(x.astype(np.float64) for x in operands)).astype(dtype)
     pinned = ~np.isfinite(expected) | (expected == 0) | (np.abs(expected) == 1) & np.isin(operands[0], [0, 1, np.inf])
+    with mp.workprec(100):
+        for index in np.flatnonzero(~pinned & np.all([(x != 0) & (np.abs(x) < 10) for x in operands], axis=0)):
+            expected[index] = float(CASES[name].exact(*(mp.mpf(float(x[index])) for x in operands)))
     allowed = CASES[name].bound * error_unit(name, dtype, operands[0], expected)
     for target in TARGETS:
         got = compiled(name, dtype, target)(*operands)

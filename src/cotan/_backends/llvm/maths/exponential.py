@@ -95,17 +95,17 @@ def tanh(target: Target, x: Val) -> Val:
     # small arguments and 1 - 2 / (exp(2 x) + 1), with a single division.
     size = at_most(magnitude(x), 20)
     small = magnitude(x) < 0.6
-    n = nearest_integer(target, size, 2 * LOG2_E)
+    n = small.select(0, nearest_integer(target, size, 2 * LOG2_E))
     r = size
     # The tail of log(2) matters little once the product is exact, as tanh flattens while n grows.
     for piece in [math.log(2)] if target.has_fma else LN2[x.type.bits]:
         r = multiply_add(target, n, -piece / 2, r)
-    r = small.select(size, r)
     square = r * r
     d = multiply_add(target, square, polynomial(target, square, COTH[x.type.bits]), 1)
-    below = d - r
-    quotient = small.select(r, below) / small.select(d, multiply_add(target, power_of_two(n), d + r, below))
-    return with_sign(small.select(quotient, multiply_add(target, quotient, -2, 1)), x)
+    half_power = power_of_two(n, -1)
+    denominator = multiply_add(target, half_power + 0.5, d, (half_power - 0.5) * r)  # just d when n is zero
+    quotient = small.select(r, d - r) / denominator
+    return with_sign(small.select(quotient, 1 - quotient), x)
 
 
 def _half_sum_of_exponentials(target: Target, x: Val, sign: int) -> Val:

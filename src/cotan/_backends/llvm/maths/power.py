@@ -5,7 +5,6 @@ import math
 from ..builder import Val
 from ..target import Target
 from .arithmetic import (
-    Pair,
     by_width,
     cancelling_multiply_add,
     exact_product,
@@ -25,8 +24,8 @@ from .instructions import lookup, power_of_two, scale, split_exponent
 from .rare import libm, patch_lanes
 
 
-def _precise_log(target: Target, x: Val) -> Pair:
-    """`log(x)` to about ten bits more than one float holds. NaN unless `x` is positive and finite."""
+def _precise_log(target: Target, x: Val) -> tuple[Val, Val, Val]:
+    """A quick estimate of `log(x)`, then a head and a tail whose sum has about ten bits more than one float."""
     width = x.type.bits
     exponent, mantissa = split_exponent(target, x)
     cell = multiply_add(target, mantissa, 20, rounding_shift(x))
@@ -39,23 +38,25 @@ def _precise_log(target: Target, x: Val) -> Pair:
     else:
         head, tail = halves(mantissa)
         r = (head * reciprocal - 1) + tail * reciprocal
-    linear, linear_error = ordered_sum(multiply_add(target, exponent, LN2[width][0], log_head), r)
+    coarse = multiply_add(target, exponent, LN2[width][0], log_head)
+    fine = multiply_add(target, exponent, LN2[width][1], log_tail)
+    estimate = multiply_add(target, r * r, polynomial(target, r, (-1 / 2, 1 / 3, -1 / 4)), (coarse + fine) + r)
+    linear, linear_error = ordered_sum(coarse, r)
     quadratic = multiply_add(target, r * -0.5, r, linear)
     quadratic_error = cancelling_multiply_add(target, r * -0.5, r, linear - quadratic)
-    small = (multiply_add(target, exponent, LN2[width][1], log_tail) + linear_error) + quadratic_error
-    rest = multiply_add(target, r * r * r, polynomial(target, r, LOG_NEAR_ONE[width]), small)
-    return ordered_sum(quadratic, rest)
+    errors = (fine + linear_error) + quadratic_error
+    return estimate, quadratic, multiply_add(target, r * r * r, polynomial(target, r, LOG_NEAR_ONE[width]), errors)
 
 
 def power(target: Target, x: Val, y: Val) -> Val:
     ln2_head, ln2_tail = LN2[x.type.bits]
-    log_head, log_tail = _precise_log(target, x)
-    n = nearest_integer(target, log_head, y * LOG2_E)
+    estimate, log_head, log_tail = _precise_log(target, x)
+    n = nearest_integer(target, estimate, y * LOG2_E)  # from the estimate, so as not to wait for the tail
     head = cancelling_multiply_add(target, y, log_head, n * -ln2_head)
-    linear, rest = Reduced(n, head, multiply_add(target, n, -ln2_tail, y * log_tail)).mantissa(target)
+    linear, rest = Reduced(n, head, multiply_add(target, y, log_tail, n * -ln2_tail)).mantissa(target)
     # A zero base and a deep underflow are common enough to stay in line. A negative zero needs the parity of y.
     limit = by_width(x, 200, 1500)
-    vanishes = (to_bits(x).eq(0) & (y > 0)) | ((n < -limit) & (n > -math.inf))
+    vanishes = (n < -limit) & (to_bits(x) >= 0)
     result = vanishes.select(0, scale(target, linear + rest, n))
     return patch_lanes(result, ~((magnitude(n) <= limit) | vanishes), libm("pow"), x, y)
 

@@ -11,7 +11,6 @@ from .arithmetic import (
     exact_sum,
     magnitude,
     multiply_add,
-    nearest_integer,
     polynomial,
     with_sign,
 )
@@ -43,17 +42,16 @@ def erfc(target: Target, x: Val) -> Val:
 
 
 def gammaln(target: Target, x: Val) -> Val:
-    width, large, below = x.type.bits, x >= _ASYMPTOTIC, x < 1.5
-    # gamma(x) is gamma(2 + t) times the product, or over it if `below`.
-    t = x - nearest_integer(target, x)
-    t = x.eq(0.5).select(-0.5, t)
-    nearest = x - t
-    product = (nearest < 1).select(multiply_add(target, x, x, x), below.select(x, 1))
-    for step in range(1, _ASYMPTOTIC - 1):
-        product = (nearest >= step + 2).select(product * (x - step), product)
+    width, large, below = x.type.bits, x >= _ASYMPTOTIC, x < 1
+    # gamma(x) is gamma(2 + t) times the product, or over it if `below`, with t in [-1, 1).
+    t, product = below.select(x - 1, x - 2), below.select(x, 1)
+    for step in range(1, _ASYMPTOTIC - 2):
+        passed = x >= step + 2
+        t, product = passed.select(x - (step + 2), t), passed.select(product * (x - step), product)
     logarithm = log(target, large.select(x, product))
-    series = polynomial(target, t, GAMMALN[width], serial=2)
-    near = multiply_add(target, t, series, below.select(-logarithm, logarithm))
+    zeros = t * below.select(x, t + 1)
+    series = polynomial(target, t, GAMMALN[width], serial=3)
+    near = multiply_add(target, zeros, series, below.select(-logarithm, logarithm))
     w = 1 / x
     constant = (math.log(2 * math.pi) - 1) / 2
     correction = multiply_add(target, w, polynomial(target, w * w, GAMMALN_LARGE[width]), constant)
