@@ -1,0 +1,1 @@
+"""Kernels in index notation, and folds over sliding windows."""

@@ -1,0 +1,1 @@
+"""Neural-network functions, layers, optimisers and random numbers, composed from the primitives."""

@@ -1,0 +1,81 @@
+"""Normalising layers, as functions."""
+
+from typing import Any
+
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.errors import ArgumentError
+from cotan._ir.sizes import Shape
+from cotan._nn.operands import mean as average
+from cotan._nn.operands import real_operand, sorted_axes
+from cotan._ops.checks import broadcasts_to, conform
+from cotan._ops.creation import as_tensor
+from cotan._ops.elementwise import cast, result_dtype
+from cotan._ops.functions import sqrt
+from cotan._ops.movement import insert_axes
+
+
+def _finish(x: Tensor, dtype: Any, scale: Tensor | None, bias: Tensor | None) -> Tensor:
+    dtype = result_dtype(dtype.type(0), *(part for part in (scale, bias) if part is not None))
+    x = x if scale is None else x * scale
+    return cast(x if bias is None else x + bias, dtype)
+
+
+def _along(parameter: Any, shape: Shape, axes: tuple[int, ...], context: str) -> Tensor | None:
+    """A scalar, or a parameter with the lengths of `axes`, ready to broadcast against `shape`."""
+    if parameter is None:
+        return None
+    parameter = as_tensor(parameter)
+    if parameter.ndim != len(axes):
+        return broadcasts_to(parameter, shape, context)
+    parameter = broadcasts_to(parameter, tuple(shape[axis] for axis in axes), context)
+    return insert_axes(parameter, [axis for axis in range(len(shape)) if axis not in axes])
+
+
+def layer_norm(x: Any, scale: Any = None, bias: Any = None, axis: Any = -1, eps: float = 1e-5) -> Tensor:
+    """`x` with mean 0 and variance 1 over `axis`, times `scale`, plus `bias`. Those two have the lengths of `axis`."""
+    x, dtype = real_operand(x, "layer_norm")
+    axes = sorted_axes(axis, x, "layer_norm")
+    centred = x - average(x, axes)
+    normal = centred * (1 / sqrt(average(centred * centred, axes) + eps))
+    return _finish(normal, dtype, *(_along(p, shape_of(x), axes, "layer_norm: scale or bias") for p in (scale, bias)))
+
+
+def rms_norm(x: Any, scale: Any = None, axis: Any = -1, eps: float = 1e-5) -> Tensor:
+    """`x` with mean square 1 over `axis`, times `scale`."""
+    x, dtype = real_operand(x, "rms_norm")
+    axes = sorted_axes(axis, x, "rms_norm")
+    normal = x * (1 / sqrt(average(x * x, axes) + eps))
+    return _finish(normal, dtype, _along(scale, shape_of(x), axes, "rms_norm: scale"), None)
+
+
+def batch_statistics(x: Any, axis: int = 1) -> tuple[Tensor, Tensor]:
+    """The mean and the biased variance of each channel along `axis`, from which running averages are kept."""
+    x, _ = real_operand(x, "batch_norm")
+    (axis,) = sorted_axes(axis, x, "batch_norm")
+    others = [other for other in range(x.ndim) if other != axis]
+    mean = average(x, others, keepdims=False)
+    centred = x - insert_axes(mean, others)
+    return mean, average(centred * centred, others, keepdims=False)
+
+
+def batch_norm(
+    x: Any,
+    scale: Any = None,
+    bias: Any = None,
+    mean: Any = None,
+    variance: Any = None,
+    axis: int = 1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel along `axis` by the given `mean` and `variance`, or else by those of this batch."""
+    if (mean is None) != (variance is None):
+        raise ArgumentError("batch_norm: takes both mean and variance, or neither")
+    x, dtype = real_operand(x, "batch_norm")
+    shape, axes = shape_of(x), sorted_axes(axis, x, "batch_norm")
+    others = [other for other in range(x.ndim) if other not in axes]
+    mean, variance = (
+        insert_axes(conform(cast(as_tensor(part), x.dtype), (shape[axis],), "batch_norm: mean or variance"), others)
+        for part in (batch_statistics(x, axis) if mean is None else (mean, variance))
+    )
+    normal = (x - mean) * (1 / sqrt(variance + eps))
+    return _finish(normal, dtype, *(_along(p, shape, axes, "batch_norm: scale or bias") for p in (scale, bias)))

@@ -1,0 +1,29 @@
+"""Neural-network functions and layers."""
+
+from cotan._nn.activations import elu, gelu, leaky_relu, log_sigmoid, relu, sigmoid, silu, softplus
+from cotan._nn.convolution import avg_pool, conv, conv_transpose, max_pool
+from cotan._nn.normalization import batch_norm, batch_statistics, layer_norm, rms_norm
+from cotan._nn.probabilities import attention, cross_entropy, log_softmax, softmax
+
+__all__ = [
+    "attention",
+    "avg_pool",
+    "batch_norm",
+    "batch_statistics",
+    "conv",
+    "conv_transpose",
+    "cross_entropy",
+    "elu",
+    "gelu",
+    "layer_norm",
+    "leaky_relu",
+    "log_sigmoid",
+    "log_softmax",
+    "max_pool",
+    "relu",
+    "rms_norm",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+]
