@@ -249,7 +249,7 @@ def test_a_lane_depends_on_nothing_but_its_operands(name, dtype):
     operands = [np.concatenate(parts) for parts in zip(samples(name, dtype, 2000), special_operands(name, dtype))]
     order = np.random.default_rng(0).permutation(len(operands[0]))
     # These three reach every step whose code depends on the number of lanes.
-    widths = {"pow": [1, 2, 3, 10, 40], "log1p": [1, 3, 10], "sin": [1, 3, 10]}.get(name)
+    widths = {"pow": [1, 2, 3, 10, 40, 64], "log1p": [1, 3, 10], "sin": [1, 3, 10]}.get(name)
     for target in TARGETS if widths else TARGETS[:1]:
         expected = compiled(name, dtype, target)(*operands)[order]
         for lanes in widths or [1]:
@@ -295,5 +295,5 @@ def test_code_without_fma_calls_no_fma():
 if __name__ == "__main__":
     print("| function |", " | ".join(f"{d.__name__} {target.cpu}" for d in DTYPES for target in TARGETS), "|")
     for name in CASES:
-        found = [worst for dtype in DTYPES for worst in worst_errors(name, dtype, 2_000_000, 2000).values()]
+        found = [worst for dtype in DTYPES for worst in worst_errors(name, dtype, 1_000_000, 1000).values()]
         print(f"| `{name}` |", " | ".join(f"{error:.2f}" for error, _ in found), "|", flush=True)

@@ -54,8 +54,10 @@ def _avx512(name: str, *operands: Val, control: int | None = None) -> Val:
 
 def power_of_two(n: Val, offset: int = 0) -> Val:
     """`2**(n + offset)` for a whole exponent in the normal range."""
-    biased = to_bits(n + (rounding_shift(n) + _exponent_bias(n) + offset))
-    return (biased << fraction_bits(n)).convert("bitcast", n.type)
+    biased = n + (rounding_shift(n) + _exponent_bias(n) + offset)
+    # A scalar is shifted as a vector, which saves the trip to an integer register and back.
+    wide = _window(biased, 0, 128 // n.type.bits) if n.type.lanes == 1 else biased
+    return (to_bits(wide) << fraction_bits(n)).convert("bitcast", n.type).shuffle(range(n.type.lanes))
 
 
 def scale(target: Target, x: Val, n: Val) -> Val:
