@@ -1,6 +1,23 @@
 """cotan: a differentiable tensor compiler."""
 
+# ruff: noqa: F403
+import importlib as _importlib
+import typing as _typing
+
 from cotan import _ops as _ops
+from cotan import tree as tree
+from cotan._array import methods as _methods  # noqa: F401
+from cotan._array.creation import *
+from cotan._array.dtypes import *
+from cotan._array.dtypes import NamespaceInfo as __array_namespace_info__  # noqa: F401
+from cotan._array.elementwise import *
+from cotan._array.indexing import *
+from cotan._array.joining import *
+from cotan._array.padding import *
+from cotan._array.products import *
+from cotan._array.reductions import *
+from cotan._array.searching import *
+from cotan._array.shapes import *
 from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
 from cotan._ir.errors import Error as Error
@@ -23,3 +40,65 @@ from cotan._transforms.derivatives import vjp as vjp
 from cotan._transforms.vmap import vmap as vmap
 
 __version__ = "0.1.0"
+__array_api_version__ = "2024.12"
+
+# These load on first use, which keeps `import cotan` quick.
+_SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random")
+_LAZY = {
+    name: module
+    for module, names in {
+        "_formats.load": "load",
+        "_kernels": "kernel reduce_window",
+        "_model": "Model gradients placeholder replace variable variables",
+        "_transforms.check_grads": "check_grads",
+        "_transforms.checkpoint": "checkpoint",
+        "_transforms.custom": "custom_jvp custom_vjp",
+        "_transforms.debugging": "callback debug_print detect_nan",
+        "_transforms.jacobians": "hessian jacfwd jacrev",
+        "_transforms.shapes": "assert_shape",
+        "_transforms.tape": "Tape",
+    }.items()
+    for name in names.split()
+}
+
+if _typing.TYPE_CHECKING:
+    from cotan import distributed as distributed
+    from cotan import fft as fft
+    from cotan import linalg as linalg
+    from cotan import nn as nn
+    from cotan import onnx as onnx
+    from cotan import optim as optim
+    from cotan import random as random
+    from cotan._formats.load import load as load
+    from cotan._kernels import kernel as kernel
+    from cotan._kernels import reduce_window as reduce_window
+    from cotan._model import Model as Model
+    from cotan._model import gradients as gradients
+    from cotan._model import placeholder as placeholder
+    from cotan._model import replace as replace
+    from cotan._model import variable as variable
+    from cotan._model import variables as variables
+    from cotan._transforms.check_grads import check_grads as check_grads
+    from cotan._transforms.checkpoint import checkpoint as checkpoint
+    from cotan._transforms.custom import custom_jvp as custom_jvp
+    from cotan._transforms.custom import custom_vjp as custom_vjp
+    from cotan._transforms.debugging import callback as callback
+    from cotan._transforms.debugging import debug_print as debug_print
+    from cotan._transforms.debugging import detect_nan as detect_nan
+    from cotan._transforms.jacobians import hessian as hessian
+    from cotan._transforms.jacobians import jacfwd as jacfwd
+    from cotan._transforms.jacobians import jacrev as jacrev
+    from cotan._transforms.shapes import assert_shape as assert_shape
+    from cotan._transforms.tape import Tape as Tape
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"cotan.{name}")
+        if name not in _LAZY:
+            raise AttributeError(f"module 'cotan' has no attribute {name!r}")
+        value = globals()[name] = getattr(_importlib.import_module(f"cotan.{_LAZY[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES, *_LAZY})

@@ -1,0 +1,264 @@
+"""Elementwise functions, under the Array API's names and NumPy's."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cotan._array.arguments import inexact, tensor
+from cotan._array.dtypes import finfo
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.dtypes import BOOL, INEXACT, arithmetic_dtype
+from cotan._ops import operators
+from cotan._ops.creation import PYTHON_SCALARS
+from cotan._ops.elementwise import cast, convert, elementwise, promote
+from cotan._ops.movement import full
+
+__all__ = [
+    "abs", "absolute", "acos", "acosh", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
+    "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "conj", "conjugate", "copysign", "cos",
+    "cosh", "deg2rad", "digamma", "divide", "divmod", "equal", "erf", "erfc", "exp", "exp2", "expm1", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "gammaln", "greater", "greater_equal", "heaviside", "hypot", "imag",
+    "invert", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "left_shift", "less", "less_equal",
+    "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "maximum", "minimum", "mod", "multiply", "nan_to_num", "negative", "nextafter", "not_equal", "positive", "pow",
+    "power", "rad2deg", "real", "reciprocal", "remainder", "right_shift", "rint", "round", "sign", "signbit", "sin",
+    "sinc", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
+]  # fmt: skip
+
+
+def _named(function: Any, name: str, operands: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{name}` of each {operands}."
+    return function
+
+
+def _unary(name: str) -> Callable[[Any], Tensor]:
+    def function(x: Any, /) -> Tensor:
+        return elementwise(name, x)
+
+    return _named(function, name, "element")
+
+
+def _binary(name: str) -> Callable[[Any, Any], Tensor]:
+    def function(x1: Any, x2: Any, /) -> Tensor:
+        return elementwise(name, x1, x2)
+
+    return _named(function, name, "pair of elements, with broadcasting")
+
+
+def _rounding(name: str) -> Callable[[Any], Tensor]:
+    def function(x: Any, /) -> Tensor:
+        x = tensor(x)
+        return elementwise(name, x) if x.dtype in INEXACT else x
+
+    return _named(function, name, "element")
+
+
+def _logical(name: str, on_bits: str) -> Callable[[Any, Any], Tensor]:
+    def function(x1: Any, x2: Any, /) -> Tensor:
+        return elementwise(on_bits, convert(x1, BOOL), convert(x2, BOOL))
+
+    return _named(function, name, "pair of elements, with broadcasting")
+
+
+absolute, negative, sign, signbit, invert = map(_unary, ("absolute", "negative", "sign", "signbit", "invert"))
+sqrt, cbrt, exp, exp2, expm1, rint = map(_unary, ("sqrt", "cbrt", "exp", "exp2", "expm1", "rint"))
+log, log2, log10, log1p = map(_unary, ("log", "log2", "log10", "log1p"))
+sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
+sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
+erf, erfc, gammaln, digamma = map(_unary, ("erf", "erfc", "gammaln", "digamma"))
+floor, ceil, trunc = map(_rounding, ("floor", "ceil", "trunc"))
+add, subtract, multiply, divide = map(_binary, ("add", "subtract", "multiply", "divide"))
+floor_divide, remainder, fmod = map(_binary, ("floor_divide", "remainder", "fmod"))
+maximum, minimum, copysign, nextafter = map(_binary, ("maximum", "minimum", "copysign", "nextafter"))
+atan2, hypot, logaddexp = map(_binary, ("atan2", "hypot", "logaddexp"))
+equal, not_equal, less, greater = map(_binary, ("equal", "not_equal", "less", "greater"))
+less_equal, greater_equal = map(_binary, ("less_equal", "greater_equal"))
+bitwise_and, bitwise_or, bitwise_xor = map(_binary, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+left_shift, right_shift = map(_binary, ("left_shift", "right_shift"))
+logical_and, logical_or, logical_xor = (_logical(f"logical_{name}", f"bitwise_{name}") for name in ("and", "or", "xor"))
+
+
+def _where(condition: Any, on_true: Any, on_false: Any) -> Tensor:
+    return elementwise("where", condition, on_true, on_false)
+
+
+def logical_not(x: Any, /) -> Tensor:
+    """Whether each element is zero."""
+    return ~convert(x, BOOL)
+
+
+def positive(x: Any, /) -> Tensor:
+    """`+x`."""
+    return +tensor(x)
+
+
+def power(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 ** x2`."""
+    return operators.power(x1, x2)
+
+
+def square(x: Any, /) -> Tensor:
+    """`x * x`."""
+    x = tensor(x)
+    return x * x
+
+
+def reciprocal(x: Any, /) -> Tensor:
+    """`1 / x`."""
+    return divide(1, x)
+
+
+def divmod(x1: Any, x2: Any, /) -> tuple[Tensor, Tensor]:
+    """`x1 // x2` and `x1 % x2`."""
+    return floor_divide(x1, x2), remainder(x1, x2)
+
+
+def real(x: Any, /) -> Tensor:
+    """The real part."""
+    x = tensor(x)
+    return elementwise("real", x) if x.dtype.kind == "c" else x
+
+
+def imag(x: Any, /) -> Tensor:
+    """The imaginary part."""
+    x = tensor(x)
+    return elementwise("imag", x) if x.dtype.kind == "c" else full(shape_of(x), 0, x.dtype)
+
+
+def conj(x: Any, /) -> Tensor:
+    """The complex conjugate."""
+    x = tensor(x)
+    return elementwise("conj", x) if x.dtype.kind == "c" else x
+
+
+def angle(z: Any, deg: bool = False) -> Tensor:
+    """The argument of each complex number."""
+    radians = atan2(imag(z), real(z))
+    return rad2deg(radians) if deg else radians
+
+
+def isnan(x: Any, /) -> Tensor:
+    """Whether each element is NaN."""
+    x = tensor(x)
+    return x != x
+
+
+def isinf(x: Any, /) -> Tensor:
+    """Whether each element is infinite."""
+    x = tensor(x)
+    return isinf(real(x)) | isinf(imag(x)) if x.dtype.kind == "c" else absolute(x) == math.inf
+
+
+def isfinite(x: Any, /) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+    x = tensor(x)
+    return isfinite(real(x)) & isfinite(imag(x)) if x.dtype.kind == "c" else absolute(x) < math.inf
+
+
+def isposinf(x: Any, /) -> Tensor:
+    """`x == inf`."""
+    return equal(x, math.inf)
+
+
+def isneginf(x: Any, /) -> Tensor:
+    """`x == -inf`."""
+    return equal(x, -math.inf)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`."""
+    a, b = map(inexact, promote(a, b))
+    with np.errstate(invalid="ignore"):
+        close = ((absolute(a - b) <= atol + rtol * absolute(b)) & isfinite(b)) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def round(x: Any, /, decimals: int = 0) -> Tensor:
+    """`x` rounded to `decimals` places, halves going to the even neighbour."""
+    x = tensor(x)
+    if x.dtype not in INEXACT and decimals >= 0:
+        return x
+    if decimals == 0:
+        return rint(x)
+    scale = 10.0 ** max(decimals, -decimals)
+    return cast(rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale, x.dtype)
+
+
+def _bounded(x: Tensor, bound: Any, beyond: str) -> Tensor:
+    if bound is None:
+        return x
+    if type(bound) is int and x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        bound = max(bound, limits.min) if beyond == "less" else min(bound, limits.max)
+    outside = elementwise(beyond, x, bound)
+    is_number = type(bound) in PYTHON_SCALARS and bound == bound
+    return _where(outside if is_number else outside | isnan(bound), bound, x)
+
+
+def clip(x: Any, /, min: Any = None, max: Any = None) -> Tensor:
+    """`x` limited to the range from `min` to `max`. At a bound, the whole gradient goes to `x`."""
+    return _bounded(_bounded(tensor(x), min, "less"), max, "greater")
+
+
+def fmax(x1: Any, x2: Any, /) -> Tensor:
+    """`maximum`, but a number beats a NaN."""
+    return _where(isnan(x1), x2, _where(isnan(x2), x1, maximum(x1, x2)))
+
+
+def fmin(x1: Any, x2: Any, /) -> Tensor:
+    """`minimum`, but a number beats a NaN."""
+    return _where(isnan(x1), x2, _where(isnan(x2), x1, minimum(x1, x2)))
+
+
+def heaviside(x1: Any, x2: Any, /) -> Tensor:
+    """0 below zero, 1 above it, and `x2` at zero."""
+    x1, x2 = map(inexact, promote(x1, x2))
+    return _where(x1 == 0, x2, (sign(x1) + 1) / 2)
+
+
+def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
+    """`log2(2**x1 + 2**x2)`, without overflow."""
+    x1, x2 = promote(x1, x2)
+    return logaddexp(x1 * math.log(2), x2 * math.log(2)) / math.log(2)
+
+
+def nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """`x` with NaN and the infinities replaced, by default with 0 and the largest finite values."""
+    x = tensor(x)
+    if x.dtype.kind == "c":
+        parts = [nan_to_num(part(x), nan=nan, posinf=posinf, neginf=neginf) for part in (real, imag)]
+        return elementwise("complex", *parts)
+    if x.dtype not in INEXACT:
+        return x
+    high, low = finfo(x).max if posinf is None else posinf, finfo(x).min if neginf is None else neginf
+    return cast(_where(x != x, nan, _where(x == math.inf, high, _where(x == -math.inf, low, x))), x.dtype)
+
+
+def sinc(x: Any, /) -> Tensor:
+    """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
+    x = inexact(x)
+    y = cast(x, arithmetic_dtype(x.dtype)) * math.pi
+    # Near 0 the quotient's derivatives cancel, and those of the series do not.
+    near = absolute(y) < 0.1
+    small, large = _where(near, y, 0) ** 2, _where(near, 1, y)
+    series = 1 - small / 6 * (1 - small / 20 * (1 - small / 42 * (1 - small / 72)))
+    return cast(_where(near, series, sin(large) / large), x.dtype)
+
+
+def deg2rad(x: Any, /) -> Tensor:
+    """Degrees as radians."""
+    return multiply(x, math.pi / 180)
+
+
+def rad2deg(x: Any, /) -> Tensor:
+    """Radians as degrees."""
+    return multiply(x, 180 / math.pi)
+
+
+abs, pow, mod, true_divide, conjugate = absolute, power, remainder, divide, conj
+arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh = asin, acos, atan, atan2, asinh, acosh, atanh
+bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, left_shift, right_shift

@@ -1,0 +1,241 @@
+"""Reading and updating by index: `x[key]`, `x[key] = v`, `x.at[key]`, and the functions that gather and scatter."""
+
+from typing import Any
+
+import numpy as np
+
+from cotan._array.arguments import along, is_plain, one_axis, one_length, tensor
+from cotan._array.selection import Selection, Span, fitted_mask, index_item, is_mask
+from cotan._array.views import check_assignable, viewing
+from cotan._core.dim import as_dim
+from cotan._core.tensor import Tensor, WeakTensor, is_differentiated, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, INEXACT, INT64, as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from cotan._ir.sizes import Shape
+from cotan._ops.checks import Require, broadcast_shapes, broadcasts_to, conform, measure
+from cotan._ops.creation import PYTHON_SCALARS, as_tensor, iota, size_value
+from cotan._ops.elementwise import cast, convert, elementwise, where
+from cotan._ops.indexing import Gather, Scatter, checked_index, scatter
+from cotan._ops.movement import Pad, Slice, broadcast_to, full, insert_axes, replaced, reshape
+from cotan._ops.reduction import reduce
+
+__all__ = ["bincount", "one_hot", "segment_sum", "take", "take_along_axis"]
+
+_SIMPLE = frozenset({int, slice, type(None), type(...)})
+
+
+def _is_simple(key: Any) -> bool:
+    return type(key) in _SIMPLE or (type(key) is tuple and _SIMPLE.issuperset(map(type, key)))
+
+
+def _window_of(x: Tensor, selection: Selection) -> Tensor:
+    starts, steps, counts = selection.window
+    is_whole = counts == shape_of(x) and all(start == 0 and step == 1 for start, step in zip(starts, steps))
+    return x if is_whole else Slice(starts, steps, counts)(x)
+
+
+def get_item(x: Tensor, key: Any) -> Tensor:
+    if is_plain(x) and _is_simple(key):
+        try:
+            return viewing(x, Tensor(np.asarray(x._data[key])))
+        except (IndexError, TypeError, ValueError):
+            pass  # the general path words the error
+    selection = Selection(shape_of(x), key)
+    y, spans = reshape(tensor(x), selection.source), selection.spans
+    if not selection.picks:
+        return viewing(x, reshape(_window_of(y, selection), selection.shape))
+    if selection.block:  # slices of a single row stay in the gather, so that its gradient touches that row alone
+        y = _window_of(y, selection)
+        spans = [Span(0, 1, size) for size in shape_of(y)]
+    axis, indices, _ = selection.indices(shape_of(y), spans)
+    result = reshape(Gather(axis)(y, *indices), selection.shape)
+    return result if selection.block else viewing(x, result)
+
+
+def _storable(values: Any, x: Tensor) -> Tensor:
+    """`values` in the dtype of `x`."""
+    if type(values) not in PYTHON_SCALARS:
+        values = as_tensor(values)
+        if values.dtype.kind == "c" and x.dtype.kind not in "cb":
+            raise DTypeError(f"index: {type_of(x)} cannot hold {values.dtype}", hint="take ct.real, or make x complex")
+        if x.dtype not in INEXACT and is_differentiated(values):
+            raise TraceError(
+                f"index: storing {type_of(values)} in {type_of(x)} would drop its gradient",
+                hint="give the target a float dtype, or round on purpose with astype",
+            )
+    return convert(values, x.dtype)
+
+
+def _spread(values: Tensor, shape: Shape) -> Tensor:
+    extra = values.ndim - len(shape)
+    if extra > 0 and all(size == 1 for size in shape_of(values)[:extra]):
+        values = reshape(values, shape_of(values)[extra:])
+    return broadcast_to(broadcasts_to(values, shape, "index"), shape)
+
+
+def _combined(combiner: str | None, old: Tensor, values: Tensor) -> Tensor:
+    return values if combiner is None else elementwise(combiner, old, values)
+
+
+def _update_window(x: Tensor, selection: Selection, values: Tensor, combiner: str | None) -> Tensor:
+    """One elementwise pass over `x`, which fuses with its neighbours where a scatter would not."""
+    starts, steps, counts = selection.window
+    values, old, pad = reshape(values, counts), _window_of(x, selection), Pad(starts, steps, shape_of(x))
+    if old is x:
+        return _combined(combiner, x, values)
+    if combiner == "add":
+        return x + pad(values)
+    return where(pad(full(counts, True, BOOL)), pad(_combined(combiner, old, values)), x)
+
+
+def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
+    x = tensor(x)
+    values = _storable(values, x)
+    if combiner is None and is_plain(x) and is_plain(values) and _is_simple(key):
+        try:
+            array = x._data.copy()
+            array[key] = values._data
+            return Tensor(array)
+        except (IndexError, TypeError, ValueError):
+            pass  # the general path words the error
+    if not isinstance(key, tuple) and is_mask(mask := index_item(key)) and values.ndim + mask.ndim <= x.ndim:
+        # Every row that the mask picks gets the same values, so their number is not needed.
+        mask = insert_axes(fitted_mask(mask, shape_of(x)[: mask.ndim]), range(mask.ndim, x.ndim))
+        return where(mask, _combined(combiner, x, broadcasts_to(values, shape_of(x), "index")), x)
+    selection = Selection(shape_of(x), key)
+    values, source = _spread(values, selection.shape), selection.source
+    if not selection.picks and 2 * sizes.estimate(sizes.product(selection.shape)) >= sizes.estimate(type_of(x).size):
+        return tensor(_update_window(x, selection, values, combiner))
+    axis, indices, shape = selection.indices(source, selection.spans)
+    return reshape(Scatter(axis, combiner)(reshape(x, source), reshape(values, shape), *indices), shape_of(x))
+
+
+def set_item(x: Tensor, key: Any, values: Any) -> None:
+    if type(x) is WeakTensor:
+        raise DTypeError("index: a Python scalar cannot be assigned into", hint="convert it with ct.asarray")
+    check_assignable(x)
+    result = _updated(x, key, values, None)
+    x._data, x._key = result._data, result._key
+
+
+class At:
+    """`x.at[key]`, whose methods return a new tensor with those elements changed. Repeated indices all count."""
+
+    __slots__ = ("_x", "_key")
+
+    def __init__(self, x: Tensor, key: Any = ...) -> None:
+        self._x, self._key = x, key
+
+    def __getitem__(self, key: Any) -> "At":
+        if self._key is not ...:
+            raise ArgumentError("at: takes one index", hint="write x.at[i, j], not x.at[i][j]")
+        return At(self._x, key)
+
+    def get(self) -> Tensor:
+        return tensor(get_item(self._x, self._key))
+
+    def set(self, values: Any) -> Tensor:
+        """Of repeated indices, the last wins."""
+        return _updated(self._x, self._key, values, None)
+
+    def add(self, values: Any) -> Tensor:
+        return self._combine(values, "add")
+
+    def subtract(self, values: Any) -> Tensor:
+        return self._combine(-self._operand(values), "add")
+
+    def multiply(self, values: Any) -> Tensor:
+        return self._combine(values, "multiply")
+
+    def min(self, values: Any) -> Tensor:
+        return self._combine(values, "minimum")
+
+    def max(self, values: Any) -> Tensor:
+        return self._combine(values, "maximum")
+
+    def _operand(self, values: Any) -> Tensor:
+        if self._x.dtype not in INEXACT and as_tensor(values).dtype in INEXACT:
+            raise DTypeError(
+                f"at: {type_of(self._x)} cannot hold the result for floats", hint="convert one with astype"
+            )
+        return _storable(values, self._x)
+
+    def _combine(self, values: Any, combiner: str) -> Tensor:
+        return _updated(self._x, self._key, self._operand(values), combiner)
+
+
+def _integers(indices: Any, context: str) -> Tensor:
+    item = index_item(indices)
+    if isinstance(item, Tensor) and item.dtype != BOOL:
+        return item
+    if isinstance(item, (int, sizes.Poly)):
+        return size_value(item)
+    raise DTypeError(f"{context}: the indices must be integers", hint="index with x[...] for masks and slices")
+
+
+def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+    """`x[:, ..., indices]` along `axis`. `mode` may "wrap" or "clip" indices that are out of range."""
+    x, axis = along(x, axis, "take")
+    indices, size = _integers(indices, "take"), shape_of(x)[axis]
+    if mode == "wrap":
+        indices = cast(indices, INT64) % as_dim(size)
+    elif mode == "clip":
+        indices = elementwise("maximum", elementwise("minimum", cast(indices, INT64), as_dim(size - 1)), 0)
+    elif mode != "raise":
+        raise ArgumentError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    return Gather(axis)(x, checked_index(indices, size, axis))
+
+
+def indices_along(shape: Shape, indices: Tensor, axis: int) -> list[Tensor]:
+    """`indices` for one axis, and for each other axis of `shape` its own positions."""
+    rank = len(shape)
+    return [indices if at == axis else reshape(iota(n), replaced((1,) * rank, at, n)) for at, n in enumerate(shape)]
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
+    """The elements that `indices` names along `axis`, each from its own position on the other axes."""
+    context = "take_along_axis"
+    x, axis = along(x, axis, context)
+    indices = _integers(indices, context)
+    if indices.ndim != x.ndim:
+        raise ShapeError(f"{context}: {type_of(x)} and the indices {type_of(indices)} must have as many axes")
+    others = broadcast_shapes([replaced(shape_of(x), axis, 1), replaced(shape_of(indices), axis, 1)], context)
+    x = broadcasts_to(x, replaced(others, axis, shape_of(x)[axis]), context)
+    indices = broadcasts_to(indices, replaced(others, axis, shape_of(indices)[axis]), context)
+    return Gather(0)(x, *indices_along(shape_of(x), checked_index(indices, shape_of(x)[axis], axis), axis))
+
+
+def one_hot(ids: Any, n: Any, axis: int = -1, *, dtype: Any = None) -> Tensor:
+    """A new axis of length `n` that is 1 at each id and 0 elsewhere. An id outside `range(n)` gives zeros."""
+    ids, count = _integers(ids, "one_hot"), one_length(n, "one_hot")
+    axis = one_axis(axis, ids, "one_hot", added=1)
+    classes = reshape(iota(count), (count,) + (1,) * (ids.ndim - axis))
+    return cast(insert_axes(cast(ids, INT64), [axis]) == classes, as_dtype(dtype))
+
+
+def segment_sum(data: Any, segment_ids: Any, num_segments: Any = None) -> Tensor:
+    """The sums of the rows of `data` that share an id. Without `num_segments`, the largest id sets the length."""
+    data, ids = tensor(data), _integers(segment_ids, "segment_sum")
+    data = cast(data, INT64) if data.dtype == BOOL else data
+    ids = conform(ids, shape_of(data)[: ids.ndim], "segment_sum")
+    if num_segments is None:
+        count = measure(elementwise("maximum", reduce("maximum", cast(ids, INT64)), -1) + 1)
+    else:
+        count = one_length(num_segments, "segment_sum")
+    totals = full((count, *shape_of(data)[ids.ndim :]), 0, data.dtype)
+    return scatter(totals, data, [checked_index(ids, count, 0)], "add")
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: Any = 0, *, length: Any = None) -> Tensor:
+    """How often each integer from 0 up occurs, or the sum of its weights. `length` fixes the result's length."""
+    x = tensor(x)
+    ids = cast(x if x.dtype == BOOL else _integers(x, "bincount"), INT64)
+    if ids.ndim != 1:
+        raise ShapeError(f"bincount: takes a vector, not {type_of(x)}")
+    low = reduce("minimum", ids)
+    ids = Require("value", "bincount: cannot count the negative number {}")(ids, low >= 0, low)
+    if length is None:
+        length = elementwise("maximum", reduce("maximum", ids) + 1, minlength)
+    weights = full(shape_of(ids), 1, INT64) if weights is None else convert(weights, as_dtype(float))
+    return segment_sum(weights, ids, length)

@@ -1,0 +1,72 @@
+"""Finding the elements that meet a condition."""
+
+from typing import Any
+
+import numpy as np
+
+from cotan._array.arguments import flattened, one_length, several, tensor
+from cotan._core.dim import as_dim
+from cotan._core.tensor import Tensor, is_concrete, shape_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ops.checks import measure
+from cotan._ops.creation import as_tensor, iota
+from cotan._ops.elementwise import cast, elementwise
+from cotan._ops.indexing import Scatter
+from cotan._ops.movement import full, stack
+from cotan._ops.reduction import Cumulative, reduce
+
+__all__ = ["argwhere", "flatnonzero", "nonzero", "unravel_index", "where"]
+
+
+def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
+    """`x1` where `condition` holds and `x2` elsewhere. The side not taken gets a gradient of exactly 0."""
+    if x1 is None and x2 is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ArgumentError("where: give both values, or neither")
+    return elementwise("where", condition, x1, x2)
+
+
+def nonzero(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> tuple[Tensor, ...]:
+    """The indices of the elements that are not zero, one tensor per axis.
+
+    With `size` there are exactly that many, cut short or padded with `fill_value`, which `vmap` needs.
+    """
+    x = as_tensor(x)
+    if not x.ndim:
+        raise ShapeError("nonzero: a scalar has no positions", hint="give it an axis with ct.atleast_1d")
+    if is_concrete(x) and size is None:
+        return tuple(Tensor(np.ascontiguousarray(index, INT64)) for index in np.nonzero(x._data))
+    hits = flattened(cast(x, BOOL))
+    ones = cast(hits, INT64)
+    found = reduce("add", ones)
+    count = measure(found) if size is None else one_length(size, "nonzero")
+    # A scatter drops what is out of range: the zeros, sent to -1, and all that is past `size`.
+    places = where(hits, Cumulative("add", 0)(ones) - 1, -1)
+    indices = unravel_index(Scatter(0, None)(full((count,), 0, INT64), iota(shape_of(hits)[0]), places), x.shape)
+    if size is None:
+        return indices
+    fills = several(fill_value)
+    return tuple(where(iota(count) < found, index, fills[axis % len(fills)]) for axis, index in enumerate(indices))
+
+
+def flatnonzero(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> Tensor:
+    """`nonzero` of all the elements in a row."""
+    return nonzero(flattened(tensor(x)), size=size, fill_value=fill_value)[0]
+
+
+def argwhere(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> Tensor:
+    """`nonzero`, with a row per element found."""
+    return stack(nonzero(x, size=size, fill_value=fill_value), 1)
+
+
+def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
+    """Positions in a flattened tensor as an index per axis of `shape`."""
+    rest, found = cast(tensor(indices), INT64), []
+    for size in several(shape)[:0:-1]:
+        length = as_dim(sizes.maximum(one_length(size, "unravel_index"), 1))
+        found.append(rest % length)
+        rest = rest // length
+    return (rest, *found[::-1])
