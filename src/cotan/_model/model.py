@@ -6,24 +6,26 @@ import copy
 import html
 import math
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cotan._core.primitive import Known, apply
-from cotan._core.state import recording_into, state
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
 from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
 from cotan._model.program import Program, Signature, trace_program
 from cotan._ops.creation import as_tensor
 
+Tensors = dict[str, Tensor]
 Arrays = Mapping[str, np.ndarray]
 _ROWS_SHOWN = 12
 
@@ -66,41 +68,42 @@ class Model:
     ) -> Model:
         taken = dict(zip(inputs, map(Signature.of, program.graph.input_types)))
         given = dict(zip(outputs, map(Signature.of, program.graph.output_types), strict=True))
-        return cls._from_builder(lambda _: program, lambda _: None, taken, given, params, trainable, defaults, program)
+        return cls._from_chooser(lambda *_: program, lambda _: program, taken, given, params, trainable, defaults)
 
     @classmethod
-    def _from_builder(
+    def _from_chooser(
         cls,
-        build: Callable[[Any], Program],
-        variant: Callable[[dict[str, Tensor]], Hashable],
+        choose: Callable[[Tensors, Tensors], Program],
+        usual: Callable[[Tensors], Program],
         inputs: Mapping[str, Signature],
         outputs: Mapping[str, Signature],
         params: Arrays,
         trainable: Iterable[str] | None = None,
         defaults: Arrays | None = None,
-        usual: Program | None = None,
     ) -> Model:
-        """A model whose graph depends on its feeds: a call runs `build(variant(feeds))`, built once per variant."""
+        """A model whose graph depends on its feeds, and on those params that differ from `params`.
+
+        Each call runs `choose(feeds, changed)`, and `usual(changed)` is what is saved.
+        """
         model = object.__new__(cls)
-        model._build, model._variant, model._usual = build, variant, usual
-        model._inputs, model._outputs, model._defaults = dict(inputs), dict(outputs), dict(defaults or {})
+        model._choose, model._usual = choose, usual
+        model._inputs, model._outputs, model._defaults = dict(inputs), outputs, dict(defaults or {})
         # With a key from the start, a tape that watches `model.params` follows the model's own tensors.
         model._params = {name: Tensor(np.asarray(array), object()) for name, array in params.items()}
         if trainable is None:
             trainable = [name for name, x in model._params.items() if x.dtype in INEXACT and x.ndim]
-        model._trainable, model._programs, model._folds = frozenset(trainable), {}, {}
+        model._trainable, model._changed, model._folds = frozenset(trainable), {}, WeakKeyDictionary()
         return model
 
-    _build: Callable[[Any], Program]
-    _variant: Callable[[dict[str, Tensor]], Hashable]
-    _usual: Program | None
+    _choose: Callable[[Tensors, Tensors], Program]
+    _usual: Callable[[Tensors], Program]
     _inputs: dict[str, Signature]
-    _outputs: dict[str, Signature]
+    _outputs: Mapping[str, Signature]
     _defaults: dict[str, np.ndarray]
-    _params: dict[str, Tensor]
+    _params: Tensors
+    _changed: Tensors  # by with_params
     _trainable: frozenset[str]
-    _programs: dict[Hashable, Program]
-    _folds: dict[Program, Program]
+    _folds: WeakKeyDictionary[Program, Program]
     _has_traced_params = False
 
     @property
@@ -126,13 +129,10 @@ class Model:
     def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
         """The outputs by name. `params` overrides those that it names, for this call."""
         fed, borrowed = self._checked_feeds({} if feeds is None else feeds)
-        key = self._variant(fed)
-        if key not in self._programs:
-            with recording_into(None):
-                self._programs[key] = self._build(key)
-        program, weights = self._programs[key], []
-        if params is not None or self._has_traced_params or self._is_watched():
-            weights = list((self._params | self._checked_params({} if params is None else params)).values())
+        given = self._watched_params() | ({} if params is None else self._checked_params(params))
+        program, weights = self._choose(fed, self._changed | given), []
+        if given or self._has_traced_params:
+            weights = list((self._params | given).values())
         else:
             program = self._fold(program)
         types = [value.type for value in program.graph.inputs[: len(fed)]]
@@ -143,8 +143,8 @@ class Model:
                 y._data = y._data.copy()
         return dict(zip(self._outputs, results))
 
-    def _is_watched(self) -> bool:
-        return state.busy and any(map(is_differentiated, self._params.values()))
+    def _watched_params(self) -> Tensors:
+        return {name: x for name, x in self._params.items() if is_differentiated(x)} if state.busy else {}
 
     def _checked_feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[np.ndarray]]:
         """Every input as a tensor, and the caller's arrays among them that are read in place."""
@@ -183,12 +183,7 @@ class Model:
     @property
     def _program(self) -> Program:
         """The one graph that is saved, exported and shown."""
-        if self._usual is None:
-            raise UnsupportedError(
-                "this model has no one graph: its shapes depend on the values or the ranks of its inputs",
-                hint="give its inputs fixed ranks, and make those that hold shapes constants",
-            )
-        return self._usual
+        return self._usual(self._changed)
 
     def _folded(self) -> tuple[Graph, tuple[np.ndarray, ...]]:
         """The graph for these weights, which takes the named inputs and then the arrays."""
@@ -199,7 +194,8 @@ class Model:
         """A model with new values for the params that are named, which shares this one's compiled code."""
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
         model = copy.copy(self)
-        model._params, model._folds = self._params | changed, {}
+        model._params, model._changed = self._params | changed, self._changed | changed
+        model._folds = WeakKeyDictionary()
         model._has_traced_params = not all(map(is_concrete, model._params.values()))
         return model
 
@@ -221,7 +217,7 @@ class Model:
         count = sum(math.prod(x.shape) for x in self._params.values())
         return [
             *(("input", name, str(type)) for name, type in self._inputs.items()),
-            *(("output", name, str(type)) for name, type in self._outputs.items()),
+            *(("output", name, str(type)) for name, type in self.outputs.items()),
             *params[:_ROWS_SHOWN],
             *([("", f"{len(params)} params in all", f"{count:,} numbers")] if len(params) > _ROWS_SHOWN else []),
         ]

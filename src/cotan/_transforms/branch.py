@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
-from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ShapeError
-from cotan._ir.graph import Graph, TensorType, Value, define_op
-from cotan._ir.interpreter import interpret
+from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import Cast, Elementwise, cast, where
@@ -20,8 +19,20 @@ from cotan._ops.indexing import Gather
 from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.batching import batch_graph
+from cotan._transforms.call import run_graph
 from cotan._transforms.effects import without_effects
-from cotan._transforms.linearize import fit, influenced, influencing, pick, present, pull_back, push_forward, spread
+from cotan._transforms.linearize import (
+    fit,
+    identity,
+    influenced,
+    influencing,
+    pick,
+    present,
+    pull_back,
+    push_forward,
+    spread,
+    with_captures,
+)
 
 
 @define_op
@@ -51,7 +62,7 @@ class Branch(Primitive):
         ]
 
     def reference(self, index: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
-        return interpret(self.branches[int(index)], operands)
+        return run_graph(self.branches[int(index)], operands)
 
     def runs_compiled(self, index: np.ndarray, *operands: np.ndarray) -> bool:
         return any(node.op.graphs for node in self.branches[int(index)].nodes)
@@ -124,13 +135,5 @@ def run_branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Tensor]]]
 
 
 def apply_branches(index: Tensor, traced: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
-    def identity(x: Tensor) -> tuple[int, object]:
-        return id(x._data), x._key
-
-    operands = {identity(x): x for _, captured in traced for x in captured}
-    graphs = []
-    for graph, captured in traced:
-        own = dict(zip(map(identity, captured), graph.inputs))
-        inputs = [own.get(key) or Value(type_of(x)) for key, x in operands.items()]
-        graphs.append(Graph(inputs, graph.nodes, graph.outputs))
-    return apply(Branch(tuple(graphs)), [index, *operands.values()])
+    operands = list({identity(x): x for _, captured in traced for x in captured}.values())
+    return apply(Branch(tuple(with_captures(*pair, operands) for pair in traced)), [index, *operands])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor
 from cotan._core.trace import replay, trace_closed
 from cotan._ir import sizes
@@ -34,7 +35,16 @@ class Recompute(Identity):
     """An identity that the compiler does not see through, so that what follows is neither shared nor saved."""
 
 
+def run_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """`interpret`, but under `detect_nan` each op is checked."""
+    if not state.detecting_nan:
+        return interpret(graph, arrays)
+    with recording_into(None):
+        return [y._data for y in replay(graph, [Tensor(array) for array in arrays])]
+
+
 def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:
+    key = key, state.detecting_nan
     if key not in graph.memo:
         graph.memo[key] = derive()
     return graph.memo[key]
@@ -66,7 +76,7 @@ class Call(Primitive):
         return [type.substitute(bindings) for type in self.body.output_types]
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return interpret(self.body, inputs)
+        return run_graph(self.body, inputs)
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return True

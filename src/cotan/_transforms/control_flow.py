@@ -27,6 +27,12 @@ def flatten_tensors(value: Any) -> tuple[list[Tensor], tree.Structure]:
     return [as_tensor(leaf) for leaf in leaves], structure
 
 
+def traced_copy(x: Tensor) -> Tensor:
+    """An argument for the function being traced: its own object, which it may assign into."""
+    assert state.trace is not None
+    return type(x)(state.trace.value(x))
+
+
 def _predicate(value: Any, context: str) -> Tensor:
     x = as_tensor(value)
     if type_of(x).size != 1:
@@ -61,9 +67,9 @@ class _Carry:
             )
         widened = False
         for at, (start, x) in enumerate(zip(self.start, leaves)):
-            if type(start) is WeakTensor and (type(x) is not WeakTensor or result_dtype(start, x) != start.dtype):
-                if result_dtype(start, x) == x.dtype:
-                    self.dtypes[at], widened = (x.dtype, type(x) is WeakTensor), True
+            unchanged = type(x) is WeakTensor and x.dtype == start.dtype
+            if type(start) is WeakTensor and not unchanged and result_dtype(start, x) == x.dtype:
+                self.dtypes[at], widened = (x.dtype, type(x) is WeakTensor), True
         if widened:
             raise _CarryWidened
         return [self._fitted(at, x) for at, x in enumerate(leaves)]
@@ -166,21 +172,27 @@ def while_loop(
     carry = _Carry(init, "while_loop")
     limit = None if max_steps is None else valid_size(as_size(max_steps), "while_loop")
 
+    def test(leaves: list[Tensor], taken: list[Tensor]) -> list[Tensor]:
+        """Whether to go on, and then the steps taken, if they are limited."""
+        goes_on = _predicate(cond(carry.unflatten(leaves)), "while_loop")
+        if limit is None:
+            return [goes_on]
+        message = "while_loop: the condition still holds after max_steps={} steps"
+        check = Require("loop_limit", message, "raise max_steps, or loosen the condition")
+        return [check(goes_on, ~goes_on | (taken[0] < size_value(limit)), size_value(limit)), *taken]
+
+    control = 1 if limit is None else 2
+
     def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        leaves = carry.flatten(body(carry.unflatten(state[1:])))
-        return [_predicate(cond(carry.unflatten(leaves)), "while_loop"), *leaves], []
+        leaves = carry.flatten(body(carry.unflatten(state[control:])))
+        return [*test(leaves, [taken + 1 for taken in state[1:control]]), *leaves], []
 
     def loop(start: list[Tensor]) -> Results[Tensor]:
-        graph, captured = trace_function(lambda: [_predicate(cond(carry.unflatten(start)), "while_loop")], [])
+        first = replay(*trace_function(lambda: test(list(map(traced_copy, start)), [constant(0)]), []))
         count = _checkpoint_count(checkpoints, "while_loop")
-        return run_loop(step, [*replay(graph, captured), *start], [], limit, conditional=True, checkpoints=count)
+        return run_loop(step, [*first, *start], [], None, conditional=True, checkpoints=count, context="while_loop")
 
-    unfinished, *final = carry.run(loop).carries
-    if limit is not None:
-        message = "while_loop: the condition still holds after max_steps={} steps"
-        check = Require("loop_limit", message, "raise max_steps, or loosen the condition", always=True)
-        check(unfinished, ~unfinished, size_value(limit))
-    return carry.structure.unflatten(final)
+    return carry.structure.unflatten(carry.run(loop).carries[control:])
 
 
 def fori_loop(
@@ -233,9 +245,7 @@ def _choose(context: str, index: Tensor, branches: Sequence[Callable[..., Any]],
     structures, kinds = [], []
 
     def flat(branch: Callable[..., Any]) -> list[Tensor]:
-        assert state.trace is not None
-        own = [type(x)(state.trace.value(x)) for x in leaves]
-        results, returned = flatten_tensors(branch(*structure.unflatten(own)))
+        results, returned = flatten_tensors(branch(*structure.unflatten(map(traced_copy, leaves))))
         structures.append(returned)
         kinds.append(results)
         return results

@@ -11,7 +11,7 @@ from cotan._ir.dtypes import FLOATS, INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor, constant, weak
-from cotan._ops.elementwise import convert
+from cotan._ops.elementwise import convert, elementwise
 from cotan._ops.movement import StopGradient, or_zeros
 from cotan._transforms.control_flow import flatten_tensors
 from cotan._transforms.linearize import record
@@ -107,27 +107,32 @@ def select_arguments(
 
 
 def value_and_grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """A function that gives the scalar result of `fun`, and its gradient in the arguments `argnums`."""
 
     @functools.wraps(fun)
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         run = Linearized(*select_arguments(fun, args, kwargs, argnums, "grad"), has_aux, "grad")
-        if not run.out_structure.is_leaf() or run.outputs[0].ndim or run.outputs[0].dtype not in FLOATS:
+        allowed = INEXACT if holomorphic else FLOATS
+        if not run.out_structure.is_leaf() or run.outputs[0].ndim or run.outputs[0].dtype not in allowed:
             raise DTypeError(
                 f"grad: the function must return one real scalar, not {tree.map_leaves(type_of, run.value)}",
                 hint="sum it, pass has_aux=True for further results, or use ct.vjp or ct.jacrev",
             )
         gradients = run.gradients([constant(1, run.outputs[0].dtype)])
+        if holomorphic:
+            gradients = tree.map_leaves(functools.partial(elementwise, "conj"), gradients)
         return (run.value, run.aux) if has_aux else run.value, gradients[0] if isinstance(argnums, int) else gradients
 
     return evaluate
 
 
-def grad(fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[..., Any]:
     """A function that gives the gradient of the scalar `fun` in the arguments `argnums`."""
-    both = value_and_grad(fun, argnums, has_aux)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     @functools.wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:

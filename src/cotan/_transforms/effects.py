@@ -1,6 +1,31 @@
 """Removing effects from a graph that runs a second time only to give its derivative."""
 
-from cotan._ir.graph import Graph, Node, Op, Value
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cotan._ir.graph import Graph, Node, OpT, Value
+
+
+class _Repeating(threading.local):
+    now = False
+
+
+_repeating = _Repeating()
+
+
+def is_repeated() -> bool:
+    return _repeating.now
+
+
+@contextmanager
+def repeated() -> Iterator[None]:
+    """Marks Python code that repeats a function for its derivative, and so must not print again."""
+    outer, _repeating.now = _repeating.now, True
+    try:
+        yield
+    finally:
+        _repeating.now = outer
 
 
 def without_effects(graph: Graph) -> Graph:
@@ -19,7 +44,7 @@ def without_effects(graph: Graph) -> Graph:
     return graph.memo["without_effects"]
 
 
-def quiet(op: Op) -> Op:
+def quiet(op: OpT) -> OpT:
     if not op.graphs:
         return op
     return op.map_attributes(lambda leaf: without_effects(leaf) if isinstance(leaf, Graph) else leaf)

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from cotan._core.primitive import Maybe
 from cotan._core.recording import Recording
 from cotan._core.state import state
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import Flat
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Value
-from cotan._ops.checks import conform
+from cotan._ops.checks import Expect
 from cotan._ops.movement import Identity
 
 T = TypeVar("T")
@@ -24,6 +24,10 @@ def spread(items: Iterable[T], flags: Iterable[bool]) -> list[T | None]:
     """The inverse of `pick`, with None where a flag is off."""
     remaining = iter(items)
     return [next(remaining) if flag else None for flag in flags]
+
+
+def both(first: Iterable[bool], second: Iterable[bool]) -> list[bool]:
+    return [a and b for a, b in zip(first, second, strict=True)]
 
 
 def present(items: Iterable[Any]) -> list[bool]:
@@ -44,12 +48,32 @@ def alias(x: Tensor) -> Tensor:
     return Tensor(x._data) if x._key is None and state.trace is None else Identity()(x)
 
 
+def identity(x: Tensor) -> tuple[int, object]:
+    """What tells a trace's captures apart."""
+    return id(x._data), x._key
+
+
+def with_captures(graph: Graph, captured: Sequence[Tensor], operands: Iterable[Tensor]) -> Graph:
+    """`graph`, whose first inputs are `captured`, taking all of `operands` there instead."""
+    own = dict(zip(map(identity, captured), graph.inputs))
+    inputs = [own.get(identity(x)) or Value(type_of(x)) for x in operands]
+    return Graph([*inputs, *graph.inputs[len(captured) :]], graph.nodes, graph.outputs)
+
+
+def new_recording() -> Recording:
+    if not state.detecting_nan:
+        return Recording()
+    from cotan._transforms.nan_checks import NanCheckingRecording  # which is built on this module
+
+    return NanCheckingRecording()
+
+
 def record(
     function: Callable[..., T], inputs: Sequence[Tensor], followed: Sequence[bool]
 ) -> tuple[Recording, list[Tensor], T]:
     """Run `function` under a new tape. Gives the tape, the inputs as it knows them, and the result."""
     inputs = [alias(x) if follow else x for x, follow in zip(inputs, followed, strict=True)]
-    with Recording() as tape:
+    with new_recording() as tape:
         for x in pick(inputs, followed):
             tape.follow(x)
         # The function gets its own objects, as it may assign into them.
@@ -57,9 +81,13 @@ def record(
 
 
 def fit(parts: Sequence[Maybe], like: Sequence[Tensor]) -> list[Maybe]:
-    """Tangents or cotangents in the shapes of `like`. They differ where a size born from data was born twice."""
+    """Tangents or cotangents in the shapes of `like`.
+
+    They differ where a size born from data was born twice, and in a branch that is not the one taken.
+    """
     return [
-        None if part is None else conform(part, shape_of(x), "derivative") for part, x in zip(parts, like, strict=True)
+        part if part is None or shape_of(part) == shape_of(x) else Expect(shape_of(x), "derivative")(part)
+        for part, x in zip(parts, like, strict=True)
     ]
 
 

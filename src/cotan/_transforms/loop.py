@@ -16,8 +16,8 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, define_op
-from cotan._ir.interpreter import interpret
 from cotan._ir.sizes import Size, Symbol
+from cotan._transforms.call import run_graph
 from cotan._transforms.linearize import cut
 
 T = TypeVar("T")
@@ -27,6 +27,10 @@ class Operands(NamedTuple, Generic[T]):
     captures: list[T]
     carries: list[T]
     sequences: list[T]
+
+    @property
+    def flat(self) -> list[T]:
+        return [*self.captures, *self.carries, *self.sequences]
 
 
 class Results(NamedTuple, Generic[T]):
@@ -112,7 +116,7 @@ class Loop(Primitive):
         history: list[list[np.ndarray]] = []
         while len(history) != length and (not self.conditional or carries[0]):
             at = length - 1 - len(history) if self.reverse else len(history)
-            carries, rows = self.results(interpret(self.body, [*captures, *carries, *(x[at, ...] for x in sequences)]))
+            carries, rows = self.results(run_graph(self.body, [*captures, *carries, *(x[at, ...] for x in sequences)]))
             history.append(rows)
         if self.reverse:
             history.reverse()

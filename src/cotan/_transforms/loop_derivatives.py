@@ -5,6 +5,7 @@ original, and in return the rules are pure functions of the loop's inputs, so th
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from cotan._core.primitive import Maybe, Site, apply
 from cotan._core.state import state
@@ -15,33 +16,28 @@ from cotan._ir.graph import Graph, Node, TensorType
 from cotan._ops.checks import conform
 from cotan._ops.movement import or_zeros, pad_axis, slice_axis, zeros
 from cotan._transforms.call import Call
-from cotan._transforms.effects import without_effects
+from cotan._transforms.effects import quiet, without_effects
 from cotan._transforms.linearize import (
     cut,
     fit,
     influenced,
-    influencing,
     pick,
     present,
+    pull_back,
     push_forward,
     record,
-    settle,
     spread,
 )
-from cotan._transforms.loop import Loop, Operands, run_loop
+from cotan._transforms.loop import Loop, run_loop
+from cotan._transforms.loop_flow import Flow, active_operands
+from cotan._transforms.loop_padding import run_padded
+from cotan._transforms.loop_recomputing import recomputing_vjp
 from cotan._transforms.residuals import choose_residuals, elements
-
-
-def active_operands(loop: Loop, wanted: Sequence[bool]) -> Operands[bool]:
-    """The body's inputs that may have a derivative in the `wanted` inputs of the loop, at any step."""
-    captures, carries, sequences = loop.operands(wanted)
-    carries = settle(carries, lambda now: influenced(loop.body, [*captures, *now, *sequences])[: loop.carries])
-    return Operands(captures, carries, sequences)
 
 
 def loop_jvp(loop: Loop, at: Site, tangents: Sequence[Maybe]) -> Sequence[Maybe]:
     body, active = without_effects(loop.body), active_operands(loop, present(tangents))
-    made = loop.results(influenced(body, sum(active, []))).stacked
+    made = loop.results(influenced(body, active.flat)).stacked
     given, seeds = loop.operands(at.inputs), loop.operands(tangents)
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -69,33 +65,34 @@ def loop_vjp(loop: Loop, at: Site, cotangents: Sequence[Maybe]) -> Sequence[Mayb
         # Eagerly, one compiled function does both passes, and the history never leaves it.
         whole = Call(trace_closed(lambda *xs: apply(loop, xs), map(type_of, at.inputs)))
         return whole.vjp(at, *cotangents)
-    return stacking_vjp(loop, at.inputs, at.wanted, cotangents, at.masked)
+    if loop.ragged:
+        padded = partial(run_padded, quiet(loop), at.inputs)
+        return pull_back(padded, at.inputs, at.wanted, cotangents, at.masked)
+    flow = Flow.through(loop, at.wanted, present(cotangents))
+    if True not in flow.inputs.flat:
+        return [None] * len(at.inputs)
+    reverse_pass = stacking_vjp if loop.checkpoints is None else recomputing_vjp
+    return spread(reverse_pass(quiet(loop), at.inputs, flow, cotangents, at.masked or loop.masks), flow.inputs.flat)
 
 
 def stacking_vjp(
-    loop: Loop, inputs: Sequence[Tensor], wanted: Sequence[bool], cotangents: Sequence[Maybe], masked: bool
-) -> Sequence[Maybe]:
+    loop: Loop, inputs: Sequence[Tensor], flow: Flow, cotangents: Sequence[Maybe], masked: bool
+) -> list[Tensor]:
     """The reverse pass by a history: run forward stacking residuals, then scan them backward."""
-    body, active = without_effects(loop.body), active_operands(loop, wanted)
+    body, (captured, carried, sequenced), seeded = loop.body, flow.inputs, flow.stacked
     given, (d_final, d_stacked) = loop.operands(inputs), loop.results(cotangents)
-    seeded = [a and b for a, b in zip(present(d_stacked), loop.results(influenced(body, sum(active, []))).stacked)]
-    reached = settle(present(d_final), lambda now: loop.operands(influencing(body, [*now, *seeded])).carries)
-    live = [a and b for a, b in zip(sum(active, []), influencing(body, [*reached, *seeded]))]
-    captured, _, sequenced = loop.operands(live)
-    carried = [a and b for a, b in zip(active.carries, reached)]
-    flowing = [*captured, *carried, *sequenced]
-    if True not in flowing:
-        return [None] * len(inputs)
-
-    both, forward = _step_and_transpose(body, flowing, [*carried, *seeded], masked or loop.masks)
+    both, forward = _step_and_transpose(body, flow.inputs.flat, [*carried, *seeded], masked)
     arguments, seeds = cut(both.inputs, len(inputs))
     outputs, gradients = cut(both.outputs, len(body.outputs))
     own = loop.operands(arguments)
     budget = max(64, 4 * elements([*own.carries, *own.sequences, *outputs[loop.carries :]]))
-    saved, nodes = choose_residuals(both, forward, own.carries, gradients, budget)
+    effects = [node for node in both.nodes if node.op.has_effects]  # of custom rules, as the step's own are gone
+    read = [*gradients, *(value for node in effects for value in node.inputs)]
+    saved, nodes = choose_residuals(both, forward, own.carries, read, budget)
+    nodes = sorted({*nodes, *effects}, key=lambda node: node.serial)
     backward = Graph([*own.captures, *own.sequences, *saved, *seeds], nodes, gradients)
 
-    saving = Graph(arguments, both.nodes, [*outputs[: loop.carries], *saved]).pruned()
+    saving = Graph(arguments, both.nodes, [*outputs[: loop.carries], *saved]).pruned(keep_effects=False)
 
     def forward_step(carries: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         carries, residuals = loop.results(replay(saving, [*given.captures, *carries, *rows]))
@@ -129,7 +126,7 @@ def stacking_vjp(
     d_sequences = [
         pad_axis(rows, 0, 0, shape_of(x)[0]) for rows, x in zip(d_sequences, pick(given.sequences, sequenced))
     ]
-    return spread([*d_captures, *d_carries, *d_sequences], flowing)
+    return [*d_captures, *d_carries, *d_sequences]
 
 
 def _step_and_transpose(
