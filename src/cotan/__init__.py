@@ -7,17 +7,8 @@ import typing as _typing
 from cotan import _ops as _ops
 from cotan import tree as tree
 from cotan._array import methods as _methods  # noqa: F401
-from cotan._array.creation import *
-from cotan._array.dtypes import *
 from cotan._array.dtypes import NamespaceInfo as __array_namespace_info__  # noqa: F401
-from cotan._array.elementwise import *
-from cotan._array.indexing import *
-from cotan._array.joining import *
-from cotan._array.padding import *
-from cotan._array.products import *
-from cotan._array.reductions import *
-from cotan._array.searching import *
-from cotan._array.shapes import *
+from cotan._array.namespace import *
 from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
 from cotan._ir.errors import Error as Error

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cotan._array import creation, dtypes, elementwise, indexing, joining, products, reductions, searching, shapes
+from cotan._array import dispatch, exchange, indexing, namespace
 from cotan._array.arguments import check_device, tensor
 from cotan._array.views import viewing
-from cotan._core.dim import as_dim
+from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, WeakTensor, peek, read, shape_of, type_of
 from cotan._ir.dtypes import INEXACT, kind
 from cotan._ir.errors import DTypeError, ShapeError
@@ -49,11 +49,11 @@ def _rows(x: Tensor) -> Iterator[Tensor]:
 
 
 def _reshape(x: Tensor, *shape: Any, **options: Any) -> Tensor:
-    return shapes.reshape(x, *([shape] if len(shape) > 1 else shape), **options)
+    return namespace.reshape(x, *([shape] if len(shape) > 1 else shape), **options)
 
 
 def _transpose(x: Tensor, *axes: Any) -> Tensor:
-    return shapes.permute_dims(x, *([axes] if len(axes) > 1 else axes))
+    return namespace.permute_dims(x, *([axes] if len(axes) > 1 else axes))
 
 
 def _as_python(x: Tensor) -> np.ndarray:
@@ -66,48 +66,53 @@ def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
 
 
 def _round(x: Tensor, ndigits: int | None = None) -> Any:
-    return int(elementwise.round(x)) if ndigits is None else elementwise.round(x, ndigits)
+    return int(namespace.round(x)) if ndigits is None else namespace.round(x, ndigits)
 
 
-_FUNCTIONS = {
-    creation: "copy",
-    dtypes: "astype",
-    elementwise: "clip conj conjugate round",
-    indexing: "take",
-    joining: "repeat",
-    products: "dot",
-    reductions: "all any argmax argmin cumprod cumsum max mean min prod std sum var",
-    searching: "nonzero",
-    shapes: "ravel squeeze swapaxes",
-}
+_FUNCTIONS = (
+    "all", "any", "argmax", "argmin", "argsort", "astype", "clip", "conj", "conjugate", "copy", "cumprod", "cumsum",
+    "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted", "squeeze",
+    "std", "sum", "swapaxes", "take", "trace", "var",
+)  # fmt: skip
 _METHODS: dict[str, Any] = {
-    **{name: getattr(module, name) for module, names in _FUNCTIONS.items() for name in names.split()},
+    **{name: getattr(namespace, name) for name in _FUNCTIONS},
     **{f"__i{name}__": _in_place(name) for name in _IN_PLACE},
     "__getitem__": indexing.get_item,
     "__setitem__": indexing.set_item,
     "__iter__": _rows,
-    "__contains__": lambda x, value: bool(reductions.any(x == value)),
-    "__matmul__": products.matmul,
-    "__rmatmul__": lambda x, other: products.matmul(other, x),
-    "__divmod__": elementwise.divmod,
-    "__rdivmod__": lambda x, other: elementwise.divmod(other, x),
+    "__contains__": lambda x, value: bool(namespace.any(x == value)),
+    "__matmul__": namespace.matmul,
+    "__rmatmul__": lambda x, other: namespace.matmul(other, x),
+    "__divmod__": namespace.divmod,
+    "__rdivmod__": lambda x, other: namespace.divmod(other, x),
     "__round__": _round,
     "reshape": _reshape,
     "transpose": _transpose,
-    "flatten": lambda x, order="C": shapes.ravel(tensor(x), order),
+    "flatten": lambda x, order="C": namespace.ravel(tensor(x), order),
     "item": lambda x, *position: _as_python(x).item(*position),
     "tolist": lambda x: _as_python(x).tolist(),
     "to_device": _to_device,
     "at": property(indexing.At),
-    "T": property(shapes.permute_dims),
-    "mT": property(shapes.matrix_transpose),
-    "real": property(lambda x: viewing(x, elementwise.real(x))),
-    "imag": property(lambda x: viewing(x, elementwise.imag(x))),
+    "T": property(namespace.permute_dims),
+    "mT": property(namespace.matrix_transpose),
+    "real": property(lambda x: viewing(x, namespace.real(x))),
+    "imag": property(lambda x: viewing(x, namespace.imag(x))),
     "device": property(lambda x: "cpu"),
     "itemsize": property(lambda x: x.dtype.itemsize),
     "nbytes": property(lambda x: as_dim(type_of(x).nbytes)),
-    "__array_priority__": 100,
+    "__reversed__": lambda x: _rows(x[::-1]),
+    "__copy__": namespace.copy,
+    "__deepcopy__": lambda x, memo: namespace.copy(x),
+    "__reduce__": exchange.pickled,
+    "__dlpack__": exchange.to_dlpack,
+    "__dlpack_device__": lambda x: exchange.DLPACK_CPU,
+    "__array_namespace__": exchange.array_namespace,
+    "__array_function__": dispatch.array_function,
+    "__array_ufunc__": dispatch.array_ufunc,
 }
 
 for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)
+for _class in (Tensor, WeakTensor):
+    exchange.subscript_as_mapping(_class)
+Dim.__array_ufunc__ = dispatch.size_ufunc  # type: ignore[assignment]

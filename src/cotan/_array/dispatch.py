@@ -1,0 +1,216 @@
+"""NumPy's function and ufunc protocols: a call to NumPy or `scipy.special` with a tensor runs cotan's function."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from cotan._array import namespace
+from cotan._array.arguments import is_plain, tensor
+from cotan._array.special import special_function
+from cotan._core.dim import Dim
+from cotan._core.tensor import Tensor, is_concrete, read
+from cotan._core.tree import map_leaves
+from cotan._ir.errors import DTypeError
+from cotan._ops.creation import as_tensor
+from cotan._ops.movement import insert_axes
+
+_WAY_OUT = "compose it from cotan's functions, or pass np.asarray(x) if it needs no gradient and is not traced"
+
+
+def _select(conditions: Any, choices: Any, default: Any = 0) -> Tensor:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = namespace.where(condition, choice, default)
+    return default
+
+
+def _normaliser(name: str) -> Callable[..., Any]:
+    """Libraries such as SciPy call `atleast_1d` on what a user's function returns, and expect an ndarray back."""
+
+    def call(*arrays: Any) -> Any:
+        if all(is_plain(x) for x in arrays if isinstance(x, Tensor)):
+            return getattr(np, name)(*map(np.array, arrays))
+        return getattr(namespace, name)(*arrays)
+
+    return call
+
+
+def _verdict(function: Callable[..., Tensor]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        return bool(result) if is_concrete(result) else result
+
+    return call
+
+
+def _on_arrays(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = map_leaves(lambda x: np.asarray(x) if isinstance(x, Tensor) else x, (args, kwargs))
+    return function(*args, **kwargs)
+
+
+# NumPy's names that cotan does not export, or whose results differ in kind.
+_NUMPY_ONLY: dict[str, Callable[..., Any]] = {
+    "allclose": _verdict(namespace.allclose),
+    "around": namespace.round,
+    "array_equal": _verdict(namespace.array_equal),
+    "atleast_1d": _normaliser("atleast_1d"),
+    "atleast_2d": _normaliser("atleast_2d"),
+    "degrees": namespace.rad2deg,
+    "fabs": lambda x: namespace.absolute(namespace.multiply(x, 1.0)),
+    "fix": namespace.trunc,
+    "fliplr": lambda x: namespace.flip(x, 1),
+    "flipud": lambda x: namespace.flip(x, 0),
+    "float_power": lambda x, y: namespace.power(namespace.multiply(x, np.float64(1)), y),
+    "hsplit": lambda x, cuts: namespace.split(x, cuts, int(namespace.ndim(x) > 1)),
+    "iscomplexobj": lambda x: x.dtype.kind == "c",
+    "isrealobj": lambda x: x.dtype.kind != "c",
+    "matvec": lambda a, x: namespace.matmul(a, tensor(x)[..., None])[..., 0],
+    "radians": namespace.deg2rad,
+    "select": _select,
+    "vecmat": lambda x, a: namespace.matmul(namespace.conj(x)[..., None, :], a)[..., 0, :],
+    "vsplit": lambda x, cuts: namespace.split(x, cuts, 0),
+}
+# These return no array, so they may have the values, unless reading those is itself refused.
+_CONSUMERS = frozenset(
+    [
+        "array2string",
+        "array_repr",
+        "array_str",
+        "copyto",
+        "may_share_memory",
+        "save",
+        "savetxt",
+        "savez",
+        "savez_compressed",
+        "shares_memory",
+    ]
+)
+_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
+_NO_EFFECT = frozenset({"assume_unique", "kind", "overwrite_input", "subok"})  # they choose an algorithm or a class
+_REDUCTIONS = {
+    "add": namespace.sum,
+    "multiply": namespace.prod,
+    "maximum": namespace.max,
+    "minimum": namespace.min,
+    "logical_and": namespace.all,
+    "logical_or": namespace.any,
+    "logaddexp": namespace.logsumexp,
+}
+_ACCUMULATIONS = {"add": namespace.cumsum, "multiply": namespace.cumprod}
+_SIZE_OPERATORS = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "floor_divide": "floordiv", "remainder": "mod", "power": "pow",
+}  # fmt: skip
+_SIZE_COMPARISONS = {
+    "equal": ("eq", "eq"), "not_equal": ("ne", "ne"), "less": ("lt", "gt"), "greater": ("gt", "lt"),
+    "less_equal": ("le", "ge"), "greater_equal": ("ge", "le"),
+}  # fmt: skip
+
+
+def _lacking(name: str) -> DTypeError:
+    return DTypeError(f"{name} is not available for cotan's tensors", hint=_WAY_OUT)
+
+
+def _by_name(name: str) -> Callable[..., Any] | None:
+    return _NUMPY_ONLY.get(name) or getattr(namespace, name, None)
+
+
+@cache
+def _counterpart(function: Any) -> Callable[..., Any]:
+    module, name = function.__module__, function.__name__
+    found = None
+    if module == "numpy":
+        found = partial(_on_arrays, function) if name in _CONSUMERS else _by_name(name)
+    elif module in ("numpy.linalg", "numpy.fft"):
+        found = getattr(importlib.import_module(module.replace("numpy", "cotan")), name, None)
+    if found is None:
+        raise _lacking(f"{module}.{name}")
+    return found
+
+
+@cache
+def _by_position(function: Any) -> list[str]:
+    """NumPy's names for the parameters that cotan takes by position alone."""
+    try:
+        theirs, ours = inspect.signature(function).parameters, inspect.signature(_counterpart(function)).parameters
+    except ValueError:  # before NumPy 2.4, the functions written in C have no signature
+        return []
+    return [name for name, own in zip(theirs, ours.values()) if own.kind is own.POSITIONAL_ONLY]
+
+
+def _store(result: Tensor, out: Any, name: str) -> Any:
+    """Honour `out=`, which is also how NumPy spells `array += tensor`."""
+    (target,) = out if isinstance(out, tuple) else (out,)
+    if isinstance(target, Tensor):
+        target[...] = result
+    else:
+        np.copyto(target, read(result, f"the out= array of numpy.{name}"))
+    return target
+
+
+def array_function(self: Tensor, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not all(issubclass(kind, (Tensor, np.ndarray)) for kind in types):
+        return NotImplemented
+    counterpart = _counterpart(function)
+    if not kwargs or function.__name__ in _CONSUMERS:
+        return counterpart(*args, **kwargs)
+    options = {_RENAMED.get(name, name): value for name, value in kwargs.items() if name not in _NO_EFFECT}
+    for name in _by_position(function)[len(args) :]:
+        if name not in options:
+            break
+        args += (options.pop(name),)
+    out = options.pop("out", None)
+    result = counterpart(*args, **options)
+    return result if out is None else _store(result, out, function.__name__)
+
+
+def _outer(function: Callable[..., Tensor], a: Any, b: Any) -> Tensor:
+    a, b = tensor(a), tensor(b)
+    return function(insert_axes(a, range(a.ndim, a.ndim + b.ndim)), b)
+
+
+@cache
+def _ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
+    name, found = ufunc.__name__, None
+    if getattr(np, name, None) is ufunc:
+        owner, found = "numpy.", _by_name(name)
+    elif getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        owner, found = "scipy.special.", special_function(name)
+    else:
+        owner = "the ufunc "
+    if found is not None and method != "__call__":
+        folds: Any = {"reduce": _REDUCTIONS, "accumulate": _ACCUMULATIONS}.get(method, {})
+        found = partial(_outer, found) if method == "outer" else folds.get(name) and partial(folds[name], axis=0)
+    if found is None:
+        raise _lacking(f"{owner}{name}.{method}".removesuffix(".__call__"))
+    return found
+
+
+def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    function = _ufunc_counterpart(ufunc, method)
+    if not kwargs:
+        return function(*inputs)
+    out, dtype = kwargs.pop("out", None), kwargs.pop("dtype", None)
+    chosen = kwargs.pop("where", True) if method == "__call__" else True
+    if method == "__call__" and ufunc.signature is None and kwargs:
+        raise _lacking(f"{ufunc.__name__}({', '.join(f'{name}=' for name in kwargs)})")
+    result = function(*[x if dtype is None else namespace.astype(x, dtype) for x in inputs], **kwargs)
+    if chosen is not True:
+        result = namespace.where(chosen, result, 0 if out is None else out[0])
+    return result if out is None else _store(result, out, ufunc.__name__)
+
+
+def size_ufunc(self: Dim, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """`np.sqrt(n)` for a symbolic `n`. NumPy's scalars spell their operators this way too, and those stay `Dim`'s."""
+    name = ufunc.__name__
+    if method == "__call__" and not kwargs and not any(isinstance(x, Tensor) for x in inputs):
+        own = _SIZE_OPERATORS.get(name)
+        if pair := _SIZE_COMPARISONS.get(name, own and (own, f"r{own}")):
+            reflected = inputs[0] is not self
+            other = inputs[not reflected]
+            if isinstance(other, (int, Dim)) or (np.ndim(other) == 0 and as_tensor(other).dtype.kind in "iu"):
+                return getattr(self, f"__{pair[reflected]}__")(other if isinstance(other, Dim) else int(other))
+    return array_ufunc(self, ufunc, method, *inputs, **kwargs)

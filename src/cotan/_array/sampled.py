@@ -1,0 +1,101 @@
+"""Functions given by samples or coefficients: interpolation, quadrature, polynomials and filters."""
+
+from typing import Any
+
+from cotan._array.arguments import inexact, one_axis, tensor
+from cotan._array.creation import progression
+from cotan._array.elementwise import clip, conj
+from cotan._array.joining import concat, diff
+from cotan._array.reductions import sum
+from cotan._array.shapes import with_rank
+from cotan._array.sorting import argsort, searchsorted
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64
+from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ops.checks import broadcast_shapes, conform, require_size
+from cotan._ops.contraction import contract
+from cotan._ops.creation import iota
+from cotan._ops.elementwise import convert, promote, result_dtype, where
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
+from cotan._transforms.control_flow import scan
+
+__all__ = ["convolve", "correlate", "interp", "polyval", "trapezoid"]
+
+
+def _vector(x: Tensor, context: str) -> Tensor:
+    if x.ndim != 1:
+        raise ShapeError(f"{context}: expected a vector, not {type_of(x)}")
+    require_size(shape_of(x)[0] - 1, f"{context}: the vector {type_of(x)} is empty")
+    return x
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
+    """The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must rise."""
+    x, xp = convert(x, FLOAT64), _vector(convert(xp, FLOAT64), "interp")
+    fp = conform(convert(fp, result_dtype(fp, xp)), shape_of(xp), "interp")
+    if period is not None:
+        period = abs(period)
+        x, order = x % period, argsort(xp % period)
+        xp, fp = Gather(0)(xp % period, order), Gather(0)(fp, order)
+        xp, fp = concat([xp[-1:] - period, xp, xp[:1] + period]), concat([fp[-1:], fp, fp[:1]])
+    above = clip(searchsorted(xp, x, "right"), 1, xp.shape[0] - 1)
+    below = clip(above - 1, 0)
+    x0, x1, f0, f1 = (Gather(0)(table, at) for table in (xp, fp) for at in (below, above))
+    flat, before, after = x1 == x0, x < xp[0], x > xp[-1]
+    share = where(flat, 1, (where(before | after, x0, x) - x0) / where(flat, 1, x1 - x0))
+    inside = f0 + share * (f1 - f0)
+    return where(before, fp[0] if left is None else left, where(after, fp[-1] if right is None else right, inside))
+
+
+def trapezoid(y: Any, /, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """The integral of the samples `y`, taken at the points `x` or `dx` apart, by the trapezoid rule."""
+    y = inexact(y)
+    axis, last = one_axis(axis, y, "trapezoid"), y.ndim - 1
+    if x is not None:
+        x = tensor(x)
+        dx = diff(x if x.ndim == 1 else move_axis(with_rank(x, y.ndim), axis, last))
+    y = move_axis(y, axis, last)
+    return sum(dx * (y[..., 1:] + y[..., :-1]) / 2, -1)
+
+
+def polyval(p: Any, x: Any, /) -> Tensor:
+    """The polynomial with coefficients `p`, highest power first, at `x`."""
+    p, x = promote(p, x)
+    if not p.ndim:
+        raise ShapeError("polyval: the coefficients need an axis")
+    total = full(broadcast_shapes([shape_of(p)[1:], shape_of(x)], "polyval"), 0, x.dtype)
+    count = shape_of(p)[0]
+    if not isinstance(count, int):
+        return scan(lambda total, coefficient: (total * x + coefficient, None), total, p)[0]
+    for at in range(count):
+        total = total * x + p[at] if at else broadcast_to(tensor(p[0]), shape_of(total))
+    return total
+
+
+def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> Tensor:
+    """The convolution of two vectors. If `mirrored`, "same" breaks its tie as NumPy's `correlate` does."""
+    (m,), (n,) = shape_of(_vector(a, context)), shape_of(_vector(v, context))
+    short, long = sizes.minimum(m, n), sizes.maximum(m, n)
+    late = sizes.minimum(sizes.maximum(n - m, 0), 1) if mirrored else 0
+    windows = {"full": (0, m + n - 1), "same": ((short - 1 + late) // 2, long), "valid": (short - 1, long - short + 1)}
+    if mode not in windows:
+        raise ArgumentError(f"{context}: mode must be 'full', 'same' or 'valid', not {mode!r}")
+    start, count = windows[mode]
+    if sizes.estimate(n) > sizes.estimate(m):
+        a, v, n = v, a, m
+    positions = insert_axes(progression(start, 1, sizes.maximum(count, 0)), [1]) - iota(n)
+    return contract(Gather(0)(a, positions), "ik", v, "k", "i", context)
+
+
+def convolve(a: Any, v: Any, /, mode: str = "full") -> Tensor:
+    """The convolution of two vectors. `ct.nn.conv` has channels and more axes."""
+    a, v = promote(a, v)
+    return _filtered(with_rank(a, 1), with_rank(v, 1), mode, False, "convolve")
+
+
+def correlate(a: Any, v: Any, /, mode: str = "valid") -> Tensor:
+    """The cross-correlation of two vectors."""
+    a, v = promote(a, v)
+    return _filtered(a, flip(conj(_vector(v, "correlate")), 0), mode, True, "correlate")
