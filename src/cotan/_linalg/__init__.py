@@ -1,0 +1,1 @@
+"""Linear algebra and Fourier transforms, which `cotan.linalg` and `cotan.fft` export."""

@@ -1,0 +1,149 @@
+"""Public functions that rest on eigenvalues, singular values or QR."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cotan._array.products import matmul
+from cotan._core.primitive import apply
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import INT64
+from cotan._ir.errors import ArgumentError
+from cotan._linalg.matrices import as_column, hermitian
+from cotan._linalg.operands import stored, working
+from cotan._linalg.spectral import Eig, Eigh, Pinv, Qr, Svd
+from cotan._linalg.systems import right_side
+from cotan._ops.checks import measure
+from cotan._ops.creation import size_value
+from cotan._ops.elementwise import cast, convert, promote, real_dtype
+from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.functions import real
+from cotan._ops.movement import StopGradient, broadcast_to, reshape, slice_axis
+from cotan._ops.reduction import reduce
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+def _symmetric(x: Any, triangle: str, vectors: bool, context: str) -> list[Tensor]:
+    if triangle not in ("L", "U", "l", "u"):
+        raise ArgumentError(f"{context}: UPLO cannot be {triangle!r}", hint='use "L" or "U"')
+    a, dtype = working(x, context)
+    return [stored(y, dtype) for y in apply(Eigh(vectors), [a if triangle in "Ll" else hermitian(a)])]
+
+
+def eigh(x: Any, /, UPLO: str = "L") -> EighResult:
+    """The ascending eigenvalues, and the eigenvectors as columns, of the Hermitian matrix in one triangle of `x`."""
+    return EighResult(*_symmetric(x, UPLO, True, "eigh"))
+
+
+def eigvalsh(x: Any, /, UPLO: str = "L") -> Tensor:
+    """The ascending eigenvalues of the Hermitian matrix in one triangle of `x`."""
+    return _symmetric(x, UPLO, False, "eigvalsh")[0]
+
+
+def eig(x: Any, /) -> EigResult:
+    """The eigenvalues, and the eigenvectors as columns, of any square matrix. Both are always complex."""
+    return EigResult(*apply(Eig(), [working(x, "eig")[0]]))
+
+
+def eigvals(x: Any, /) -> Tensor:
+    """The eigenvalues of any square matrix, always as complex numbers."""
+    return eig(x).eigenvalues
+
+
+def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    """`U, S, Vh` with `x = (U * S) @ Vh` over the first `min(m, n)` vectors. Without `compute_uv`, just `S`."""
+    if not compute_uv:
+        return svdvals(x)
+    a, dtype = working(x, "svd", square=False)
+    return SVDResult(*(stored(y, dtype) for y in apply(Svd("full" if full_matrices else "reduced"), [a])))
+
+
+def svdvals(x: Any, /) -> Tensor:
+    """The singular values, largest first."""
+    a, dtype = working(x, "svdvals", square=False)
+    return stored(Svd("values")(a), dtype)
+
+
+def qr(x: Any, /, mode: str = "reduced") -> Any:
+    """Orthonormal `Q` and upper triangular `R` with `x = Q @ R`. `mode` is "reduced", "complete" or "r"."""
+    if mode not in ("reduced", "complete", "r"):
+        raise ArgumentError(f"qr: mode cannot be {mode!r}", hint='use "reduced", "complete" or "r"')
+    a, dtype = working(x, "qr", square=False)
+    result = QRResult(*(stored(y, dtype) for y in apply(Qr(mode == "complete"), [a])))
+    return result.R if mode == "r" else result
+
+
+def _cutoff(a: Tensor, given: Any) -> Tensor:
+    """The share of the largest singular value up to which one counts as zero."""
+    dtype = real_dtype(a.dtype)
+    if given is None:
+        return cast(size_value(sizes.maximum(*shape_of(a)[-2:])), dtype) * float(np.finfo(dtype).eps)
+    return StopGradient()(convert(given, dtype))
+
+
+def _rank(values: Tensor, cutoff: Tensor, relative: bool = True) -> Tensor:
+    threshold = as_column(cutoff) * slice_axis(values, values.ndim - 1, 0, sizes.minimum(shape_of(values)[-1], 1))
+    above = values > (threshold if relative else as_column(cutoff))
+    return reduce("add", cast(above, INT64), [above.ndim - 1])
+
+
+def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Tensor:
+    """How many singular values exceed `tol`, or `rtol` times the largest. By default `rtol` is `max(m, n) * eps`."""
+    if tol is not None and rtol is not None:
+        raise ArgumentError("matrix_rank: takes tol or rtol, not both")
+    a, _ = working(x, "matrix_rank", square=False)
+    return _rank(Svd("values")(StopGradient()(a)), _cutoff(a, rtol if tol is None else tol), relative=tol is None)
+
+
+def _pseudo_inverse(a: Tensor, cutoff: Tensor) -> Tensor:
+    return Pinv()(a, broadcast_to(cutoff, shape_of(a)[:-2]))
+
+
+def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Tensor:
+    """The pseudo-inverse. It drops singular values up to `rtol` (or `max(m, n) * eps`) times the largest."""
+    if rcond is not None and rtol is not None:
+        raise ArgumentError("pinv: rcond and rtol mean the same; give one of them")
+    a, dtype = working(x, "pinv", square=False)
+    return stored(_pseudo_inverse(a, _cutoff(a, rtol if rcond is None else rcond)), dtype)
+
+
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The least-squares solution of least norm, the sums of squared residuals, the rank and the singular values.
+
+    As in NumPy, a single matrix has no residuals unless it is taller than wide and of full rank.
+    """
+    a, given = promote(a, b)
+    a, dtype = working(a, "lstsq", square=False)
+    b, (m, n) = right_side(a, cast(given, a.dtype), "lstsq"), shape_of(a)[-2:]
+    is_negative = isinstance(rcond, (int, float)) and rcond < 0
+    cutoff = _cutoff(a, np.finfo(a.dtype).eps if is_negative else rcond)
+    x, values = matmul(_pseudo_inverse(a, cutoff), b), Svd("values")(a)
+    misfit, rank = b - matmul(a, x), _rank(StopGradient()(values), cutoff)
+    residuals = reduce("add", real(misfit * conjugate(misfit)), [misfit.ndim - 2])
+    if residuals.ndim == 1:
+        count = shape_of(b)[-1]
+        determined = (rank == size_value(n)) & (size_value(m) > size_value(n))
+        residuals = slice_axis(residuals, 0, 0, measure(cast(determined, INT64) * size_value(count)))
+    x = reshape(x, shape_of(x)[:-1]) if given.ndim == 1 else x
+    return stored(x, dtype), stored(residuals, dtype), rank, stored(values, dtype)

@@ -1,0 +1,137 @@
+"""The determinant, its logarithm, and the matrix of cofactors that is its derivative."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Site
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.graph import TensorType, define_op
+from cotan._linalg import looped, unrolled
+from cotan._linalg.matrices import (
+    MatrixOp,
+    TransposedTangent,
+    as_factor,
+    columns_of,
+    diagonal_of,
+    hermitian,
+    is_small,
+    product,
+    sum_of_elements,
+    swapped,
+)
+from cotan._linalg.solving import Inverse
+from cotan._ops.elementwise import cast, real_dtype, where
+from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.functions import imag, log, make_complex, real, sign
+from cotan._ops.movement import reshape
+from cotan._ops.reduction import reduce
+from cotan._transforms.linearize import push_forward
+
+_LAPLACE_LIMIT = 4  # rows; the expansion by minors grows exponentially
+
+
+def _pivots_by_loops(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The pivots, and the sign of the permutation."""
+    upper, _, odd = looped.eliminate(a, columns_of(a, 0, 0))
+    return diagonal_of(upper), cast(where(odd, -1, 1), a.dtype)
+
+
+def _per_matrix(entry: Tensor) -> Tensor:
+    return reshape(entry, shape_of(entry)[:-2])
+
+
+@define_op
+class Det(MatrixOp):
+    can_fail = False
+
+    def infer(self, a: TensorType) -> TensorType:
+        return self.check(a).with_shape(a.shape[:-2])
+
+    def reference(self, a: np.ndarray) -> np.ndarray:
+        return np.linalg.det(a)
+
+    def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
+        return [sum_of_elements(Cofactors()(*at.inputs) * da)]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        return [as_factor(grad) * conjugate(Cofactors()(*at.inputs))]
+
+    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        steps = unrolled.Elimination(a)
+        return [_per_matrix(where(steps.singular, 0, functools.reduce(operator.mul, steps.signed_pivots())))]
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        pivots, parity = _pivots_by_loops(a)
+        return [parity * reduce("multiply", pivots, [a.ndim - 2])]
+
+
+@define_op
+class Slogdet(MatrixOp):
+    can_fail = False
+
+    def infer(self, a: TensorType) -> Sequence[TensorType]:
+        return self.check(a).with_shape(a.shape[:-2]), TensorType(a.shape[:-2], real_dtype(a.dtype))
+
+    def reference(self, a: np.ndarray) -> list[np.ndarray]:
+        return list(np.linalg.slogdet(a))
+
+    def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
+        change = sum_of_elements(swapped(Inverse()(*at.inputs)) * da)
+        if change.dtype.kind != "c":
+            return [None, change]
+        return [make_complex(0, imag(change)) * at.outputs[0], real(change)]
+
+    def vjp(self, at: Site, d_sign: Maybe, d_log: Maybe) -> Sequence[Maybe]:
+        (a,), weight = at.inputs, d_log
+        if d_sign is not None and a.dtype.kind == "c":
+            weight = make_complex(0 if d_log is None else d_log, imag(d_sign * conjugate(at.outputs[0])))
+        return [None if weight is None else as_factor(weight) * hermitian(Inverse()(a))]
+
+    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        steps = unrolled.Elimination(a)
+        pivots, singular = unrolled.join_columns(steps.signed_pivots()), _per_matrix(steps.singular)
+        signs = reduce("multiply", sign(pivots), [a.ndim - 2, a.ndim - 1])
+        return [where(singular, 0, signs), where(singular, -math.inf, sum_of_elements(log(abs(pivots))))]
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        (pivots, parity), last = _pivots_by_loops(a), [a.ndim - 2]
+        return [parity * reduce("multiply", sign(pivots), last), reduce("add", log(abs(pivots)), last)]
+
+
+@define_op
+class Cofactors(TransposedTangent):
+    """`det(a) * inv(a).T`, continued to singular matrices (Stewart, "On the adjugate matrix", 1998)."""
+
+    def infer(self, a: TensorType) -> TensorType:
+        return self.check(a)
+
+    def reference(self, a: np.ndarray) -> np.ndarray:
+        det = np.asarray(np.linalg.det(a))
+        singular, out = det == 0, np.empty_like(a)
+        out[~singular] = det[~singular][:, None, None] * np.linalg.inv(a[~singular]).mT
+        if singular.any():
+            u, s, vh = np.linalg.svd(a[singular])
+            others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[:, None, :]).prod(-1)
+            out[singular] = np.linalg.det(u @ vh)[:, None, None] * ((u * others[:, None, :]) @ vh).conj()
+        return out
+
+    def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
+        (a,), (out,) = at.inputs, at.outputs
+        if is_small(a, _LAPLACE_LIMIT):
+            return push_forward(lambda a: [unrolled.cofactors(a)], [a], [da])[1]
+        inverse = swapped(Inverse()(a))
+        return [as_factor(sum_of_elements(inverse * da)) * out - product(out, swapped(da), inverse)]
+
+    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
+        return [unrolled.cofactors(a)] if is_small(a, _LAPLACE_LIMIT) else None
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        return [as_factor(Det()(a)) * swapped(Inverse()(a))]

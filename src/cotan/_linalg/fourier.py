@@ -1,0 +1,94 @@
+"""The ops behind `cotan.fft`: transforms along one axis, by NumPy's pocketfft."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Site
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.errors import DTypeError
+from cotan._ir.graph import TensorType, define_op
+from cotan._ir.sizes import Size
+from cotan._ops.creation import iota, size_value
+from cotan._ops.elementwise import cast, complex_dtype, real_dtype, where
+from cotan._ops.linear import Linear
+from cotan._ops.movement import replaced, reshape
+
+# The adjoint of a transform is the opposite transform with the factor 1/n on the other side.
+OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+
+
+class Fourier(Linear):
+    axis: int
+    norm: Any
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        return [dataclasses.replace(self, axis=self.axis + 1)(*inputs)]
+
+    def check(self, x: TensorType, dtypes: str) -> None:
+        if x.dtype.char not in dtypes or not 0 <= self.axis < x.rank:
+            raise DTypeError(f"{self.name}: is not defined along axis {self.axis} of {x}")
+
+    def mirrored(self, spectrum: Tensor, length: Size) -> Tensor:
+        """How many times each frequency of a real signal's half `spectrum` occurs in the whole one."""
+        count = shape_of(spectrum)[self.axis]
+        k = reshape(iota(count), replaced((1,) * spectrum.ndim, self.axis, count))
+        return cast(where((k == 0) | (2 * k == size_value(length)), 1, 2), real_dtype(spectrum.dtype))
+
+
+@define_op
+class Fft(Fourier):
+    axis: int
+    norm: Any
+    inverse: bool
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check(x, "FD")
+        return x
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return (np.fft.ifft if self.inverse else np.fft.fft)(x, None, self.axis, self.norm)
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        return [Fft(self.axis, OPPOSITE_NORM[self.norm], not self.inverse)(grad)]
+
+
+@define_op
+class Rfft(Fourier):
+    axis: int
+    norm: Any
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check(x, "fd")
+        count = sizes.floordiv(x.shape[self.axis], 2) + 1
+        return TensorType(replaced(x.shape, self.axis, count), complex_dtype(x.dtype))
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return np.fft.rfft(x, None, self.axis, self.norm)
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        length = shape_of(at.inputs[0])[self.axis]
+        return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad / self.mirrored(grad, length))]
+
+
+@define_op
+class Irfft(Fourier):
+    """From `length // 2 + 1` frequencies."""
+
+    axis: int
+    norm: Any
+    length: Size
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check(x, "FD")
+        return TensorType(replaced(x.shape, self.axis, self.length), real_dtype(x.dtype))
+
+    def reference(self, x: np.ndarray) -> np.ndarray:
+        return np.fft.irfft(x, self.length, self.axis, self.norm)  # type: ignore[arg-type]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        spectrum = Rfft(self.axis, OPPOSITE_NORM[self.norm])(grad)
+        return [spectrum * self.mirrored(spectrum, self.length)]

@@ -1,0 +1,176 @@
+"""Stacks of matrices: the small pieces that the ops and their derivatives are written with."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import DType
+from cotan._ir.errors import DTypeError, LinAlgError, ShapeError
+from cotan._ir.graph import TensorType, show_shape
+from cotan._ir.sizes import Size
+from cotan._ops.checks import Require
+from cotan._ops.contraction import contract
+from cotan._ops.creation import LITERAL_LIMIT, constant, iota
+from cotan._ops.elementwise import cast, where
+from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, with_lanes, zeros
+from cotan._ops.reduction import reduce
+from cotan._transforms.linearize import pull_back
+
+UNROLL_LIMIT = 8  # rows; larger matrices go to LAPACK
+
+
+class MatrixOp(Primitive):
+    """An op on the last two axes, whose inputs share all the axes before those."""
+
+    can_fail = True
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        return apply(self, with_lanes(inputs, batched, size))
+
+    def by_loops(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        """The results at any size without LAPACK, if the op has such a form."""
+        return None
+
+    def expand_portable(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        return self.expand(*inputs) or self.by_loops(*inputs)
+
+    def check(self, a: TensorType, square: bool = True) -> TensorType:
+        if a.dtype.char not in "fdFD":
+            raise DTypeError(f"{self.name}: is not defined for {a.dtype}")
+        if a.rank < 2 or (square and a.shape[-1] != a.shape[-2]):
+            raise ShapeError(f"{self.name}: is not defined for the shape {show_shape(a.shape)}")
+        return a
+
+
+class TransposedTangent(MatrixOp):
+    """An op that states its derivative in its first input once, as `jvp`. Reverse mode transposes that linear map."""
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        def linear(tangent: Tensor) -> Any:
+            return self.jvp(at, tangent, *[None] * len(at.inputs[1:]))
+
+        if not at.wanted[0]:
+            return [None] * len(at.inputs)
+        (gradient,) = pull_back(linear, [zeros(type_of(at.inputs[0]))], [True], cotangents, False)
+        return [gradient, *[None] * len(at.inputs[1:])]
+
+
+class Failure:
+    """One way for a matrix to be unfit, reported alike by LAPACK and by generated code."""
+
+    def __init__(self, problem: str, hint: str) -> None:
+        self.problem, self.hint = problem, hint
+
+    def _message(self, name: str, rows: Any) -> str:
+        return f"{name}: a matrix of {rows} rows {self.problem}"
+
+    def error(self, name: str, a: np.ndarray) -> LinAlgError:
+        return LinAlgError(self._message(name, a.shape[-2]), self.hint)
+
+    def lapack(self, name: str, function: Callable[..., Any], a: np.ndarray, *rest: Any, **options: Any) -> Any:
+        try:
+            return function(a, *rest, **options)
+        except np.linalg.LinAlgError:
+            raise self.error(name, a) from None
+
+    def unless(self, name: str, failed: Tensor, result: Tensor) -> Tensor:
+        """`result`, which has as many rows as the matrix, provided that no element of `failed` holds."""
+        message = self._message(name, shape_of(result)[-2])
+        return Require("linalg", message, self.hint)(result, ~reduce("maximum", failed))
+
+
+SINGULAR = Failure("is singular", "add a small multiple of the identity, or use lstsq or pinv")
+INDEFINITE = Failure("is not positive definite", "add a small multiple of the identity, or use eigh")
+NOT_CONVERGED = Failure("did not converge", "look for NaN or infinity in it")
+
+
+def is_small(a: Tensor, limit: int = UNROLL_LIMIT) -> bool:
+    rows = shape_of(a)[-1]
+    return isinstance(rows, int) and 0 < rows <= limit
+
+
+def swapped(a: Tensor) -> Tensor:
+    return move_axis(a, a.ndim - 1, a.ndim - 2)
+
+
+def hermitian(a: Tensor) -> Tensor:
+    return conjugate(swapped(a))
+
+
+def product(a: Tensor, *others: Tensor) -> Tensor:
+    """The matrix product, from the left, of stacks with equal leading axes."""
+    stack = range(a.ndim - 2)
+    for b in others:
+        a = contract(a, [*stack, "i", "k"], b, [*stack, "k", "j"], [*stack, "i", "j"], "matmul")
+    return a
+
+
+def as_row(x: Tensor) -> Tensor:
+    return insert_axes(x, [x.ndim - 1])
+
+
+def as_column(x: Tensor) -> Tensor:
+    return insert_axes(x, [x.ndim])
+
+
+def as_factor(x: Tensor) -> Tensor:
+    """One number per matrix, so that it broadcasts against the stack."""
+    return insert_axes(x, [x.ndim, x.ndim + 1])
+
+
+def rows_of(a: Tensor, start: Size, count: Size = 1) -> Tensor:
+    return slice_axis(a, a.ndim - 2, start, count)
+
+
+def columns_of(a: Tensor, start: Size, count: Size = 1) -> Tensor:
+    return slice_axis(a, a.ndim - 1, start, count)
+
+
+def sum_of_elements(a: Tensor) -> Tensor:
+    return reduce("add", a, [a.ndim - 2, a.ndim - 1])
+
+
+def mask(rows: Size, columns: Size, rule: Callable[[Any, Any], Any]) -> Tensor:
+    """`rule(i, j)` at each position of a matrix."""
+    if isinstance(rows, int) and isinstance(columns, int) and max(rows, 1) * max(columns, 1) <= LITERAL_LIMIT:
+        return constant(rule(np.arange(rows)[:, None], np.arange(columns)))
+    return rule(as_column(iota(rows)), iota(columns))
+
+
+def keep(a: Tensor, rule: Callable[[Any, Any], Any], elsewhere: Any = 0) -> Tensor:
+    """The elements of `a` at the positions where `rule(i, j)` holds."""
+    return where(mask(shape_of(a)[-2], shape_of(a)[-1], rule), a, elsewhere)
+
+
+def triangle(a: Tensor, lower: bool, strict: bool = False) -> Tensor:
+    return keep(a, lambda i, j: (i - j if lower else j - i) >= int(strict))
+
+
+def identity(rows: Size, dtype: DType) -> Tensor:
+    return cast(mask(rows, rows, lambda i, j: i == j), dtype)
+
+
+def from_lower(a: Tensor) -> Tensor:
+    """The Hermitian matrix that LAPACK takes the lower triangle of `a` to stand for."""
+    half = halved_lower(a)
+    return half + hermitian(half)
+
+
+def halved_lower(a: Tensor) -> Tensor:
+    """The lower triangle with half the diagonal: the transpose of `from_lower`, up to a sum with its adjoint."""
+    return keep(a, lambda i, j: i > j, keep(0.5 * a, lambda i, j: i == j))
+
+
+def diagonal_of(a: Tensor, offset: int = 0) -> Tensor:
+    *stack, rows, columns = shape_of(a)
+    top, left = max(-offset, 0), max(offset, 0)
+    length = sizes.maximum(sizes.minimum(rows - top, columns - left), 0)
+    if isinstance(columns, int) and isinstance(length, int) and length:  # a strided view
+        return slice_axis(reshape(a, (*stack, rows * columns)), len(stack), top * columns + left, length, columns + 1)
+    return Gather(len(stack))(a, iota(length) + top, iota(length) + left)

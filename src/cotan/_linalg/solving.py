@@ -1,0 +1,217 @@
+"""The ops that solve: general and triangular systems, inverses, and Cholesky's factor."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Site
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.errors import ShapeError
+from cotan._ir.graph import TensorType, define_op
+from cotan._ir.sizes import Size
+from cotan._linalg import looped, unrolled
+from cotan._linalg.matrices import (
+    INDEFINITE,
+    SINGULAR,
+    MatrixOp,
+    diagonal_of,
+    from_lower,
+    halved_lower,
+    hermitian,
+    identity,
+    is_small,
+    product,
+    swapped,
+    triangle,
+)
+from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.movement import broadcast_to, move_axis, reshape
+
+_BLOCK = 48  # rows of the triangles that LAPACK's general solver is given
+
+
+class System(MatrixOp):
+    """`x` with `matrix(a) @ x = b`, where `matrix` is linear."""
+
+    def matrix(self, a: Tensor) -> Tensor:
+        """The part of the system's matrix that depends on `a`."""
+        raise NotImplementedError
+
+    def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        if self.check(a).shape[:-1] != b.shape[:-1] or a.dtype != b.dtype:
+            raise ShapeError(f"{self.name}: {a} and {b} do not make a system")
+        return b
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True, False], followed[0]
+
+    def jvp(self, at: Site, da: Maybe, db: Maybe) -> Sequence[Maybe]:
+        if da is not None:
+            change = product(self.matrix(da), at.outputs[0])
+            db = -change if db is None else db - change
+        return [None if db is None else self(at.inputs[0], db)]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        db = self.solve_adjoint(at.inputs[0], grad)
+        # Transposing and taking a triangle are each their own transpose.
+        return [self.matrix(-product(db, hermitian(at.outputs[0]))) if at.wanted[0] else None, db]
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        if batched[0]:
+            return super().batch(inputs, batched, size)
+        return [self.with_shared_matrix(*inputs)]
+
+    def with_shared_matrix(self, a: Tensor, b: Tensor) -> Tensor:
+        """Solve for a `b` with more leading axes than `a`. They become columns, so `a` is factorised once."""
+        if b.ndim == a.ndim:
+            return self(a, b)
+        moved = move_axis(b, 0, b.ndim - 2)
+        *rest, lanes, columns = shape_of(moved)
+        solved = self.with_shared_matrix(a, reshape(moved, (*rest, lanes * columns)))
+        return move_axis(reshape(solved, shape_of(moved)), b.ndim - 2, 0)
+
+
+@define_op
+class Solve(System):
+    """With `transposed`, the system's matrix is the transpose of `a`, but it is still `a` that is factorised."""
+
+    transposed: bool = False
+
+    def matrix(self, a: Tensor) -> Tensor:
+        return swapped(a) if self.transposed else a
+
+    def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
+        return conjugate(Solve(not self.transposed)(a, conjugate(b)))
+
+    def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return SINGULAR.lapack("solve", np.linalg.solve, a.mT if self.transposed else a, b)
+
+    def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        steps = unrolled.Elimination(a)
+        x = steps.solve_transposed(b) if self.transposed else steps.solve(b)
+        return [SINGULAR.unless("solve", steps.singular, x)]
+
+    def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+        return [_solve_by_loops("solve", self.matrix(a), b)]
+
+
+def _solve_by_loops(name: str, a: Tensor, b: Tensor) -> Tensor:
+    upper, b, _ = looped.eliminate(a, b)
+    return SINGULAR.unless(name, diagonal_of(upper) == 0, looped.solve_triangular(upper, b, False, False))
+
+
+@define_op
+class SolveTriangular(System):
+    """Reads one triangle of `a`, and with `unit_diagonal` takes its diagonal to be ones."""
+
+    lower: bool
+    unit_diagonal: bool = False
+
+    def matrix(self, a: Tensor) -> Tensor:
+        return triangle(a, self.lower, strict=self.unit_diagonal)
+
+    def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
+        return dataclasses.replace(self, lower=not self.lower)(hermitian(a), b)
+
+    def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not self.unit_diagonal and (np.linalg.diagonal(a) == 0).any():
+            raise SINGULAR.error(self.name, a)
+        x = b.copy()
+        self._substitute(a, x)
+        return x
+
+    def _substitute(self, a: np.ndarray, x: np.ndarray) -> None:
+        """Solve in place, by halves, so that nearly all the work is matrix products."""
+        n = a.shape[-1]
+        if n > _BLOCK:
+            first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if self.lower else -1]
+            self._substitute(a[..., first, first], x[..., first, :])
+            x[..., second, :] -= a[..., second, first] @ x[..., first, :]
+            self._substitute(a[..., second, second], x[..., second, :])
+            return
+        # Elimination leaves an upper triangle as it is, so the general solver just substitutes.
+        if self.lower:
+            a, x = a[..., ::-1, ::-1], x[..., ::-1, :]
+        x[...] = np.linalg.solve(np.triu(a, 1) + np.eye(n, dtype=a.dtype) if self.unit_diagonal else np.triu(a), x)
+
+    def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
+        return [x if self.unit_diagonal else SINGULAR.unless(self.name, diagonal_of(a) == 0, x)]
+
+    def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        return self._checked(a, unrolled.solve_triangular(a, b, self.lower, self.unit_diagonal))
+
+    def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+        return self._checked(a, looped.solve_triangular(a, b, self.lower, self.unit_diagonal))
+
+
+def identity_like(a: Tensor) -> Tensor:
+    return broadcast_to(identity(shape_of(a)[-1], a.dtype), shape_of(a))
+
+
+@define_op
+class Inverse(MatrixOp):
+    def infer(self, a: TensorType) -> TensorType:
+        return self.check(a)
+
+    def reference(self, a: np.ndarray) -> np.ndarray:
+        return SINGULAR.lapack("inv", np.linalg.inv, a)
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [False], True
+
+    def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
+        return [-product(at.outputs[0], da, at.outputs[0])]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        adjoint = hermitian(at.outputs[0])
+        return [-product(adjoint, grad, adjoint)]
+
+    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        steps = unrolled.Elimination(a)
+        return [SINGULAR.unless("inv", steps.singular, steps.solve(identity_like(a)))]
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        return [_solve_by_loops("inv", a, identity_like(a))]
+
+
+@define_op
+class Cholesky(MatrixOp):
+    """The lower factor, from the lower triangle. The derivatives are Murray's (arXiv:1602.07527)."""
+
+    def infer(self, a: TensorType) -> TensorType:
+        return self.check(a)
+
+    def reference(self, a: np.ndarray) -> np.ndarray:
+        return INDEFINITE.lapack(self.name, np.linalg.cholesky, a)
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [False], True
+
+    def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
+        (factor,), solve = at.outputs, SolveTriangular(lower=True)
+        return [product(factor, halved_lower(solve(factor, hermitian(solve(factor, from_lower(da))))))]
+
+    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
+        adjoint, solve = hermitian(at.outputs[0]), SolveTriangular(lower=False)
+        middle = from_lower(product(adjoint, triangle(grad, lower=True)))
+        return [halved_lower(solve(adjoint, hermitian(solve(adjoint, middle))))]
+
+    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
+        if not is_small(a):
+            return None
+        factor, failed = unrolled.cholesky(a)
+        return [INDEFINITE.unless(self.name, failed, factor)]
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        factor, failed = looped.cholesky(a)
+        return [INDEFINITE.unless(self.name, failed, factor)]

@@ -1,0 +1,157 @@
+"""Factorisations of matrices with a few rows, as straight-line code on rows and entries that stay in registers.
+
+Rows have the shape `[..., 1, n]` and entries `[..., 1, 1]`. A factorisation depends on the matrix alone, so a solve,
+its adjoint and a determinant share one once the compiler merges equal ops.
+"""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from cotan._core.tensor import Tensor, shape_of
+from cotan._linalg.matrices import columns_of, rows_of
+from cotan._ops.elementwise import cast, where
+from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.functions import imag, real, sqrt
+from cotan._ops.movement import Concat, Slice, full, pad_axis
+
+
+def split_rows(a: Tensor) -> list[Tensor]:
+    return [rows_of(a, i) for i in range(operator.index(shape_of(a)[-2]))]  # type: ignore[arg-type]
+
+
+def join_rows(rows: Sequence[Tensor]) -> Tensor:
+    return Concat(rows[0].ndim - 2)(*rows) if len(rows) > 1 else rows[0]
+
+
+def join_columns(columns: Sequence[Tensor]) -> Tensor:
+    return Concat(columns[0].ndim - 1)(*columns) if len(columns) > 1 else columns[0]
+
+
+def entry(a: Tensor, i: int, j: int) -> Tensor:
+    return Slice((0,) * (a.ndim - 2) + (i, j), (1,) * a.ndim, (*shape_of(a)[:-2], 1, 1))(a)
+
+
+def any_of(conditions: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(operator.or_, conditions)
+
+
+def magnitude(x: Tensor) -> Tensor:
+    """The size by which LAPACK picks a pivot."""
+    return abs(real(x)) + abs(imag(x)) if x.dtype.kind == "c" else abs(x)
+
+
+def _exchange(items: list[Tensor], i: int, j: int, condition: Tensor) -> None:
+    items[i], items[j] = where(condition, items[j], items[i]), where(condition, items[i], items[j])
+
+
+def substitute(
+    entries: dict[tuple[int, int], Tensor], scales: Sequence[Tensor] | None, rows: list[Tensor], lower: bool
+) -> list[Tensor]:
+    """Solve a triangular system, given its entries off the diagonal and the reciprocals of those on it."""
+    order = list(range(len(rows)))[:: 1 if lower else -1]
+    rows = list(rows)
+    for position, k in enumerate(order):
+        if scales is not None:
+            rows[k] = rows[k] * scales[k]
+        for i in order[position + 1 :]:
+            rows[i] = rows[i] - entries[i, k] * rows[k]
+    return rows
+
+
+class Elimination:
+    """Gaussian elimination with partial pivoting, kept as its steps so that they can be replayed or transposed."""
+
+    def __init__(self, a: Tensor) -> None:
+        rows = split_rows(a)
+        self.count = n = len(rows)
+        self.exchanges: dict[tuple[int, int], Tensor] = {}
+        self.multipliers: dict[tuple[int, int], Tensor] = {}
+        self.pivots: list[Tensor] = []
+        for k in range(n):
+            column = [columns_of(row, k) for row in rows]
+            for i in range(k + 1, n):
+                self.exchanges[i, k] = larger = magnitude(column[i]) > magnitude(column[k])
+                _exchange(column, k, i, larger)
+                _exchange(rows, k, i, larger)
+            for i in range(k + 1, n):
+                # A true division, so that equal rows cancel exactly and show the matrix to be singular.
+                self.multipliers[i, k] = column[i] / column[k]
+                rows[i] = rows[i] - self.multipliers[i, k] * rows[k]
+            self.pivots.append(column[k])
+        self.upper = {(i, j): columns_of(rows[i], j) for i in range(n) for j in range(i + 1, n)}
+        self.singular = any_of([pivot == 0 for pivot in self.pivots])
+
+    def solve(self, b: Tensor) -> Tensor:
+        rows = split_rows(b)
+        for k in range(self.count):
+            for i in range(k + 1, self.count):
+                _exchange(rows, k, i, self.exchanges[i, k])
+            for i in range(k + 1, self.count):
+                rows[i] = rows[i] - self.multipliers[i, k] * rows[k]
+        return join_rows(substitute(self.upper, [1 / pivot for pivot in self.pivots], rows, lower=False))
+
+    def solve_transposed(self, b: Tensor) -> Tensor:
+        mirrored = {(j, i): value for (i, j), value in self.upper.items()}
+        rows = substitute(mirrored, [1 / pivot for pivot in self.pivots], split_rows(b), lower=True)
+        for k in reversed(range(self.count)):
+            for i in reversed(range(k + 1, self.count)):
+                rows[k] = rows[k] - self.multipliers[i, k] * rows[i]
+            for i in reversed(range(k + 1, self.count)):
+                _exchange(rows, k, i, self.exchanges[i, k])
+        return join_rows(rows)
+
+    def signed_pivots(self) -> list[Tensor]:
+        """Factors of the determinant, unless the matrix is `singular`."""
+        first, *rest = self.pivots
+        if not rest:
+            return [first]
+        return [where(functools.reduce(operator.xor, self.exchanges.values()), -first, first), *rest]
+
+
+def solve_triangular(a: Tensor, b: Tensor, lower: bool, unit_diagonal: bool) -> Tensor:
+    rows = split_rows(b)
+    positions = range(len(rows))
+    entries = {(i, j): entry(a, i, j) for i in positions for j in positions if (i > j if lower else i < j)}
+    scales = None if unit_diagonal else [1 / entry(a, i, i) for i in positions]
+    return join_rows(substitute(entries, scales, rows, lower))
+
+
+def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The factor, and whether the matrix is indefinite. It goes by LDL', which keeps the roots out of the chain."""
+    n = len(split_rows(a))
+    left = {(i, j): entry(a, i, j) for i in range(n) for j in range(i + 1)}
+    factor, failed = {}, []
+    for k in range(n):
+        pivot = real(left[k, k]) if a.dtype.kind == "c" else left[k, k]
+        failed.append(pivot <= 0)
+        root = sqrt(pivot)
+        factor[k, k] = cast(root, a.dtype)
+        for j in range(k + 1, n):
+            multiplier = left[j, k] / pivot
+            factor[j, k] = multiplier * root
+            for i in range(j, n):
+                left[i, j] = left[i, j] - left[i, k] * conjugate(multiplier)
+    rows = [pad_axis(join_columns([factor[i, j] for j in range(i + 1)]), a.ndim - 1, 0, n) for i in range(n)]
+    return join_rows(rows), any_of(failed)
+
+
+def cofactors(a: Tensor) -> Tensor:
+    """By Laplace's expansion: a polynomial, and so right to any order at singular matrices too."""
+    everything = tuple(range(len(split_rows(a))))
+
+    def without(items: tuple[int, ...], position: int) -> tuple[int, ...]:
+        return items[:position] + items[position + 1 :]
+
+    @functools.cache
+    def minor(rows: tuple[int, ...], columns: tuple[int, ...]) -> Tensor:
+        if len(rows) <= 1:
+            return entry(a, rows[0], columns[0]) if rows else full(shape_of(a), 1, a.dtype)
+        terms = [minor(rows[:1], (j,)) * minor(rows[1:], without(columns, at)) for at, j in enumerate(columns)]
+        return functools.reduce(lambda rest, term: term - rest, reversed(terms))
+
+    def cofactor(i: int, j: int) -> Tensor:
+        value = minor(without(everything, i), without(everything, j))
+        return -value if (i + j) % 2 else value
+
+    return join_rows([join_columns([cofactor(i, j) for j in everything]) for i in everything])

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import cotan as ct
+
+ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+SEVERAL_AXES = ["fftn", "ifftn", "rfftn", "irfftn", "fft2", "ifft2", "rfft2", "irfft2"]
+
+
+def signal(name, *shape, dtype=np.float64):
+    real, imaginary = np.random.default_rng(0).standard_normal((2, *shape)).astype(dtype)
+    return real if name.startswith(("rfft", "ihfft")) else real + 1j * imaginary
+
+
+def assert_same(got, expected, tolerance=1e-12):
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(got, expected, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("name", ONE_AXIS)
+@pytest.mark.parametrize(("n", "axis", "norm"), [(None, -1, None), (3, 0, "ortho"), (8, 1, "forward"), (9, 1, None)])
+def test_one_axis(name, n, axis, norm):
+    x = signal(name, 4, 5)
+    assert_same(getattr(ct.fft, name)(x, n, axis, norm), getattr(np.fft, name)(x, n, axis, norm))
+    ct.check_grads(lambda x: getattr(ct.fft, name)(x, n, axis, norm), (x,), order=2)
+
+
+@pytest.mark.parametrize("name", SEVERAL_AXES)
+@pytest.mark.parametrize(
+    "options", [{}, {"s": (3, 6), "axes": (2, 0), "norm": "ortho"}, {"s": (-1, -1), "axes": (0, 1)}]
+)
+def test_several_axes(name, options):
+    x = signal(name, 4, 3, 5, dtype=np.float32)
+    assert_same(getattr(ct.fft, name)(x, **options), getattr(np.fft, name)(x, **options), 1e-5)
+
+
+def test_symbolic_sizes_lanes_and_gradients():
+    def spectra(fft, x):
+        n = x.shape[0]
+        filtered = fft.irfft(fft.rfft(x) * fft.rfftfreq(n, 0.5), n)
+        return filtered, fft.fftshift(fft.fft(x) * fft.fftfreq(n)), fft.ifftshift(x), fft.ifft(x, 4)
+
+    def loss(x):
+        return sum(ct.sum(abs(y) ** 2) for y in spectra(ct.fft, x))
+
+    compiled = ct.jit(lambda x: ct.vmap(lambda x: (*spectra(ct.fft, x), ct.grad(loss)(x)))(x), shapes={"x": "b n"})
+    for n in (1, 2, 7, 10):
+        x = signal("rfft", 3, n)
+        for got, expected in zip(compiled(x), [*spectra(np.fft, x[1]), ct.grad(loss)(x[1])], strict=True):
+            assert_same(got[1], expected)
+    assert compiled.cache_info().traces == 1
+    with pytest.raises(ct.ShapeError, match="cannot transform 0 points"):
+        compiled(np.ones((3, 0)))
+
+
+def test_bad_arguments():
+    with pytest.raises(ValueError, match="norm"):
+        ct.fft.fft(np.ones(4), norm="unit")
+    with pytest.raises(TypeError, match="real signal"):
+        ct.fft.rfft(np.ones(4, complex))
+    with pytest.raises(ValueError, match="2 lengths"):
+        ct.fft.fftn(np.ones((4, 4)), s=(2, 2), axes=(0,))
