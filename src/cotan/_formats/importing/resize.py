@@ -25,7 +25,7 @@ def source_positions(transform: str, length: Size, size: Size, scale: float | No
     at, old, new = (cast(x, FLOAT64) for x in (iota(size), size_value(length), size_value(size)))
     exact = new if scale is None else old * scale
     if transform == "align_corners":
-        return where(exact > 1, at * (old - 1) / where(exact > 1, exact - 1, 1), 0)
+        return at * (old - 1) / where(new > 1, new - 1, 1)
     # Multiplying first keeps whole and half positions exact, so that they round as they should.
     if transform == "asymmetric":
         return at * old / exact

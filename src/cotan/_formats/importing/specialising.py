@@ -99,9 +99,10 @@ class Specialisation:
         cone = self.cone(x._data)
         if cone is None:
             return None
-        if not needed and (cone.sources or any(node.op.symbols for node in cone.nodes)):
-            if not self.freely or any(value.dtype in INEXACT for value in cone.sources):
-                return None
+        varies = cone.sources or any(node.op.symbols for node in cone.nodes)
+        worthwhile = self.freely and not any(value.dtype in INEXACT for value in cone.sources)
+        if varies and not (needed or worthwhile):
+            return None
         missing = {source for source in cone.sources.values() if source not in self.arrays}
         if needed and all(role == "param" and self.stored[name].size <= LITERAL_LIMIT for role, name in missing):
             self.assumed.update(name for _, name in missing)

@@ -35,7 +35,7 @@ _REMEMBERED_CALLS = 4096
 
 
 class Declared(NamedTuple):
-    """A tensor as its file describes it. An axis is a length, a name, or None; the shape is None if the rank is open."""
+    """A tensor as its file describes it. An axis is a length, a name or None, and a shape of any rank is None."""
 
     shape: tuple[int | str | None, ...] | None
     dtype: DType

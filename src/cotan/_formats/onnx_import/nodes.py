@@ -1,0 +1,43 @@
+"""An ONNX graph as plain objects, and the table of ops."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+
+from cotan._core.tensor import Tensor
+from cotan._formats.importing.table import OpTable
+
+OPS = OpTable()
+
+
+@dataclass
+class Node:
+    op: str
+    name: str
+    inputs: list[str]  # one that is left out is ""
+    outputs: list[str]
+    attributes: dict[str, Any]  # with the schema's defaults
+    opset: int
+    proto: onnx.NodeProto
+    inlined: "Graph | None" = None  # the body of one of the model's own functions
+    notes: dict[str, Any] = field(default_factory=dict)  # what one trace learns for the next
+
+    def __getitem__(self, attribute: str) -> Any:
+        return self.attributes[attribute]
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        return self.attributes.get(attribute, default)
+
+    def gives(self, output: int) -> bool:
+        return output < len(self.outputs) and bool(self.outputs[output])
+
+
+@dataclass
+class Graph:
+    inputs: list[str]
+    outputs: list[str]
+    nodes: list[Node] = field(default_factory=list)  # in an order in which they can run
+    constants: dict[str, Tensor] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)  # the model's name for each, which is unique
+    ranks: list[int | None] = field(default_factory=list)  # of the inputs, as declared

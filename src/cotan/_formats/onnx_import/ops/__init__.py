@@ -1,0 +1,17 @@
+"""ONNX's ops, a file per family. Those that are not here run by ONNX's own definition in terms of these."""
+
+from cotan._formats.onnx_import.ops import (  # noqa: F401
+    control,
+    detection,
+    indexing,
+    layers,
+    maths,
+    quantized,
+    recurrent,
+    reductions,
+    sampling,
+    sequences,
+    shapes,
+    signals,
+    windows,
+)

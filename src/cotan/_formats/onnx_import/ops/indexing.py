@@ -1,0 +1,125 @@
+"""Gathers, scatters and searches."""
+
+import cotan as ct
+from cotan._core.dim import decide_nonnegative
+from cotan._core.tensor import Tensor, shape_of
+from cotan._formats.importing.arithmetic import cast, smaller
+from cotan._formats.importing.folded import constant_value
+from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.specialising import shape_in
+from cotan._formats.onnx_import.nodes import OPS, Node
+from cotan._ir.dtypes import INT64
+from cotan._ir.sizes import Shape
+from cotan._ops.checks import Require, conform, require_size
+from cotan._ops.creation import iota, size_value
+from cotan._ops.indexing import Gather, checked_index, scatter
+from cotan._ops.movement import full, insert_axes, move_axis, replaced, reshape, slice_axis
+from cotan._ops.reduction import reduce
+
+_COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
+
+
+def positions(shape: Shape, axis: int) -> Tensor:
+    """Each element's index along `axis`, ready to broadcast against `shape`."""
+    return reshape(iota(shape[axis]), replaced((1,) * len(shape), axis, shape[axis]))
+
+
+@OPS.op("Gather", moves=(0,))
+def gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    axis, fixed = axis_of(node["axis"], x.ndim), constant_value(indices)
+    shape = shape_of(x)
+    if fixed is not None and fixed.size == 1:
+        at = fixed.item() + (shape[axis] if fixed.item() < 0 else 0)
+        if decide_nonnegative(at) and decide_nonnegative(shape[axis] - at - 1):  # a slice is free where a gather is not
+            return reshape(slice_axis(x, axis, at, 1), shape[:axis] + fixed.shape + shape[axis + 1 :])
+    return Gather(axis)(x, checked_index(indices, shape[axis], axis))
+
+
+def _element_indices(x: Tensor, indices: Tensor, along: int) -> list[Tensor]:
+    along, shape = axis_of(along, x.ndim), shape_of(indices)
+    for axis, (used, length) in enumerate(zip(shape, shape_of(x), strict=True)):
+        if axis != along:
+            require_size(length - used, f"the indices have length {{}} on axis {axis}, and the data {{}}", used, length)
+    chosen = checked_index(indices, shape_of(x)[along], along)
+    return [chosen if axis == along else positions(shape, axis) for axis in range(x.ndim)]
+
+
+@OPS.op("GatherElements")
+def gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return Gather(0)(x, *_element_indices(x, indices, node["axis"]))
+
+
+@OPS.op("ScatterElements", "Scatter")
+def scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return scatter(x, updates, _element_indices(x, indices, node["axis"]), _COMBINERS[node.get("reduction", "none")])
+
+
+def _tuple_indices(x: Tensor, indices: Tensor, batch: int = 0) -> list[Tensor]:
+    indices = conform(indices, shape_of(x)[:batch] + shape_of(indices)[batch:], "the batch axes")
+    shape, last = shape_of(indices)[:-1], indices.ndim - 1
+    columns = [reshape(slice_axis(indices, last, at, 1), shape) for at in range(indices.shape[-1])]
+    chosen = [checked_index(column, shape_of(x)[axis], axis) for axis, column in enumerate(columns, batch)]
+    return [*(positions(shape, axis) for axis in range(batch)), *chosen]
+
+
+@OPS.op("GatherND")
+def gather_tuples(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return Gather(0)(x, *_tuple_indices(x, indices, node.get("batch_dims", 0)))
+
+
+@OPS.op("ScatterND")
+def scatter_tuples(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    chosen = _tuple_indices(x, indices)
+    if not chosen:  # an empty tuple names the whole tensor
+        whole = full(shape_of(indices)[:-1], 0, INT64)
+        return scatter(insert_axes(x, [0]), updates, [whole], _COMBINERS[node.get("reduction", "none")])[0]
+    return scatter(x, updates, chosen, _COMBINERS[node.get("reduction", "none")])
+
+
+@OPS.op("TensorScatter")
+def write_cache(node: Node, cache: Tensor, update: Tensor, starts: Tensor | None = None) -> Tensor:
+    axis = axis_of(node["axis"], cache.ndim)
+    batch, length = shape_of(cache)[0], shape_of(cache)[axis]
+    at = iota(shape_of(update)[axis]) + (full((batch, 1), 0, INT64) if starts is None else insert_axes(starts, [1]))
+    at = at % size_value(length) if node["mode"] == "circular" else checked_index(at, length, axis)
+    written = scatter(move_axis(cache, axis, 1), move_axis(update, axis, 1), [positions((batch, 1), 0), at], None)
+    return move_axis(written, 1, axis)
+
+
+@OPS.op("OneHot", settings=(1, 2))
+def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
+    axis, (count,) = axis_of(node["axis"], indices.ndim + 1), shape_in(depth)
+    indices = insert_axes(cast(indices, INT64), [axis])
+    if node.opset >= 11:
+        indices = ct.where(indices < 0, indices + size_value(count), indices)
+    return ct.where(indices == positions(replaced(shape_of(indices), axis, count), axis), values[1], values[0])
+
+
+@OPS.op("NonZero")
+def nonzero(node: Node, x: Tensor) -> Tensor:
+    found = ct.stack(ct.nonzero(x if x.ndim else reshape(x, [1])))
+    return found if x.ndim else slice_axis(found, 0, 0, 0)
+
+
+@OPS.op("Compress")
+def compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
+    x = ct.reshape(x, -1) if node.get("axis") is None else x
+    axis = axis_of(node.get("axis", 0), x.ndim)
+    condition = slice_axis(condition, 0, 0, smaller(shape_of(condition)[0], shape_of(x)[axis]))
+    return Gather(axis)(x, ct.nonzero(condition)[0])
+
+
+def checked_lengths(lengths: Tensor, limit: Tensor) -> Tensor:
+    lengths = cast(lengths, INT64)
+    low, high = reduce("minimum", lengths), reduce("maximum", lengths)
+    check = Require("value", "a sequence cannot have length {} on an axis of {}")
+    return check(lengths, (low >= 0) & (high <= limit), ct.where(low < 0, low, high), limit)
+
+
+@OPS.op("ReverseSequence")
+def reverse_sequences(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
+    shape, time, batch = shape_of(x)[:2], node["time_axis"], node["batch_axis"]
+    lengths = checked_lengths(conform(lengths, (shape[batch],), "sequence_lens"), size_value(shape[time]))
+    steps, ends = positions(shape, time), insert_axes(lengths, [time])
+    chosen = {time: ct.where(steps < ends, ends - 1 - steps, steps), batch: positions(shape, batch)}
+    return Gather(0)(x, chosen[0], chosen[1])

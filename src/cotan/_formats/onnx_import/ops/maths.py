@@ -1,0 +1,164 @@
+"""Elementwise functions, activations and casts."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import cotan as ct
+from cotan import nn
+from cotan._core.tensor import Tensor, shape_of
+from cotan._formats.importing.arithmetic import cast, elementwise
+from cotan._formats.importing.broadcasting import broadcast, broadcast_to
+from cotan._formats.importing.folded import constant_value
+from cotan._formats.importing.specialising import known
+from cotan._formats.onnx_import.nodes import OPS, Node
+from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT
+from cotan._ir.errors import UnsupportedError
+from cotan._ops import operators
+from cotan._ops.elementwise import Bitcast
+from cotan._ops.movement import full
+
+_SAME_NAME = (
+    "Add Exp Expm1 Log Log1p Sqrt Floor Ceil Sign Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
+)
+_FUNCTIONS = {name: name.lower() for name in _SAME_NAME.split()} | {
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Abs": "absolute",
+    "Round": "rint",
+    "Sigmoid": "sigmoid",
+    "Equal": "equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Where": "where",
+    "Not": "invert",
+    "And": "bitwise_and",
+    "Or": "bitwise_or",
+    "Xor": "bitwise_xor",
+    "BitwiseNot": "invert",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+}
+_VARIADIC = {"Sum": "add", "Max": "maximum", "Min": "minimum"}
+
+
+@OPS.op(*_FUNCTIONS)
+def function(node: Node, *operands: Tensor) -> Tensor:
+    result = elementwise(_FUNCTIONS[node.op], *operands)
+    return result if result.dtype == BOOL else cast(result, operands[-1].dtype)
+
+
+@OPS.op(*_VARIADIC)
+def variadic(node: Node, *operands: Tensor) -> Tensor:
+    return functools.reduce(functools.partial(elementwise, _VARIADIC[node.op]), operands)
+
+
+@OPS.op("Mean")
+def mean(node: Node, *operands: Tensor) -> Tensor:
+    return functools.reduce(functools.partial(elementwise, "add"), operands) / len(operands)
+
+
+@OPS.op("Div")
+def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    return elementwise("divide" if a.dtype in INEXACT else "truncate_divide", a, b)
+
+
+@OPS.op("Mod")
+def modulo(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    return elementwise("fmod" if node["fmod"] else "remainder", a, b)
+
+
+@OPS.op("BitShift")
+def shift(node: Node, x: Tensor, bits: Tensor) -> Tensor:
+    return elementwise({"LEFT": "left_shift", "RIGHT": "right_shift"}[node["direction"]], x, bits)
+
+
+@OPS.op("Pow", settings=(1,))
+def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
+    fixed = constant_value(exponent)
+    if fixed is not None and fixed.size == 1 and fixed.ndim <= base.ndim and base.dtype in INEXACT:
+        return operators.power(base, float(fixed.item()))
+    if base.dtype in INEXACT:
+        return elementwise("power", base, cast(exponent, base.dtype))
+    if exponent.dtype in INEXACT:
+        return cast(elementwise("power", cast(base, FLOAT64), cast(exponent, FLOAT64)), base.dtype)
+    base, exponent = broadcast([base, cast(exponent, base.dtype)], "power")
+    # A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
+    return ct.where((exponent < 0) & (abs(base) != 1), 0, base ** abs(exponent))
+
+
+def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
+    """With a gradient of 1 at a bound. If the bounds cross, `high` wins."""
+    x = x if low is None else ct.where(x < low, low, x)
+    return x if high is None else ct.where(x > high, high, x)
+
+
+@OPS.op("Clip", settings=(1, 2))
+def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    if node.opset < 11:
+        bounds = node["min"], node["max"]
+        return clipped(x, *(None if abs(bound) >= np.finfo(np.float32).max else bound for bound in bounds))
+    return clipped(x, *(None if bound is None else ct.reshape(bound, ()) for bound in (low, high)))
+
+
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "Relu": nn.relu,
+    "LeakyRelu": lambda x, alpha=0.01: nn.leaky_relu(x, alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: nn.relu(x, alpha),
+    "Elu": lambda x, alpha=1.0: nn.elu(x, alpha),
+    "Selu": lambda x, alpha, gamma: gamma * nn.elu(x, alpha),
+    "Gelu": lambda x, approximate: nn.gelu(x, {"tanh": True, "none": False}[approximate]),
+    "Softplus": nn.softplus,
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: clipped(alpha * x + beta, 0, 1),
+    "HardSwish": lambda x: x * clipped(x * (1 / 6) + 0.5, 0, 1),
+    "Reciprocal": lambda x: 1 / x,
+    "IsNaN": lambda x: x != x,
+    "IsInf": lambda x, detect_positive, detect_negative: (
+        ((x == math.inf) & bool(detect_positive)) | ((x == -math.inf) & bool(detect_negative))
+    ),
+}
+
+
+@OPS.op(*ACTIVATIONS)
+def activation(node: Node, x: Tensor) -> Tensor:
+    return ACTIVATIONS[node.op](x, **node.attributes)
+
+
+@OPS.op("PRelu")
+def parametric_relu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
+    return ct.where(x > 0, x, x * broadcast_to(slope, shape_of(x), "slope"))
+
+
+@OPS.op("Cast")
+def convert(node: Node, x: Tensor) -> Tensor:
+    return cast(x, node["to"])
+
+
+@OPS.op("CastLike", folds=False)
+def convert_like(node: Node, x: Tensor, like: Tensor) -> Tensor:
+    # The result is a constant whenever `x` is, whatever `like` may be.
+    fixed = constant_value(x)
+    with np.errstate(all="ignore"):
+        return cast(x, like.dtype) if fixed is None else Tensor(fixed.astype(like.dtype))
+
+
+@OPS.op("BitCast")
+def reinterpret(node: Node, x: Tensor) -> Tensor:
+    if BOOL in (x.dtype, node["to"]):
+        return cast(x, node["to"])
+    return Bitcast(node["to"])(x)
+
+
+@OPS.op("Dropout", settings=(1,))
+def dropout(node: Node, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> list[Tensor]:
+    if training is not None and known(training, "training_mode") and (ratio is None or known(ratio, "the ratio")):
+        raise UnsupportedError("dropout in training mode is random", "export the model in evaluation mode")
+    return [x, full(shape_of(x), 1, BOOL if node.opset >= 10 else x.dtype)]

@@ -1,0 +1,185 @@
+"""Resizing, and reading images at fractional positions."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+import cotan as ct
+from cotan._core.dim import as_dim
+from cotan._core.tensor import Tensor, shape_of
+from cotan._formats.importing.arithmetic import cast
+from cotan._formats.importing.resize import along, cubic_weight, interpolate, nearest, source_positions
+from cotan._formats.importing.shapes import reshape_to
+from cotan._formats.importing.specialising import known, known_ints, shape_in
+from cotan._formats.onnx_import.nodes import OPS, Node
+from cotan._formats.onnx_import.ops.indexing import positions
+from cotan._formats.onnx_import.ops.maths import clipped
+from cotan._formats.onnx_import.ops.reductions import axes_of, widened
+from cotan._formats.onnx_import.ops.windows import explicit_pads, steps
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
+from cotan._ir.sizes import Size
+from cotan._ops.contraction import contract
+from cotan._ops.creation import iota, size_value
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import broadcast_to, insert_axes, move_axis, replaced, reshape
+from cotan._ops.sliding import slide
+
+
+def _scaled(length: Size, scale: float) -> Size:
+    if isinstance(length, int):
+        return int(np.float32(length) * np.float32(scale))
+    ratio = Fraction(scale).limit_denominator(1000)  # 0.7 is meant, where the file can only say 0.699999988
+    ratio = ratio if np.float32(ratio.numerator / ratio.denominator) == np.float32(scale) else Fraction(scale)
+    return sizes.floordiv(length * ratio.numerator, ratio.denominator)
+
+
+def _targets(
+    node: Node, lengths: list[Size], scales: Tensor | None, wanted: Tensor | None
+) -> list[tuple[Size, float | None]]:
+    """Each axis's new length, and its scale unless that is just the ratio of the lengths."""
+    if wanted is None or shape_of(wanted) == (0,):
+        factors = node["scales"] if scales is None else known(scales, "the scales").tolist()
+        return [(_scaled(length, scale), scale) for length, scale in zip(lengths, factors, strict=True)]
+    policy = node.get("keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch":
+        return [(size, None) for size in shape_in(wanted)]
+    fixed = [int(as_dim(length)) for length in lengths]
+    ratios = [size / length for size, length in zip(known_ints(wanted, "the sizes"), fixed, strict=True)]
+    scale = {"not_larger": min, "not_smaller": max}[policy](ratios)
+    return [(int(scale * length + 0.5), scale) for length in fixed]
+
+
+def _cropped_positions(length: Size, size: Size, start: Tensor, end: Tensor) -> Tensor:
+    at, last, steps = (cast(x, FLOAT64) for x in (iota(size), size_value(length - 1), size_value(size - 1)))
+    return (
+        ct.where(steps > 0, at * (end - start) * last / ct.maximum(steps, 1), (end - start) * last / 2) + start * last
+    )
+
+
+def _repeated(x: Tensor, axis: int, times: int) -> Tensor:
+    """Each element several times, as a view."""
+    spread = insert_axes(x, [axis + 1])
+    spread = broadcast_to(spread, replaced(shape_of(spread), axis + 1, times))
+    return reshape(spread, replaced(shape_of(x), axis, shape_of(x)[axis] * times))
+
+
+@OPS.op("Resize", "Upsample", settings=(1, 2))
+def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
+    is_old = node.op == "Upsample" or node.opset < 11
+    region, scales, wanted = (*[None] * is_old, *operands, None, None, None)[:3]
+    axes, dtype = axes_of(node, None, x.ndim) or range(x.ndim), x.dtype
+    transform, mode = node.get("coordinate_transformation_mode", "asymmetric"), node["mode"].removeprefix("bi")
+    targets = _targets(node, [shape_of(x)[axis] for axis in axes], scales, wanted)
+    inside = []
+    for number, (axis, (size, scale)) in enumerate(zip(axes, targets, strict=True)):
+        length = shape_of(x)[axis]
+        rounding = node.get("nearest_mode", "ceil" if (scale or 1) < 1 else "floor")
+        times = sizes.exact_quotient(size, length)
+        times = times if isinstance(times, int) and scale in (None, times) else None
+        if transform == "tf_crop_and_resize":
+            bounds = cast(region, FLOAT64)  # type: ignore[arg-type]
+            at = _cropped_positions(length, size, bounds[number], bounds[number + len(axes)])
+            inside.append(along((at >= 0) & (at <= size_value(length - 1)), axis, x.ndim))
+        elif times == 1:
+            continue
+        elif times and (mode, transform, rounding) == ("nearest", "asymmetric", "floor"):
+            x = _repeated(x, axis, times)
+            continue
+        else:
+            at = source_positions(transform, length, size, scale)
+        if mode == "nearest":
+            x = nearest(x, axis, at, rounding)
+            continue
+        stretch = max(1 / (scale or int(as_dim(size)) / int(as_dim(length))), 1) if node.get("antialias") else 1
+        cubic = {"linear": None, "cubic": node.get("cubic_coeff_a")}[mode]
+        x = interpolate(x, axis, at, cubic, stretch, bool(node.get("exclude_outside")))
+    for mask in inside:
+        x = ct.where(mask, x, node["extrapolation_value"])
+    if x.dtype in INEXACT and dtype not in INEXACT:
+        x = clipped(ct.round(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return cast(x, dtype)
+
+
+def weighted_taps(
+    images: Tensor, which: Tensor, at: Sequence[Tensor], mode: str = "linear", edge: str = "zeros", corners: bool = True
+) -> list[Tensor]:
+    """The terms that sum to channels-last `images[which]` at fractional positions, given as a tensor per axis."""
+    taps = [_taps(position, length, mode, edge, corners) for position, length in zip(at, shape_of(images)[1:])]
+    terms = []
+    for choice in itertools.product(*taps):
+        indices, weights = zip(*choice)
+        weight = math.prod(weights[1:], start=weights[0])
+        terms.append(Gather(0)(images, which, *indices) * insert_axes(weight, [weight.ndim]))
+    return terms
+
+
+def _within(at: Tensor, length: Size, edge: str, corners: bool) -> Tensor:
+    """A position brought into the image, unless the image has zeros around it."""
+    last = cast(size_value(length - 1), at.dtype)
+    if edge == "reflection":
+        low, span = (0.0, last) if corners else (-0.5, last + 1)
+        at = low + span - abs((at - low) % ct.where(span > 0, 2 * span, 1) - span)
+    return at if edge == "zeros" else clipped(at, 0, last)
+
+
+def _taps(at: Tensor, length: Size, mode: str, edge: str, corners: bool) -> list[tuple[Tensor, Tensor]]:
+    """The indices that a position reads along one axis, with their weights. `Gather` reads 0 outside."""
+    if mode == "cubic":
+        below = ct.floor(at)
+        taps = [
+            (_within(below + k, length, edge, corners), cubic_weight(abs(below + k - at), -0.75)) for k in range(-1, 3)
+        ]
+    else:
+        at = _within(at, length, edge, corners)
+        below = ct.floor(at)
+        taps = (
+            [(ct.round(at), ct.ones_like(at))]
+            if mode == "nearest"
+            else [(below, 1 - (at - below)), (below + 1, at - below)]
+        )
+    return [(cast(clipped(index, -1, 2**31), INT64), weight) for index, weight in taps]
+
+
+@OPS.op("GridSample")
+def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
+    corners, grid = bool(node["align_corners"]), cast(grid, widened(x).dtype)
+    at = [
+        (grid[..., -1 - axis] + 1) * (length - 1) / 2 if corners else ((grid[..., -1 - axis] + 1) * length - 1) / 2
+        for axis, length in enumerate(x.shape[2:])
+    ]
+    which = positions((shape_of(x)[0], *shape_of(grid)[1:-1]), 0)
+    images = move_axis(widened(x), 1, x.ndim - 1)
+    y = reduce(add, weighted_taps(images, which, at, node["mode"].removeprefix("bi"), node["padding_mode"], corners))
+    return cast(move_axis(y, x.ndim - 1, 1), x.dtype)
+
+
+@OPS.op("DeformConv")
+def deformable_convolution(
+    node: Node, x: Tensor, w: Tensor, offsets: Tensor, bias: Tensor | None = None, mask: Tensor | None = None
+) -> Tensor:
+    (batch, channels, *lengths), (filters, depth, *window) = shape_of(x), shape_of(w)
+    rank, parts, groups = len(window), node["offset_group"], node["group"]
+    strides, dilations = steps(node, "strides", rank), steps(node, "dilations", rank)
+    sliding = slide(tuple(lengths), window, strides, explicit_pads(node, rank), dilations, "DeformConv")
+    grid = (batch * parts, *window, *sliding.positions)
+    offsets = reshape_to(offsets, (batch * parts, *window, rank, *sliding.positions))
+    at = [
+        ct.take(offsets, axis, axis=1 + rank)
+        + cast(positions(grid, 1 + axis) * dilations[axis] + positions(grid, 1 + rank + axis) * strides[axis], x.dtype)
+        - sliding.below[axis]
+        for axis in range(rank)
+    ]
+    images = move_axis(reshape_to(x, (batch * parts, channels // parts, *lengths)), 1, x.ndim - 1)
+    columns = reduce(add, weighted_taps(images, positions(grid, 0), at))
+    columns = columns if mask is None else columns * reshape_to(mask, (*grid, 1))
+    taps, places = depth * sizes.product(window), sizes.product(sliding.positions)
+    columns = reshape_to(move_axis(columns, len(grid), 1), (batch, groups, taps, places))
+    y = contract(columns, "ngkp", reshape_to(w, (groups, filters // groups, taps)), "gok", "ngop")
+    y = reshape(y, (batch, filters, *sliding.positions))
+    return y if bias is None else y + along(bias, 1, y.ndim)
