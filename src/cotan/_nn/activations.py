@@ -9,6 +9,8 @@ from cotan._ops import functions
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, where
 
+__all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "relu", "sigmoid", "silu", "softplus"]
+
 
 def relu(x: Any, cutoff: Any = 0) -> Tensor:
     """`x` above the cutoff, else 0. NaN stays NaN."""

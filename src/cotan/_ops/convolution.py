@@ -49,7 +49,7 @@ class Convolve(Primitive):
     def reference(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         dtype, rank = x.dtype, len(self.positions)
         x, w = (array.astype(arithmetic_dtype(dtype), copy=False) for array in (x, w))
-        out = np.zeros((len(x), *w.shape[:2], *self.positions), x.dtype)  # type: ignore[arg-type]
+        out: Any = np.zeros((len(x), *w.shape[:2], *self.positions), x.dtype)  # type: ignore[type-var]
         if self.padded:
             with recording_into(None):
                 x = self._pad(Tensor(x))._data

@@ -36,7 +36,8 @@ class Softmax(Primitive):
         (y,) = at.outputs
         return [y * (grad - reduce("add", grad * y, self.axes, keepdims=True))]
 
-    jvp = vjp  # the Jacobian is symmetric
+    def jvp(self, at: Site, tangent: Tensor) -> Sequence[Maybe]:
+        return self.vjp(at, tangent)  # the Jacobian is symmetric
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Softmax(tuple(axis + 1 for axis in self.axes))(*inputs)]

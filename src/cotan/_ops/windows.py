@@ -47,9 +47,9 @@ def strided(x: np.ndarray, starts: Any, steps: Matrix, shape: Any, writeable: bo
         return np.empty(shape, x.dtype)
     _check_view("affine", starts, steps, shape, x.shape)
     strides = [sum(row[axis] * stride for row, stride in zip(steps, x.strides)) for axis in range(len(shape))]
-    corner = x[(*(slice(start, None) for start in starts), ...)]
+    corner: Any = (*(slice(start, None) for start in starts), ...)
     # As raw bytes, since the array interface behind `as_strided` cannot describe bfloat16.
-    return as_strided(corner.view(f"V{x.itemsize}"), shape, strides, writeable=writeable).view(x.dtype)
+    return as_strided(x[corner].view(f"V{x.itemsize}"), shape, strides, writeable=writeable).view(x.dtype)
 
 
 def _with_lane_axis(starts: Shape, steps: Matrix, rank: int) -> tuple[Shape, Matrix]:
@@ -118,7 +118,7 @@ class OverlapAdd(Linear):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        out = np.zeros(self.shape, arithmetic_dtype(x.dtype))  # type: ignore[arg-type]
+        out = np.zeros(self.shape, arithmetic_dtype(x.dtype))  # type: ignore[type-var]
         free = solve(self.steps, x.shape).free
         view = strided(out, self.starts, self.steps, x.shape, writeable=True)
         targets, parts = (np.moveaxis(array, free, range(len(free))) for array in (view, x))

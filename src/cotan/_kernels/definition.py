@@ -1,0 +1,147 @@
+"""`kernel`, and the object that it returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cotan._core.dim import as_size, as_sizes
+from cotan._core.primitive import apply
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, WeakTensor, snapshot, type_of
+from cotan._core.trace import trace_closed
+from cotan._ir.dtypes import FLOATS
+from cotan._ir.errors import ArgumentError, DTypeError, UnsupportedError
+from cotan._ir.graph import TensorType
+from cotan._kernels import evaluation
+from cotan._kernels.gradient import cotangent_names, derive
+from cotan._kernels.parser import MAX_LENGTH, Text, parse
+from cotan._kernels.program import Program
+from cotan._ops.checks import valid_size
+from cotan._ops.creation import as_tensor, weak
+from cotan._ops.sliding import is_sequence
+from cotan._transforms.call import Call
+
+Sizes = tuple[tuple[str, Any], ...]
+Signature = tuple[tuple[str, TensorType, bool], ...]  # each argument's name and type, and whether it is weak
+
+
+class Kernel:
+    """A formula in index notation. Call it with its tensors by name; `str` gives its text."""
+
+    def __init__(self, write: Callable[[frozenset[str], Sizes], Text], names: set[str], varied: Sequence[str]) -> None:
+        """`write` gives the text for these arguments and sizes. It is a gradient in each of `varied`."""
+        self._names, self._varied = names, tuple(varied)
+        self._program = lru_cache(64)(lambda passed, sizes: Program(write(passed, sizes), passed))
+        self._call = lru_cache(256)(self._trace)
+        self._text = self._program(frozenset(), ()).text
+
+    def __str__(self) -> str:
+        return str(self._text)
+
+    def __repr__(self) -> str:
+        return f"kernel({str(self)!r})"
+
+    def __call__(self, /, *positional: Any, sizes: Mapping[str, Any] | None = None, **arguments: Any) -> Any:
+        if positional:
+            names = ", ".join(f"{name}=..." for name in self._program(frozenset(), ()).inputs)
+            raise DTypeError("kernel: takes its tensors by name", hint=f"call it with {names}")
+        inputs = {name: as_tensor(arguments[name]) for name in sorted(arguments)}
+        settings = tuple(_valid_sizes(sizes or {}, self._names).items())
+        self._check_differentiable(inputs)
+        if state.trace is not None:
+            results = self._run(settings, inputs)
+        else:  # compiled as a whole, so that the space of the indices is never in memory
+            signature = tuple((name, type_of(x), type(x) is WeakTensor) for name, x in inputs.items())
+            results = apply(self._call(settings, signature), list(inputs.values()))
+        return snapshot(results[0]) if self._text.outputs is None else tuple(map(snapshot, results))
+
+    def _check_differentiable(self, inputs: dict[str, Tensor]) -> None:
+        if self._varied and any(x.dtype.kind == "c" for x in inputs.values()):
+            raise UnsupportedError("kernel: a printed gradient is for real tensors", hint="use ct.grad or ct.vjp")
+        for name in self._varied:
+            if name in inputs and inputs[name].dtype not in FLOATS:
+                raise DTypeError(f"kernel: {name} is {type_of(inputs[name])}, which has no gradient", "pass floats")
+
+    def _run(self, sizes: Sizes, inputs: dict[str, Tensor]) -> list[Tensor]:
+        program = self._program(frozenset(inputs), sizes)
+        for name, (line, access) in program.inputs.items():
+            if name not in inputs:
+                raise line.error(access.node, f"{name} was not passed", f"call the kernel with {name}=", DTypeError)
+        for name in inputs.keys() - program.inputs.keys() - set(program.text.ignores):
+            raise DTypeError(
+                f"kernel: has no input {name!r}", hint=f"it reads {', '.join(program.inputs) or 'nothing'}"
+            )
+        return evaluation.run(program, inputs)
+
+    def _trace(self, sizes: Sizes, signature: Signature) -> Call:
+        def body(*inputs: Tensor) -> list[Tensor]:
+            return self._run(
+                sizes, {name: weak(x) if is_weak else x for (name, _, is_weak), x in zip(signature, inputs)}
+            )
+
+        return Call(trace_closed(body, [type for _, type, _ in signature]))
+
+    def gradient(self, name: str) -> "Kernel":
+        """The kernel for the gradient in the input `name`. It takes the same arguments, and `dY` for an output `Y`."""
+        plain = self._program(frozenset(), ())
+        seeds, indices = cotangent_names(plain), {index for step in plain.steps for index in step.indices}
+        if name in indices or name not in self._program(frozenset([name]), ()).inputs:
+            raise ArgumentError(f"kernel: has no input {name!r}", hint=f"it reads {', '.join(plain.inputs)}")
+
+        def write(passed: frozenset[str], sizes: Sizes) -> Text:
+            passed = passed.difference(seeds) | {name}
+            return derive(self._program(passed, sizes), name, passed)
+
+        return Kernel(write, self._names, [*self._varied, name])
+
+
+def _valid_sizes(sizes: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    def valid(name: str, given: Any) -> Any:
+        if name not in names:
+            raise ArgumentError(f"kernel: sizes names {name!r}, which is neither an index nor a target")
+        context = f"kernel: sizes[{name!r}]"
+        if is_sequence(given):
+            return tuple(valid_size(size, context) for size in as_sizes(given))
+        return valid_size(as_size(given), context)
+
+    return {name: valid(name, given) for name, given in sizes.items()}
+
+
+def kernel(
+    text: str,
+    sizes: Mapping[str, Any] | None = None,
+    fill: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | str | None = None,
+) -> Kernel:
+    """A function from a formula such as `D[i, j] += abs(A[i, k] - B[j, k])`, which every transform applies to.
+
+    `sizes` gives the lengths of indices and the shapes of targets, `fill` the value outside a tensor, and `outputs`
+    the tensors to return in place of the last.
+    """
+    if not isinstance(text, str):
+        raise DTypeError(f"kernel: takes its formula as a str, not {type(text).__name__}")
+    if len(text) > MAX_LENGTH:
+        raise ArgumentError(f"kernel: the text has {len(text)} characters, and the limit is {MAX_LENGTH}")
+    parsed = parse(text)
+    parsed.sizes |= sizes or {}
+    parsed.fill |= fill or {}
+    if outputs is not None:
+        parsed.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+    program = Program(parsed, ())
+    written = {step.target.name for step in program.steps}
+    arrays = {name for name, rank in program.ranks.items() if rank}
+    sizeable = (parsed.names() - arrays) | written
+    parsed.sizes = _valid_sizes(parsed.sizes, sizeable)
+    for name, value in parsed.fill.items():
+        if name not in arrays:
+            raise ArgumentError(f"kernel: fill names {name!r}, which is not a tensor with subscripts")
+        if not isinstance(value, (int, float, np.number, np.bool_)):
+            raise DTypeError(f"kernel: fill[{name!r}] must be a number, not {type(value).__name__}")
+        parsed.fill[name] = value.item() if isinstance(value, np.generic) else value
+    names = program.outputs
+    if parsed.outputs == () or not written.issuperset(names) or len(set(names)) < len(names):
+        raise ArgumentError(f"kernel: outputs={outputs or names} are not distinct targets among {sorted(written)}")
+    return Kernel(lambda _, given: replace(parsed, sizes=parsed.sizes | dict(given)), sizeable, ())

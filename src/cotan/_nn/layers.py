@@ -1,0 +1,187 @@
+"""Layers: trees of weights that can be called. `init` draws new weights, which are float32 unless asked otherwise."""
+
+import math
+from typing import Any, Self
+
+from cotan._array.trees import dataclass, field
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir.dtypes import FLOAT32, INTEGERS, as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._nn import random
+from cotan._nn.convolution import conv
+from cotan._nn.normalization import layer_norm
+from cotan._nn.probabilities import attention
+from cotan._nn.recurrent import gru, linear, lstm
+from cotan._ops.creation import as_tensor, iota
+from cotan._ops.elementwise import cast
+from cotan._ops.indexing import Gather, checked_index
+from cotan._ops.movement import full, move_axis, reshape
+from cotan._ops.sliding import is_sequence
+
+
+def _weights(key: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
+    """LeCun's uniform rule, under which a layer's outputs vary as much as its inputs."""
+    bound = math.sqrt(3 / max(math.prod(shape[1:]), 1))
+    return random.uniform(key, shape, dtype, -bound, bound)
+
+
+def _zeros(length: int, dtype: Any) -> Tensor:
+    return full((length,), 0, as_dtype(dtype))
+
+
+def _hashable(setting: Any) -> Any:
+    return tuple(map(_hashable, setting)) if is_sequence(setting) and not isinstance(setting, str) else setting
+
+
+@dataclass(eq=False)
+class Linear:
+    """`x @ weight.T + bias`."""
+
+    weight: Tensor
+    bias: Tensor | None = None
+
+    @classmethod
+    def init(cls, key: Any, inputs: int, outputs: int, bias: bool = True, dtype: Any = FLOAT32) -> Self:
+        return cls(_weights(key, (outputs, inputs), dtype), _zeros(outputs, dtype) if bias else None)
+
+    def __call__(self, x: Any) -> Tensor:
+        if not (x := as_tensor(x)).ndim:
+            raise ShapeError(f"Linear: {type_of(x)} has no axis of features")
+        return linear(x, self.weight, self.bias, "Linear")
+
+
+@dataclass(eq=False)
+class Conv:
+    """`nn.conv` with these filters and settings."""
+
+    weight: Tensor
+    bias: Tensor | None = None
+    stride: Any = field(static=True, default=1)
+    padding: Any = field(static=True, default=0)
+    dilation: Any = field(static=True, default=1)
+    groups: int = field(static=True, default=1)
+
+    @classmethod
+    def init(
+        cls,
+        key: Any,
+        inputs: int,
+        outputs: int,
+        window: tuple[int, ...],
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        bias: bool = True,
+        dtype: Any = FLOAT32,
+    ) -> Self:
+        """`window` has a length for each spatial axis."""
+        if not is_sequence(window):
+            raise ArgumentError("Conv: window needs a length for each spatial axis", f"such as ({window}, {window})")
+        if groups < 1 or inputs % groups or outputs % groups:
+            raise ArgumentError(f"Conv: groups={groups} must divide both {inputs} inputs and {outputs} outputs")
+        weight = _weights(key, (outputs, inputs // groups, *window), dtype)
+        stride, padding, dilation = map(_hashable, (stride, padding, dilation))
+        return cls(weight, _zeros(outputs, dtype) if bias else None, stride, padding, dilation, groups)
+
+    def __call__(self, x: Any) -> Tensor:
+        return conv(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+
+
+@dataclass(eq=False)
+class Embedding:
+    """A row of `weight` for each integer."""
+
+    weight: Tensor
+
+    @classmethod
+    def init(cls, key: Any, count: int, features: int, dtype: Any = FLOAT32) -> Self:
+        return cls(random.normal(key, (count, features), dtype))
+
+    def __call__(self, ids: Any) -> Tensor:
+        ids, table = as_tensor(ids), as_tensor(self.weight)
+        if ids.dtype not in INTEGERS:
+            raise DTypeError(f"Embedding: takes integers, not {type_of(ids)}")
+        return Gather(0)(table, checked_index(ids, shape_of(table)[0], 0))
+
+
+@dataclass(eq=False)
+class LayerNorm:
+    """`nn.layer_norm` over the last axis."""
+
+    scale: Tensor
+    bias: Tensor
+    eps: float = field(static=True, default=1e-5)
+
+    @classmethod
+    def init(cls, features: int, eps: float = 1e-5, dtype: Any = FLOAT32) -> Self:
+        return cls(full((features,), 1, as_dtype(dtype)), _zeros(features, dtype), eps)
+
+    def __call__(self, x: Any) -> Tensor:
+        return layer_norm(x, self.scale, self.bias, eps=self.eps)
+
+
+@dataclass(eq=False)
+class LSTM:
+    """`nn.lstm` with these weights."""
+
+    w_input: Tensor
+    w_hidden: Tensor
+    bias: Tensor
+
+    @classmethod
+    def init(cls, key: Any, inputs: int, hidden: int, dtype: Any = FLOAT32) -> Self:
+        """The forget gate's bias is 1, so that memory lasts from the start (Jozefowicz et al., 2015)."""
+        w_input, w_hidden = (_weights(k, (4 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden)))
+        return cls(w_input, w_hidden, cast(iota(4 * hidden) // hidden == 1, as_dtype(dtype)))
+
+    def __call__(self, xs: Any, state: Any = None, reverse: bool = False) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        return lstm(xs, self.w_input, self.w_hidden, self.bias, state, reverse)
+
+
+@dataclass(eq=False)
+class GRU:
+    """`nn.gru` with these weights."""
+
+    w_input: Tensor
+    w_hidden: Tensor
+    bias: Tensor
+    hidden_bias: Tensor
+
+    @classmethod
+    def init(cls, key: Any, inputs: int, hidden: int, dtype: Any = FLOAT32) -> Self:
+        w_input, w_hidden = (_weights(k, (3 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden)))
+        return cls(w_input, w_hidden, _zeros(3 * hidden, dtype), _zeros(3 * hidden, dtype))
+
+    def __call__(self, xs: Any, state: Any = None, reverse: bool = False) -> tuple[Tensor, Tensor]:
+        return gru(xs, self.w_input, self.w_hidden, self.bias, self.hidden_bias, state, reverse)
+
+
+@dataclass(eq=False)
+class MultiHeadAttention:
+    """Attention from `x` to `context`, or to itself, on `[..., time, features]`."""
+
+    query: Linear
+    key: Linear
+    value: Linear
+    output: Linear
+    heads: int = field(static=True)
+
+    @classmethod
+    def init(cls, key: Any, features: int, heads: int, dtype: Any = FLOAT32) -> Self:
+        if heads < 1 or features % heads:
+            raise ArgumentError(f"MultiHeadAttention: {heads} heads do not divide {features} features")
+        q, k, v, output = (Linear.init(part, features, features, dtype=dtype) for part in random.split(key, 4))
+        return cls(q, k, v, output, heads)
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        *outer, features = shape_of(x)
+        return move_axis(reshape(x, (*outer, self.heads, features // self.heads)), x.ndim - 1, x.ndim - 2)
+
+    def __call__(self, x: Any, context: Any = None, mask: Any = None, causal: bool = False) -> Tensor:
+        """`mask` broadcasts to `[..., heads, time, context time]`."""
+        context = x if context is None else context
+        q, k, v = map(self._split_heads, (self.query(x), self.key(context), self.value(context)))
+        mixed = attention(q, k, v, mask, causal)
+        *outer, heads, time, dim = shape_of(mixed)
+        return self.output(reshape(move_axis(mixed, len(outer), len(outer) + 1), (*outer, time, heads * dim)))

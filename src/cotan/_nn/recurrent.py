@@ -1,0 +1,88 @@
+"""Recurrent layers over `[time, ..., features]`, with PyTorch's layout of the weights."""
+
+from typing import Any
+
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir.errors import ShapeError
+from cotan._ir.sizes import Shape
+from cotan._ops.checks import conform
+from cotan._ops.contraction import contract
+from cotan._ops.creation import as_tensor
+from cotan._ops.elementwise import convert, promote, result_dtype
+from cotan._ops.functions import sigmoid, tanh
+from cotan._ops.movement import full, slice_axis
+from cotan._transforms.control_flow import scan
+
+
+def linear(x: Any, weight: Any, bias: Any = None, context: str = "linear") -> Tensor:
+    """`x @ weight.T + bias`."""
+    x, weight = promote(x, weight)
+    rows = range(x.ndim - 1)
+    y = contract(x, [*rows, "in"], weight, ["out", "in"], [*rows, "out"], context)
+    return y if bias is None else y + conform(as_tensor(bias), shape_of(y)[-1:], f"{context}: bias")
+
+
+def _prepare(xs: Any, w_input: Any, w_hidden: Any, bias: Any, gates: int, context: str) -> tuple[Tensor, Tensor, Shape]:
+    """The inputs' share of every step's gates, the recurrent weights, and the shape of a state."""
+    xs, w_input, w_hidden = map(as_tensor, (xs, w_input, w_hidden))
+    if xs.ndim < 2 or w_input.ndim != 2 or w_hidden.ndim != 2:
+        raise ShapeError(
+            f"{context}: cannot run over {type_of(xs)} with the weights {type_of(w_input)} and {type_of(w_hidden)}",
+            hint=f"pass [time, ..., features], [{gates} * hidden, features] and [{gates} * hidden, hidden]",
+        )
+    hidden, dtype = shape_of(w_hidden)[1], result_dtype(xs, w_input, w_hidden, 1.0)
+    w_input = conform(convert(w_input, dtype), (gates * hidden, shape_of(xs)[-1]), f"{context}: w_input")
+    w_hidden = conform(w_hidden, (gates * hidden, hidden), f"{context}: w_hidden")
+    return linear(xs, w_input, bias, context), w_hidden, (*shape_of(xs)[1:-1], hidden)
+
+
+def _start(given: Any, shape: Shape, like: Tensor, context: str) -> Tensor:
+    if given is None:
+        return full(shape, 0, like.dtype)
+    return conform(convert(given, like.dtype), shape, f"{context}: state")
+
+
+def _gates(x: Tensor, count: int, shape: Shape) -> list[Tensor]:
+    return [slice_axis(x, x.ndim - 1, gate * shape[-1], shape[-1]) for gate in range(count)]
+
+
+def lstm(
+    xs: Any, w_input: Any, w_hidden: Any, bias: Any = None, state: Any = None, reverse: bool = False
+) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """Each step's `h`, and the last `(h, c)`. The weights' rows are the input, forget, cell and output gates."""
+    driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 4, "lstm")
+
+    def step(carry: tuple[Tensor, Tensor], drive: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
+        h, c = carry
+        admit, forget, candidate, reveal = _gates(drive + linear(h, w_hidden), 4, shape)
+        c = sigmoid(forget) * c + sigmoid(admit) * tanh(candidate)
+        h = sigmoid(reveal) * tanh(c)
+        return (h, c), h
+
+    h, c = (None, None) if state is None else state
+    last, hs = scan(step, tuple(_start(part, shape, driven, "lstm") for part in (h, c)), driven, reverse=reverse)
+    return hs, last
+
+
+def gru(
+    xs: Any,
+    w_input: Any,
+    w_hidden: Any,
+    bias: Any = None,
+    hidden_bias: Any = None,
+    state: Any = None,
+    reverse: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Each step's `h`, and the last. The weights' rows are the reset, update and new gates."""
+    driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 3, "gru")
+    hidden_bias = None if hidden_bias is None else convert(hidden_bias, driven.dtype)
+
+    def step(h: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
+        given, recalled = _gates(drive, 3, shape), _gates(linear(h, w_hidden, hidden_bias, "gru"), 3, shape)
+        reset, update = (sigmoid(a + b) for a, b in zip(given[:2], recalled))
+        new = tanh(given[2] + reset * recalled[2])
+        h = new + update * (h - new)
+        return h, h
+
+    last, hs = scan(step, _start(state, shape, driven, "gru"), driven, reverse=reverse)
+    return hs, last

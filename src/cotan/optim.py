@@ -1,0 +1,17 @@
+"""Optimisers, learning-rate schedules and gradient clipping."""
+
+from cotan._nn.optimizers import Optimizer, adam, adamw, clip_by_global_norm, global_norm, sgd
+from cotan._nn.schedules import cosine_decay, exponential_decay, linear_schedule, warmup
+
+__all__ = [
+    "Optimizer",
+    "adam",
+    "adamw",
+    "clip_by_global_norm",
+    "cosine_decay",
+    "exponential_decay",
+    "global_norm",
+    "linear_schedule",
+    "sgd",
+    "warmup",
+]
