@@ -1,0 +1,5 @@
+"""Loading TensorFlow's graphs and SavedModels, without TensorFlow."""
+
+from cotan._formats.tensorflow_import.loading import load_tensorflow
+
+__all__ = ["load_tensorflow"]

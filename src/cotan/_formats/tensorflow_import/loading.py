@@ -1,0 +1,190 @@
+"""From a file to a `Model`: prune, recover the control flow, gather the params, and refuse what cannot run."""
+
+import os
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cotan._core.tensor import Tensor
+from cotan._formats.importing.faults import refuse_unsupported
+from cotan._formats.importing.variants import Declared, imported_model
+from cotan._formats.tensorflow_import import ends, files, ops, weights  # noqa: F401
+from cotan._formats.tensorflow_import.arrays import Array
+from cotan._formats.tensorflow_import.functions import Library
+from cotan._formats.tensorflow_import.loop_plan import Planner
+from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
+from cotan._formats.tensorflow_import.scope import CONTROL_FLOW, PASSED_ON, Scope
+from cotan._formats.tensorflow_import.structure import Structure, changes_state
+from cotan._formats.tensorflow_import.table import OPS
+from cotan._ir.dtypes import BOOL, INEXACT
+from cotan._ir.errors import ArgumentError, FormatError, UnsupportedError
+from cotan._model.model import Model
+
+_BUILT_IN = frozenset({"Const", "Placeholder", *VARIABLES, *PASSED_ON, *CONTROL_FLOW})
+
+
+def load_tensorflow(
+    path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
+) -> Model:
+    """The model in a frozen `.pb`, a `.pbtxt` or a SavedModel folder, cut at the named tensors."""
+    file = files.model_file(Path(path))
+    data = file.read_bytes()
+    if files.is_onnx(data):
+        from cotan._formats.onnx_import import load_onnx
+
+        return load_onnx(file, inputs, outputs)
+    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
+    return _Loader(file, files.parse(file, data)).load(inputs, outputs)
+
+
+class _Loader:
+    def __init__(self, file: Path, contents: files.Contents) -> None:
+        self.file, self.contents = file, contents
+        self.library = Library(contents.graph)
+        self.written = dict(self.library.nodes)  # as in the file, before any call is lowered
+
+    def load(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Model:
+        signature = ends.choose_signature(self.contents.meta_graph, outputs)
+        cuts = ends.find_tensors(inputs or (), signature.inputs, self.written)
+        if len(set(cuts.values())) < len(cuts):
+            raise ArgumentError(f"the inputs {list(cuts)} name one tensor twice")
+        if outputs is not None:
+            targets = ends.find_tensors(outputs, signature.outputs, self.written)
+        else:
+            interior = [edge for edge in cuts.values() if not self.written[edge.node].op.startswith("Placeholder")]
+            targets = dict(signature.outputs) or self._outermost(ends.sinks(self.written, interior))
+        if inputs is None:
+            cuts = {key: edge for key, edge in signature.inputs.items() if edge.node in self.written}
+        names = {edge: key for key, edge in signature.inputs.items()}
+        return self._model(cuts, targets, names, expose_defaults=inputs is None)
+
+    def _outermost(self, candidates: dict[str, Edge]) -> dict[str, Edge]:
+        edges = {name: self.library.resolve(edge) for name, edge in candidates.items() if self.library.has(edge)}
+        structure = Structure(self.library.reach(edge.node for edge in edges.values()))
+        kept = [name for name, edge in edges.items() if structure.is_outermost(edge)]
+        needs = {name: {node.op for node in structure.needed([edges[name].node])} for name in kept}
+        # A variable that the file has no value for, or noise, is a sign of training.
+        training = {*(() if self.contents.checkpoint else VARIABLES), "RandomUniform", "RandomStandardNormal"}
+        kept = [name for name in kept if training.isdisjoint(needs[name])] or kept
+        if not kept:
+            raise ends.no_outputs()
+        return {name: candidates[name] for name in kept}
+
+    def _placeholder(self, name: str, edge: Edge) -> Node:
+        """What stands for a tensor that is fed."""
+        node = self.written[edge.node]
+        if node.op.startswith("Placeholder") or node.op in VARIABLES:
+            attributes: Mapping[str, Any] = node.attributes
+        else:
+            attributes = self._type_of(name, edge)
+        return Node(f"{edge}(fed)", "Placeholder", attributes=attributes)
+
+    def _type_of(self, name: str, edge: Edge) -> dict[str, Any]:
+        """By running the graph up to it, or where that cannot be done, as far as the nodes around it say."""
+        try:
+            shape, dtype = self._model({}, {name: edge}, {}, expose_defaults=False).outputs[name]
+        except (UnsupportedError, FormatError):
+            shape = dtype = None
+        node = self.written[edge.node]
+        if shape is not None:
+            return {"dtype": dtype, "shape": tuple(size if isinstance(size, int) else None for size in shape)}
+        readers = [other for other in self.written.values() if other.inputs[:1] == [edge] and other.op in OPS]
+        stated = [
+            reader.attributes.get(key) for reader in readers if "Select" not in reader.op for key in ("T", "SrcT")
+        ]
+        stated += [node.attributes.get(key) for key in ("dtype", "DstT", "out_type", "output_type", "T")]
+        shapes = node.attributes.get("_output_shapes", [])[edge.port :]
+        dtype = next((dtype for dtype in stated if dtype is not None), None)
+        if dtype is None:
+            raise UnsupportedError(f"the graph does not say which dtype {name!r} has", "cut it at another tensor")
+        return {"dtype": dtype, "shape": shapes[0] if shapes else None}
+
+    def _declared(self, node: Node) -> Declared:
+        shape = node.attributes.get("shape")
+        # Before version 22 of the format, an empty shape stood for any.
+        return Declared(
+            shape if shape or self.contents.graph.versions.producer not in range(1, 22) else None,
+            node.attribute("dtype"),
+        )
+
+    def _model(
+        self, cuts: dict[str, Edge], targets: dict[str, Edge], names: Mapping[Edge, str], expose_defaults: bool
+    ) -> Model:
+        fed = {edge: self._placeholder(name, edge) for name, edge in cuts.items()}
+        results = [Edge(fed[edge].name) if edge in fed else self.library.resolve(edge) for edge in targets.values()]
+        nodes = self.library.reach([edge.node for edge in results], fed)
+        placeholders = {name: fed[edge] for name, edge in cuts.items()}
+        defaults = _take_defaults(nodes) if expose_defaults else {}
+        structure = Structure(nodes)
+        for name, edge in zip(targets, results):
+            if not structure.is_outermost(edge):
+                raise ArgumentError(
+                    f"the tensor {name!r} exists only inside a loop or a branch",
+                    "name the Exit or Merge that follows it",
+                )
+        live = structure.needed(edge.node for edge in results)
+        unnamed = {node.name for node in live if node.op == "Placeholder"} - {node.name for node in fed.values()}
+        placeholders |= {names.get(Edge(name), name): nodes[name] for name in self.written if name in unnamed}
+        constants = {
+            node.name: node.attribute("value") for node in live if node.op == "Const" and not _lacks_dtype(node)
+        }
+        planner = Planner(structure, live)
+        refuse_unsupported(self.file, _unsupported(planner, results, constants | defaults))
+        variables = [node for node in live if node.op in VARIABLES]
+        stored = constants | weights.read_variables(self.contents, self.library, variables)
+        params = {nodes[name].param: x for name, x in stored.items() if x.dtype in INEXACT or name not in constants}
+        fixed = weights.settings(nodes, live) | weights.frozen_variables(self.contents.meta_graph, variables)
+        plans = {frame: planner.plan(frame) for frame in set(structure.frames.values()) if frame.parent}
+        top = next(frame for frame in structure.frames.values() if frame.parent is None)
+
+        def function(feeds: dict[str, Tensor], given: dict[str, Tensor]) -> list[Tensor]:
+            values = {name: given.get(nodes[name].param, Tensor(x)) for name, x in stored.items()}
+            values |= {node.name: feeds[name] for name, node in placeholders.items()}
+            scope = Scope(structure, plans, ChainMap({}), top, values)
+            scope.run(edge.node for edge in results)
+            return [x.stacked() if isinstance(x := scope[edge], Array) else x for edge in results]
+
+        return imported_model(
+            function,
+            inputs={name: self._declared(node) for name, node in placeholders.items()},
+            outputs=dict.fromkeys(targets),
+            params=params,
+            trainable=[name for name, x in params.items() if x.dtype in INEXACT and x.ndim and name not in fixed],
+            defaults={name: defaults[node.name] for name, node in placeholders.items() if node.name in defaults},
+        )
+
+
+def _take_defaults(nodes: Nodes) -> dict[str, np.ndarray]:
+    """Make an input of each placeholder whose default is a constant, and give those defaults."""
+    defaults = {}
+    for node in nodes.values():
+        if node.op == "PlaceholderWithDefault" and not node.depth and not node.after:
+            source = nodes[node.input(0).node]
+            if source.op == "Const" and not source.after and not _lacks_dtype(source):
+                defaults[node.name], node.op, node.inputs = source.attribute("value"), "Placeholder", []
+    return defaults
+
+
+def _lacks_dtype(node: Node) -> bool:
+    return isinstance(node.attributes.get("dtype"), str)
+
+
+def _unsupported(planner: Planner, results: Sequence[Edge], known: Mapping[str, np.ndarray]) -> list[tuple[str, str]]:
+    """The nodes that cannot run, but for those in a branch that a constant or a default rules out."""
+    found = []
+    returned = {origin(planner.nodes, edge) for edge in results}
+    for node in planner.live.values():
+        conditions = planner.structure.conditions[node.name]
+        choices = [(known.get(predicate.edge.node), side) for predicate, side in conditions if predicate.sides == 2]
+        if any(x is not None and x.dtype == BOOL and x.size == 1 and x.item() != side for x, side in choices):
+            continue
+        if node.op not in OPS and node.op not in _BUILT_IN:
+            found.append((node.op, node.name))
+        elif node.op in ("Const", "Placeholder", *VARIABLES) and _lacks_dtype(node):
+            found.append((f"{node.op} of {node.attributes['dtype']}", node.name))
+        elif changes_state(node) and not planner.readers[Edge(node.name)] and Edge(node.name) not in returned:
+            found.append((f"{node.op} whose flow is not passed on", node.name))
+    return found

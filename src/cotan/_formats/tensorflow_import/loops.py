@@ -1,0 +1,133 @@
+"""Running a recovered frame as cotan's loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._formats.importing import control
+from cotan._formats.importing.faults import in_node
+from cotan._formats.importing.folded import elements, lift, plain
+from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, is_younger, unflatten, widen
+from cotan._formats.tensorflow_import.frames import Frame
+from cotan._formats.tensorflow_import.loop_plan import Access, LoopPlan
+from cotan._formats.tensorflow_import.table import bounded, respelled
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.errors import ShapeError
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.checks import measure
+from cotan._ops.creation import iota
+from cotan._ops.elementwise import cast, elementwise
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import slice_axis
+
+if TYPE_CHECKING:
+    from cotan._formats.tensorflow_import.scope import Scope
+
+
+class _Again(Exception):
+    """Tracing the body showed that a list cannot be streamed, or needs the form that it leaves in."""
+
+
+class LoopRun:
+    def __init__(self, outer: Scope, frame: Frame, plan: LoopPlan, carries: Sequence[str]) -> None:
+        self.outer, self.frame, self.plan = outer, frame, plan
+        self.start = {merge: outer[frame.carries[merge].start] for merge in carries}
+        self.writes = {merge: write for merge, write in plan.writes.items() if merge in self.start}
+        self.writes = {merge: write for merge, write in self.writes.items() if isinstance(self.start[merge], Array)}
+        self.first = self.scope(self.start)
+        self.length = self._trip_count()
+        self.reads = [] if self.length is None else [read for read in plan.reads if self._can_scan(read)]
+
+    def scope(self, carries: dict[str, Any]) -> Scope:
+        return self.outer.inside(self.frame, {merge: [value] for merge, value in (self.start | carries).items()})
+
+    def run(self) -> Scope:
+        """The scope in which the predicate has just failed, whose values the Exits take."""
+        sequences = [self._sequence(read) for read in self.reads]
+        going = [self._predicate(self.first)] if self.length is None else []
+        while True:
+            self.carried = [merge for merge in self.start if merge not in self.plan.fixed and merge not in self.writes]
+            entering = [self.start[merge] for merge in self.carried]
+            self.oldest_unknown = Symbol("loop")
+            try:
+                final, stacked = control.loop(
+                    self._step, going + flatten(entering), sequences, self.length, bool(going)
+                )
+                break
+            except _Again as again:
+                self.start.update(zip(self.carried, widen(entering, again.args[0], self.oldest_unknown)))
+        carries = dict(zip(self.carried, unflatten(final[len(going) :], entering)))
+        for (merge, (node, _, counter, _)), rows in zip(self.writes.items(), stacked):
+            array = self.start[merge]
+            with in_node(node.op, node.name):
+                carries[merge] = array.write_run(node, self.start[counter], rows) if counter else array.extended(rows)
+        return self.scope(carries)
+
+    def _predicate(self, scope: Scope) -> Tensor:
+        scope.run(node.name for node in self.frame.having("LoopCond"))
+        holds = lift(scope[self.frame.predicate])
+        if type_of(holds) != ((), BOOL):
+            raise ShapeError(f"the condition of {self.frame} is a {type_of(holds)}, not one bool")
+        return holds
+
+    def _trip_count(self) -> Size | None:
+        spans: list[Size] = []
+        measured: list[Tensor] = []
+        self.first.run(bound.limit.node for bound in self.plan.bounds)
+        for counter, limit, inclusive in self.plan.bounds:
+            low, high = self.start[counter], self.first[limit]
+            if low.ndim or high.ndim:
+                return None
+            if (a := elements(low)) is not None and (b := elements(high)) is not None:
+                spans.append(sizes.maximum(plain(b.item()) - plain(a.item()) + int(inclusive), 0))
+            else:
+                measured.append(cast(lift(high), INT64) - cast(lift(low), INT64) + int(inclusive))
+        if measured:
+            spans.append(
+                measure(
+                    elementwise("maximum", functools.reduce(functools.partial(elementwise, "minimum"), measured), 0)
+                )
+            )
+        return functools.reduce(sizes.minimum, spans) if spans else None
+
+    def _can_scan(self, read: Access) -> bool:
+        if read.counter not in self.start or read.array.node not in self.first.values:
+            return False
+        array = self.first[read.array]
+        return isinstance(array, Array) and array.form() == (True, False) and not self.start[read.counter].ndim
+
+    def _sequence(self, read: Access) -> Tensor:
+        assert self.length is not None and read.counter is not None
+        rows, start = self.first[read.array].rows, self.start[read.counter]
+        if (first := elements(start)) is not None and first.item() == 0 and sizes.at_most(self.length, rows.length):
+            return slice_axis(rows.buffer, 0, 0, self.length)
+        return Gather(0)(rows.buffer, bounded(read.node, cast(lift(start), INT64) + iota(self.length), rows.length))
+
+    def _step(self, state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        state = state[self.length is None :]
+        entering = unflatten(state, [self.start[merge] for merge in self.carried])
+        body = self.scope(dict(zip(self.carried, entering)))
+        body.values.update({read.node.name: [row] for read, row in zip(self.reads, rows)})
+        body.values.update({write.node.name: [self.start[merge]] for merge, write in self.writes.items()})
+        # The nodes that are stood in for may wait for an Assert, which has to run all the same.
+        bypassed = [access.node.name for access in (*self.reads, *self.writes.values())]
+        body.run(
+            [
+                *(self.frame.carries[merge].following.node for merge in self.start),
+                *(source for name in bypassed for source in body.structure.reads[name]),
+            ]
+        )
+        stacked = {merge: lift(body[write.value]) for merge, write in self.writes.items() if write.value}
+        varying = [m for m, row in stacked.items() if any(is_younger(n, self.oldest_unknown) for n in shape_of(row))]
+        leaving = [body[self.frame.carries[merge].following] for merge in self.carried]
+        if varying or forms(widen(entering, leaving, self.oldest_unknown)) != forms(entering):
+            self.writes = {merge: write for merge, write in self.writes.items() if merge not in varying}
+            raise _Again(leaving)
+        following = list(map(respelled, flatten(widen(leaving, entering, Symbol("step"))), map(shape_of, state)))
+        if self.length is None:
+            following.insert(0, self._predicate(self.scope(dict(zip(self.carried, unflatten(following, entering))))))
+        return following, list(stacked.values())
