@@ -109,16 +109,15 @@ def replace(y: Any, arguments: Mapping[str, Any]) -> Any:
     graph = graph_behind(outputs, "replace")
     names = [leaf.name if isinstance(leaf, (Placeholder, Variable)) else "" for leaf in graph.inputs]
     check_names(arguments, dict.fromkeys(filter(None, names)), "replace", "argument")
-    subjects = [f"replace: {name!r}" for name in names]
+    # The new arguments come first, so that it is they that give the named sizes.
+    leaves = dict(sorted(zip(graph.inputs, names), key=lambda pair: pair[1] not in arguments))
+    subjects = [f"replace: {name!r}" for name in leaves.values()]
     tensors = [
         with_dtype(arguments[name], leaf.dtype, subject) if name in arguments else _unchanged(leaf)
-        for leaf, name, subject in zip(graph.inputs, names, subjects)
+        for (leaf, name), subject in zip(leaves.items(), subjects)
     ]
-    # The new arguments come first, so that it is they that give the named sizes.
-    order = sorted(range(len(names)), key=lambda at: names[at] not in arguments)
-    fitted = with_shapes(*([items[at] for at in order] for items in (tensors, graph.input_types, subjects)))  # type: ignore[index]
-    by_position = dict(zip(order, fitted))
-    return structure.unflatten(map(snapshot, replay(graph, [by_position[at] for at in range(len(names))])))
+    fitted = dict(zip(leaves, with_shapes(tensors, [leaf.type for leaf in leaves], subjects)))
+    return structure.unflatten(map(snapshot, replay(graph, [fitted[leaf] for leaf in graph.inputs])))
 
 
 def _unchanged(leaf: Value) -> Tensor:

@@ -69,7 +69,7 @@ class _Checker:
         slopes, slack = self.differences(f, inputs, tangents, outputs)
 
         def pushed(*xs: Tensor) -> list[Tensor]:
-            return jvp(f, *cut(xs, len(inputs)))[1]
+            return jvp(f, xs[: len(inputs)], xs[len(inputs) :])[1]
 
         def pulled(*xs: Tensor) -> list[Tensor]:
             primals, seeds = cut(xs, len(inputs))

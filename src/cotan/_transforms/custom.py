@@ -30,7 +30,7 @@ class _Call:
         self.out_structure: Any = None
 
     def varied(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
-        return self.structure.unflatten([kind(x._data, x._key) for kind, x in zip(self.kinds, inputs)])
+        return tree.unflatten(self.structure, [kind(x._data, x._key) for kind, x in zip(self.kinds, inputs)])
 
     def all_arguments(self, inputs: Sequence[Tensor]) -> list[Any]:
         varied = iter(self.varied(inputs))
@@ -82,7 +82,7 @@ class _CustomFunction:
         call = _Call(args, self._nondiff_argnums)
         outputs = self._on_values(call) if state.trace is None and all(map(is_concrete, call.leaves)) else None
         if outputs is None:
-            code = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
+            code: Any = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
             linear = functools.partial(self._linear_map, call)
             outputs = call_traced(functools.partial(self._primal, call), linear, call.leaves, self._forward, code)
         return call.out_structure.unflatten(outputs)

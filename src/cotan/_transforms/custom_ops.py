@@ -23,7 +23,7 @@ from cotan._transforms.call import Call, run_graph
 from cotan._transforms.linearize import fit, influencing, pick, present, record, spread
 
 # The operands in which each is linear, alone or together.
-_LINEAR_IN = {
+_LINEAR_IN: dict[str, list[tuple[int, ...]]] = {
     "add": [(0, 1)],
     "subtract": [(0, 1)],
     "where": [(1, 2)],

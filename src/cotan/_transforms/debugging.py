@@ -57,7 +57,7 @@ class Callback(Primitive):
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
         target = self.target
         # It gets copies, as it may write to them or keep them.
-        args, kwargs = target.arguments.unflatten(map(np.array, inputs))
+        args, kwargs = tree.unflatten(target.arguments, map(np.array, inputs))
         with recording_into(None):
             returned = target.function(*args, **kwargs)
         try:
@@ -107,7 +107,7 @@ class DebugPrint(Primitive):
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
         arrays = iter(inputs)
-        args, kwargs = self.arguments.unflatten([next(arrays) if text is None else text for text in self.texts])
+        args, kwargs = tree.unflatten(self.arguments, [next(arrays) if text is None else text for text in self.texts])
         print(self.format.format(*args, **kwargs), flush=True)
         return []
 

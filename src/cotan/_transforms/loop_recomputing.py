@@ -99,9 +99,11 @@ def recomputing_vjp(
         [zeros(type_of(x)) for x in pick(sequences, flow.inputs.sequences)],
     )
     leaves, structure = tree.flatten(first)
-    final = structure.unflatten(
-        _repeat_while(lambda left, *_: left > 0, lambda *xs: tree.flatten(sweep(structure.unflatten(xs)))[0], leaves)
-    )
+
+    def flat_sweep(*leaves: Tensor) -> list[Tensor]:
+        return tree.flatten(sweep(tree.unflatten(structure, leaves)))[0]
+
+    final = tree.unflatten(structure, _repeat_while(lambda left, *_: left > 0, flat_sweep, leaves))
     return [*final.d_captures, *final.d_carries, *final.d_sequences]
 
 

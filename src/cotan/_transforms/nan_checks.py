@@ -9,10 +9,10 @@ import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.recording import Recording
+from cotan._core.state import state
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
 from cotan._ir.graph import define_op
-from cotan._ir.interpreter import interpret
 from cotan._transforms.call import Call
 from cotan._transforms.custom_ops import Rule
 from cotan._transforms.linearize import present, spread
@@ -27,7 +27,11 @@ class Derivative(Call):
         return f"the derivative of {self.of}"
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        return interpret(self.body, inputs)
+        outer, state.detecting_nan = state.detecting_nan, False
+        try:
+            return super().reference(*inputs)
+        finally:
+            state.detecting_nan = outer
 
 
 class _Checked(Primitive):
