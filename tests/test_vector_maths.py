@@ -15,7 +15,7 @@ import scipy.special
 
 from cotan._backends.llvm.builder import F32, F64, I64, PTR, Function, Module
 from cotan._backends.llvm.maths import FUNCTIONS
-from cotan._backends.llvm.target import Target
+from cotan._compiler.target import Target
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()

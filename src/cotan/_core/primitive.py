@@ -138,6 +138,7 @@ def _add_by_hand(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
     node = Node(op, values, op.result_types([value.type for value in values]), user_source())
     for symbol in node.born:
         symbol.origin = node
+    node.after, state.unattached = state.unattached, () if node.outputs else (node,)
     return [Tensor(value) for value in node.outputs]
 
 

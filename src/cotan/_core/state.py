@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cotan._core.recording import Recording
     from cotan._core.trace import Trace
+    from cotan._ir.graph import Node
 
 
 class State(threading.local):
     trace: Trace | None = None  # the innermost function being traced
     tapes: tuple[Recording, ...] = ()  # those open within that trace
+    unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
     busy = False  # any of the above, in one lookup for the fast paths
 

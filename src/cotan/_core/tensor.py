@@ -19,9 +19,10 @@ from cotan._ir.sizes import Shape
 class Tensor:
     """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
 
-    __slots__ = ("_data", "_key")
+    __slots__ = ("_data", "_key", "_viewed", "__weakref__")
     _data: Any  # an ndarray that nothing writes to, or a Value
     _key: object | None  # its identity on tapes, once one follows it
+    _viewed: Any  # set only where NumPy would give a view: a weak reference to the tensor viewed
 
     def __init__(self, data: np.ndarray | Value, key: object | None = None) -> None:
         self._data, self._key = data, key

@@ -64,9 +64,11 @@ class Trace:
 Flat = Callable[..., Sequence[Tensor]]
 
 
-def trace_function(function: Flat, types: Iterable[TensorType]) -> tuple[Graph, list[Tensor]]:
+def trace_function(
+    function: Flat, types: Iterable[TensorType], trace: Trace | None = None
+) -> tuple[Graph, list[Tensor]]:
     """The graph of `function`, and the tensors that it captured, which stand for the graph's first inputs."""
-    trace = Trace()
+    trace = trace or Trace()
     try:
         with recording_into(trace):
             inputs = [trace.new_input(type) for type in types]
@@ -125,15 +127,17 @@ def extract(outputs: Sequence[Tensor]) -> Graph:
     results = [Known(x) if type(x._data) is np.ndarray else x._data for x in outputs]
     leaves: dict[Value, None] = {}
     nodes: set[Node] = set()
-    pending = results[::-1]
+    pending: list[Value | Node] = [*results[::-1]]
     while pending:
-        value = pending.pop()
-        if value.scope is not None:
-            raise escaped(value)
-        if value.node is None:
-            leaves[value] = None
-        elif value.node not in nodes:
-            nodes.add(value.node)
-            pending += [symbol.origin.outputs[0] for symbol in sorted(value.node.op.symbols) if symbol.origin]
-            pending += value.node.inputs[::-1]
+        item = pending.pop()
+        if isinstance(item, Node):
+            if item not in nodes:
+                nodes.add(item)
+                pending += [*item.after, *(x.origin for x in sorted(item.op.symbols) if x.origin), *item.inputs[::-1]]
+        elif item.scope is not None:
+            raise escaped(item)
+        elif item.node is None:
+            leaves[item] = None
+        else:
+            pending.append(item.node)
     return Graph(list(leaves), sorted(nodes, key=lambda node: node.serial), results)

@@ -73,12 +73,13 @@ _serials = itertools.count()
 class Node:
     """One application of an op. A symbol in a result's shape that is not known before the node is born here."""
 
-    __slots__ = ("op", "inputs", "outputs", "source", "serial")
+    __slots__ = ("op", "inputs", "outputs", "source", "serial", "after")
 
     def __init__(
         self, op: Op, inputs: Sequence[Value], types: Sequence[TensorType], source: Source | None, scope: Any = None
     ) -> None:
         self.op, self.inputs, self.source, self.serial = op, tuple(inputs), source, next(_serials)
+        self.after: tuple[Node, ...] = ()  # in a graph built by hand: the checks made since the node before
         self.outputs = tuple([Value(type, self, scope) for type in types])
 
     def with_inputs(self, inputs: Sequence[Value]) -> Node:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from cotan._ir import sizes
-from cotan._ir.graph import Graph, Node, Value, map_attribute
+from cotan._ir.graph import Graph, Node, Op, Value, map_attribute
 from cotan._ir.sizes import Poly, Size, Symbol
 
 
@@ -37,8 +37,18 @@ def show_graph(graph: Graph, remark: Callable[[Node], str] = lambda node: str(no
     return "\n".join(lines)
 
 
+def op_key(op: Op) -> Hashable:
+    """A key that is equal for ops that compute the same, whichever objects their graphs are."""
+    if not op.graphs:
+        return op
+    attributes = tuple(op.attributes().values())
+    return type(op), map_attribute(attributes, lambda leaf: structure(leaf) if isinstance(leaf, Graph) else leaf)
+
+
 def structure(graph: Graph) -> Hashable:
     """A key that is equal for graphs that differ only in source lines and in the names of sizes born inside."""
+    if "structure" in graph.memo:
+        return graph.memo["structure"]
     outer = graph.symbols
     renamed: dict[Symbol, Size] = {}
 
@@ -63,4 +73,4 @@ def structure(graph: Graph) -> Hashable:
                 numbers[value] = len(numbers)
         return (*rows, *[numbers[value] for value in graph.outputs])
 
-    return visit(graph)
+    return graph.memo.setdefault("structure", visit(graph))

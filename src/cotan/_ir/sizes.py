@@ -217,7 +217,7 @@ def estimate(size: Size, unknown: int = 256) -> int:
     """A plausible value, for choices that affect speed alone."""
     if isinstance(size, int):
         return size
-    value = substitute(size, {symbol: symbol.example or unknown for symbol in symbols_of(size)})
+    value = substitute(size, {x: unknown if x.example is None else x.example for x in symbols_of(size)})
     assert isinstance(value, int)
     return value
 

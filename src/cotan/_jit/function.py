@@ -1,31 +1,222 @@
-"""`jit`."""
+"""`jit`: tracing a function once for each kind of call, and finding the compiled code again quickly."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
+import sys
+import threading
+import types
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cotan._core.primitive import Executor
-from cotan._core.tensor import type_of
-from cotan._core.trace import replay, trace_function
-from cotan._ir.interpreter import evaluate
+import numpy as np
+import optree
+
+from cotan._core import tree
+from cotan._core.primitive import apply
+from cotan._core.state import jit_disabled, recording_into, state
+from cotan._core.tensor import Tensor, WeakTensor, is_concrete, snapshot, type_of
+from cotan._core.trace import Trace, replay, trace_closed, trace_function
+from cotan._ir import sizes
+from cotan._ir.errors import ArgumentError, UnsupportedError
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.sizes import Size
+from cotan._jit import eager as eager  # installs the executor
+from cotan._jit.signature import Arguments, Parameters, as_argument
+from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant
+from cotan._transforms.call import Call
 from cotan._transforms.control_flow import flatten_tensors
 
-Executor.run = evaluate
+if TYPE_CHECKING:
+    from cotan._backends.cpu.executable import Executable
+    from cotan._jit.explain import Explanation
 
 
-def jit(fun: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        static = options.get("static_argnums", ())
-        static = (static,) if isinstance(static, int) else static
-        leaves, structure = flatten_tensors(([None if i in static else a for i, a in enumerate(args)], kwargs))
-        out = []
+class CacheInfo(NamedTuple):
+    traces: int
+    compilations: int  # runs of the code generator
+    disk_hits: int
 
-        def flat(*xs: Any) -> Any:
-            a, k = structure.unflatten([type(leaf)(x._data) for x, leaf in zip(xs, leaves)])
-            results, returned = flatten_tensors(fun(*[args[i] if i in static else x for i, x in enumerate(a)], **k))
-            out.append(returned)
+
+class Variant:
+    """One trace of a function. It serves the calls whose types it has and whose sizes pass its guards."""
+
+    def __init__(self, fun: Callable[..., Any], arguments: Arguments, input_types: Sequence[TensorType]) -> None:
+        def flat(*inputs: Tensor) -> list[Tensor]:
+            results, self.results = flatten_tensors(arguments.call(fun, inputs))
             return results
 
-        graph, captured = trace_function(flat, map(type_of, leaves))
-        return out[0].unflatten(replay(graph, captured + leaves))
+        with recording_into(None):
+            trace = Trace()
+            self.graph, self.captured = trace_function(flat, input_types, trace)
+        self.types, self.guards = list(input_types), list(trace.guards)
+        self.executable: Executable | None = None
+
+    def fits(self, tensors: Sequence[Tensor]) -> bool:
+        bindings: dict[Any, Size] = {}
+        for expected, x in zip(self.types, tensors):
+            for size, actual in zip(expected.shape, x._data.shape):
+                symbol = sizes.as_symbol(size)
+                if actual != (bindings.setdefault(symbol, actual) if symbol and actual >= symbol.least else size):
+                    return False
+        return all(sizes.nonnegative(sizes.substitute(guard, bindings)) for guard in self.guards)
+
+    def closed_graph(self) -> tuple[Graph, list[np.ndarray]]:
+        """The graph from the arguments and the large captured arrays, and those. Small ones become literals."""
+        large = [x for x in self.captured if x.size > LITERAL_LIMIT]
+
+        def closed(*inputs: Tensor) -> list[Tensor]:
+            bound = iter(inputs[len(self.types) :])
+            captured = [next(bound) if x.size > LITERAL_LIMIT else constant(x._data) for x in self.captured]
+            return replay(self.graph, [*captured, *inputs[: len(self.types)]])
+
+        if not self.captured:
+            return self.graph, []
+        with recording_into(None):
+            return trace_closed(closed, [*self.types, *map(type_of, large)]), [x._data for x in large]
+
+
+def _no_match(*args: Any) -> Any:
+    return NotImplemented
+
+
+class Jitted:
+    """A function that runs as native code."""
+
+    def __init__(self, fun: Callable[..., Any], parameters: Parameters) -> None:
+        functools.update_wrapper(self, fun, updated=())
+        self._fun, self._parameters = fun, parameters
+        self._variants: dict[Hashable, list[Variant]] = {}
+        self._seen: dict[Hashable, list[list[TensorType]]] = {}
+        self._lock = threading.RLock()
+        self._traces = self._compilations = self._disk_hits = 0
+        self._latest: Callable[..., Any] = _no_match  # the last call's code, which checks the arguments itself
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and not state.busy:
+            result = self._latest(*args)
+            if result is not NotImplemented:
+                return result
+        return self._dispatch(args, kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"jit({self._fun!r})"
+
+    def __reduce__(self) -> tuple[Any, ...] | str:
+        module = sys.modules.get(getattr(self, "__module__", ""))
+        name = getattr(self, "__qualname__", "")
+        return name if getattr(module, name, None) is self else (Jitted, (self._fun, self._parameters))
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self._traces, self._compilations, self._disk_hits)
+
+    def explain(self, *args: Any, **kwargs: Any) -> "Explanation":
+        """What the compiler makes of a call with these arguments: its graph, kernels, buffers and code."""
+        from cotan._jit.explain import Explanation
+
+        arguments = Arguments(self._parameters, args, kwargs, as_argument)
+        variant = self._variant(arguments)
+        return Explanation(self._compiled(variant), [type_of(x) for x in arguments.tensors])
+
+    def _dispatch(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if jit_disabled() or state.trace is not None or state.detecting_nan:
+            return self._inline(args, kwargs)
+        arguments = Arguments(self._parameters, args, kwargs, as_tensor if state.tapes else as_argument)
+        if not all(map(is_concrete, arguments.tensors)):
+            return self._inline(args, kwargs)
+        variant = self._variant(arguments)
+        if state.tapes or not all(map(is_concrete, variant.captured)):
+            return variant.results.unflatten(apply(Call(variant.graph), [*variant.captured, *arguments.tensors]))
+        from cotan._backends.cpu.executable import as_native
+
+        entry = self._compiled(variant).entry
+        results = entry(*[as_native(x._data) for x in arguments.tensors])
+        assert results is not NotImplemented
+        if not kwargs and not arguments.static:
+            self._latest = _shortcut(entry, arguments, variant.results)
+        return results if variant.results.is_leaf() else variant.results.unflatten(results)
+
+    def _inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run the function's ops as they come: into the trace that is open, or one by one."""
+        arguments = Arguments(self._parameters, args, kwargs, as_tensor)
+        arguments.named_types()
+        results, structure = flatten_tensors(arguments.call(self._fun, arguments.tensors))
+        return structure.unflatten(map(snapshot, results))
+
+    def _variant(self, arguments: Arguments) -> Variant:
+        with self._lock:
+            variants = self._variants.setdefault(arguments.key, [])
+            for variant in variants:
+                if variant.fits(arguments.tensors):
+                    return variant
+            exact, seen = arguments.named_types(), self._seen.setdefault(arguments.key, [])
+            general = exact if self._parameters.shapes else arguments.generalised_types(seen)
+            self._traces += 1
+            try:
+                variant = Variant(self._fun, arguments, general)
+            except Exception:
+                if general == exact:
+                    raise
+                # Symbolic axes were our idea, so the call gets exactly what it would have got without them.
+                variant = Variant(self._fun, arguments, exact)
+            seen.append(exact)
+            variants.append(variant)
+            return variant
+
+    def _compiled(self, variant: Variant) -> "Executable":
+        from cotan._backends.cpu.executable import Executable
+
+        with self._lock:
+            if variant.executable is None:
+                graph, bound = variant.closed_graph()
+                variant.executable = Executable(graph, variant.guards, bound, single=variant.results.is_leaf())
+                self._disk_hits += variant.executable.from_disk
+                self._compilations += not variant.executable.from_disk
+            return variant.executable
+
+
+def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Structure) -> Callable[..., Any]:
+    """The least Python between a call like this one and `entry`: none at all for plain arrays and one result."""
+    structure, single, unflatten = arguments.structure, results.is_leaf(), results.unflatten
+    scalars = [(at, type(x._data.item())) for at, x in enumerate(arguments.tensors) if type(x) is WeakTensor]
+    if structure.is_one_level() and not scalars and single:
+        return entry
+    flatten = optree.tree_flatten
+
+    def call(*args: Any) -> Any:
+        leaves, given = flatten(args, namespace=tree.NAMESPACE)
+        if given != structure:
+            return NotImplemented
+        for at, kind in scalars:
+            if type(leaves[at]) is not kind:
+                return NotImplemented
+            leaves[at] = np.array(leaves[at])
+        outputs = entry(*leaves)
+        return outputs if single or outputs is NotImplemented else unflatten(outputs)
 
     return call
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    *,
+    shapes: Mapping[str, Any] | None = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    device: str = "cpu",
+) -> Any:
+    """Compile `fun`, loops and derivatives included, to one native function. It also serves as a decorator.
+
+    `shapes` names axes of arguments, as in `{"x": "batch time 64"}`; one compilation serves every size of a named
+    axis. Static arguments are part of the program, and each new value is traced anew. `donate_argnums` allows
+    cotan to overwrite those arguments, which it does not yet do.
+    """
+    if device != "cpu":
+        raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use device='cpu'")
+    if fun is None:
+        return functools.partial(jit, shapes=shapes, static_argnums=static_argnums, static_argnames=static_argnames)
+    if not callable(fun):
+        raise ArgumentError(f"jit: takes a function, not {type(fun).__name__}")
+    return Jitted(fun, Parameters(fun, static_argnums, static_argnames, shapes))

@@ -7,7 +7,6 @@ import numpy as np
 
 from cotan._core.dim import decide_equal, decide_nonnegative
 from cotan._core.primitive import Lowered, Maybe, Primitive, Site, apply
-from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
@@ -161,7 +160,7 @@ def require_size(size: Size, message: str, *details: Size) -> None:
         for detail in details:
             message = message.replace("{}", str(detail), 1)
         raise ShapeError(message)
-    if decided is None and state.trace is not None:
+    if decided is None:
         apply(CheckSize(size, message, details), ())
 
 

@@ -55,9 +55,9 @@ class Contract(Primitive):
             x = x.astype(arithmetic_dtype(x.dtype), copy=False)
             return x.reshape([math.prod(lengths[label] for label in group) for group in groups])
 
-        out = as_matrices(a, self.left, shared, rows, self.summed) @ as_matrices(
-            b, self.right, shared, self.summed, columns
-        )
+        left = as_matrices(a, self.left, shared, rows, self.summed)
+        right = as_matrices(b, self.right, shared, self.summed, columns)
+        out = left @ right if self.summed else left * right
         order = shared + rows + columns
         out = out.reshape([lengths[label] for label in order]).astype(a.dtype, copy=False)
         return out.transpose([order.index(label) for label in self.result])

@@ -1,13 +1,15 @@
 """Changing the indices and reads of expressions."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.sizes import Bindings, Compound, Size, Symbol
-from cotan._statements.tree import Apply, Const, Element, Expr, IndexValue, Inside, Load, Statement, ravel_index
+from cotan._statements.tree import Apply, Const, Element, Expr, Index, IndexValue, Inside, Load, Statement, ravel_index
 
 Rule = Callable[[Expr], Expr | None]
+_INDEX_ARITHMETIC = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 
 
 class Rewriter:
@@ -38,7 +40,7 @@ class Rewriter:
             index = sizes.substitute(expr.index, bindings)
             return Const(index, INT64) if isinstance(index, int) else IndexValue(index)
         if isinstance(expr, Inside):
-            return Inside(sizes.substitute(expr.index, bindings), expr.extent)
+            return inside(sizes.substitute(expr.index, bindings), expr.extent) if bindings else expr
         return expr
 
     def statement(self, old: Statement, axes: Sequence[Symbol]) -> Statement:
@@ -54,7 +56,18 @@ def is_constant(expr: Expr, value: object) -> bool:
 def simplified(function: str, args: Sequence[Expr], like: Expr) -> Expr:
     if function == "where" and isinstance(args[0], Const):
         return args[1] if args[0].value else args[2]
+    if like.dtype == INT64 and function in _INDEX_ARITHMETIC:
+        indices = [index for index in map(as_index, args) if index is not None]
+        if len(indices) == 2:
+            return IndexValue(_INDEX_ARITHMETIC[function](*indices))
     return Apply(function, args, like.dtype)
+
+
+def as_index(expr: Expr) -> Size | None:
+    """An int64 that does not depend on data, as a polynomial."""
+    if isinstance(expr, Const) and expr.dtype == INT64:
+        return int(expr.value)
+    return expr.index if isinstance(expr, IndexValue) else None
 
 
 def inside(index: Size, extent: Size) -> Expr:
@@ -85,13 +98,28 @@ def _divisions(size: Size) -> int:
 def address(load: Load) -> Element:
     """`load` by its address, guarded wherever it may leave its buffer."""
     shape = load.buffer.shape
-    lookups, strides, guards = [], [], []
+    positions, lookups, strides, guards = [], [], [], []
     for axis, (index, size) in enumerate(zip(load.indices, shape)):
-        if isinstance(index, Expr):
-            lookups.append(index)
+        position, lookup = _affine_part(index)
+        positions.append(position)
+        if lookup is not None:
+            assert isinstance(index, Expr)
+            lookups.append(lookup)
             strides.append(sizes.product(shape[axis + 1 :]))
             guards.append(Apply("below", [index, IndexValue(size)], BOOL))
-        elif load.checked and not is_constant(guard := inside(index, size), True):
+        elif (load.checked or isinstance(index, Expr)) and not is_constant(guard := inside(position, size), True):
             guards.append(guard)
-    offset = ravel_index([0 if isinstance(index, Expr) else index for index in load.indices], shape)
-    return Element(load.buffer, compact(offset), lookups, strides, guards)
+    return Element(load.buffer, compact(ravel_index(positions, shape)), lookups, strides, guards)
+
+
+def _affine_part(index: Index) -> tuple[Size, Expr | None]:
+    """`index` as a polynomial plus data, so that a window at a traced position is still contiguous."""
+    if not isinstance(index, Expr):
+        return index, None
+    if (position := as_index(index)) is not None:
+        return position, None
+    if isinstance(index, Apply) and index.function == "add":
+        for term, rest in (index.args, index.args[::-1]):
+            if (position := as_index(term)) is not None:
+                return position, rest
+    return 0, index

@@ -16,10 +16,18 @@ from cotan._ir.source import Source
 class Buffer:
     """A dense, row-major tensor in a program. Where it lives is decided last."""
 
-    __slots__ = ("type", "shape", "dtype", "size", "source")
+    __slots__ = ("type", "shape", "dtype", "size", "source", "shares")
 
     def __init__(self, type: TensorType, source: Source | None = None) -> None:
         self.type, self.shape, self.dtype, self.size, self.source = type, type.shape, type.dtype, type.size, source
+        self.shares: Buffer | None = None  # another buffer whose memory this one uses
+
+    @property
+    def storage(self) -> Buffer:
+        buffer = self
+        while buffer.shares is not None:
+            buffer = buffer.shares
+        return buffer
 
     def __getitem__(self, indices: Sequence[Index]) -> Load:
         return Load(self, tuple(indices))

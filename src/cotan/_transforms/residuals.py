@@ -8,18 +8,15 @@ from cotan._ir.sizes import Symbol
 from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import Reduce
+from cotan._statements.costs import cost_of
 from cotan._transforms.call import Recompute
-
-_CHEAP_FUNCTIONS = frozenset(
-    ["add", "subtract", "multiply", "multiply_add", "masked_multiply", "negative", "absolute", "sign", "maximum", "minimum", "where", "conj", "invert", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "floor", "ceil"]
-)
 
 
 def is_cheap(node: Node) -> bool:
     """About one instruction per element."""
     op = node.op
     if isinstance(op, Elementwise):
-        return op.function in _CHEAP_FUNCTIONS
+        return cost_of(op.function) == 1
     return isinstance(op, (View, Pad, Concat)) or op.name in ("cast", "bitcast", "require", "expect") or not node.inputs
 
 

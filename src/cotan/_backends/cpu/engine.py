@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cotan._compiler.target import Target
+
 from ..llvm.builder import Module
-from ..llvm.target import Target
 from . import abi, cache, context, dispatch, half, memory, pool, process
 from .binding import locked_llvm, parsed
 from .native import IS_LINUX

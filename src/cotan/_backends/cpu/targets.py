@@ -4,7 +4,8 @@ import dataclasses
 import functools
 import os
 
-from ..llvm.target import Target
+from cotan._compiler.target import Target
+
 from .binding import locked_llvm, parsed
 
 _PROBE = """

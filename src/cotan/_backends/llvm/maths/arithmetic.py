@@ -5,8 +5,9 @@ A `Pair` is an unevaluated sum, head first. The algorithms on pairs are those of
 
 from collections.abc import Sequence
 
+from cotan._compiler.target import Target
+
 from ..builder import I32, I64, Operand, Val, unify
-from ..target import Target
 
 Pair = tuple[Val, Val]
 

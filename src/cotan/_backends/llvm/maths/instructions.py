@@ -4,8 +4,9 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 
+from cotan._compiler.target import Target
+
 from ..builder import I8, I16, I32, I64, Val
-from ..target import Target
 from .arithmetic import fraction_bits, rounding_shift, to_bits
 
 _CURRENT_ROUNDING = 4

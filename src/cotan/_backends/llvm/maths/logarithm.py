@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from cotan._compiler.target import Target
+
 from ..builder import Val
-from ..target import Target
 from .arithmetic import (
     Pair,
     cancelling_multiply_add,

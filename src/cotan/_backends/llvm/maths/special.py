@@ -2,8 +2,9 @@
 
 import math
 
+from cotan._compiler.target import Target
+
 from ..builder import Val
-from ..target import Target
 from .arithmetic import (
     at_most,
     by_width,

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
+from cotan._compiler.target import Target
+
 from ..builder import Val
-from ..target import Target
 from .arithmetic import (
     by_width,
     exact_product,

@@ -1,0 +1,125 @@
+"""A graph as a native function in this process."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._backends.cpu import abi, engine
+from cotan._backends.cpu.entry import make_entry
+from cotan._backends.llvm.builder import Function, Module
+from cotan._backends.llvm.program import HostSite, Printed, print_program
+from cotan._compiler.pipeline import build_program, debugging, optimise
+from cotan._compiler.program import Repeat, Return, Step, all_steps
+from cotan._compiler.schedule import work_of
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
+from cotan._core.trace import blaming
+from cotan._ir import sizes
+from cotan._ir.errors import RUN_TIME_ERRORS, OutOfMemoryError
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.interpreter import evaluate
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.checks import fill_in
+from cotan._statements.tree import Check
+
+_KEEPS_GIL = 5000  # element operations; a shorter call would spend more on handing the lock over
+
+
+def entry_sizes(types: Sequence[TensorType]) -> tuple[list[Symbol], list[list[int]], list[Size]]:
+    """The symbols that a call binds, each input's axes as the entry takes them, and what must then be >= 0."""
+    symbols: dict[Size, Symbol] = {}
+    guards: list[Size] = []
+    for size in (size for type in types for size in type.shape):
+        if not isinstance(size, int) and size not in symbols:
+            symbol = symbols[size] = sizes.as_symbol(size) or Symbol("axis")
+            guards += [symbol.poly - symbol.least] if symbol.poly == size else [symbol.poly - size, size - symbol.poly]
+    numbers = {size: ~number for number, size in enumerate(symbols)}
+    return list(symbols.values()), [[numbers.get(size, size) for size in type.shape] for type in types], guards  # type: ignore[misc]
+
+
+class Executable:
+    """`entry(*arrays or tensors)` gives tensors, or NotImplemented if the arguments do not fit as they are.
+
+    `bound` stands for the graph's last inputs. With `single`, the one result is not wrapped in a tuple.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        guards: Sequence[Size] = (),
+        bound: Sequence[np.ndarray] = (),
+        single: bool = False,
+        around_kernel: Callable[[Function, Step], AbstractContextManager[None]] | None = None,
+    ) -> None:
+        target = engine.host_target()
+        self.graph = optimise(graph, target)
+        program = build_program(self.graph, target)
+        symbols, axes, own_guards = entry_sizes(graph.input_types)
+        self.printed = Printed(Module(target.function_attributes), program, target, True, around_kernel=around_kernel)
+        print_program(self.printed, symbols, [*own_guards, *guards])
+        self.llvm = str(self.printed.module)
+        if debugging("llvm"):
+            print(self.llvm)
+        library = engine.load(self.llvm, target)
+        self.from_disk = library.from_disk
+        is_brief = not symbols and work_of(program.steps) < _KEEPS_GIL
+        self.entry = make_entry(
+            library,
+            [(value.dtype, shape) for value, shape in zip(graph.inputs, axes)],
+            [(output.dtype, len(output.shape)) for output in program.outputs],
+            self.printed.slots,
+            partial(_serve, self.printed.sites),
+            partial(_failure, self.printed.sites),
+            Tensor,
+            bound=[as_native(array) for array in bound],
+            release_gil=not is_brief or any(isinstance(step, Repeat) for step in all_steps(program.steps)),
+            single=single,
+        )
+        if True in program.returned and not single:
+            self.entry = partial(
+                _in_order, self.entry, np.argsort(np.argsort(program.returned, kind="stable")).tolist()
+            )
+
+
+def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) -> Any:
+    """Results whose size was born from data come back last."""
+    results = entry(*arguments)
+    return results if results is NotImplemented else tuple(results[at] for at in order)
+
+
+def as_native(array: np.ndarray) -> np.ndarray:
+    """`array` as compiled code reads it: in C order, aligned, in this machine's byte order."""
+    return np.require(array, array.dtype.newbyteorder("="), "CAE")
+
+
+def _failure(sites: Sequence[Any], site: int, a: int, b: int) -> BaseException:
+    if site == abi.OUT_OF_MEMORY:
+        wanted = f"{b:,} bytes" if b >= 0 else "more bytes than can be counted"
+        hint = "if this is the gradient of a long loop, pass checkpoints= to the loop; otherwise use smaller inputs"
+        return OutOfMemoryError(f"compiled code could not get {wanted}", hint)
+    check: Check = sites[site]
+    return RUN_TIME_ERRORS[check.error](fill_in(check.message, (a, b)[: len(check.details)]), check.hint, check.source)
+
+
+def _serve(sites: Sequence[Any], number: int, address: int, late_results: list[Tensor]) -> None:
+    site: HostSite = sites[number]
+    words = (ctypes.c_int64 * (len(site.buffers) + len(site.symbols))).from_address(address)[:]
+    bindings = dict(zip(site.symbols, words[len(site.buffers) :]))
+    arrays = []
+    for buffer, pointer in zip(site.buffers, words):
+        type: Any = buffer.type.substitute(bindings)
+        arrays.append(np.ndarray(type.shape, type.dtype, (ctypes.c_char * type.nbytes).from_address(pointer)))
+    step = site.step
+    if isinstance(step, Return):
+        late_results.append(Tensor(arrays[0].copy()))
+        return
+    # The inputs are copied, as the op may keep them and the arena is about to be reused.
+    inputs = [array.copy() for array in arrays[: len(step.inputs)]]
+    with recording_into(None), blaming(step.source), np.errstate(all="ignore"):
+        results = evaluate(step.op.substitute(bindings), inputs)
+    for array, result in zip(arrays[len(inputs) :], results, strict=True):
+        array[...] = result

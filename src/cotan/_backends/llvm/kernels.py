@@ -1,0 +1,77 @@
+"""Kernels as functions of their own, so that equal ones are compiled once, and sharing their tasks among threads."""
+
+from collections.abc import Sequence
+
+from cotan._backends.cpu import abi
+from cotan._backends.llvm.builder import I64, PTR, VOID, Function, Val
+from cotan._backends.llvm.nests import NestPrinter, task_counts
+from cotan._backends.llvm.rows import print_chunks
+from cotan._backends.llvm.scope import Closure, Scope
+from cotan._backends.llvm.sweeps import bound
+from cotan._compiler.program import THREADS, Nest, Rows
+from cotan._ir import sizes
+from cotan._ir.sizes import Size
+from cotan._statements.costs import arithmetic
+from cotan._statements.tree import extent
+
+_CYCLES_PER_CHUNK = 12_000  # below twice this, waking a thread and moving data to its cache gains nothing
+_CHUNKS_PER_THREAD = 8  # so that a thread which is held up can be relieved
+
+
+def cycles(kernel: Nest | Rows) -> Size:
+    """Roughly how long one thread takes."""
+    if isinstance(kernel, Rows):
+        statements = [statement for statements in kernel.passes for statement in statements]
+        first_row = sizes.substitute(extent(kernel.column), {kernel.row: 0})
+        cost = sum(arithmetic(x.value) + len(x.reads()) + 1 for x in statements if kernel.column in x.axes)
+        return sizes.floordiv(extent(kernel.row) * (first_row + 2 * kernel.lanes) * cost, 2 * kernel.lanes)
+    statement = kernel.statement
+    work = sizes.substitute(statement.work, dict.fromkeys(statement.axes, 0))
+    cost = arithmetic(statement.value) + (0 if kernel.rows > 1 and kernel.inner else 2 * len(statement.reads()) + 2)
+    return sizes.floordiv(work * max(cost, 1), 2 * kernel.lanes if kernel.vector else 1)
+
+
+def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool) -> str:
+    """Print `kernel` and a call to it, on the pool if there is a `context`. Returns the function's name."""
+    counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]
+    tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
+    is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
+    scope = Closure(caller.fn.module, caller.target)
+    if is_shared:
+        begin, end, scope.symbols[kernel.thread] = (scope.fn.parameter(I64) for _ in range(3))
+    else:
+        begin, end, scope.symbols[kernel.thread] = 0, bound(scope, tasks), scope.fn.const(0)  # type: ignore[assignment]
+    if isinstance(kernel, Nest):
+        NestPrinter(scope, kernel).print_tasks(begin, end)
+    else:
+        print_chunks(scope, kernel, begin, end)
+    inlined = is_shared or (inline and sizes.at_most(work, 2000))
+    name = caller.fn.module.share("kernel", scope.fn, "alwaysinline" if inlined else "noinline")
+    if context is None or not is_shared:
+        caller.fn.call(name, VOID, *scope.arguments(caller))
+        return name
+    threads = caller.symbol(THREADS)
+    most = threads * _CHUNKS_PER_THREAD
+    if isinstance(kernel, Nest) and kernel.panels:
+        # A chunk packs each panel that it touches, so chunks should not cut panels up more than they have to.
+        panels = caller.size(sizes.product(count for _, count in counts[:-1]))
+        most = (panels < threads * 2).select(threads, most.intrinsic("smin", panels))
+    chunks = (caller.size(work).binary("udiv", _CYCLES_PER_CHUNK) + 1).intrinsic("smin", most)
+    return run_on_pool(caller, context, name, caller.size(tasks), chunks, scope.arguments(caller))
+
+
+def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val, arguments: Sequence[Val]) -> str:
+    """Call `name(begin, end, thread, *arguments)` on up to `chunks` ranges that cover `tasks`."""
+    fn = caller.fn
+    chunks = chunks.intrinsic("smin", tasks)
+    words = [tasks, chunks, *arguments]
+    packed = fn.alloca(f"[{len(words)} x i64]", align=64)
+    for at, word in enumerate(words):
+        packed.offset(at, I64).store(word)
+    task = Function(fn.module)
+    given, chunk, thread = task.parameter(PTR), task.parameter(I64), task.parameter(I64)
+    count, parts, *rest = (given.offset(at, I64).load(word.type) for at, word in enumerate(words))
+    task.call(name, VOID, *((at * count).binary("udiv", parts) for at in (chunk, chunk + 1)), thread, *rest)
+    entry = fn.module.share("task", task)
+    fn.call(abi.PARALLEL, VOID, context, fn.symbol(entry), packed, chunks)
+    return entry

@@ -1,0 +1,95 @@
+"""Removing copies by letting buffers share storage. This is what makes `x.at[i].set` in a loop cost one row."""
+
+from collections.abc import Collection, Sequence
+
+from cotan._compiler.dependences import Dependences
+from cotan._compiler.program import Choose, Repeat, Step, accesses, is_small
+from cotan._statements.tree import Buffer, Element, Statement
+
+
+def _copied(step: Step) -> Buffer | None:
+    """The buffer that `step` copies whole, element for element."""
+    if isinstance(step, Statement) and not step.update and step.combiner is None:
+        source, target = step.value, step.target
+        if (
+            isinstance(source, Element)
+            and isinstance(target, Element)
+            and not source.args
+            and not is_small(target.buffer)
+        ):
+            whole = source.buffer.size == target.buffer.size == step.work and len(step.axes) == 1
+            return source.buffer if whole and source.offset == target.offset == step.axes[0].poly else None
+    return None
+
+
+def remove_copies(
+    steps: Sequence[Step], exported: Collection[Buffer], carries: Sequence[tuple[Buffer, Buffer]]
+) -> list[Step]:
+    """`exported` have their places already. `carries` are those of the loop that `steps` are the body of."""
+    changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
+    placed = set(exported)
+    for step in steps:
+        if isinstance(step, Repeat):
+            for current, following in step.carries:
+                (changed if following.storage is current else placed).add(current)
+            placed.update(buffer for pair in step.resized for buffer in pair)
+            placed.update(stack for stack, _ in step.stacks if step.running)
+        elif isinstance(step, Choose):
+            placed.update(step.resized)
+    swapped = placed.difference(exported)
+    steps = _readers_first(steps, changed)
+
+    local: set[Buffer] = set()
+    last_read: dict[Buffer, int] = {}
+    for at, step in enumerate(steps):
+        reads, writes = accesses(step)
+        local.update(writes)
+        last_read.update({x: at for buffer in reads + writes for x in (buffer, buffer.storage)})
+    last_read.update(dict.fromkeys(exported, len(steps)))
+    current_of = {following: current for current, following in carries}
+
+    def share(buffer: Buffer, storage: Buffer) -> None:
+        buffer.shares = storage
+        last_read[storage] = max(last_read.get(storage, 0), last_read[buffer])
+
+    kept = []
+    for at, step in enumerate(steps):
+        source = _copied(step)
+        if source is None or not isinstance(step, Statement):
+            kept.append(step)
+            continue
+        source, target = source.storage, step.target.buffer
+        if target in changed:
+            is_ours = source in current_of.values() or (source in local and source not in exported)
+            if is_ours and last_read[source] == at:
+                share(target, source)
+                continue
+        elif target not in placed or current_of.get(target) is source:
+            share(target, source)
+            continue
+        elif target not in swapped and source in local and source not in placed:
+            share(source, target)
+            continue
+        kept.append(step)
+    return kept
+
+
+def _readers_first(steps: Sequence[Step], changed: Collection[Buffer]) -> Sequence[Step]:
+    """Move the other readers of a buffer ahead of the copy that is about to be changed, where they allow it."""
+    copies = [
+        at
+        for at, step in enumerate(steps)
+        if isinstance(step, Statement) and step.target.buffer in changed and _copied(step)
+    ]
+    if not copies:
+        return steps
+    dependences = Dependences(steps)
+    readers: dict[Buffer, list[int]] = {}
+    for at, step in enumerate(steps):
+        for buffer in accesses(step)[0]:
+            readers.setdefault(buffer, []).append(at)
+    for copy in copies:
+        for reader in readers[accesses(steps[copy])[0][0]]:
+            if reader != copy and not dependences.reaches(copy, reader):
+                dependences.add(reader, copy)
+    return [steps[at] for at in dependences.order()]

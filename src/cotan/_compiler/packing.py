@@ -1,0 +1,138 @@
+"""Preparing a tiled reduction: operands are packed into panels, and a long sum is split among threads."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cotan._compiler.axes import replace_axes, simplify_axes, stride, target_of
+from cotan._compiler.program import THREADS, Nest
+from cotan._compiler.target import Target
+from cotan._compiler.tiling import Tiler, Tiling, length
+from cotan._ir import sizes
+from cotan._ir.dtypes import arithmetic_dtype
+from cotan._ir.graph import TensorType
+from cotan._ir.sizes import Size, Symbol
+from cotan._statements.rewrite import Rewriter, inside, is_constant
+from cotan._statements.tree import Buffer, Element, Expr, Statement, extent, new_axes, ravel_index
+
+_L2_BYTES = 512 << 10  # what a panel may fill of a core's own cache
+_FEW_TASKS = 16
+
+
+@dataclass
+class Planned:
+    """A statement as a nest, with what has to run around it."""
+
+    nest: Nest
+    hoisted: list[Statement] = field(default_factory=list)  # before the enclosing loop
+    before: list[Statement] = field(default_factory=list)
+    after: list[Statement] = field(default_factory=list)
+
+
+def plain_nest(statement: Statement, target: Target) -> Nest:
+    tiler = Tiler(statement, target, lambda buffer: False)
+    return tiler.nest(tiler.best())
+
+
+def plan(statement: Statement, target: Target, invariant: Callable[[Buffer], bool]) -> Planned:
+    tiler = Tiler(statement, target, invariant)
+    tiling = tiler.best()
+    after = []
+    if tiler.folds and (halves := _split_sum(tiler, tiling)):
+        statement, *after = halves
+        tiler = Tiler(statement, target, invariant)
+        tiling = tiler.best()
+    planned = Planned(tiler.nest(tiling), after=after)
+    if tiler.folds and tiling.vector in tiler.spatial:
+        _pack(planned, tiler, tiling)
+    return planned
+
+
+def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | None:
+    """Partial results, then their total, if there are too few results to share out or too many terms for the cache."""
+    statement, nest = tiler.statement, tiler.nest(tiling)
+    terms = math.prod(map(length, nest.inner))
+    results = tiler.work // terms
+    tile = tiling.rows * (tiling.lanes * tiling.vectors if tiling.vector in tiler.spatial else 1)
+    panel = terms * tiling.lanes * tiling.vectors * statement.value.dtype.itemsize if tiling.jam else 0
+    wanted = max(_FEW_TASKS * tile // results if tiling.cycles > 100_000 else 0, 2 * panel // _L2_BYTES)
+    axis = max(nest.inner, key=lambda axis: (length(axis) >= wanted and axis is nest.inner[0], length(axis)))
+    count = min(wanted, terms // 256, length(axis))
+    if count < 2 or count * results > (1 << 22):
+        return None
+    block = sizes.ceildiv(extent(axis), count)
+    if isinstance(block, int):
+        count = -(-length(axis) // block)
+    chunk = Symbol("i", extent=count, example=0)
+    left = sizes.maximum(extent(axis) - chunk.poly * block, 0)
+    part = Symbol("i", extent=block if block * count == extent(axis) else sizes.minimum(block, left))
+    out = target_of(statement)
+    partial = Buffer(TensorType((count, out.buffer.size), arithmetic_dtype(out.dtype)), out.buffer.source)
+    first = replace_axes(statement, {axis: chunk.poly * block + part.poly}, axis, (part,))
+    first.axes, first.target = (chunk, *first.axes), Element(partial, chunk.poly * out.buffer.size + out.offset)
+    axes, (element, piece) = new_axes([out.buffer.size, count])
+    value = Element(partial, piece * out.buffer.size + element)
+    return first, Statement(axes, Element(out.buffer, element), value, statement.combiner)
+
+
+def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
+    nest, vector, jam = planned.nest, tiling.vector, tiling.jam
+    assert vector is not None
+    width = tiling.lanes * tiling.vectors
+    panels = sizes.ceildiv(extent(vector), width)
+    replacements: dict[Expr, Expr] = {}
+    resident = 0  # bytes that a block of rows sweeps when it visits every panel
+    for read in tiling.packed:
+        outer = [axis for axis in (*nest.outer, jam) if axis is not None and axis in read.symbols]
+        inner = [axis for axis in nest.inner if axis in read.symbols]
+        depth = [_longest(axis) for axis in inner]
+        panel, lane = Symbol("panel", extent=panels), Symbol("i", extent=width)
+        position = panel.poly * width + lane.poly
+        moved = Rewriter({vector: position}).rebuild(read)
+        assert isinstance(moved, Element)
+        guards = [guard for guard in (*moved.guards, inside(position, extent(vector))) if not is_constant(guard, True)]
+        source = Element(read.buffer, moved.offset, guards=guards)
+        # A panel that one task alone needs is packed by it, straight into its own cache.
+        is_private = not tiler.invariant(read.buffer) and jam is not None and tuple(outer) == nest.outer
+        lead: list[Size] = [THREADS.poly] if is_private else [*map(extent, outer), panels]
+        buffer = Buffer(TensorType((*lead, *depth, width), read.dtype), read.buffer.source)
+        first = [nest.thread.poly] if is_private else [*(axis.poly for axis in outer), panel.poly]
+        slot = Element(buffer, ravel_index([*first, *(axis.poly for axis in inner), lane.poly], buffer.shape))
+        replacements[read] = Rewriter({panel: vector.poly // width, lane: vector.poly % width}).rebuild(slot)
+        nest.padded.add(buffer)
+        if is_private:
+            nest.panels.append((panel, plain_nest(Statement((*inner, lane), slot, source), tiler.target)))
+        else:
+            copy = Statement((*outer, panel, *inner, lane), slot, source)
+            (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(copy)
+    for read in tiler.reads:
+        if vector in read.symbols and jam not in read.symbols:
+            resident += math.prod(length(x) for x in (vector, *nest.inner) if x in read.symbols) * read.dtype.itemsize
+        elif jam is not None and (straightened := _straighten(read, tiler, nest, planned)):
+            replacements[read] = straightened
+    nest.jam_first = not nest.panels and resident <= _L2_BYTES // 2
+    nest.statement = Rewriter(rule=replacements.get).statement(nest.statement, nest.statement.axes)
+
+
+def _longest(axis: Symbol) -> Size:
+    """The extent of `axis`, or of its first chunk if a sum was split along it."""
+    chunks = {symbol: 0 for symbol in sizes.symbols_of(extent(axis)) if symbol.extent is not None}
+    return sizes.substitute(extent(axis), chunks)
+
+
+def _straighten(read: Element, tiler: Tiler, nest: Nest, planned: Planned) -> Element | None:
+    """Transpose a broadcast operand that would take a new page at every step of the sum."""
+    assert nest.vector is not None and nest.jam is not None
+    last = nest.inner[-1]
+    step = stride(read, last)
+    if read.args or step is None or nest.vector in read.symbols or stride(read, nest.jam) != 1 or nest.outer:
+        return None
+    spread = abs(sizes.estimate(step)) * length(last) * read.dtype.itemsize
+    if spread <= _L2_BYTES or length(nest.vector) < 4 * nest.lanes * nest.vectors:
+        return None
+    axes = [axis for axis in (*nest.outer, nest.jam, *nest.inner) if axis in read.symbols]
+    buffer = Buffer(TensorType(tuple(map(extent, axes)), read.dtype), read.buffer.source)
+    element = Element(buffer, ravel_index([axis.poly for axis in axes], buffer.shape))
+    copy = simplify_axes(Statement(tuple(axes), element, read))
+    (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(copy)
+    return element

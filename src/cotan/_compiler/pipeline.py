@@ -1,0 +1,57 @@
+"""The compiler, top to bottom: graph passes, lowering, fusion and scheduling."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from cotan._compiler.complex import split_complex
+from cotan._compiler.loop_merging import merge_loops
+from cotan._compiler.loop_motion import move_code
+from cotan._compiler.lower import lower
+from cotan._compiler.multiply_add import fuse_multiply_adds
+from cotan._compiler.program import Program
+from cotan._compiler.prune import prune
+from cotan._compiler.schedule import schedule
+from cotan._compiler.simplify import simplify
+from cotan._compiler.target import Target
+from cotan._core.state import recording_into
+from cotan._ir.graph import Graph
+from cotan._ir.verify import verify
+
+
+def debugging(topic: str) -> bool:
+    """Is `topic` among the words of COTAN_DEBUG? `1` stands for verifying and printing the graphs."""
+    words = os.environ.get("COTAN_DEBUG", "").lower().replace(",", " ").split()
+    return topic in words or ("1" in words and topic in ("verify", "graph"))
+
+
+def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
+    """With `portable`, ops that have a form which needs no Python take that form."""
+    tidy = partial(simplify, portable=portable)
+
+    def run(name: str, rewrite: Callable[[Graph], Graph]) -> None:
+        nonlocal graph
+        graph = rewrite(graph)
+        if debugging("verify"):
+            verify(graph)
+        if debugging("graph"):
+            print(f"after {name}:\n{graph}\n", file=sys.stderr)
+
+    with recording_into(None):
+        run("simplifying", tidy)
+        if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
+            run("splitting complex values", lambda graph: tidy(split_complex(graph)))
+        if any(node.op.graphs for node in graph.nodes):
+            run("merging loops", lambda graph: prune(tidy(merge_loops(graph))))
+            run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
+        if target.has_fma:
+            run("fusing multiply-adds", fuse_multiply_adds)
+    return graph
+
+
+def build_program(graph: Graph, target: Target) -> Program:
+    """The scheduled program of an optimised graph."""
+    program = lower(graph)
+    program.steps = schedule(program.steps, program.outputs, target)
+    return program

@@ -1,0 +1,81 @@
+"""Scheduling a program, block by block, innermost first."""
+
+from collections.abc import Collection, Sequence
+
+from cotan._compiler.axes import simplify_axes
+from cotan._compiler.copies import remove_copies
+from cotan._compiler.dependences import guards_sizes
+from cotan._compiler.fusion import Fusion, runs_in_registers
+from cotan._compiler.inline import Inliner
+from cotan._compiler.program import Choose, Nest, Repeat, Rows, Step, accesses, all_steps
+from cotan._compiler.target import Target
+from cotan._ir import sizes
+from cotan._statements.tree import Buffer, Statement
+
+_WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
+
+
+def schedule(
+    steps: Sequence[Step], exported: Collection[Buffer], target: Target, loop: Repeat | None = None
+) -> list[Step]:
+    """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
+    for step in steps:
+        if isinstance(step, Repeat):
+            _schedule_loop(step, target)
+        elif isinstance(step, Choose):
+            step.branches = [schedule(branch, step.results, target) for branch in step.branches]
+    changing = set(accesses(loop)[1]) if loop else set()
+    can_hoist = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
+
+    def invariant(buffer: Buffer) -> bool:
+        return can_hoist and buffer.storage not in changing
+
+    inliner = Inliner(steps, exported)
+    unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
+    recompute: set[Buffer] = set()
+    while True:
+        inlined = [
+            simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
+            for x in inliner.run(recompute)
+        ]
+        fusion = Fusion(remove_copies(inlined, exported, loop.carries if loop else ()), exported, target, invariant)
+        # A broadcast that would be stored for another kernel is computed again there instead.
+        escaping = {
+            buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned
+        }
+        if escaping <= recompute:
+            break
+        recompute |= escaping
+        for buffer in unshared:
+            buffer.shares = None
+    kernels, hoisted = fusion.kernels()
+    if loop:
+        loop.prologue = hoisted
+    return kernels
+
+
+def _schedule_loop(loop: Repeat, target: Target) -> None:
+    loop.body = schedule(loop.body, [own for _, own in loop.carries + loop.stacks], target, loop)
+    if loop.independent:
+        assert loop.length is not None
+        count = sizes.estimate(loop.length)
+        loop.independent = count >= 4 and count * work_of(loop.body) >= _WORTH_THREADS
+        for inner in all_steps(loop.body):
+            if isinstance(inner, Repeat) and loop.independent:
+                inner.independent = False
+
+
+def work_of(steps: Sequence[Step]) -> int:
+    """A guess at the element operations in `steps`."""
+    total = 0
+    for step in steps:
+        if isinstance(step, Repeat):
+            total += work_of(step.body) * (100 if step.length is None else sizes.estimate(step.length))
+        elif isinstance(step, Choose):
+            total += max(map(work_of, step.branches))
+        else:
+            statements = (
+                step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []
+            )
+            total += 8 + sum(sizes.estimate(statement.work) for statement in statements)
+    return total

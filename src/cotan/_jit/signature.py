@@ -1,0 +1,144 @@
+"""A call to a jitted function, taken apart: static arguments, tensors, and which of their axes are symbolic."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core import tree
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._ir.graph import TensorType, show_shape
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.creation import as_tensor
+from cotan._transforms.shapes import parse_shape
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def _several(items: Any, one: type) -> tuple[Any, ...]:
+    return () if items is None else (items,) if isinstance(items, one) else tuple(items)
+
+
+def _identity(value: Any) -> Hashable:
+    """1, 1.0 and True are equal in Python, and 0.0 and -0.0 too, but they do not trace alike."""
+    if type(value) in (tuple, frozenset):
+        return type(value), type(value)(map(_identity, value))
+    return type(value), value.hex() if isinstance(value, float) else value
+
+
+class Parameters:
+    """What `jit` was told about a function's parameters, by position and by name."""
+
+    def __init__(self, fun: Callable[..., Any], numbers: Any, names: Any, shapes: Mapping[str, Any] | None) -> None:
+        self.static: set[int | str] = {*_several(numbers, int), *_several(names, str)}
+        self.shapes: dict[int | str, Any] = {name: parse_shape(spec) for name, spec in (shapes or {}).items()}
+        self.names: list[str] = []
+        if not self.static and not self.shapes:
+            return
+        parameters = inspect.signature(fun).parameters
+        self.names = [name for name, parameter in parameters.items() if parameter.kind in _POSITIONAL]
+        unknown = [key for key in (*self.static, *self.shapes) if isinstance(key, str) and key not in parameters]
+        if unknown and not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            raise ArgumentError(f"jit: the function has no parameter {unknown[0]!r}", f"it takes {list(parameters)}")
+        for number, name in enumerate(self.names):
+            if self.static & {number, name}:
+                self.static |= {number, name}
+            if name in self.shapes:
+                self.shapes[number] = self.shapes[name]
+
+    def split(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """The static arguments and the others, by position or name."""
+        given = {**dict(enumerate(args)), **dict(sorted(kwargs.items()))}
+        is_static = {
+            key: key in self.static or (isinstance(key, int) and key - len(args) in self.static) for key in given
+        }
+        return tuple({key: given[key] for key in given if is_static[key] == wanted} for wanted in (True, False))  # type: ignore[return-value]
+
+
+def as_argument(leaf: Any) -> Tensor:
+    """Like `as_tensor`, but an array is read in place: the call is over before it can change."""
+    if isinstance(leaf, np.ndarray):
+        return Tensor(np.asarray(leaf, as_dtype(leaf.dtype)))
+    try:
+        return as_tensor(leaf)
+    except DTypeError as error:
+        raise DTypeError(f"jit: {error.message}", "name other kinds of argument in static_argnames") from None
+
+
+class Arguments:
+    def __init__(
+        self, parameters: Parameters, args: Sequence[Any], kwargs: Mapping[str, Any], convert: Callable[[Any], Tensor]
+    ) -> None:
+        self.parameters = parameters
+        self.static, self.dynamic = parameters.split(args, kwargs)
+        leaves, self.structure = tree.flatten(tuple(self.dynamic.values()))
+        self.tensors = [convert(leaf) for leaf in leaves]
+        kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])
+        self.key = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, kinds
+        try:
+            hash(self.key)
+        except TypeError:
+            raise DTypeError(
+                f"jit: static arguments must be hashable, and {list(self.static.values())} are not"
+            ) from None
+
+    def call(self, fun: Callable[..., Any], tensors: Iterable[Tensor]) -> Any:
+        """`fun` on these arguments, with `tensors` in the place of their own."""
+        leaves = [type(own)(x._data, x._key) for own, x in zip(self.tensors, tensors, strict=True)]
+        given = self.static | dict(zip(self.dynamic, self.structure.unflatten(leaves)))
+        args = [given.pop(number) for number in sorted(key for key in given if isinstance(key, int))]
+        return fun(*args, **given)
+
+    def patterns(self) -> list[tuple[str, Any]]:
+        """For each tensor: its argument's name, and the shape pattern that was given for it, if any."""
+        names, shapes = self.parameters.names, self.parameters.shapes
+        return [
+            (names[key] if isinstance(key, int) and key < len(names) else str(key), shapes.get(key))
+            for key, child in zip(self.dynamic, self.structure.children())
+            for _ in range(child.num_leaves)
+        ]
+
+    def named_types(self) -> list[TensorType]:
+        """The types with the axes that `shapes=` names made symbolic."""
+        seen: dict[str, Size] = {}
+        types = []
+        for x, (name, pattern) in zip(self.tensors, self.patterns()):
+            shape = shape_of(x)
+            if pattern is not None:
+                at = pattern.index(...) if ... in pattern else len(pattern)
+                axes = (*pattern[:at], *[None] * (len(shape) - len(pattern) + 1) * (... in pattern), *pattern[at + 1 :])
+                if len(axes) != len(shape):
+                    raise ShapeError(
+                        f"jit: {name} has the shape {show_shape(shape)}, but shapes= says {show_shape(pattern)}"
+                    )
+                for axis, size in zip(axes, shape):
+                    expected = seen.setdefault(axis, size) if isinstance(axis, str) else size if axis is None else axis
+                    if sizes.provably_different(expected, size):
+                        raise ShapeError(
+                            f"jit: {name} has the shape {show_shape(shape)}, but its axis {axis} should be {expected}",
+                            hint="axes with one name must have one size; a named axis never broadcasts",
+                        )
+                shape = tuple(
+                    sizes.named_size(axis) if isinstance(axis, str) else size for axis, size in zip(axes, shape)
+                )
+            types.append(TensorType(shape, x.dtype))
+        return types
+
+    def generalised_types(self, earlier: Sequence[Sequence[TensorType]]) -> list[TensorType]:
+        """The types with each axis that has been seen to vary made symbolic. Axes that varied together share a symbol."""
+        symbols: dict[tuple[Size, ...], Size] = {}
+        types = []
+        for at, x in enumerate(self.tensors):
+            shape = []
+            for history in zip(shape_of(x), *(types[at].shape for types in earlier)):
+                size = history[0]
+                varies = len(set(history)) > 1 and isinstance(size, int) and size > 1
+                shape.append(
+                    symbols.setdefault(history, Symbol(f"n{len(symbols)}", 2, example=size).poly) if varies else size
+                )  # type: ignore[arg-type]
+            types.append(TensorType(tuple(shape), x.dtype))
+        return types
