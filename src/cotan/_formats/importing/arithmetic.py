@@ -98,9 +98,9 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return pointwise.cast(x, dtype)
 
 
-def reduce(combiner: str, x: Tensor, axes: Iterable[int], keepdims: bool = False) -> Tensor:
+def reduce(combiner: str, x: Tensor, axes: Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
     """Fold `axes`, which are not negative, by `add`, `multiply`, `maximum` or `minimum`."""
-    axes = sorted(set(axes))
+    axes = sorted(set(range(x.ndim) if axes is None else axes))
     if is_symbolic(x) and len(axes) == x.ndim:
         total = functools.reduce(_ON_SIZES[combiner], x.elements.flat)
         return from_elements(np.full((1,) * x.ndim * keepdims, total, object), x.dtype)

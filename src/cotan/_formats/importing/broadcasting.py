@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from cotan._core.dim import decide_equal, example
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.specialising import note_equal
 from cotan._ir import sizes
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import show_shape
@@ -21,12 +20,7 @@ from cotan._ops.indexing import Gather
 
 def _is(a: Size, b: Size) -> bool:
     """Whether `a == b` is sure. Only a yes adds a guard."""
-    if a == b:
-        return True
-    if example(a - b) not in (0, None) or not decide_equal(a, b):
-        return False
-    note_equal(a, b)
-    return True
+    return a == b or (example(a - b) in (0, None) and bool(decide_equal(a, b)))
 
 
 def _common_size(a: Size, b: Size, problem: str) -> Size:

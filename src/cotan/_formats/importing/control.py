@@ -4,19 +4,20 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from cotan._core.tensor import Tensor, type_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import trace_function
 from cotan._formats.importing.folded import lift
 from cotan._formats.importing.lists import TensorList
-from cotan._formats.importing.specialising import known, maybe_known
+from cotan._formats.importing.specialising import maybe_known, settled_choice
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
-from cotan._ir.sizes import Size
-from cotan._ops.checks import Require
-from cotan._ops.creation import constant
+from cotan._ir.sizes import Shape, Size
+from cotan._ops.checks import Require, conform, measure
+from cotan._ops.creation import constant, size_value
 from cotan._ops.elementwise import cast
+from cotan._ops.indexing import Gather
 from cotan._ops.movement import reshape, zeros
 from cotan._transforms.branch import apply_branches
 from cotan._transforms.loop import run_loop
@@ -69,7 +70,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
         if any(not returned[number][at].shaped for at in elements):
             traced[number] = trace_function(partial(body, number, elements), [])
     if len({tuple((y.rank, y.dtype) for y in graph.output_types) for graph, _ in traced.values()}) > 1:
-        return list(branches[int(known(index, "the choice between branches of different ranks").item())]())
+        return list(branches[settled_choice(index, len(branches))]())
     sound = next(iter(traced))
     graph = traced[sound][0]
     types = [type.with_shape(_outside(type.shape, graph.born)) for type in graph.output_types]
@@ -85,37 +86,66 @@ def _fail(error: Any, types: Sequence[TensorType]) -> list[Tensor]:
     return [zeros(type) for type in types]
 
 
-class _ListShaped(Exception):
-    """A body wrote the first element of a list, so it has to be traced again."""
+class _ShapesFound(Exception):
+    """A body showed the shapes of a list's elements, or of rows that only it knows, so it has to be traced again."""
+
+
+Step = Callable[[list[Any], list[Tensor]], tuple[Sequence[Item], Sequence[Tensor]]]
 
 
 def loop(
-    step: Callable[[list[Any], list[Tensor]], tuple[Sequence[Item], Sequence[Tensor]]],
+    step: Step,
     carries: Sequence[Item],
     sequences: Sequence[Tensor] = (),
     length: Size | None = None,
     conditional: bool = False,
 ) -> tuple[list[Any], list[Tensor]]:
     """`run_loop`, where carries may be lists. A `conditional` loop runs while its first carry, a bool scalar, holds."""
-    start = list(carries)
+    start: list[Any] = list(carries)
+    row_shapes: list[Shape] = []
+    youngest = sizes.Symbol("now")
+
+    def is_inner(shape: Shape) -> bool:
+        return any(youngest < symbol for size in shape for symbol in sizes.symbols_of(size))
+
+    def shapes_of(new: Sequence[Any], stacked: Sequence[Tensor]) -> tuple[list[int], list[Shape]]:
+        """The lists that a step gave their first elements, and the shapes of those and of its rows."""
+        fresh = [at for at, x in enumerate(start) if isinstance(x, TensorList) and not x.shaped and new[at].shaped]
+        return fresh, [*(new[at].element for at in fresh), *map(shape_of, stacked)]
 
     def flat_step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         new, stacked = step(_like(state, start), rows)
-        fresh = [at for at, x in enumerate(start) if isinstance(x, TensorList) and not x.shaped and new[at].shaped]
-        if fresh:
-            raise _ListShaped({at: new[at].element for at in fresh})
+        if row_shapes:
+            stacked = [conform(lift(y), shape, "the rows of a loop") for y, shape in zip(stacked, row_shapes)]
+        fresh, shapes = shapes_of(new, stacked)
+        if fresh or any(map(is_inner, shapes)):
+            raise _ShapesFound(fresh, shapes)
         for before, after in zip(state, _flat(new), strict=True):
             if (before.ndim, before.dtype) != (after.ndim, after.dtype):
                 raise UnsupportedError(f"a loop's carry enters as {type_of(before)} but leaves as {type_of(after)}")
         return _flat(new), _flat(stacked)
 
+    def shapes_in_first_step(shapes: Sequence[Shape]) -> list[Shape]:
+        """`shapes`, with the sizes that only the body knows taken from a trial of its first step, or 0."""
+
+        def trial() -> list[Tensor]:
+            rows = [Gather(0)(x, constant(0)) for x in _flat(sequences)]
+            return [size_value(size) for shape in shapes_of(*step(list(start), rows))[1] for size in shape]
+
+        runs = size_value(1 if length is None else length) > 0
+        none = [constant(0) for shape in shapes for _ in shape]
+        found = iter(branch(runs & _flat(start)[0] if conditional else runs, [lambda: none, trial]))
+        return [tuple(measure(x) if is_inner((size,)) else size for size, x in zip(shape, found)) for shape in shapes]
+
     while True:
-        youngest = sizes.Symbol("now")
         try:
             final, stacked = run_loop(flat_step, _flat(start), _flat(sequences), length, conditional=conditional)
             return _like(final, start), stacked
-        except _ListShaped as shaped:
-            for at, element in shaped.args[0].items():
-                if any(youngest < symbol for size in element for symbol in sizes.symbols_of(size)):
-                    raise UnsupportedError(f"a loop makes a list whose elements vary in shape: {element}") from None
-                start[at] = start[at].with_element(element)
+        except _ShapesFound as found:
+            fresh, shapes = found.args
+        if any(map(is_inner, shapes)):
+            shapes = shapes_in_first_step(shapes)
+            row_shapes = shapes[len(fresh) :]
+        for at, element in zip(fresh, shapes):
+            start[at] = start[at].with_element(element)
+        youngest = sizes.Symbol("now")

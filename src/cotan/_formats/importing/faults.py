@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from cotan._ir.errors import ArgumentError, Error, FormatError, UnsupportedError
+from cotan._ir.errors import ArgumentError, Error, FormatError, TraceError, UnsupportedError
 
 NESTING_LIMIT = 24  # loops, branches and functions, one inside another
 
@@ -56,6 +56,10 @@ def in_node(op: str, name: str) -> Iterator[None]:
     place = f"{op} node {name!r}"
     try:
         yield
+    except TraceError as error:
+        raise UnsupportedError(
+            f"{place} needs a size that is known only when the model runs: {error.message}"
+        ) from None
     except Error as error:
         if not getattr(error, "placed", False):
             error.message, error.placed = f"{place}: {error.message}", True  # type: ignore[attr-defined]

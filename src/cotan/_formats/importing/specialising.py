@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, is_concrete, type_of
 from cotan._formats.importing.folded import constant_value, elements, plain
 from cotan._ir.dtypes import INEXACT, INT64
@@ -18,7 +19,7 @@ from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Node, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Bindings, Size, Symbol
-from cotan._ops.checks import measure, valid_size
+from cotan._ops.checks import Require, measure, valid_size
 from cotan._ops.creation import LITERAL_LIMIT
 from cotan._ops.elementwise import cast
 from cotan._ops.movement import reshape, slice_axis
@@ -63,10 +64,10 @@ class Specialisation:
     stored: Mapping[str, np.ndarray]  # the params as they are in the file
     bindings: dict[Symbol, Size]  # the sizes in this call
     freely: bool  # specialise even where a general graph could be made?
+    guess: int | None = None  # with no call to look at: the branch to take, of those that differ in rank
     sources: dict[Value, Source] = field(default_factory=dict)
     conditions: list[tuple[Cone, np.ndarray]] = field(default_factory=list)
     assumed: set[str] = field(default_factory=set)  # traced params that are taken to have their stored values
-    equalities: list[tuple[Size, Size]] = field(default_factory=list)
 
     def cone(self, result: Value) -> Cone | None:
         cone, seen, pending = Cone(result), set(), [result]
@@ -79,7 +80,7 @@ class Specialisation:
                 cone.sources[value] = self.sources[value]
             elif value.node is not None:
                 op = value.node.op
-                if op.bears_sizes or op.has_effects or not value.node.symbols <= self.bindings.keys():
+                if op.bears_sizes or op.has_effects or any(symbol.example is None for symbol in value.node.symbols):
                     return None
                 cone.nodes.append(value.node)
                 pending += value.node.inputs
@@ -99,10 +100,12 @@ class Specialisation:
         cone = self.cone(x._data)
         if cone is None:
             return None
-        varies = cone.sources or any(node.op.symbols for node in cone.nodes)
-        worthwhile = self.freely and not any(value.dtype in INEXACT for value in cone.sources)
-        if varies and not (needed or worthwhile):
+        symbols = {symbol for node in cone.nodes for symbol in node.symbols}
+        foreign = symbols - self.bindings.keys()  # the axes of a caller's own trace, which is then specialised instead
+        worthwhile = self.freely and not foreign and not any(value.dtype in INEXACT for value in cone.sources)
+        if (cone.sources or symbols) and not (needed or worthwhile):
             return None
+        self.bindings.update((symbol, int(Dim(symbol.poly))) for symbol in foreign)
         missing = {source for source in cone.sources.values() if source not in self.arrays}
         if needed and all(role == "param" and self.stored[name].size <= LITERAL_LIMIT for role, name in missing):
             self.assumed.update(name for _, name in missing)
@@ -116,10 +119,6 @@ class Specialisation:
 
 
 current: ContextVar[Specialisation] = ContextVar("specialisation")
-
-
-def note_equal(a: Size, b: Size) -> None:
-    current.get().equalities.append((a, b))
 
 
 def maybe_known(x: Tensor) -> np.ndarray | None:
@@ -139,6 +138,17 @@ def known(x: Tensor, what: str) -> np.ndarray:
             "if a small input decides it, pass that as a real array rather than a traced one",
         )
     return array
+
+
+def settled_choice(index: Tensor, count: int) -> int:
+    """Which branch runs, of some that one graph cannot hold together. A guess is checked when the code runs."""
+    guess = current.get().guess
+    if guess is None:
+        return int(known(index, "the choice between branches of different ranks").item())
+    holds = cast(reshape(index, ()), INT64) == guess % count
+    message = "these inputs take a branch whose results have other ranks than this graph was made for"
+    Require("shape", message, "load the original file, which serves both", always=True)(holds, holds)
+    return guess % count
 
 
 def known_ints(x: Tensor, what: str) -> list[int]:

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotan._core.dim import as_dim
-from cotan._core.state import recording_into, state
-from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._formats.importing.folded import lift
 from cotan._formats.importing.lists import TensorList
 from cotan._formats.importing.specialising import Cone, Source, Specialisation, current
 from cotan._ir import sizes
 from cotan._ir.dtypes import DType
-from cotan._ir.errors import Error, UnsupportedError
+from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._model.model import Model
@@ -89,7 +89,7 @@ class _Variants:
         self.lock = threading.RLock()
 
     def choose(self, feeds: Tensors, params: Tensors) -> Program:
-        changed = frozenset(self.literals.intersection(params))
+        changed = self._changed(params)
         shapes = tuple([shape_of(feeds[name]) for name in self.inputs])
         with self.lock:
             given = [(feeds if role == "input" else params).get(name) for role, name in self.watched]
@@ -99,7 +99,10 @@ class _Variants:
             feeds = {name: feeds[name] for name in self.inputs}
             arrays = self._small_arrays(feeds, params)
             if not all(map(sizes.is_static, shapes)):  # the caller's own trace takes the guards, and keeps the result
-                return self._trace([*map(type_of, feeds.values())], arrays, {}, changed)[0].program
+                own = self._trace([*map(type_of, feeds.values())], arrays, {}, changed)
+                if state.trace is not None:
+                    state.trace.guards.update(dict.fromkeys(own.guards))
+                return own.program
             variant = next((v for v in self.variants if v.serves(feeds, arrays, changed)), None)
             if variant is None:
                 variant = self._new_variant(feeds, arrays, changed)
@@ -113,17 +116,30 @@ class _Variants:
 
     def usual(self, params: Tensors) -> Program:
         """The graph that relies on nothing but the declared shapes."""
-        changed = frozenset(self.literals.intersection(params))
-        if changed not in self.general:
-            types = []
-            for name, (shape, dtype) in self.inputs.items():
-                if shape is None:
-                    raise UnsupportedError(f"the input {name!r} has no declared rank, so the model has no single graph")
-                names = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(shape)]
-                types.append(TensorType(tuple(sizes.named_size(n) if isinstance(n, str) else n for n in names), dtype))
-            with recording_into(None):
-                self.general[changed] = self._trace(types, {}, {}, changed)[0].program
-        return self.general[changed]
+        changed = self._changed(params)
+        if changed in self.general:
+            return self.general[changed]
+        types = []
+        for name, (shape, dtype) in self.inputs.items():
+            if shape is None:
+                raise UnsupportedError(f"the input {name!r} has no declared rank, so the model has no single graph")
+            names = [f"{name}_{axis}" if size is None else size for axis, size in enumerate(shape)]
+            types.append(TensorType(tuple(sizes.named_size(n) if isinstance(n, str) else n for n in names), dtype))
+        arrays = self._small_arrays({}, params)
+        try:  # PyTorch writes `squeeze(axis)` as a branch on whether the axis is 1, and the rest fits only one rank
+            variant = self._trace(types, arrays, {}, changed, guess=-1)
+        except (ShapeError, FormatError):
+            variant = self._trace(types, arrays, {}, changed, guess=0)
+        if not any(cone.sources for cone, _ in variant.conditions):
+            self.general[changed] = variant.program
+        return variant.program
+
+    def _changed(self, params: Tensors) -> frozenset[str]:
+        def is_stored(name: str) -> bool:
+            x = params[name]
+            return is_concrete(x) and not is_differentiated(x) and x._data.tobytes() == self.params[name].tobytes()
+
+        return frozenset([name for name in self.literals.intersection(params) if not is_stored(name)])
 
     def _small_arrays(self, feeds: Tensors, params: Tensors) -> dict[Source, np.ndarray]:
         tensors = {("param", name): params.get(name, Tensor(array)) for name, array in self.params.items()}
@@ -150,11 +166,10 @@ class _Variants:
         ]
         bindings: dict[Symbol, Size] = {symbol: length for (_, length), symbol in symbols.items()}  # type: ignore
         try:
-            with recording_into(None):
-                variant, equalities = self._trace(types, arrays, bindings, changed)
-                # Axes that met as equals get one symbol, which spares the graph its checks and respellings.
-                if merged := _merged(equalities):
-                    variant, _ = self._trace([type.substitute(merged) for type in types], arrays, bindings, changed)
+            variant = self._trace(types, arrays, bindings, changed)
+            # Axes that met as equals get one symbol, which spares the graph its checks and respellings.
+            if merged := _merged(variant.guards):
+                variant = self._trace([type.substitute(merged) for type in types], arrays, bindings, changed)
         finally:
             for symbol in symbols.values():
                 symbol.example = None  # later passes must not lean on this call's sizes
@@ -166,8 +181,9 @@ class _Variants:
         arrays: dict[Source, np.ndarray],
         bindings: dict[Symbol, Size],
         changed: frozenset[str],
-    ) -> tuple[_Variant, list[tuple[Size, Size]]]:
-        found = Specialisation(arrays, self.params, bindings, freely=len(self.variants) < _FREE_VARIANTS)
+        guess: int | None = None,
+    ) -> _Variant:
+        found = Specialisation(arrays, self.params, bindings, len(self.variants) < _FREE_VARIANTS, guess)
         guards: list[Size] = []
 
         def traced(inputs: list[Tensor], params: Tensors) -> list[Tensor]:
@@ -189,7 +205,7 @@ class _Variants:
             program = trace_program(traced, types, self.params)
         finally:
             current.reset(token)
-        return _Variant(program, types, guards, found.conditions, changed), found.equalities
+        return _Variant(program, types, guards, found.conditions, changed)
 
 
 def _as_output(x: Any) -> Tensor:
@@ -198,15 +214,16 @@ def _as_output(x: Any) -> Tensor:
     return lift(x.stacked() if isinstance(x, TensorList) else x)
 
 
-def _merged(equalities: Sequence[tuple[Size, Size]]) -> dict[Symbol, Size]:
+def _merged(guards: Sequence[Size]) -> dict[Symbol, Size]:
+    """The symbols that the guards make equal to another, or to a number."""
     merged: dict[Symbol, Size] = {}
-    for pair in equalities:
-        a, b = (sizes.substitute(size, merged) for size in pair)
-        for old, new in ((b, a), (a, b)):
-            symbol = sizes.as_symbol(old)
-            if symbol is not None and old != new and (isinstance(new, int) or sizes.as_symbol(new)):
-                merged = {known: sizes.substitute(size, {symbol: new}) for known, size in merged.items()}
-                merged[symbol] = new
+    for guard in guards:
+        zero = sizes.substitute(guard, merged) if -guard in guards else 0
+        for symbol in sorted(sizes.symbols_of(zero), reverse=True):
+            value = symbol.poly - zero
+            if isinstance(value, int) or sizes.as_symbol(value):
+                merged = {known: sizes.substitute(size, {symbol: value}) for known, size in merged.items()}
+                merged[symbol] = value
                 break
     return merged
 

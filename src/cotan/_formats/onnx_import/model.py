@@ -105,6 +105,8 @@ def _says_something(type: onnx.TypeProto) -> bool:
 
 
 def _declared(name: str, type: onnx.TypeProto) -> Declared:
+    if type.HasField("optional_type"):
+        type = type.optional_type.elem_type
     if not type.HasField("tensor_type"):
         kind = type.WhichOneof("value").removesuffix("_type")
         raise UnsupportedError(

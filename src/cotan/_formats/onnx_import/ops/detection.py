@@ -44,10 +44,10 @@ def suppress(node: Node, boxes: Tensor, scores: Tensor, *options: Tensor | None)
         shared = reduce("multiply", ct.maximum(sides, 0), [3])
         covered = (shared > 0) & (shared / (areas[:, None] + best_area - shared) > cast(overlap, shared.dtype))
         left = left & ~covered & (numbers != best)
-        return [reduce("maximum", left) & (taken + 1 < most), taken + 1, left], [best[..., 0]]
+        return [ct.any(left) & (taken + 1 < most), taken + 1, left], [best[..., 0]]
 
     candidates = scores > cast(floor, scores.dtype)
-    start = [reduce("maximum", candidates) & (most > 0), constant(0), candidates]
+    start = [ct.any(candidates) & (most > 0), constant(0), candidates]
     picks = move_axis(run_loop(step, start, [], None, conditional=True).stacked[0], 0, 2)
     image, kind, turn = ct.nonzero(picks < size_value(count))
     return ct.stack([image, kind, Gather(0)(picks, image, kind, turn)], 1)

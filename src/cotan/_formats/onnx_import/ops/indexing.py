@@ -8,7 +8,7 @@ from cotan._formats.importing.folded import constant_value
 from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.specialising import shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
-from cotan._ir.dtypes import INT64
+from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
 from cotan._ir.sizes import Shape
 from cotan._ops.checks import Require, conform, require_size
 from cotan._ops.creation import iota, size_value
@@ -49,9 +49,18 @@ def gather_elements(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return Gather(0)(x, *_element_indices(x, indices, node["axis"]))
 
 
+def _scattered(node: Node, x: Tensor, updates: Tensor, indices: list[Tensor]) -> Tensor:
+    if node.get("reduction") != "mean":
+        return scatter(x, updates, indices, _COMBINERS[node.get("reduction", "none")])
+    wide = FLOAT64 if x.dtype in INEXACT else INT64
+    total = scatter(cast(x, wide), cast(updates, wide), indices, "add")
+    count = scatter(full(shape_of(x), 1, wide), full((), 1, wide), indices, "add")
+    return cast(total / count if x.dtype in INEXACT else total // count, x.dtype)
+
+
 @OPS.op("ScatterElements", "Scatter")
 def scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return scatter(x, updates, _element_indices(x, indices, node["axis"]), _COMBINERS[node.get("reduction", "none")])
+    return _scattered(node, x, updates, _element_indices(x, indices, node["axis"]))
 
 
 def _tuple_indices(x: Tensor, indices: Tensor, batch: int = 0) -> list[Tensor]:
@@ -72,8 +81,8 @@ def scatter_tuples(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> T
     chosen = _tuple_indices(x, indices)
     if not chosen:  # an empty tuple names the whole tensor
         whole = full(shape_of(indices)[:-1], 0, INT64)
-        return scatter(insert_axes(x, [0]), updates, [whole], _COMBINERS[node.get("reduction", "none")])[0]
-    return scatter(x, updates, chosen, _COMBINERS[node.get("reduction", "none")])
+        return _scattered(node, insert_axes(x, [0]), updates, [whole])[0]
+    return _scattered(node, x, updates, chosen)
 
 
 @OPS.op("TensorScatter")

@@ -4,12 +4,13 @@ import cotan as ct
 from cotan import nn
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise, reduce
-from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to
+from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to, common_shape
 from cotan._formats.importing.shapes import axis_of, reshape_to
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.reductions import root, widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
+from cotan._ir.sizes import Shape
 from cotan._ops.checks import conform
 from cotan._ops.movement import insert_axes, reshape
 from cotan._ops.sliding import slide
@@ -35,7 +36,23 @@ def general_product(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -
 
 @OPS.op("Einsum")
 def einsum(node: Node, *operands: Tensor) -> Tensor:
-    return cast(ct.einsum(node["equation"].replace(" ", ""), *operands), operands[0].dtype)
+    equation = node["equation"].replace(" ", "")
+    labels = [_labels(term, x.ndim) for term, x in zip(equation.partition("->")[0].split(","), operands, strict=True)]
+    lengths: dict[str | int, Shape] = {}
+    for names, x in zip(labels, operands):
+        for name, size in zip(names, shape_of(x), strict=True):
+            lengths[name] = common_shape([lengths.get(name, ()), (size,)], "einsum")
+    aligned = [
+        broadcast_to(x, tuple(1 if size == 1 else lengths[name][0] for name, size in zip(names, shape_of(x))))
+        for names, x in zip(labels, operands)
+    ]
+    return cast(ct.einsum(equation, *aligned), operands[0].dtype)
+
+
+def _labels(term: str, rank: int) -> list[str | int]:
+    """A letter for each axis, or for those of the ellipsis a number that counts from its end."""
+    before, _, after = term.partition("...")
+    return [*before, *range(len(before) + len(after) - rank, 0), *after]
 
 
 @OPS.op("Det")

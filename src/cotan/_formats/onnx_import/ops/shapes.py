@@ -23,7 +23,7 @@ from cotan._ops import movement
 from cotan._ops.checks import conform, measure, require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import replaced, reshape, transpose
+from cotan._ops.movement import reshape, transpose
 
 
 @OPS.op("Identity", moves=(0,))
@@ -165,20 +165,26 @@ def pad(
 ) -> Tensor:
     widths = node["pads"] if pads is None else sizes_in(pads)
     chosen = axes_of(node, axes, x.ndim) or range(x.ndim)
-    pairs: tuple[tuple[Size, Size], ...] = ((0, 0),) * x.ndim
-    for axis, before, after in zip(chosen, widths[: len(chosen)], widths[len(chosen) :], strict=True):
-        cut = larger(-before, 0), larger(-after, 0)
-        left = shape_of(x)[axis] - sum(cut)
-        require_size(left, "cannot crop {} elements from an axis of {}", sum(cut), shape_of(x)[axis])
-        x = movement.slice_axis(x, axis, cut[0], larger(left, 0))
-        pairs = replaced(pairs, axis, (as_dim(larger(before, 0)), as_dim(larger(after, 0))))
     fill = node.get("value", 0) if value is None or value.size == 0 else value
     if isinstance(fill, Tensor):
         fixed = constant_value(fill)
         fill = reshape(fill, ()) if fixed is None else fixed.item()
     if not isinstance(fill, Tensor) and fill == 0:
         fill = 0  # which pads by index arithmetic alone
-    return ct.pad(x, pairs, node["mode"], constant_values=fill) if x.ndim else x
+    pairs = dict(zip(chosen, zip(widths[: len(chosen)], widths[len(chosen) :], strict=True), strict=True))
+    added = [[as_dim(larger(width, 0)) for width in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
+    if node["mode"] != "constant":  # only what is left is mirrored or repeated
+        return ct.pad(_cropped(x, pairs), added, node["mode"])
+    return _cropped(ct.pad(x, added, constant_values=fill), pairs) if x.ndim else x
+
+
+def _cropped(x: Tensor, widths: dict[int, tuple[Size, Size]]) -> Tensor:
+    """`x` less what the negative widths take off."""
+    for axis, pair in widths.items():
+        length, (before, after) = shape_of(x)[axis], (larger(-width, 0) for width in pair)
+        require_size(length - before - after, "cannot crop {} elements from an axis of {}", before + after, length)
+        x = movement.slice_axis(x, axis, before, larger(length - before - after, 0))
+    return x
 
 
 @OPS.op("Trilu")

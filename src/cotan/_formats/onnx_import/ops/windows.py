@@ -14,6 +14,7 @@ from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.reductions import root, widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import identity
+from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.creation import constant, iota
 from cotan._ops.indexing import checked_index, scatter
@@ -128,6 +129,13 @@ def average_pool(node: Node, x: Tensor) -> Tensor:
     if pool.padding == pool.declared or not counts_padding:
         counts_all = counts_padding or all(pair == (0, 0) for pair in pool.padding)
         return nn.avg_pool(x, pool.window, pool.strides, _as_dims(pool.padding), pool.dilations, counts_all)
+    # What `ceil_mode` adds is not counted by PyTorch or ONNX Runtime, but is by ONNX's reference code. An undilated
+    # pool of this kind comes from PyTorch; nothing says what a dilated one means.
+    if set(pool.dilations) != {1} and not all(sizes.at_most(a[1], b[1]) for a, b in zip(pool.padding, pool.declared)):
+        raise UnsupportedError(
+            "runtimes disagree on the divisor of a dilated window that ceil_mode lets overhang",
+            "set count_include_pad to 0, or give the overhang as explicit pads",
+        )
     wide = widened(x)
     counted = full([length + sum(pair) for length, pair in zip(pool.lengths, pool.declared)], 1, wide.dtype)
     beyond: Pairs = [(0, whole[1] - declared[1]) for whole, declared in zip(pool.padding, pool.declared)]
