@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cotan._compiler.axes import stride
 from cotan._compiler.program import Repeat, Step, accesses, is_small
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
@@ -45,6 +46,43 @@ def _size(buffer: Buffer) -> int:
 
 def _is_pointwise(statement: Statement) -> bool:
     return statement.combiner is None and not statement.update and statement.work == statement.target.buffer.size
+
+
+def _is_strided_vector(statement: Statement) -> bool:
+    """A column of a matrix, say, which is worth making contiguous if it is read many times."""
+    if len(statement.axes) != 1 or is_small(statement.target.buffer) or not isinstance(statement.value, Load):
+        return False
+    return stride(address(statement.value), statement.axes[0]) not in (0, 1)
+
+
+def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) -> list[Step]:
+    """A reduction that only a transpose reads writes the transposed result itself, since it can write in any order."""
+    readers = Counter([*exported, *(buffer for step in steps for buffer in accesses(step)[0])])
+    writers = Counter(buffer for step in steps for buffer in accesses(step)[1])
+    folds: dict[Buffer, Statement] = {}
+    kept: list[Step] = []
+    for step in steps:
+        if isinstance(step, Statement) and writers[step.target.buffer] == 1 and not step.update:
+            load = step.value
+            if step.combiner:
+                folds[step.target.buffer] = step
+            elif isinstance(load, Load) and load.buffer in folds and readers[load.buffer] == 1 and _is_pointwise(step):
+                fold: Any = folds[load.buffer]
+                moved = {
+                    axis: own
+                    for index, own in zip(load.indices, fold.target.indices)
+                    if (axis := sizes.as_symbol(index))
+                }  # type: ignore[arg-type]
+                if (
+                    moved.keys() == set(step.axes)
+                    and load.buffer.size == step.work
+                    and step.target.buffer not in exported
+                ):
+                    fold.target = Rewriter(moved).rebuild(step.target)
+                    folds[step.target.buffer] = fold
+                    continue
+        kept.append(step)
+    return kept
 
 
 def overwritten_sources(steps: Sequence[Step]) -> set[Buffer]:
@@ -105,15 +143,17 @@ class Inliner:
             return False
         if any(load.buffer in self.overwritten for load in reads) and 4 * size <= max(_size(x.buffer) for x in reads):
             return False  # a late read of a few elements would force a copy of them all
+        work = [sizes.estimate(use.root.work) for use in uses]
         if not arithmetic(statement.value) and not any(load.args for load in reads):
-            return True
+            return max(work) < 8 * size or not _is_strided_vector(statement)
         if buffer in self.pinned:
             return False
-        work = [sizes.estimate(use.root.work) for use in uses]
+        if not cone.leaves and cone.cost <= _CHEAP and (is_small(buffer) or max(work) <= 64 * size):
+            return True
         if is_small(buffer):
             return len(uses) == 1 and work[0] <= size and not any(use.root.update for use in uses)
         if max(work) > 1.3 * size:
-            return not cone.leaves and cone.cost <= _CHEAP and max(work) <= 64 * size
+            return False
         if sum(work) <= 1.3 * size:
             return True
         if self.is_expansive(buffer) and (not cone.dear or buffer in recompute):

@@ -55,7 +55,10 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
     results = tiler.work // terms
     tile = tiling.rows * (tiling.lanes * tiling.vectors if tiling.vector in tiler.spatial else 1)
     panel = terms * tiling.lanes * tiling.vectors * statement.value.dtype.itemsize if tiling.jam else 0
-    wanted = max(_FEW_TASKS * tile // results if tiling.cycles > 100_000 else 0, 2 * panel // _L2_BYTES)
+    wanted = max(
+        _FEW_TASKS * tile // results if tiling.cycles > 100_000 else 0,
+        2 * panel // _L2_BYTES if panel > _L2_BYTES else 0,
+    )
     axis = max(nest.inner, key=lambda axis: (length(axis) >= wanted and axis is nest.inner[0], length(axis)))
     count = min(wanted, terms // 256, length(axis))
     if count < 2 or count * results > (1 << 22):

@@ -4,6 +4,7 @@ Softmax, layer norm and their gradients become a few passes over a row that is s
 kernel reads shrinks to a register or to one row, and sums over rows are gathered per chunk of rows.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -75,8 +76,9 @@ def as_member(statement: Statement) -> Member | None:
     whole = [x for x in (out, *reads) if x.symbols.issuperset(statement.axes) and not x.lookups]
     axes = list(statement.axes)
     if whole:
-        strides = {axis: stride(whole[0], axis) for axis in axes}
-        axes.sort(key=lambda axis: -abs(sizes.estimate(strides[axis] or 0)) if strides[axis] is not None else -1 << 62)
+        axes.sort(
+            key=lambda axis: -math.inf if (step := stride(whole[0], axis)) is None else -abs(sizes.estimate(step))
+        )
     *row_axes, column = axes
     if length(column) < 8 or any(stride(x, column) not in (0, 1) for x in (out, *reads)):
         return None

@@ -6,7 +6,7 @@ from cotan._compiler.axes import simplify_axes
 from cotan._compiler.copies import remove_copies
 from cotan._compiler.dependences import guards_sizes
 from cotan._compiler.fusion import Fusion, runs_in_registers
-from cotan._compiler.inline import Inliner
+from cotan._compiler.inline import Inliner, fold_into_transposes
 from cotan._compiler.program import Choose, Nest, Repeat, Rows, Step, accesses, all_steps
 from cotan._compiler.target import Target
 from cotan._ir import sizes
@@ -30,7 +30,7 @@ def schedule(
     def invariant(buffer: Buffer) -> bool:
         return can_hoist and buffer.storage not in changing
 
-    inliner = Inliner(steps, exported)
+    inliner = Inliner(fold_into_transposes(steps, exported), exported)
     unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
     recompute: set[Buffer] = set()
     while True:

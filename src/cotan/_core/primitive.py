@@ -50,7 +50,15 @@ class Primitive(Op):
     @property
     def masks(self) -> bool:
         """Does its derivative zero a part whose own value may be NaN, as `where` does?"""
-        return any(node.op.masks for graph in self.graphs for node in graph.nodes)  # type: ignore[attr-defined]
+        for graph in self.graphs:
+            reaching = set(graph.outputs)
+            for node in reversed(graph.nodes):
+                op: Any = node.op
+                if op.differentiable and any(y in reaching and y.dtype in INEXACT for y in node.outputs):
+                    if op.masks:
+                        return True
+                    reaching.update(node.inputs)
+        return False
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         """Which inputs, and whether the results, the derivative in the `followed` inputs reads."""
