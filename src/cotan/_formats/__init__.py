@@ -1,0 +1,1 @@
+"""Reading and writing models: ONNX, TensorFlow, `.cotan` files, and C."""

@@ -1,0 +1,111 @@
+"""Saving and resuming trees: parameters, optimiser state, and the numbers and strings beside them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optree
+
+from cotan._core import tree
+from cotan._core.tensor import Tensor, is_concrete
+from cotan._formats.cotan_file import container
+from cotan._formats.cotan_file.container import Arrays, check, exactly
+from cotan._ir.dtypes import as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from cotan._ir.graph import TensorType
+
+MOST_DEPTH = 64
+_PLAIN = (bool, int, float, str, type(None))
+
+Place = tuple[Any, ...]  # the keys that lead to a part of a tree
+
+
+def save_tree(path: str | os.PathLike[str], value: Any) -> None:
+    """Write a tree of tensors, arrays, numbers and strings, such as `{"params": params, "state": state}`."""
+    arrays: Arrays = {}
+    container.write(Path(path), {"kind": "tree", "tree": _describe(value, (), arrays)}, arrays)
+
+
+def load_tree(path: str | os.PathLike[str], like: Any = None) -> Any:
+    """The tree that `save_tree` wrote, with tensors for its arrays.
+
+    A file names no classes, so dataclasses and named tuples come back as dicts. With `like` they come back as they
+    are in that tree, whose keys, shapes and dtypes the file must match.
+    """
+    with container.reading(Path(path), "tree") as (contents, arrays):
+        stored = _rebuild(contents["tree"], arrays, 0)
+    return stored if like is None else _in_form_of(like, stored, ())
+
+
+def _name(place: Place) -> str:
+    return "tree" + "".join(f"[{key!r}]" for key in place)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, (Tensor, np.ndarray, np.generic))
+
+
+def _take_apart(value: Any, place: Place) -> tuple[dict[Any, Any], tree.Structure]:
+    """The children of a container by key, and what puts them together again."""
+    children, layout = tree.flatten(value, is_leaf=lambda part: part is not value)
+    if layout.is_leaf():
+        raise DTypeError(
+            f"{_name(place)} is a {type(value).__name__}, which a file cannot hold",
+            hint="use tensors, arrays, numbers and strings, in dicts, lists, tuples and ct.tree.dataclass",
+        )
+    keys = value._fields if optree.is_namedtuple(value) else layout.entries()
+    return dict(zip(keys, children)), layout
+
+
+def _describe(value: Any, place: Place, arrays: Arrays) -> Any:
+    if len(place) > MOST_DEPTH:
+        raise ArgumentError(f"save_tree: the tree nests more than {MOST_DEPTH} deep")
+    if type(value) in _PLAIN:
+        return {"float": value.hex()} if type(value) is float else value
+    if _is_array(value):
+        if isinstance(value, Tensor) and not is_concrete(value):
+            raise TraceError(f"save_tree: {_name(place)} is traced", hint="save it outside the jitted function")
+        arrays[_name(place)] = np.asarray(value, as_dtype(value.dtype))
+        return {"array": _name(place)}
+    children = value if isinstance(value, dict) else _take_apart(value, place)[0]
+    for key in children:
+        if type(key) not in (str, int):
+            raise DTypeError(f"save_tree: {_name(place)} has the key {key!r}", hint="use strings or ints as keys")
+    parts = [[key, _describe(child, (*place, key), arrays)] for key, child in children.items()]
+    return {type(value).__name__: [part for _, part in parts]} if type(value) in (list, tuple) else {"dict": parts}
+
+
+def _rebuild(entry: Any, arrays: Arrays, depth: int) -> Any:
+    check(depth <= MOST_DEPTH, f"the tree nests more than {MOST_DEPTH} deep")
+    if type(entry) in _PLAIN:
+        return entry
+    ((kind, content),) = exactly(dict, entry).items()
+    if kind == "float":
+        return float.fromhex(content)
+    if kind == "array":
+        return Tensor(arrays[content])
+    if kind == "dict":
+        return {key: _rebuild(part, arrays, depth + 1) for key, part in content}
+    return {"list": list, "tuple": tuple}[kind](_rebuild(part, arrays, depth + 1) for part in exactly(list, content))
+
+
+def _in_form_of(like: Any, stored: Any, place: Place) -> Any:
+    def shown(value: Any) -> str:
+        return str(TensorType(value.shape, as_dtype(value.dtype))) if _is_array(value) else type(value).__name__
+
+    def mismatch(found: str, wanted: str) -> ShapeError:
+        return ShapeError(f"load_tree: {_name(place)} is {found} in the file, but {wanted} in `like`")
+
+    is_container = isinstance(stored, (dict, list, tuple))
+    if _is_array(like) or type(like) in _PLAIN or not is_container:
+        # A counter that starts as a Python number is a tensor once it has been through a jitted step.
+        is_counter = type(like) in (bool, int, float) and _is_array(stored) and not stored.ndim
+        if shown(like) != shown(stored) and not is_counter:
+            raise mismatch(shown(stored), shown(like))
+        return stored
+    children, layout = _take_apart(like, place)
+    parts = stored if isinstance(stored, dict) else dict(enumerate(stored))
+    if parts.keys() != children.keys():
+        raise mismatch(f"keyed by {list(parts)}", f"by {list(children)}")
+    return layout.unflatten([_in_form_of(child, parts[key], (*place, key)) for key, child in children.items()])

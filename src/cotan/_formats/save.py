@@ -1,0 +1,24 @@
+"""`Model.save`: choosing a writer by the file's suffix."""
+
+import os
+from pathlib import Path
+
+from cotan._formats.importing.faults import import_extra
+from cotan._ir.errors import ArgumentError
+from cotan._model.model import Model
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix == ".cotan":
+        from cotan._formats.cotan_file.models import save_cotan
+
+        save_cotan(model, path)
+    elif suffix == ".onnx":
+        import_extra("onnx", "onnx", "saving as ONNX")
+        from cotan._formats.onnx_export.model import save_onnx
+
+        save_onnx(model, path)
+    else:
+        raise ArgumentError(f"{path}: cannot save with the suffix {path.suffix!r}", hint="use .cotan or .onnx")
