@@ -49,7 +49,8 @@ class _Space:
 
     def __init__(self, step: Step, tensors: Mapping[str, Tensor], text: Text) -> None:
         self.step, self.tensors, self.fill, self.indices = step, tensors, text.fill, list(step.indices)
-        self.lengths, self.shape = infer(step, {name: shape_of(x) for name, x in tensors.items()}, text)
+        used = [*step.reads.values(), *[step.target] * step.continues]
+        self.lengths, self.shape = infer(step, {access.name: shape_of(tensors[access.name]) for access in used}, text)
         self.read_once: dict[str, Tensor] = {}
 
     def _extents(self, indices: Sequence[str]) -> Shape:

@@ -94,14 +94,14 @@ def _subscripted(assignment: Assignment) -> list[ast.Subscript]:
     return [node for node in nodes if isinstance(node, ast.Subscript)]
 
 
-def _step(assignment: Assignment, tensors: set[str], known: Collection[str], sized: Collection[str]) -> Step:
+def _step(assignment: Assignment, tensors: set[str], has_value: bool, sized: Collection[str]) -> Step:
     line, target, combiner, value = assignment
     in_subscripts = {name.id for node in _subscripted(assignment) for name in names_in(node.slice)}
     indices: dict[str, ast.Name] = {}
     for name in (*names_in(target), *names_in(value)):
         if name.id not in tensors and (name.id in in_subscripts or name.id in sized):
             indices.setdefault(name.id, name)
-    not_tensors = {*indices, *(CONSTANTS.keys() - tensors)}
+    not_tensors = {*indices, *(name for name in CONSTANTS if name not in tensors)}
     nodes = [node for part in (*subscripts_of(target), value) for node in _read_nodes(part, not_tensors)]
     written, reads = Access(target, indices), {node: Access(node, indices) for node in nodes}
     if max(len(indices), *(len(access.forms) for access in (written, *reads.values()))) > MAX_INDICES:
@@ -113,7 +113,7 @@ def _step(assignment: Assignment, tensors: set[str], known: Collection[str], siz
             if index not in written.indices:
                 hint = "reduce over it with +=, *=, max= or min="
                 raise line.error(mention, f"the index {index} is on the right of = but not on the left", hint)
-    return Step(line, written, combiner, value, indices, reads, combiner is not None and written.name in known)
+    return Step(line, written, combiner, value, indices, reads, combiner is not None and has_value)
 
 
 class Program:
@@ -129,9 +129,9 @@ class Program:
         self.inputs: dict[str, tuple[Line, Access]] = {}  # each with its first use
         self.outputs = text.outputs or (written[-1],)
         self.ranks: dict[str, int] = {}
-        for position, assignment in enumerate(text.assignments):
-            earlier = written[:position]
-            step = _step(assignment, tensors, {*passed, *earlier}, lengths)
+        earlier: set[str] = set()
+        for name, assignment in zip(written, text.assignments):
+            step = _step(assignment, tensors, name in earlier or name in passed, lengths)
             self.steps.append(step)
             for access in (*step.reads.values(), step.target):
                 if access.name not in earlier and (access is not step.target or step.continues):
@@ -139,3 +139,4 @@ class Program:
                 if self.ranks.setdefault(access.name, len(access.forms)) != len(access.forms):
                     counts = f"{len(access.forms)} subscripts here, and {self.ranks[access.name]} elsewhere"
                     raise step.line.error(access.node, f"{access.name} has {counts}", kind=ShapeError)
+            earlier.add(name)

@@ -17,7 +17,7 @@ from cotan._ir.sizes import Shape
 from cotan._nn.operands import real_operand, sorted_axes
 from cotan._ops.checks import broadcasts_to, require_size, valid_size
 from cotan._ops.creation import as_tensor, constant, iota
-from cotan._ops.elementwise import cast, convert, where
+from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.functions import cos, log, sqrt
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, move_axis, reshape, slice_axis, stack
@@ -162,7 +162,8 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = INT64) 
     rest = fraction * span
     carry = rest + _high_product(finer, span) < rest
     offset = where(span == 0, fraction, _high_product(fraction, span) + cast(carry, UINT64))  # 2**64 wraps to 0
-    return cast(where(maxval > minval, low + offset, low), dtype)
+    is_range = maxval > minval if type(minval) is type(maxval) is int else elementwise("greater", maxval, minval)
+    return cast(where(is_range, low + offset, low), dtype)
 
 
 def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.functions import conj
-from cotan._ops.movement import Slice, move_axis, reshape, transpose
+from cotan._ops.movement import Slice, full, move_axis, replaced, reshape, slice_axis, stack, transpose
 from cotan._ops.windows import place, strided, window_steps
 from cotan._statements.tree import Apply, Buffer, Expr, fold
 
 _WORTH_COMPILING = 20_000_000  # multiplications
+_MOST_PHASES = 16  # each is a kernel to compile
 
 
 @define_op
@@ -115,7 +117,39 @@ class Convolve(Primitive):
         return [move_axis(reshape(out, (*shape[:axis], size, length, *shape[axis + 1 :])), axis, 0)]
 
     def expand(self, x: Tensor, w: Tensor) -> Sequence[Tensor] | None:
-        return [Convolve(self.positions, self.strides, self.dilation)(self._pad(x), w)] if self.padded else None
+        if not self.padded:
+            return None
+        phased = [axis for axis, step in enumerate(self.spacing) if step > 1 and self.strides[axis] == 1]
+        if phased and math.prod(self.spacing) <= _MOST_PHASES and sizes.is_static(self.below):
+            return [self._by_phases(x, w, phased[0])]
+        return [Convolve(self.positions, self.strides, self.dilation)(self._pad(x), w)]
+
+    def _by_phases(self, x: Tensor, w: Tensor, axis: int) -> Tensor:
+        """The result without multiplying the zeros between the elements of `x` along one axis.
+
+        Positions that are `spacing` apart meet `x` under the same taps, so each such phase is a dense convolution.
+        """
+        spacing, dilation, below = self.spacing[axis], self.dilation[axis], self.below[axis]
+        period, count = spacing // math.gcd(spacing, dilation), sizes.ceildiv(self.positions[axis], spacing)
+        positions, phases = replaced(self.positions, axis, count), []
+        for phase in range(spacing):
+            first = next((tap for tap in range(period) if (phase + dilation * tap - below) % spacing == 0), None)
+            taps = 0 if first is None else sizes.maximum(sizes.ceildiv(shape_of(w)[3 + axis] - first, period), 0)
+            if first is None or taps == 0:
+                phases.append(full((shape_of(x)[0], *shape_of(w)[:2], *positions), 0, x.dtype))
+                continue
+            step = dilation * period // spacing
+            dense = Convolve(
+                positions,
+                self.strides,
+                replaced(self.dilation, axis, step),
+                replaced(self.padded, axis, count + step * sizes.maximum(taps - 1, 0)),
+                replaced(self.below, axis, (below - phase - dilation * first) // spacing),
+                replaced(self.spacing, axis, 1),
+            )
+            phases.append(dense(x, slice_axis(w, 3 + axis, first, taps, period)))
+        woven = reshape(stack(phases, 4 + axis), replaced(shape_of(phases[0]), 3 + axis, count * spacing))
+        return slice_axis(woven, 3 + axis, 0, self.positions[axis])
 
     def lower(self, outputs: Sequence[Buffer], x: Buffer, w: Buffer) -> Lowered:
         def element(index: Shape, position: Shape) -> Expr:
