@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,7 +48,7 @@ class Primitive(Op):
         """Apply an op that has one result."""
         return apply(self, inputs)[0]
 
-    @property
+    @cached_property
     def masks(self) -> bool:
         """Does its derivative zero a part whose own value may be NaN, as `where` does?"""
         for graph in self.graphs:

@@ -43,28 +43,29 @@ class Recording:
 
     def record(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         followed = self.followed
-        active = [x._key in followed for x in inputs]
-        if True not in active:
+        for x in inputs:
+            if x._key in followed:
+                break
+        else:
             return
-        large = False
+        saved, results, large = [], [], False
+        for x in inputs:
+            saved.append(Tensor(data := x._data, x._key))
+            large = large or (type(data) is np.ndarray and data.size > _WORTH_DROPPING)
         for y in outputs:
-            data = y._data
-            if data.dtype in INEXACT:
+            if (data := y._data).dtype in INEXACT:
                 if y._key is None:
                     y._key = object()
                 followed.add(y._key)
-        saved = [Tensor(x._data, x._key) for x in inputs]
-        results = [Tensor(y._data, y._key) for y in outputs]
-        concrete = state.trace is None and not state.detecting_nan
-        if concrete:
-            for x in saved + results:
-                large = large or (type(x._data) is np.ndarray and x._data.size > _WORTH_DROPPING)
-        if large:
-            keep_inputs, keep_outputs = op.keeps(active)
+            results.append(Tensor(data, y._key))
+            large = large or (type(data) is np.ndarray and data.size > _WORTH_DROPPING)
+        is_eager = state.trace is None and not state.detecting_nan
+        if large and is_eager:
+            keep_inputs, keep_outputs = op.keeps([x._key in followed for x in inputs])
             for x, keep in zip(saved + results, [*keep_inputs, *[keep_outputs] * len(results)]):
                 if not keep:
                     x._data = Value(type_of(x), None, _DROPPED)
-        self.sites.append(Site(op, saved, results, None if concrete else user_source()))
+        self.sites.append(Site(op, saved, results, None if is_eager else user_source()))
 
     def backward(
         self, outputs: Sequence[Tensor], seeds: Sequence[Maybe], inputs: Sequence[Tensor], masked: bool = False
@@ -83,26 +84,27 @@ class Recording:
         cotangents: dict[object, Tensor] = {}
         through_where: set[object] = set()
 
-        def add(key: object, part: Tensor, is_masked: bool) -> None:
-            cotangents[key] = cotangents[key] + part if key in cotangents else part
-            if is_masked:
-                through_where.add(key)
-
         with blaming(blame.source), np.errstate(all="ignore"):
             for y, seed in zip(outputs, seeds):
-                if seed is not None and y._key in dependent:
-                    add(y._key, seed, masked)
+                if seed is not None and (key := y._key) in dependent:
+                    cotangents[key] = cotangents[key] + seed if key in cotangents else seed
+                    through_where.update([key] * masked)
             for site, wanted in reversed(path):
-                keys = [y._key for y in site.outputs]
-                incoming = [cotangents.get(key) if key in sources else cotangents.pop(key, None) for key in keys]
-                if all(part is None for part in incoming):
+                incoming, is_masked, is_reached = [], False, False
+                for y in site.outputs:
+                    key = y._key
+                    incoming.append(part := cotangents.get(key) if key in sources else cotangents.pop(key, None))
+                    is_masked, is_reached = is_masked or key in through_where, is_reached or part is not None
+                if not is_reached:
                     continue
-                blame.source = site.source
-                site.wanted, site.masked = wanted, not through_where.isdisjoint(keys)
-                is_masked = site.masked or site.op.masks
+                blame.source, site.wanted, site.masked = site.source, wanted, is_masked
+                is_masked = is_masked or site.op.masks
                 for x, want, part in zip(site.inputs, wanted, site.op.vjp(site, *incoming)):
                     if want and part is not None:
-                        add(x._key, part, is_masked)
+                        key = x._key
+                        cotangents[key] = cotangents[key] + part if key in cotangents else part
+                        if is_masked:
+                            through_where.add(key)
         return [cotangents.get(x._key) for x in inputs]
 
     def forward(self, inputs: Sequence[Tensor], seeds: Sequence[Maybe], outputs: Sequence[Tensor]) -> list[Maybe]:

@@ -50,6 +50,11 @@ def _parameters(rule: Rule | int | None) -> tuple[str, ...]:
     return rule.__code__.co_varnames[: rule.__code__.co_argcount] if callable(rule) else ()
 
 
+@cache
+def _picks(rule: Rule) -> tuple[int, ...]:
+    return tuple(map(("g", "transposed", "out", *_OPERANDS).index, _parameters(rule)))
+
+
 @define_op
 class Elementwise(Primitive):
     """A function of operands that have the dtypes it computes in. Axes of length 1 broadcast."""
@@ -68,7 +73,11 @@ class Elementwise(Primitive):
     def differentiable(self) -> bool:
         return any(partial is not None for partial in self.rules.partials)
 
-    @property
+    @cached_property
+    def is_float_ufunc(self) -> bool:
+        return isinstance(reference := self.rules.reference, np.ufunc) and any(x[0] == "d" for x in reference.types)
+
+    @cached_property
     def masks(self) -> bool:
         return self.rules.masks
 
@@ -102,12 +111,12 @@ class Elementwise(Primitive):
         rule = self.rules.partials[position]
         if not callable(rule):
             return None if rule is None else g if rule == 1 else -g
-        known = dict(zip(_OPERANDS, at.inputs), out=at.outputs[0], g=g, transposed=transposed)
-        names = _parameters(rule)
-        factor = rule(*[known[name] for name in names])
-        if "g" in names:
+        known = (g, transposed, at.outputs[0], *at.inputs)
+        picks = _picks(rule)
+        factor = rule(*[known[pick] for pick in picks])
+        if 0 in picks:
             return factor
-        if transposed and isinstance(factor, Tensor) and factor.dtype.kind == "c":
+        if transposed and isinstance(factor, Tensor) and factor._data.dtype.kind == "c":
             factor = elementwise("conj", factor)
         return elementwise("masked_multiply" if masked else "multiply", g, factor)
 
@@ -125,7 +134,9 @@ class Elementwise(Primitive):
         parts: list[Maybe] = []
         for position, x in enumerate(at.inputs):
             part = self._times_partial(at, position, grad, at.masked, True) if at.wanted[position] else None
-            parts.append(None if part is None else cast(sum_to(part, shape_of(x)), x.dtype))
+            if part is not None and (part._data.shape != x._data.shape or part._data.dtype is not x._data.dtype):
+                part = cast(sum_to(part, shape_of(x)), x.dtype)
+            parts.append(part)
         return parts
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
@@ -276,25 +287,46 @@ def elementwise_op(function: str) -> Elementwise:
 
 def elementwise(function: str, *operands: Any) -> Tensor:
     """Apply a function of the table with NumPy's promotion and broadcasting."""
+    op = elementwise_op(function)
+    if (
+        op.is_float_ufunc
+        and state.trace is None
+        and not state.detecting_nan
+        and (out := _on_floats(op, operands)) is not None
+    ):
+        return out
     operands = tuple([x if type(x) is Tensor else _operand(x) for x in operands])
     signature = resolve(function, tuple(map(_promotion_key, operands)))
     if signature[-1] == BOOL and signature[0] not in INEXACT and any(map(_overflows, operands, signature)):
         signature = FLOAT64, FLOAT64, BOOL  # NumPy compares with any Python int
     tensors = [convert(x, dtype) for x, dtype in zip(operands, signature)]
-    op = elementwise_op(function)
     shapes = [x._data.shape for x in tensors]
     if len({*shapes, ()}) > 2:
         shape = broadcast_shapes(shapes, function)
         tensors = [broadcasts_to(x, shape, function) for x in tensors]
-    if state.trace is None and not state.detecting_nan and not op.rules.slow:
-        arrays = [x._data for x in tensors]
-        if all(type(array) is np.ndarray for array in arrays):  # already checked, so skip `infer`
-            out = Tensor(np.asarray(op.rules.reference(*arrays), signature[-1]))
-            if op.differentiable:
-                for tape in state.tapes:
-                    tape.record(op, tensors, (out,))
-            return out
     return op(*tensors)
+
+
+def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:
+    """Eager arithmetic on float arrays of one type, and Python numbers: nothing to promote, broadcast or check."""
+    first = None
+    for x in operands:
+        if type(x) is Tensor and type(data := x._data) is np.ndarray:
+            if first is None:
+                first = data
+            elif data.dtype is not first.dtype or data.shape != first.shape:
+                return None
+        elif type(x) is not float and type(x) is not int:
+            return None
+    if first is None or ((dtype := first.dtype) is not FLOAT64 and dtype is not FLOAT32):
+        return None
+    result = op.rules.reference(*[x._data if type(x) is Tensor else x for x in operands])
+    out = Tensor(result if first.ndim else np.asarray(result))
+    if (tapes := state.tapes) and op.differentiable:
+        inputs = [x if type(x) is Tensor else Tensor(np.array(x, dtype)) for x in operands]
+        for tape in tapes:
+            tape.record(op, inputs, (out,))
+    return out
 
 
 def _overflows(x: Any, dtype: DType) -> bool:

@@ -1,6 +1,7 @@
 """Python's arithmetic, comparison and bitwise operators on tensors."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from cotan._ops.elementwise import convert, elementwise, result_dtype
 from cotan._ops.movement import Identity, full
 
 _WEAK = (*PYTHON_SCALARS, WeakTensor, Dim)
+_COMMON = frozenset({Tensor, float, int})
 _OPERANDS = (Tensor, np.ndarray, np.generic, list, tuple, *_WEAK)
 
 
@@ -36,6 +38,8 @@ def power(base: Any, exponent: Any) -> Tensor:
 
 def _operator(function: Callable[[Any, Any], Tensor]) -> tuple[Any, Any]:
     def forward(left: Any, right: Any) -> Any:
+        if type(left) is Tensor and type(right) in _COMMON:
+            return function(left, right)
         if not isinstance(right, _OPERANDS) or not isinstance(left, _OPERANDS):
             return NotImplemented
         result = function(left, right)
@@ -46,7 +50,7 @@ def _operator(function: Callable[[Any, Any], Tensor]) -> tuple[Any, Any]:
 
 
 def _named(name: str) -> Callable[[Any, Any], Tensor]:
-    return lambda left, right: elementwise(name, left, right)
+    return partial(elementwise, name)
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Any:

@@ -1,0 +1,28 @@
+# Each target sets up its own virtual environment, and needs nothing but python3 and make.
+PYTHON ?= python3
+
+.PHONY: demo test lint bench clean
+
+demo: .venv-demo/ready
+	.venv-demo/bin/cotan demo
+
+test: lint
+	PATH="$(CURDIR)/.venv-test/bin:$$PATH" .venv-test/bin/pytest -q -n auto --dist worksteal $(ARGS)
+
+lint: .venv-test/ready
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+.PRECIOUS: .venv-%/ready
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable ".[$*]"
+	touch $@
+
+clean:
+	rm -rf .venv-* build dist
