@@ -28,7 +28,9 @@ UNROLL_LIMIT = 8  # rows; larger matrices go to LAPACK
 class MatrixOp(Primitive):
     """An op on the last two axes, whose inputs share all the axes before those."""
 
-    can_fail = True
+    @property
+    def can_fail(self) -> bool:
+        return True
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return apply(self, with_lanes(inputs, batched, size))

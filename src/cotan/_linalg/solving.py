@@ -110,17 +110,22 @@ def _solve_by_loops(name: str, a: Tensor, b: Tensor) -> Tensor:
 class SolveTriangular(System):
     """Reads one triangle of `a`, and with `unit_diagonal` takes its diagonal to be ones."""
 
-    lower: bool
+    is_lower: bool
     unit_diagonal: bool = False
+    regular: bool = False  # the diagonal is known to have no zero
+
+    @property
+    def can_fail(self) -> bool:
+        return not (self.unit_diagonal or self.regular)
 
     def matrix(self, a: Tensor) -> Tensor:
-        return triangle(a, self.lower, strict=self.unit_diagonal)
+        return triangle(a, self.is_lower, strict=self.unit_diagonal)
 
     def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
-        return dataclasses.replace(self, lower=not self.lower)(hermitian(a), b)
+        return dataclasses.replace(self, is_lower=not self.is_lower)(hermitian(a), b)
 
     def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if not self.unit_diagonal and (np.linalg.diagonal(a) == 0).any():
+        if self.can_fail and (np.linalg.diagonal(a) == 0).any():
             raise SINGULAR.error(self.name, a)
         x = b.copy()
         self._substitute(a, x)
@@ -130,26 +135,26 @@ class SolveTriangular(System):
         """Solve in place, by halves, so that nearly all the work is matrix products."""
         n = a.shape[-1]
         if n > _BLOCK:
-            first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if self.lower else -1]
+            first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if self.is_lower else -1]
             self._substitute(a[..., first, first], x[..., first, :])
             x[..., second, :] -= a[..., second, first] @ x[..., first, :]
             self._substitute(a[..., second, second], x[..., second, :])
             return
         # Elimination leaves an upper triangle as it is, so the general solver just substitutes.
-        if self.lower:
+        if self.is_lower:
             a, x = a[..., ::-1, ::-1], x[..., ::-1, :]
         x[...] = np.linalg.solve(np.triu(a, 1) + np.eye(n, dtype=a.dtype) if self.unit_diagonal else np.triu(a), x)
 
     def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
-        return [x if self.unit_diagonal else SINGULAR.unless(self.name, diagonal_of(a) == 0, x)]
+        return [SINGULAR.unless(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
 
     def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
         if not is_small(a):
             return None
-        return self._checked(a, unrolled.solve_triangular(a, b, self.lower, self.unit_diagonal))
+        return self._checked(a, unrolled.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
 
     def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
-        return self._checked(a, looped.solve_triangular(a, b, self.lower, self.unit_diagonal))
+        return self._checked(a, looped.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
 
 
 def identity_like(a: Tensor) -> Tensor:
@@ -198,11 +203,11 @@ class Cholesky(MatrixOp):
         return [False], True
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
-        (factor,), solve = at.outputs, SolveTriangular(lower=True)
+        (factor,), solve = at.outputs, SolveTriangular(is_lower=True, regular=True)
         return [product(factor, halved_lower(solve(factor, hermitian(solve(factor, from_lower(da))))))]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        adjoint, solve = hermitian(at.outputs[0]), SolveTriangular(lower=False)
+        adjoint, solve = hermitian(at.outputs[0]), SolveTriangular(is_lower=False, regular=True)
         middle = from_lower(product(adjoint, triangle(grad, lower=True)))
         return [halved_lower(solve(adjoint, hermitian(solve(adjoint, middle))))]
 

@@ -154,7 +154,7 @@ class Qr(TransposedTangent):
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         (whole_q, r), k = at.outputs, sizes.minimum(*shape_of(da)[-2:])
         q, square = columns_of(whole_q, 0, k), columns_of(swapped(columns_of(r, 0, k)), 0, k)
-        moved = swapped(SolveTriangular(lower=True)(square, swapped(columns_of(da, 0, k))))
+        moved = swapped(SolveTriangular(is_lower=True)(square, swapped(columns_of(da, 0, k))))
         inner = product(hermitian(q), moved)
         below = triangle(inner, lower=True, strict=True)
         turn = below - hermitian(below)

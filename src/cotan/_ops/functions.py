@@ -46,7 +46,7 @@ def _power_in_base(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _power_in_exponent(x: Tensor, out: Tensor) -> Tensor:
-    return masked_multiply(log(_unless_zero(x)), out)
+    return log(_unless_zero(x)) * where(x == 0, 0, out)
 
 
 def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
