@@ -195,7 +195,7 @@ def logspace(
     return asarray(elementwise("power", base, linspace(start, stop, num, endpoint)), dtype)
 
 
-def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
+def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> list[Tensor]:
     """Coordinate grids from vectors. With "xy" indexing the first two axes are swapped, as in a plot."""
     if indexing not in ("xy", "ij"):
         raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
@@ -205,4 +205,4 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
         axes[:2] = axes[:2][::-1]
     grids = [movement.insert_axes(x, set(axes) - {axis}) for x, axis in zip(vectors, axes)]
     shape = [shape_of(vectors[axis])[0] for axis in axes]
-    return tuple(grids if sparse else [movement.broadcast_to(grid, shape) for grid in grids])
+    return grids if sparse else [movement.broadcast_to(grid, shape) for grid in grids]

@@ -10,41 +10,16 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace
-from cotan._array.arguments import is_plain, tensor
+from cotan._array.arguments import tensor
+from cotan._array.numpy_only import NUMPY_ONLY
 from cotan._array.special import special_function
 from cotan._core.dim import Dim
-from cotan._core.tensor import Tensor, is_concrete, read
+from cotan._core.tensor import Tensor, read
 from cotan._core.tree import map_leaves
 from cotan._ir.errors import DTypeError
-from cotan._ops.creation import as_tensor
 from cotan._ops.movement import insert_axes
 
 _WAY_OUT = "compose it from cotan's functions, or pass np.asarray(x) if it needs no gradient and is not traced"
-
-
-def _select(conditions: Any, choices: Any, default: Any = 0) -> Tensor:
-    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
-        default = namespace.where(condition, choice, default)
-    return default
-
-
-def _normaliser(name: str) -> Callable[..., Any]:
-    """Libraries such as SciPy call `atleast_1d` on what a user's function returns, and expect an ndarray back."""
-
-    def call(*arrays: Any) -> Any:
-        if all(is_plain(x) for x in arrays if isinstance(x, Tensor)):
-            return getattr(np, name)(*map(np.array, arrays))
-        return getattr(namespace, name)(*arrays)
-
-    return call
-
-
-def _verdict(function: Callable[..., Tensor]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        result = function(*args, **kwargs)
-        return bool(result) if is_concrete(result) else result
-
-    return call
 
 
 def _on_arrays(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -52,28 +27,6 @@ def _on_arrays(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-# NumPy's names that cotan does not export, or whose results differ in kind.
-_NUMPY_ONLY: dict[str, Callable[..., Any]] = {
-    "allclose": _verdict(namespace.allclose),
-    "around": namespace.round,
-    "array_equal": _verdict(namespace.array_equal),
-    "atleast_1d": _normaliser("atleast_1d"),
-    "atleast_2d": _normaliser("atleast_2d"),
-    "degrees": namespace.rad2deg,
-    "fabs": lambda x: namespace.absolute(namespace.multiply(x, 1.0)),
-    "fix": namespace.trunc,
-    "fliplr": lambda x: namespace.flip(x, 1),
-    "flipud": lambda x: namespace.flip(x, 0),
-    "float_power": lambda x, y: namespace.power(namespace.multiply(x, np.float64(1)), y),
-    "hsplit": lambda x, cuts: namespace.split(x, cuts, int(namespace.ndim(x) > 1)),
-    "iscomplexobj": lambda x: x.dtype.kind == "c",
-    "isrealobj": lambda x: x.dtype.kind != "c",
-    "matvec": lambda a, x: namespace.matmul(a, tensor(x)[..., None])[..., 0],
-    "radians": namespace.deg2rad,
-    "select": _select,
-    "vecmat": lambda x, a: namespace.matmul(namespace.conj(x)[..., None, :], a)[..., 0, :],
-    "vsplit": lambda x, cuts: namespace.split(x, cuts, 0),
-}
 # These return no array, so they may have the values, unless reading those is itself refused.
 _CONSUMERS = frozenset(
     [
@@ -115,7 +68,7 @@ def _lacking(name: str) -> DTypeError:
 
 
 def _by_name(name: str) -> Callable[..., Any] | None:
-    return _NUMPY_ONLY.get(name) or getattr(namespace, name, None)
+    return NUMPY_ONLY.get(name) or getattr(namespace, name, None)
 
 
 @cache
@@ -206,11 +159,11 @@ def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs:
 def size_ufunc(self: Dim, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """`np.sqrt(n)` for a symbolic `n`. NumPy's scalars spell their operators this way too, and those stay `Dim`'s."""
     name = ufunc.__name__
-    if method == "__call__" and not kwargs and not any(isinstance(x, Tensor) for x in inputs):
-        own = _SIZE_OPERATORS.get(name)
-        if pair := _SIZE_COMPARISONS.get(name, own and (own, f"r{own}")):
-            reflected = inputs[0] is not self
-            other = inputs[not reflected]
-            if isinstance(other, (int, Dim)) or (np.ndim(other) == 0 and as_tensor(other).dtype.kind in "iu"):
-                return getattr(self, f"__{pair[reflected]}__")(other if isinstance(other, Dim) else int(other))
+    own = _SIZE_OPERATORS.get(name)
+    pair = _SIZE_COMPARISONS.get(name, own and (own, f"r{own}"))
+    if pair and method == "__call__" and not kwargs:
+        reflected = inputs[0] is not self
+        other = inputs[not reflected]
+        if isinstance(other, (np.generic, np.ndarray)) and not other.ndim and (not own or other.dtype.kind in "iu"):
+            return getattr(self, f"__{pair[reflected]}__")(other.item())
     return array_ufunc(self, ufunc, method, *inputs, **kwargs)

@@ -8,12 +8,13 @@ import numpy as np
 
 from cotan._array.arguments import inexact, tensor
 from cotan._array.dtypes import finfo
+from cotan._array.views import viewing
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import BOOL, INEXACT, arithmetic_dtype
 from cotan._ops import operators
 from cotan._ops.creation import PYTHON_SCALARS
 from cotan._ops.elementwise import cast, convert, elementwise, promote
-from cotan._ops.movement import full
+from cotan._ops.movement import Identity, full
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
@@ -93,7 +94,7 @@ def logical_not(x: Any, /) -> Tensor:
 
 def positive(x: Any, /) -> Tensor:
     """`+x`."""
-    return +tensor(x)
+    return Identity()(tensor(x))
 
 
 def power(x1: Any, x2: Any, /) -> Tensor:
@@ -119,14 +120,14 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Tensor, Tensor]:
 
 def real(x: Any, /) -> Tensor:
     """The real part."""
-    x = tensor(x)
-    return elementwise("real", x) if x.dtype.kind == "c" else x
+    y = tensor(x)
+    return viewing(x, elementwise("real", y) if y.dtype.kind == "c" else y)
 
 
 def imag(x: Any, /) -> Tensor:
     """The imaginary part."""
-    x = tensor(x)
-    return elementwise("imag", x) if x.dtype.kind == "c" else full(shape_of(x), 0, x.dtype)
+    y = tensor(x)
+    return viewing(x, elementwise("imag", y) if y.dtype.kind == "c" else full(shape_of(y), 0, y.dtype))
 
 
 def conj(x: Any, /) -> Tensor:

@@ -1,5 +1,6 @@
 """Reading and updating by index: `x[key]`, `x[key] = v`, `x.at[key]`, and the functions that gather and scatter."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,13 @@ def _window_of(x: Tensor, selection: Selection) -> Tensor:
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
+    # Where NumPy refuses, the general path below words the error.
     if is_plain(x) and _is_simple(key):
-        try:
+        with suppress(IndexError, TypeError, ValueError):
             return viewing(x, Tensor(np.asarray(x._data[key])))
-        except (IndexError, TypeError, ValueError):
-            pass  # the general path words the error
+    elif is_plain(x) and type(key) is Tensor and is_plain(key) and key.ndim and key.dtype == INT64 and x.size:
+        with suppress(IndexError):
+            return Tensor(x._data[key._data])
     selection = Selection(shape_of(x), key)
     y, spans = reshape(tensor(x), selection.source), selection.spans
     if not selection.picks:
@@ -93,12 +96,10 @@ def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
     x = tensor(x)
     values = _storable(values, x)
     if combiner is None and is_plain(x) and is_plain(values) and _is_simple(key):
-        try:
+        with suppress(IndexError, TypeError, ValueError):
             array = x._data.copy()
             array[key] = values._data
             return Tensor(array)
-        except (IndexError, TypeError, ValueError):
-            pass  # the general path words the error
     if not isinstance(key, tuple) and is_mask(mask := index_item(key)) and values.ndim + mask.ndim <= x.ndim:
         # Every row that the mask picks gets the same values, so their number is not needed.
         mask = insert_axes(fitted_mask(mask, shape_of(x)[: mask.ndim]), range(mask.ndim, x.ndim))

@@ -8,7 +8,6 @@ import numpy as np
 
 from cotan._array import dispatch, exchange, indexing, namespace
 from cotan._array.arguments import check_device, tensor
-from cotan._array.views import viewing
 from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, WeakTensor, peek, read, shape_of, type_of
 from cotan._ir.dtypes import INEXACT, kind
@@ -95,8 +94,8 @@ _METHODS: dict[str, Any] = {
     "at": property(indexing.At),
     "T": property(namespace.permute_dims),
     "mT": property(namespace.matrix_transpose),
-    "real": property(lambda x: viewing(x, namespace.real(x))),
-    "imag": property(lambda x: viewing(x, namespace.imag(x))),
+    "real": property(namespace.real),
+    "imag": property(namespace.imag),
     "device": property(lambda x: "cpu"),
     "itemsize": property(lambda x: x.dtype.itemsize),
     "nbytes": property(lambda x: as_dim(type_of(x).nbytes)),

@@ -1,18 +1,20 @@
 """Matrix products and their kin. Each is one contraction."""
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cotan._array.arguments import flattened, is_plain, one_axis, several, some_axes, tensor
+from cotan._array.arguments import flattened, one_axis, several, some_axes, tensor
 from cotan._array.elementwise import conj
 from cotan._array.shapes import with_rank
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._ir.dtypes import FLOAT32, FLOAT64
+from cotan._ir.dtypes import HALVES
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import conform
-from cotan._ops.contraction import contract
+from cotan._ops.contraction import Contract, contract
 from cotan._ops.elementwise import promote
 from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, stack
 
@@ -40,14 +42,24 @@ def _batched(a: Tensor, left: str, b: Tensor, right: str, result: str, context: 
     return contract(a, first, b, second, [*max(outer_a, outer_b, key=len), *result], context)
 
 
+@cache
+def _rows_times(left_rank: int, right_rank: int) -> Contract:
+    left, right = tuple(range(left_rank)), tuple(range(left_rank - 1, left_rank - 1 + right_rank))
+    return Contract(left, right, left[:-1] + right[1:])
+
+
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product, broadcast over leading axes. A vector is a row on the left and a column on the right."""
     a, b = (x1, x2) if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype else promote(x1, x2)
-    if is_plain(a) and is_plain(b) and a.dtype in (FLOAT64, FLOAT32):
-        try:
-            return Tensor(np.asarray(a._data @ b._data))
-        except ValueError:
-            pass  # the general path words the error
+    left, right = a._data, b._data
+    is_eager = type(left) is type(right) is np.ndarray and state.trace is None and not state.detecting_nan
+    if is_eager and left.ndim and 0 < right.ndim <= 2 and left.shape[-1] == len(right) and left.dtype not in HALVES:
+        out = Tensor(
+            np.asarray(left @ right)
+        )  # already checked, and several times quicker than `Contract` on small ones
+        for tape in state.tapes:
+            tape.record(_rows_times(left.ndim, right.ndim), (a, b), (out,))
+        return out
     rows, columns = "i" * (a.ndim > 1), "j" * (b.ndim > 1)
     return _batched(a, rows + "k", b, "k" + columns, rows + columns, "matmul")
 

@@ -146,16 +146,16 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return tuple(map(as_dim, checks.broadcast_shapes([new_shape(shape, context) for shape in shapes], context)))
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+def broadcast_arrays(*arrays: Any) -> list[Tensor]:
     """The tensors, broadcast to one shape."""
     tensors = [tensor(x) for x in arrays]
     common = checks.broadcast_shapes([shape_of(x) for x in tensors], "broadcast_arrays")
-    return tuple(movement.broadcast_to(x, common) for x in tensors)
+    return [movement.broadcast_to(x, common) for x in tensors]
 
 
 def with_rank(x: Any, rank: int) -> Tensor:
-    x = tensor(x)
-    return movement.insert_axes(x, range(rank - x.ndim))
+    y = tensor(x)
+    return viewing(x, movement.insert_axes(y, range(rank - y.ndim)))
 
 
 def atleast_1d(*arrays: Any) -> Any:

@@ -122,7 +122,9 @@ def _xlogy(x: Tensor, y: Tensor) -> Tensor:
 
 def _rel_entr(x: Tensor, y: Tensor) -> Tensor:
     valid = (x > 0) & (y > 0) | (x != x) | (y != y)
-    return where(valid | ((x == 0) & (y >= 0)), x * log(where(valid, x, 1) / where(valid, y, 1)), math.inf)
+    top, bottom = where(valid, x, 1), where(valid, y, 1)
+    logarithm = where(abs(top - bottom) < bottom / 2, log1p((top - bottom) / bottom), log(top / bottom))
+    return where(valid | ((x == 0) & (y >= 0)), x * logarithm, math.inf)
 
 
 def _exprel(x: Tensor) -> Tensor:
@@ -144,7 +146,11 @@ def _huber(delta: Tensor, r: Tensor) -> Tensor:
 
 def _pseudo_huber(delta: Tensor, r: Tensor) -> Tensor:
     ratio = r / where(delta == 0, 1, delta)
-    return where(delta < 0, math.inf, where(delta == 0, 0, r * r / (1 + sqrt(1 + ratio * ratio))))
+    return where(
+        delta < 0,
+        math.inf,
+        where((delta == 0) | ((delta != delta) & (r == 0)), 0, r * r / (1 + sqrt(1 + ratio * ratio))),
+    )
 
 
 _FORMULAS: dict[str, Callable[..., Tensor]] = {

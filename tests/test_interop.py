@@ -1,0 +1,295 @@
+"""cotan beside NumPy, SciPy, einops, pickle and DLPack."""
+
+import copy
+import io
+import math
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.optimize
+import scipy.special
+
+import cotan as ct
+
+X = np.array([0.5, 1.5, 2.5])
+
+
+def close(got, want, rtol=1e-12):
+    np.testing.assert_allclose(np.asarray(got), want, rtol=rtol, strict=True)
+
+
+def test_a_numpy_likelihood_differentiates_and_compiles():
+    design, counts = np.vander(X, 2), np.array([1.0, 0.0, 4.0])
+
+    def loss(w):
+        rate = np.exp(design @ w)
+        terms = scipy.special.xlogy(counts, rate) - rate - scipy.special.gammaln(counts + 1)
+        return -np.sum(terms) + np.float64(0.5) * np.linalg.norm(w) ** 2 / np.sqrt(w.shape[0])
+
+    w = np.array([0.3, -0.2])
+    want = design.T @ (np.exp(design @ w) - counts) + w / np.sqrt(2)
+    for f in (ct.grad(loss), ct.jit(ct.grad(loss)), ct.jit(ct.grad(loss), shapes={"w": "n"})):
+        close(f(w), want)
+
+
+def _with_diagonal(matrix, values):
+    np.fill_diagonal(matrix, values)
+    return matrix
+
+
+def test_numpy_computes_with_symbolic_sizes():
+    def f(x):
+        n = x.shape[0]
+        assert np.float64(-1) < n and np.int64(2) * n == n + n
+        return x / np.sqrt(n) + np.ones(1) * n + np.float64(0.5) * n
+
+    close(ct.jit(f, shapes={"x": "n"})(X), f(X))
+
+
+def test_numpys_keywords_and_ufunc_methods():
+    def f(x):
+        return [
+            np.clip(x, a_min=1, a_max=2),
+            np.tile(A=x, reps=2),
+            np.repeat(x, repeats=2),
+            np.moveaxis(x[None], source=0, destination=1),
+            np.argsort(x, kind="stable"),
+            np.sum(x, out=None),
+            np.add.reduce(np.multiply.outer(x, X)),
+            np.maximum.reduce(x),
+            np.multiply.accumulate(x),
+            np.add(x, 1, dtype=np.float32),
+            np.divide(1, x, out=np.zeros_like(x), where=x > 1),
+            _with_diagonal(np.outer(x, x), x),
+            np.fft.irfft(np.fft.rfft(x), 3),
+        ]
+
+    for got, want in zip(f(ct.asarray(X)), f(X), strict=True):
+        assert isinstance(got, ct.Tensor)
+        close(got, want)
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (np.histogram, "numpy.histogram"),
+        (np.spacing, "numpy.spacing"),
+        (np.subtract.reduce, "numpy.subtract.reduce"),
+        (lambda x: np.add.at(x, 0, 1), "numpy.add.at"),
+        (scipy.special.airy, "scipy.special.airy"),
+        (np.emath.sqrt, "scimath.sqrt"),
+    ],
+)
+def test_a_function_that_cotan_lacks_is_named(call, name):
+    with pytest.raises(TypeError, match=name):
+        call(ct.asarray(X))
+
+
+def _store(x):
+    np.zeros(3)[0] = x
+
+
+def _store_row(x):
+    np.zeros(3)[:] = x
+
+
+def _accumulate(x):
+    total = np.zeros(3)
+    total += x
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        float,
+        complex,
+        math.exp,
+        np.asarray,
+        np.float64,
+        np.from_dlpack,
+        pickle.dumps,
+        _store,
+        _store_row,
+        _accumulate,
+        lambda x: np.array([x, x]),
+        lambda x: np.full(2, x),
+        lambda x: np.copyto(np.zeros(1), x),
+        lambda x: np.sum(x, out=np.zeros(())),
+        lambda x: np.save(io.BytesIO(), x),
+        lambda x: x.item(),
+        lambda x: x.tolist(),
+        lambda x: scipy.special.logsumexp(x),
+    ],
+)
+def test_no_conversion_drops_a_gradient(leak):
+    for transform in (ct.grad, ct.jit):
+        with pytest.raises(ct.TraceError, match="ct.stack"):
+            transform(lambda x: (leak(x), x)[1])(2.0)
+
+
+def test_copies_keep_the_gradient():
+    close(ct.grad(lambda x: copy.copy(x) * copy.deepcopy([x])[0] * np.copy(x) * np.atleast_1d(x)[0])(2.0), 32.0)
+
+
+def test_arrays_are_shared_only_on_request():
+    source = X.copy()
+    safe, shared = ct.asarray(source), ct.asarray(source, copy=False)
+    assert np.shares_memory(shared, source)
+    source[0] = 9
+    close(safe, X)
+    assert not np.asarray(safe).flags.writeable
+    assert np.shares_memory(np.asarray(safe), np.asarray(safe))
+    for obj, dtype in (([1.0], None), (source, ct.float32), (source.astype(">f8"), None)):
+        with pytest.raises(ValueError, match="copy"):
+            ct.asarray(obj, dtype=dtype, copy=False)
+    total = np.ones(3)
+    total += safe
+    close(total, X + 1)
+
+
+@pytest.mark.parametrize("dtype", [ct.bool, ct.uint8, ct.float16, ct.bfloat16, ct.complex128])
+def test_pickle(dtype):
+    x = ct.asarray(X, dtype)[::-1]
+    data = pickle.dumps(x)
+    assert b"cotan._" not in data
+    back = pickle.loads(data)
+    assert type(back) is ct.Tensor
+    assert (back.dtype, back.tolist()) == (x.dtype, x.tolist())
+
+
+def test_dlpack_with_numpy():
+    x = ct.asarray(X)
+    close(np.from_dlpack(x[::-1]), X[::-1])
+    close(ct.from_dlpack(X), X)
+    assert np.shares_memory(np.from_dlpack(x, copy=False), x)
+    assert np.shares_memory(ct.from_dlpack(X, copy=False), X)
+
+
+def test_dlpack_with_torch_cannot_change_a_tensor():
+    torch = pytest.importorskip("torch")
+    x = ct.asarray(X)
+    theirs = torch.from_dlpack(x)
+    back = ct.from_dlpack(theirs)
+    theirs += 1
+    assert theirs.tolist() == (X + 1).tolist()
+    close(x, X)
+    close(back, X)
+
+
+def test_dlpack_with_jax():
+    jnp = pytest.importorskip("jax.numpy")
+    close(ct.from_dlpack(2 * jnp.from_dlpack(ct.asarray(X, ct.float32))), np.float32(2 * X))
+
+
+def test_einops():
+    from einops import array_api as einops
+
+    def f(x):
+        pooled = einops.reduce(einops.rearrange(x, "b (h w) -> b w h", w=2), "b w h -> w b", "max")
+        return einops.pack([einops.repeat(pooled, "w b -> w (b 2)"), pooled], "w *")[0]
+
+    x = np.arange(12.0).reshape(2, 6)
+    close(ct.jit(f)(x), f(x))
+    close(ct.grad(lambda x: f(x).sum())(x), np.array([[0.0, 0, 0, 0, 3, 3]] * 2))
+
+
+def rosenbrock(x):
+    return ct.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@pytest.fixture(scope="module")
+def objective():
+    return ct.jit(ct.value_and_grad(rosenbrock)), ct.jit(ct.hessian(rosenbrock))
+
+
+@pytest.mark.parametrize("method", [None, "CG", "L-BFGS-B", "TNC", "SLSQP"])
+def test_minimize_with_gradients(objective, method):
+    options = {"maxfun": 1000} if method == "TNC" else {}
+    found = scipy.optimize.minimize(objective[0], [0.8, 1.2, 0.7], jac=True, method=method, tol=1e-9, options=options)
+    close(found.x, np.ones(3), 1e-3)
+    assert type(found.x) is np.ndarray
+
+
+@pytest.mark.parametrize("method", ["Newton-CG", "dogleg", "trust-ncg", "trust-krylov", "trust-exact", "trust-constr"])
+def test_minimize_with_hessians(objective, method):
+    found = scipy.optimize.minimize(objective[0], [0.8, 0.6, 0.3], jac=True, hess=objective[1], method=method)
+    close(found.x, np.ones(3), 1e-3)
+    assert type(found.x) is np.ndarray
+
+
+def test_minimize_with_hessian_products(objective):
+    product = ct.jit(lambda x, v: ct.jvp(ct.grad(rosenbrock), (x,), (v,))[1])
+    for method in ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr"):
+        found = scipy.optimize.minimize(objective[0], [0.8, 0.6, 0.3], jac=True, hessp=product, method=method)
+        close(found.x, np.ones(3), 1e-3)
+
+
+def test_least_squares_and_roots():
+    def residuals(p):
+        return p[0] * ct.exp(-p[1] * X) - 2 * np.exp(-0.5 * X)
+
+    f, jacobian = ct.jit(residuals), ct.jit(ct.jacfwd(residuals))
+    for method in ("trf", "dogbox", "lm"):
+        close(scipy.optimize.least_squares(f, [1.0, 1.0], jac=jacobian, method=method).x, [2, 0.5], 1e-6)
+    close(scipy.optimize.root(lambda p: f(p)[:2], [1.0, 1.0], jac=lambda p: jacobian(p)[:2]).x, [2, 0.5], 1e-6)
+
+
+def test_solve_ivp():
+    def slope(t, y):
+        return ct.stack([-50 * y[0], y[0] * 0 - t * y[1]])
+
+    f, jacobian = ct.jit(slope), ct.jit(ct.jacfwd(slope, argnums=1))
+    for method in ("Radau", "BDF", "LSODA"):
+        path = scipy.integrate.solve_ivp(f, (0, 1), [1.0, 1.0], method=method, jac=jacobian, rtol=1e-6, atol=1e-9)
+        close(path.y[1, -1], np.exp(-0.5), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_special_functions_at_their_edges():
+    from cotan._array.special import _FORMULAS
+
+    points = np.array([np.nan, -30.5, -2.5, -1, -0.3, -1e-9, 0, 1e-9, 0.3, 0.5, 1, 2.5, 30.5])
+    for name in _FORMULAS:
+        ufunc = getattr(scipy.special, name)
+        grids = np.meshgrid(*[points[points > 0] if "beta" in name else points] * ufunc.nin)
+        floor = 1e-14 if name == "betaln" else 1e-290  # a difference of logarithms, in SciPy too
+        np.testing.assert_allclose(ufunc(*map(ct.asarray, grids)), ufunc(*grids), 1e-12, floor, err_msg=name)
+    tails = np.concatenate([np.logspace(-300, -1, 60), 1 - np.logspace(-16, -1, 30)])
+    for ufunc in (scipy.special.ndtri, scipy.special.erfinv, scipy.special.logit):
+        close(ufunc(ct.asarray(tails)), ufunc(tails), 1e-14)
+
+
+def test_trees():
+    @ct.tree.dataclass(frozen=True)
+    class Layer:
+        w: ct.Tensor
+        b: dict
+        name: str = ct.tree.field(static=True, default="first")
+
+    layer = Layer(ct.asarray(X), {"z": np.float32([[2]]), "a": None})
+    slopes = ct.jit(ct.grad(lambda layer: ct.sum(layer.w * layer.b["z"])))(layer)
+    assert (type(slopes), slopes.name, slopes.b["a"]) == (Layer, "first", None)
+    vector, unravel = ct.tree.ravel(slopes)
+    close(vector, [2, 2, 2, 4.5])
+    close(unravel(2 * vector).b["z"], np.float32([[9]]))
+    leaves, structure = ct.tree.flatten(layer)
+    close(ct.tree.map(ct.subtract, ct.tree.unflatten(structure, leaves), slopes).w, X - 2)
+    with pytest.raises(ValueError, match="the trees differ"):
+        ct.tree.map(ct.add, [1, 2], [1])
+    with pytest.raises(ct.ShapeError):
+        unravel(vector[1:])
+
+
+def test_importing_cotan_loads_nothing_heavy():
+    heavy = {"llvmlite", "onnx", "rich", "typer", "opt_einsum", "safetensors", "mpi4py", "matplotlib", "scipy"}
+    code = f"import sys, cotan; print(*{heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_every_listed_name_loads():
+    for name in dir(ct):
+        assert getattr(ct, name) is not None or name == "newaxis" or name.startswith("_")
