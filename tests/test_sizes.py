@@ -87,7 +87,7 @@ def test_one_trace_gives_a_loops_derivatives_at_every_size(checkpoints):
 @eager_and_compiled
 def test_sizes_born_from_data_differentiate_in_loops_and_calls(run):
     def positive(x):
-        return x[x > 0] ** 2
+        return ct.concat([x[x > 0] ** 2, x[:1]])
 
     def f(x, call, loop):
         return loop(lambda c: c * call(positive)(c - x[0]).sum() / 9 + ct.sin(x), x)[call(positive)(x).shape[0] - 1]

@@ -50,10 +50,11 @@ def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:
     return graph.memo[key]
 
 
-def seed_types(graph: Graph, flags: Sequence[bool]) -> list[TensorType]:
-    """The types of the flagged outputs, with new symbols for the sizes that are born inside."""
-    outside = {symbol: sizes.fresh_size() for symbol in sorted(graph.born)}
-    return [type.substitute(outside) for type in pick(graph.output_types, flags)]
+def outer_types(graph: Graph) -> list[TensorType]:
+    """The types of the outputs, with a new symbol for each size that depends on one born inside."""
+    inner = [size for type in graph.output_types for size in type.shape if sizes.symbols_of(size) & graph.born]
+    renamed = {size: sizes.fresh_size() for size in inner}
+    return [type.with_shape(renamed.get(size, size) for size in type.shape) for type in graph.output_types]
 
 
 @define_op
@@ -70,10 +71,10 @@ class Call(Primitive):
         return self.body.symbols - {sizes.as_symbol(size) for value in self.body.inputs for size in value.shape}
 
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
-        bindings: dict[Symbol, Size] = {symbol: sizes.fresh_size() for symbol in sorted(self.body.born)}
+        bindings: dict[Symbol, Size] = {}
         for expected, given in zip(self.body.input_types, inputs, strict=True):
             bind_shape(expected.shape, given.shape, bindings, self.body.symbols)
-        return [type.substitute(bindings) for type in self.body.output_types]
+        return [type.substitute(bindings) for type in outer_types(self.body)]
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return run_graph(self.body, inputs)
@@ -111,7 +112,7 @@ class Call(Primitive):
             results = pull_back(lambda *xs: replay(body, xs), inputs, wanted, spread(seeds, given), masked)
             return pick(map(or_zeros, results, inputs), wanted)
 
-        types = [*body.input_types, *seed_types(body, given)]
+        types = [*body.input_types, *pick(outer_types(body), given)]
         key = "vjp", tuple(wanted), tuple(given), masked, self.checkpoint
         graph = remembered(self.body, key, partial(trace_closed, gradient, types))
         return spread(apply(Call(graph), [*at.inputs, *pick(cotangents, given)]), wanted)  # type: ignore[list-item]

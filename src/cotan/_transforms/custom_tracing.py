@@ -16,7 +16,7 @@ from cotan._core.trace import Flat, replay, trace_closed, trace_function
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.printer import structure
 from cotan._ops.creation import constant
-from cotan._transforms.call import seed_types
+from cotan._transforms.call import outer_types
 from cotan._transforms.custom_ops import Custom, LazyGraph
 from cotan._transforms.linearize import cut, identity, with_captures
 
@@ -47,7 +47,7 @@ def call_traced(
     """Apply `primal` as a `Custom` op with the rule `linear(arguments, parts)`. `code` tells rules apart."""
     types = [type_of(x) for x in arguments]
     body, closure = trace_function(primal, types)
-    rule_types = [*types, *(types if forward else seed_types(body, [True] * len(body.outputs)))]
+    rule_types = [*types, *(types if forward else outer_types(body))]
 
     def trace_rule(known: list[Tensor]) -> Traced:
         return _trace_rule(lambda *xs: linear(*cut(xs, len(types))), rule_types, code, known)
