@@ -1,5 +1,7 @@
 """A statement's axes: the strides along them, and splitting and merging them into the simplest form."""
 
+import math
+from collections.abc import Sequence
 from itertools import permutations
 
 from cotan._ir import sizes
@@ -50,8 +52,15 @@ def replace_axes(statement: Statement, bindings: dict[Symbol, Size], at: Symbol,
     return result
 
 
+def in_memory_order(axes: Sequence[Symbol], element: Element) -> list[Symbol]:
+    """`axes` from the longest stride in `element` to the shortest."""
+    return sorted(axes, key=lambda x: -math.inf if (step := stride(element, x)) is None else -abs(sizes.estimate(step)))
+
+
 def simplify_axes(statement: Statement) -> Statement:
     """Split an axis that an index divides, as after a reshape, and merge axes that always move as one."""
+    if not statement.update:
+        statement.axes = tuple(in_memory_order(statement.axes, target_of(statement)))
     while (changed := _split_one(statement)) is not None:
         statement = changed
     while (changed := _merge_two(statement)) is not None:

@@ -16,7 +16,7 @@ from cotan._statements.rewrite import Rewriter
 from cotan._statements.tree import Buffer, Element, Statement, extent, ravel_index, unravel_index
 
 _MAX_MEMBERS = 48
-_MAX_EPILOGUE_STREAMS = 3  # whole tensors; a tile visits them in an order that prefetchers cannot follow
+_MAX_EPILOGUE_STREAMS = 2  # whole tensors; a tile visits them in an order that prefetchers cannot follow
 _CACHED = 4096  # elements; reading fewer than this twice costs nothing
 
 
@@ -185,10 +185,9 @@ class Fusion:
             if isinstance(step, Statement) and not self._is_private(self.group_of[at])(step.target.buffer.storage)
         ]
 
-    def kernels(self) -> tuple[list[Step], list[Step]]:
-        """The block's scheduled steps, and those to run once before the loop that it is the body of."""
+    def kernels(self, hoist: Callable[[Statement, Step], bool]) -> list[Step]:
+        """The block's scheduled steps. `hoist` is offered those that only prepare invariants."""
         scheduled: list[Step] = []
-        hoisted: list[Step] = []
 
         def alone(statements: Sequence[Statement]) -> list[Step]:
             return [x if runs_in_registers(x) else plain_nest(x, self.target) for x in statements]
@@ -205,9 +204,11 @@ class Fusion:
                 nest = planned.nest
                 made = [x.target.buffer for x in (nest.statement, *nest.epilogue)] if nest.epilogue else []
                 nest.unstored = {buffer for buffer in made if self._is_private(group)(buffer.storage)}
-                hoisted += alone(planned.hoisted)
+                scheduled += [
+                    x for pair in zip(planned.hoisted, alone(planned.hoisted)) for x in pair[1:] if not hoist(*pair)
+                ]
                 scheduled += [*alone(planned.before), nest, *alone(planned.after)]
-        return scheduled, hoisted
+        return scheduled
 
 
 def _is_long_sum(member: Member) -> bool:

@@ -11,7 +11,7 @@ from cotan._transforms.loop import Loop
 
 
 def merge_loops(graph: Graph) -> Graph:
-    """Merge outer loops first, so that the inner loops of both meet in one body. `simplify` has to follow."""
+    """Merge the outermost loops that can be, or return `graph` itself. Simplify, then call it again for inner ones."""
     nodes: list[Node] = []
     starting_from: dict[Value, list[Node]] = {}
     for node in graph.nodes:
@@ -25,14 +25,16 @@ def merge_loops(graph: Graph) -> Graph:
                 break
         for x in starts:
             starting_from.setdefault(x, []).append(node)
-    return Graph(graph.inputs, [_merged_inside(node) for node in nodes], graph.outputs)
+    if len(nodes) == len(graph.nodes):
+        nodes = list(map(_merged_inside, nodes))
+    return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
 
 
 def _merged_inside(node: Node) -> Node:
     if not any(inner.op.graphs for graph in node.op.graphs for inner in graph.nodes):
         return node
     op: Any = node.op.map_attributes(lambda leaf: merge_loops(leaf) if isinstance(leaf, Graph) else leaf)
-    return redefine(node, op, node.inputs, node.outputs)
+    return node if op.graphs == node.op.graphs else redefine(node, op, node.inputs, node.outputs)
 
 
 def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:

@@ -12,6 +12,7 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import replay
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value, needed_nodes
+from cotan._ops.checks import CheckSize
 from cotan._ops.contraction import Contract, contract
 from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Reshape, Transpose, View
@@ -39,7 +40,9 @@ class _Motion:
         self.carries, self.start = own.carries, given.carries
         self.following, self.stacked = loop.results(loop.body.outputs)
         self.nodes = list(loop.body.nodes)
-        self.inner_sizes = loop.body.born.union(loop.ragged_symbols)
+        # Sizes that are born in the body, or that it checks, are not to be relied on outside.
+        checked = [node.op.symbols for node in self.nodes if isinstance(node.op, CheckSize)]
+        self.inner_sizes = loop.body.born.union(loop.ragged_symbols, *checked)
         self.invariant = set(self.outer)
         self.sums: dict[int, list[tuple[Value, list[Node]]]] = {}  # per carry: terms to add after the loop
         self.later: list[Node] = []  # nodes that run after the loop, on stacked values
@@ -57,8 +60,12 @@ class _Motion:
         return dear and _elements(*node.outputs) < _NARROW
 
     def subgraph(self, known: dict[Value, Tensor], outputs: Sequence[Value]) -> tuple[Graph, list[Tensor]]:
-        nodes = [node for node in self.nodes if not all(value in known for value in node.outputs)]
-        nodes = needed_nodes(nodes, outputs, keep_effects=False)
+        nodes: list[Node] = []
+        needed = set(outputs).difference(known)
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                nodes.insert(0, node)
+                needed.update(x for x in node.inputs if x not in known)
         inputs = [x for x in dict.fromkeys([*outputs, *(x for node in nodes for x in node.inputs)]) if x in known]
         return Graph(inputs, nodes, outputs), [known[value] for value in inputs]
 

@@ -24,7 +24,7 @@ class Planned:
     """A statement as a nest, with what has to run around it."""
 
     nest: Nest
-    hoisted: list[Statement] = field(default_factory=list)  # before the enclosing loop
+    hoisted: list[Statement] = field(default_factory=list)  # these read only invariants
     before: list[Statement] = field(default_factory=list)
     after: list[Statement] = field(default_factory=list)
 
@@ -95,8 +95,13 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
         assert isinstance(moved, Element)
         guards = [guard for guard in (*moved.guards, inside(position, extent(vector))) if not is_constant(guard, True)]
         source = Element(read.buffer, moved.offset, guards=guards)
-        # A panel that one task alone needs is packed by it, straight into its own cache.
-        is_private = not tiler.invariant(read.buffer) and jam is not None and tuple(outer) == nest.outer
+        # A panel that one task alone needs is packed by it, straight into its own cache. But if all panels fit
+        # there, many rows are better visited in order, each against all of them.
+        fits = math.prod(map(length, (vector, *inner))) * read.dtype.itemsize <= _L2_BYTES
+        is_shared = (
+            tiler.invariant(read.buffer) or tuple(outer) != nest.outer or (fits and not outer and length(jam) > 256)
+        )
+        is_private = jam is not None and not is_shared
         lead: list[Size] = [THREADS.poly] if is_private else [*map(extent, outer), panels]
         buffer = Buffer(TensorType((*lead, *depth, width), read.dtype), read.buffer.source)
         first = [nest.thread.poly] if is_private else [*(axis.poly for axis in outer), panel.poly]
@@ -113,7 +118,7 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
             resident += math.prod(length(x) for x in (vector, *nest.inner) if x in read.symbols) * read.dtype.itemsize
         elif jam is not None and (straightened := _straighten(read, tiler, nest, planned)):
             replacements[read] = straightened
-    nest.jam_first = not nest.panels and resident <= _L2_BYTES // 2
+    nest.jam_first = not nest.panels and resident <= _L2_BYTES
     nest.statement = Rewriter(rule=replacements.get).statement(nest.statement, nest.statement.axes)
 
 

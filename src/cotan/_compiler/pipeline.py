@@ -6,13 +6,14 @@ from collections.abc import Callable
 from functools import partial
 
 from cotan._compiler.complex import split_complex
+from cotan._compiler.layout import choose_layouts
 from cotan._compiler.loop_merging import merge_loops
 from cotan._compiler.loop_motion import move_code
 from cotan._compiler.lower import lower
 from cotan._compiler.multiply_add import fuse_multiply_adds
-from cotan._compiler.program import Program
+from cotan._compiler.program import Program, accesses
 from cotan._compiler.prune import prune
-from cotan._compiler.schedule import schedule
+from cotan._compiler.schedule import Scheduler
 from cotan._compiler.simplify import simplify
 from cotan._compiler.target import Target
 from cotan._core.state import recording_into
@@ -43,15 +44,24 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
         if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
             run("splitting complex values", lambda graph: tidy(split_complex(graph)))
         if any(node.op.graphs for node in graph.nodes):
-            run("merging loops", lambda graph: prune(tidy(merge_loops(graph))))
+            while (merged := merge_loops(graph)) is not graph:
+                run("merging loops", lambda _: tidy(merged))
+            run("pruning", prune)
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)
     return graph
 
 
-def build_program(graph: Graph, target: Target) -> Program:
-    """The scheduled program of an optimised graph."""
+def build_program(graph: Graph, target: Target, fixed: int = 0) -> Program:
+    """The scheduled program of an optimised graph, whose last `fixed` inputs are the same at every call."""
     program = lower(graph)
-    program.steps = schedule(program.steps, program.outputs, target)
+    choose_layouts(program)
+    weights = program.inputs[len(program.inputs) - fixed :]
+    scheduler = Scheduler(target, weights)
+    program.steps = scheduler.block(program.steps, program.outputs)
+    if scheduler.once:
+        packed = [buffer for step in scheduler.once for buffer in accesses(step)[1]]
+        program.preparation = Program(weights, packed, [False] * len(packed), {}, scheduler.once)
+        program.inputs += packed
     return program

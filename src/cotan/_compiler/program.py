@@ -140,6 +140,7 @@ class Program:
     returned: list[bool]  # per result of the graph
     constants: dict[Buffer, np.ndarray]
     steps: list[Step]
+    preparation: Program | None = None  # runs once, on the inputs that never change, and gives the last inputs
 
 
 def _loaded(*roots: Expr) -> list[Buffer]:

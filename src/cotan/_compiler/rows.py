@@ -4,12 +4,11 @@ Softmax, layer norm and their gradients become a few passes over a row that is s
 kernel reads shrinks to a register or to one row, and sums over rows are gathered per chunk of rows.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cotan._compiler.axes import stride, target_of
+from cotan._compiler.axes import in_memory_order, stride, target_of
 from cotan._compiler.program import THREADS, Rows
 from cotan._compiler.target import Target
 from cotan._compiler.tiling import lanes_for, length
@@ -74,11 +73,7 @@ def as_member(statement: Statement) -> Member | None:
     ):
         return None
     whole = [x for x in (out, *reads) if x.symbols.issuperset(statement.axes) and not x.lookups]
-    axes = list(statement.axes)
-    if whole:
-        axes.sort(
-            key=lambda axis: -math.inf if (step := stride(whole[0], axis)) is None else -abs(sizes.estimate(step))
-        )
+    axes = in_memory_order(statement.axes, whole[0]) if whole else list(statement.axes)
     *row_axes, column = axes
     if length(column) < 8 or any(stride(x, column) not in (0, 1) for x in (out, *reads)):
         return None

@@ -1,6 +1,6 @@
 """Scheduling a program, block by block, innermost first."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from cotan._compiler.axes import simplify_axes
 from cotan._compiler.copies import remove_copies
@@ -15,54 +15,77 @@ from cotan._statements.tree import Buffer, Statement
 _WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
 
 
-def schedule(
-    steps: Sequence[Step], exported: Collection[Buffer], target: Target, loop: Repeat | None = None
-) -> list[Step]:
-    """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
-    for step in steps:
-        if isinstance(step, Repeat):
-            _schedule_loop(step, target)
-        elif isinstance(step, Choose):
-            step.branches = [schedule(branch, step.results, target) for branch in step.branches]
-    changing = set(accesses(loop)[1]) if loop else set()
-    can_hoist = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
+class Scheduler:
+    """`fixed` are inputs that never change. What depends on them alone is collected in `once`."""
 
-    def invariant(buffer: Buffer) -> bool:
-        return can_hoist and buffer.storage not in changing
+    def __init__(self, target: Target, fixed: Collection[Buffer] = ()) -> None:
+        self.target, self.fixed = target, set(fixed)
+        self.once: list[Step] = []
 
-    inliner = Inliner(fold_into_transposes(steps, exported), exported)
-    unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
-    recompute: set[Buffer] = set()
-    while True:
-        inlined = [
-            simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
-            for x in inliner.run(recompute)
-        ]
-        fusion = Fusion(remove_copies(inlined, exported, loop.carries if loop else ()), exported, target, invariant)
-        # A broadcast that would be stored for another kernel is computed again there instead.
-        escaping = {
-            buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned
-        }
-        if escaping <= recompute:
-            break
-        recompute |= escaping
-        for buffer in unshared:
-            buffer.shares = None
-    kernels, hoisted = fusion.kernels()
-    if loop:
-        loop.prologue = hoisted
-    return kernels
+    def block(self, steps: Sequence[Step], exported: Collection[Buffer], loop: Repeat | None = None) -> list[Step]:
+        """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._loop(step)
+            elif isinstance(step, Choose):
+                step.branches = [self.block(branch, step.results) for branch in step.branches]
+        changing = set(accesses(loop)[1]) if loop else set()
+        has_prologue = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
 
+        def invariant(buffer: Buffer) -> bool:
+            return buffer.storage in self.fixed or (has_prologue and buffer.storage not in changing)
 
-def _schedule_loop(loop: Repeat, target: Target) -> None:
-    loop.body = schedule(loop.body, [own for _, own in loop.carries + loop.stacks], target, loop)
-    if loop.independent:
-        assert loop.length is not None
-        count = sizes.estimate(loop.length)
-        loop.independent = count >= 4 and count * work_of(loop.body) >= _WORTH_THREADS
-        for inner in all_steps(loop.body):
-            if isinstance(inner, Repeat) and loop.independent:
-                inner.independent = False
+        def hoist(statement: Statement, step: Step) -> bool:
+            is_static = statement.target.symbols | statement.value.symbols <= set(statement.axes)
+            if (
+                is_static
+                and isinstance(statement.work, int)
+                and all(x.buffer.storage in self.fixed for x in statement.reads())
+            ):
+                self.once.append(step)
+            elif loop and has_prologue:
+                loop.prologue.append(step)
+            else:
+                return False
+            return True
+
+        return self._fuse(steps, exported, loop.carries if loop else (), invariant).kernels(hoist)
+
+    def _fuse(
+        self,
+        steps: Sequence[Step],
+        exported: Collection[Buffer],
+        carries: Sequence[tuple[Buffer, Buffer]],
+        invariant: Callable[[Buffer], bool],
+    ) -> Fusion:
+        inliner = Inliner(fold_into_transposes(steps, exported), exported)
+        unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
+        recompute: set[Buffer] = set()
+        while True:
+            inlined = [
+                simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
+                for x in inliner.run(recompute)
+            ]
+            fusion = Fusion(remove_copies(inlined, exported, carries), exported, self.target, invariant)
+            # A broadcast that would be stored for another kernel is computed again there instead.
+            escaping = {
+                buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned
+            }
+            if escaping <= recompute:
+                return fusion
+            recompute |= escaping
+            for buffer in unshared:
+                buffer.shares = None
+
+    def _loop(self, loop: Repeat) -> None:
+        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
+        if loop.independent:
+            assert loop.length is not None
+            count = sizes.estimate(loop.length)
+            loop.independent = count >= 4 and count * work_of(loop.body) >= _WORTH_THREADS
+            for inner in all_steps(loop.body):
+                if isinstance(inner, Repeat) and loop.independent:
+                    inner.independent = False
 
 
 def work_of(steps: Sequence[Step]) -> int:

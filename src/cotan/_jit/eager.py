@@ -43,12 +43,7 @@ def run_compiled(op: Primitive, arrays: Sequence[np.ndarray]) -> list[np.ndarray
     types = [TensorType(array.shape, array.dtype) for array in arrays]
     with recording_into(None):
         graph = op.body if isinstance(op, Call) else trace_closed(lambda *inputs: apply(op, inputs), types)
-    entry = executable_for(graph).entry
-    results = entry(*arrays)
-    if results is NotImplemented:
-        from cotan._backends.cpu.executable import as_native
-
-        results = entry(*map(as_native, arrays))
+    results = executable_for(graph).run(arrays)
     if results is NotImplemented:
         raise ShapeError(f"{op.name}: the arguments {types} do not fit {graph.input_types}")
     return [result._data for result in results]

@@ -128,13 +128,11 @@ class Jitted:
         variant = self._variant(arguments)
         if state.tapes or not all(map(is_concrete, variant.captured)):
             return variant.results.unflatten(apply(Call(variant.graph), [*variant.captured, *arguments.tensors]))
-        from cotan._backends.cpu.executable import as_native
-
-        entry = self._compiled(variant).entry
-        results = entry(*[as_native(x._data) for x in arguments.tensors])
+        executable = self._compiled(variant)
+        results = executable.run([x._data for x in arguments.tensors])
         assert results is not NotImplemented
         if not kwargs and not arguments.static:
-            self._latest = _shortcut(entry, arguments, variant.results)
+            self._latest = _shortcut(executable.entry, arguments, variant.results)
         return results if variant.results.is_leaf() else variant.results.unflatten(results)
 
     def _inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

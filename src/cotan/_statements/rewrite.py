@@ -97,9 +97,10 @@ def _divisions(size: Size) -> int:
 
 def address(load: Load) -> Element:
     """`load` by its address, guarded wherever it may leave its buffer."""
-    shape = load.buffer.shape
+    shape = tuple(load.buffer.shape[axis] for axis in load.buffer.order)
+    indices = [load.indices[axis] for axis in load.buffer.order]
     positions, lookups, strides, guards = [], [], [], []
-    for axis, (index, size) in enumerate(zip(load.indices, shape)):
+    for axis, (index, size) in enumerate(zip(indices, shape)):
         position, lookup = _affine_part(index)
         positions.append(position)
         if lookup is not None:

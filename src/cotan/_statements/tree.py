@@ -14,12 +14,13 @@ from cotan._ir.source import Source
 
 
 class Buffer:
-    """A dense, row-major tensor in a program. Where it lives is decided last."""
+    """A dense tensor in a program. Where it lives is decided last."""
 
-    __slots__ = ("type", "shape", "dtype", "size", "source", "shares")
+    __slots__ = ("type", "shape", "dtype", "size", "source", "order", "shares")
 
     def __init__(self, type: TensorType, source: Source | None = None) -> None:
         self.type, self.shape, self.dtype, self.size, self.source = type, type.shape, type.dtype, type.size, source
+        self.order = tuple(range(len(type.shape)))  # its axes in memory, outermost first
         self.shares: Buffer | None = None  # another buffer whose memory this one uses
 
     @property

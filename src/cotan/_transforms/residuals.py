@@ -10,6 +10,7 @@ from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import Reduce
 from cotan._statements.costs import cost_of
 from cotan._transforms.call import Recompute
+from cotan._transforms.loop import Loop
 
 
 def is_cheap(node: Node) -> bool:
@@ -35,14 +36,19 @@ def choose_residuals(
     """
     recurrent = set(carries)
     unshared: set[Value] = set()
+    backward = set(both.inputs).difference(*(node.inputs for node in forward), carries)
     for node in both.nodes:
+        if not backward.isdisjoint(node.inputs):
+            backward.update(node.outputs)
         if not recurrent.isdisjoint(node.inputs):
             recurrent.update(node.outputs)
         if isinstance(node.op, Recompute) or not unshared.isdisjoint(node.inputs):
             unshared.update(node.outputs)
 
     def worth_stacking(node: Node, value: Value) -> bool:
-        if node not in forward or value not in recurrent or value in unshared or value.type.symbols & both.born:
+        # An inner loop's own history is made by its transpose's rule, but from nothing that the step lacks.
+        is_available = node in forward or (isinstance(node.op, Loop) and value not in backward)
+        if not is_available or value not in recurrent or value in unshared or value.type.symbols & both.born:
             return False
         size, source = elements([value]), elements([x for x in node.inputs if x in recurrent])
         if is_cheap(node) or isinstance(node.op, Reduce):

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from cotan._core import tree
 from cotan._core.dim import as_size
 from cotan._core.tensor import Tensor, shape_of, type_of
@@ -22,6 +24,7 @@ from cotan._transforms.linearize import pick
 from cotan._transforms.loop import Loop
 
 BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, few enough to stay in registers
+_SMALL_STATE = 16  # elements per lane
 
 
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[..., Any]:
@@ -47,7 +50,8 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size
         graph, captured = trace_function(one_lane, map(lane_type, inputs))
         placed = _axes_per_leaf(out_axes, returned[0], "out_axes")
         has_lanes = [axis is not None for axis in placed]
-        lanes = iter(_map_graph(graph.pruned(pick(graph.outputs, has_lanes)), captured, inputs, size))
+        with np.errstate(all="ignore"):  # lanes compute the branches that they do not take, too
+            lanes = iter(_map_graph(graph.pruned(pick(graph.outputs, has_lanes)), captured, inputs, size))
         shared = iter(_unmapped_outputs(graph, captured, has_lanes))
         results = [next(shared) if axis is None else _lanes_to(next(lanes), axis) for axis in placed]
         return tree.flatten(returned[0])[1].unflatten(results)
@@ -86,15 +90,20 @@ def _unmapped_outputs(graph: Graph, captured: Sequence[Tensor], has_lanes: Seque
 
 
 def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor], size: Size) -> list[Tensor]:
-    """Run `graph` over lanes: all at once, or, if it loops over little state, a block or a lane at a time."""
+    """Run `graph` over lanes: all at once, or, if it loops over little state, a block at a time."""
     inputs, batched = [*shared, *mapped], [False] * len(shared) + [True] * len(mapped)
     everything = [True] * len(graph.outputs)
     state = _largest_carry(graph)
     try:
-        if state == 1 and mapped and not graph.has_effects and not graph.born and not sizes.at_most(size, BLOCK):
+        if (
+            0 < state <= _SMALL_STATE
+            and mapped
+            and not graph.has_effects
+            and not graph.born
+            and not sizes.at_most(size, BLOCK)
+        ):
             return _by_blocks(batch_graph(graph, batched, BLOCK, everything)[0], inputs, batched, size)
-        if not 1 < state <= 16 or not mapped:
-            return replay(batch_graph(graph, batched, size, everything)[0], inputs)
+        return replay(batch_graph(graph, batched, size, everything)[0], inputs)
     except LanesDiverge:
         pass
     return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)

@@ -1,8 +1,8 @@
 """A graph as a native function in this process."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from cotan._backends.cpu import abi, engine
 from cotan._backends.cpu.entry import make_entry
-from cotan._backends.llvm.builder import Function, Module
-from cotan._backends.llvm.program import HostSite, Printed, print_program
+from cotan._backends.llvm.builder import Module
+from cotan._backends.llvm.program import AroundKernel, HostSite, Printed, print_program
 from cotan._compiler.pipeline import build_program, debugging, optimise
-from cotan._compiler.program import Repeat, Return, Step, all_steps
+from cotan._compiler.program import Program, Repeat, Return, all_steps
 from cotan._compiler.schedule import work_of
+from cotan._compiler.target import Target
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
@@ -53,36 +54,55 @@ class Executable:
         guards: Sequence[Size] = (),
         bound: Sequence[np.ndarray] = (),
         single: bool = False,
-        around_kernel: Callable[[Function, Step], AbstractContextManager[None]] | None = None,
+        around_kernel: AroundKernel | None = None,
     ) -> None:
         target = engine.host_target()
         self.graph = optimise(graph, target)
-        program = build_program(self.graph, target)
-        symbols, axes, own_guards = entry_sizes(graph.input_types)
+        program = build_program(self.graph, target, fixed=len(bound))
+        arrays = [as_native(array) for array in bound]
+        if program.preparation:
+            self._link(program.preparation, target)
+            arrays += [packed._data for packed in self.entry(*arrays)]
+        self._link(program, target, guards, arrays, single, around_kernel)
+
+    def _link(
+        self,
+        program: Program,
+        target: Target,
+        guards: Sequence[Size] = (),
+        bound: Sequence[np.ndarray] = (),
+        single: bool = False,
+        around_kernel: AroundKernel | None = None,
+    ) -> None:
+        symbols, axes, own_guards = entry_sizes([buffer.type for buffer in program.inputs])
         self.printed = Printed(Module(target.function_attributes), program, target, True, around_kernel=around_kernel)
         print_program(self.printed, symbols, [*own_guards, *guards])
         self.llvm = str(self.printed.module)
         if debugging("llvm"):
-            print(self.llvm)
+            print(self.llvm, file=sys.stderr)
         library = engine.load(self.llvm, target)
         self.from_disk = library.from_disk
         is_brief = not symbols and work_of(program.steps) < _KEEPS_GIL
-        self.entry = make_entry(
+        self.entry: Callable[..., Any] = make_entry(
             library,
-            [(value.dtype, shape) for value, shape in zip(graph.inputs, axes)],
+            [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)],
             [(output.dtype, len(output.shape)) for output in program.outputs],
             self.printed.slots,
             partial(_serve, self.printed.sites),
             partial(_failure, self.printed.sites),
             Tensor,
-            bound=[as_native(array) for array in bound],
+            bound=bound,
             release_gil=not is_brief or any(isinstance(step, Repeat) for step in all_steps(program.steps)),
             single=single,
         )
         if True in program.returned and not single:
-            self.entry = partial(
-                _in_order, self.entry, np.argsort(np.argsort(program.returned, kind="stable")).tolist()
-            )
+            order = np.argsort(np.argsort(program.returned, kind="stable")).tolist()
+            self.entry = partial(_in_order, self.entry, order)
+
+    def run(self, arrays: Sequence[np.ndarray]) -> Any:
+        """Like `entry`, for arrays in any layout."""
+        results = self.entry(*arrays)
+        return self.entry(*map(as_native, arrays)) if results is NotImplemented else results
 
 
 def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) -> Any:

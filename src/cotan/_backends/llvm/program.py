@@ -37,6 +37,7 @@ from cotan._ir.sizes import Size, Symbol
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
+AroundKernel = Callable[[Function, Step], AbstractContextManager[None]]
 
 
 @dataclass
@@ -60,7 +61,7 @@ class Printed:
     plans: list[MemoryPlan] = field(default_factory=list)  # the main function's first
     kernel_names: dict[Step, str] = field(default_factory=dict)
     # For profiling: wraps the code of each kernel in the main function.
-    around_kernel: Callable[[Function, Step], AbstractContextManager[None]] | None = None
+    around_kernel: AroundKernel | None = None
 
     @property
     def slots(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from cotan._backends.llvm.lanes import Lanes
 from cotan._backends.llvm.operations import fold_lanes, fold_values
 from cotan._backends.llvm.scope import Scope
-from cotan._compiler.axes import target_of
+from cotan._compiler.axes import in_memory_order, target_of
 from cotan._compiler.program import SMALL
 from cotan._ir.sizes import Symbol
 from cotan._statements.tree import Statement
@@ -22,7 +22,7 @@ def _grid(axes: Sequence[Symbol]) -> dict[Symbol, np.ndarray]:
 
 def print_in_registers(scope: Scope, statement: Statement) -> None:
     combiner, reduced, dtype = statement.combiner, statement.reduced, statement.value.dtype
-    spatial = [axis for axis in statement.axes if axis not in reduced]
+    spatial = in_memory_order([axis for axis in statement.axes if axis not in reduced], target_of(statement))
     results = Lanes(scope, positions=_grid(spatial))
     if combiner is None or statement.update:
         results.run(statement)

@@ -1,0 +1,46 @@
+"""Choosing the order in memory of the tensors inside loops.
+
+A tensor such as `[lanes, 3]` has too few elements per row to fill a vector. Stored with its long axis last, every op
+on it is a plain vector op. Outside loops, converting to and from that order would cost as much as it saves.
+"""
+
+from cotan._compiler.program import HostCall, Program, Repeat, Return, Transfer, accesses, all_steps, own_accesses
+from cotan._ir import sizes
+from cotan._statements.tree import Buffer
+
+_LONG = 32
+_SHORT_ROW, _SMALL_ITEM = 8, 64  # a last axis under the first, in an item of no more elements than the second
+
+
+def _long_axis(buffer: Buffer) -> int | None:
+    """The last long axis, if all that follows it is small."""
+    lengths = [sizes.estimate(size) for size in buffer.shape]
+    axis = max((axis for axis, length in enumerate(lengths) if length >= _LONG), default=None)
+    if axis is None:
+        return None
+    item = [length for length in lengths[axis + 1 :] if length != 1]
+    return axis if item and item[-1] < _SHORT_ROW and sizes.product(item) <= _SMALL_ITEM else None  # type: ignore[operator]
+
+
+def choose_layouts(program: Program) -> None:
+    steps = list(all_steps(program.steps))
+    loops = [step for step in steps if isinstance(step, Repeat)]
+    fixed = {*program.inputs, *program.outputs, *program.constants}
+    for step in steps:
+        if isinstance(step, (HostCall, Return, Transfer)):
+            fixed.update(*own_accesses(step))
+    fixed.update(final for loop in loops for _, final in loop.resized)
+    chosen = {
+        buffer for loop in loops if loop.carries for buffer in accesses(loop)[1] if _long_axis(buffer) is not None
+    }
+    # A sequence and the view of its row agree, and so do the two halves of a carry.
+    pairs = [pair for loop in loops for pair in loop.sequences + loop.stacks + loop.carries]
+    fixed.update(row for pair in pairs for row in pair if _long_axis(pair[1]) is None)
+    while any((a in fixed) != (b in fixed) or (a in chosen) != (b in chosen) for a, b in pairs):
+        for pair in pairs:
+            for group in (fixed, chosen):
+                group.update(pair if not group.isdisjoint(pair) else ())
+    for buffer in chosen - fixed:
+        last = _long_axis(buffer)
+        assert last is not None
+        buffer.order = (*(axis for axis in range(len(buffer.shape)) if axis != last), last)
