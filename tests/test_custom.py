@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from transform_helpers import assert_close, derivatives, eager_and_compiled, normal
+from transform_helpers import assert_close, derivatives, eager_and_compiled, interpreted_and_compiled, normal
 
 import cotan as ct
 
@@ -42,7 +42,7 @@ USES = {
 }
 
 
-@eager_and_compiled
+@interpreted_and_compiled
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_rules_nest_with_every_transform(run, use):
     def results(x):
@@ -206,6 +206,14 @@ def test_a_rule_prints_its_cotangents(run, capsys):
     assert capsys.readouterr().out.split() == ["forward", "forward", "3", "9"]
 
 
+@eager_and_compiled
+def test_a_forward_rule_prints_but_its_function_does_not_print_twice(run, capsys):
+    f = ct.custom_jvp(lambda x: ct.debug_print("value") or x)
+    f.defjvp(lambda xs, ts: (f(*xs), ct.debug_print("{:.0f}", *ts) or ts[0]))
+    run(lambda x: ct.jvp(f, (x,), (7.0,)))(1.0)
+    assert capsys.readouterr().out.split() == ["value", "7"]
+
+
 def test_debug_print_names_a_missing_field():
     with pytest.raises(ValueError, match="pass x="):
         ct.jit(lambda y: ct.debug_print("{x}", y=y))(X)
@@ -234,6 +242,7 @@ def test_detect_nan_names_the_line(run, place):
         with pytest.raises(FloatingPointError, match=r"derivative of sqrt.*\n.*root = ct.sqrt"):
             run(ct.grad(lambda x: place(backward)(x).sum()))(X)
         assert_close(run(ct.grad(lambda x: place(guarded)(x).sum()))(X), np.array([0, 0.5**0.5, 6**-0.5]))
+        assert_close(run(ct.vmap(lambda x: ct.cond(x > 1, forward, abs, x)))(X), np.array([0.5, 1, 0]))
         assert np.isnan(run(place(ct.exp))(np.array(np.nan)))
     with np.errstate(all="ignore"):
         assert np.isnan(run(place(forward))(X)[0])

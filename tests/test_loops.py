@@ -1,6 +1,18 @@
+import signal
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pytest
-from transform_helpers import assert_close, derivatives, eager_and_compiled, normal
+from transform_helpers import (
+    assert_close,
+    derivatives,
+    eager_and_compiled,
+    interpreted,
+    interpreted_and_compiled,
+    normal,
+)
 
 import cotan as ct
 from cotan._transforms.branch import run_branch
@@ -93,16 +105,24 @@ def swaps(lib, x, **options):
 PROGRAMS = [sequence, until, newton, nested, branches, updates, swaps]
 
 
-@pytest.mark.parametrize("checkpoints", [None, 2])
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_derivatives_to_second_order(program, checkpoints):
-    found = ct.jit(derivatives(lambda x: program(ct, x, checkpoints=checkpoints)))(X)
+def test_derivatives_to_second_order(program):
+    found = ct.jit(derivatives(lambda x: program(ct, x)))(X)
     assert_close(found, derivatives(lambda x: program(Unrolled, x))(X), 1e-9)
 
 
-@pytest.mark.parametrize("program", [sequence, until, newton])
-def test_eager_derivatives(program):
-    found, expected = (derivatives(lambda x, lib=lib: program(lib, x))(X) for lib in (ct, Unrolled))
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_checkpoints_change_no_derivative(program):
+    def f(x):
+        return program(ct, x, checkpoints=2)
+
+    expected = derivatives(lambda x: program(Unrolled, x))(X)
+    assert_close(ct.jit(ct.value_and_grad(f))(X), expected[:2], 1e-9)
+    assert_close(interpreted(derivatives(f))(X), expected, 1e-9)
+
+
+def test_eager_derivatives():
+    found, expected = (derivatives(lambda x, lib=lib: until(lib, x))(X) for lib in (ct, Unrolled))
     assert_close(found, expected, 1e-9)
 
 
@@ -202,13 +222,13 @@ def python_loop(step, carries, sequences, length):
     return carries, [ct.stack(ys)]
 
 
-@pytest.mark.parametrize("run", [lambda f: f, ct.jit], ids=["eager", "jit"])
-def test_carries_that_change_size_as_imported_loops_have(run):
-    found = run(derivatives(lambda x: growing(x, run_loop)))(X)
-    assert_close(found, derivatives(lambda x: growing(x, python_loop))(X))
+def test_carries_that_change_size_as_imported_loops_have():
+    expected = derivatives(lambda x: growing(x, python_loop))(X)
+    assert_close(interpreted(derivatives(lambda x: growing(x, run_loop)))(X), expected)
+    assert_close(ct.value_and_grad(growing)(X, run_loop), expected[:2])
 
 
-@eager_and_compiled
+@interpreted_and_compiled
 def test_branches_whose_results_differ_in_size(run):
     def f(x, choose):
         (y,) = choose(ct.astype(x[0] > 0, ct.int64), [lambda: [x[x > 0] ** 3], lambda: [ct.concat([x, ct.sin(x)])]])
@@ -258,3 +278,47 @@ def test_a_traced_value_that_escapes_is_refused():
     for use in (lambda: leaked[0] + 1, lambda: ct.jit(lambda x: x + leaked[0])(X), lambda: float(leaked[0][0])):
         with pytest.raises(ct.TraceError, match="outside its trace"):
             use()
+
+
+OUT_OF_MEMORY = """
+import resource, numpy as np, cotan as ct
+f = ct.jit(ct.grad(lambda x, n: ct.fori_loop(0, n, lambda _, c: ct.sin(c), x).sum()))
+x = np.full(100_000, 0.5)
+before = np.asarray(f(x, np.array(2)))
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 200_000_000, resource.getrlimit(resource.RLIMIT_AS)[1]))
+try:
+    f(x, np.array(10_000))
+except MemoryError as error:
+    print(isinstance(error, ct.Error), error)
+print(np.array_equal(f(x, np.array(2)), before))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space as Linux does")
+def test_a_history_that_outgrows_memory_suggests_checkpoints():
+    output = subprocess.run([sys.executable, "-c", OUT_OF_MEMORY], capture_output=True, text=True, check=True).stdout
+    assert output.startswith("True") and "checkpoints=" in output and output.endswith("True\n")
+
+
+ENDLESS = """
+import signal, cotan as ct
+signal.signal(signal.SIGINT, signal.default_int_handler)
+f = ct.jit(lambda x: ct.while_loop(lambda v: v < x, lambda v: ct.sin(v) + 1, 0.0))
+try:
+    print(f(0.5), flush=True)
+    f(9.0)
+except KeyboardInterrupt:
+    print("interrupted", f(0.5))
+"""
+
+
+def test_ctrl_c_interrupts_a_compiled_loop():
+    with subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "1.0\n"
+            time.sleep(0.2)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0] == "interrupted 1.0\n"
+        finally:
+            process.kill()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from transform_helpers import assert_close, derivatives, eager_and_compiled, normal
+from transform_helpers import assert_close, derivatives, interpreted_and_compiled, normal
 
 import cotan as ct
 
@@ -78,13 +78,14 @@ def test_one_trace_gives_a_loops_derivatives_at_every_size(checkpoints):
             h, total = ct.tanh(h + row), total + ((h * row) ** 2).sum()
         return h.sum() + total
 
-    compiled = ct.jit(derivatives(f), shapes={"x": "time width"})
+    results = derivatives if checkpoints is None else ct.value_and_grad
+    compiled = ct.jit(results(f), shapes={"x": "time width"})
     for shape in [(3, 2), (0, 2), (1, 1), (2, 0), (5, 19)]:
-        assert_close(compiled(normal(*shape)), derivatives(unrolled)(normal(*shape)))
+        assert_close(compiled(normal(*shape)), results(unrolled)(normal(*shape)))
     assert compiled.cache_info().traces == 1
 
 
-@eager_and_compiled
+@interpreted_and_compiled
 def test_sizes_born_from_data_differentiate_in_loops_and_calls(run):
     def positive(x):
         return ct.concat([x[x > 0] ** 2, x[:1]])

@@ -1,11 +1,21 @@
 """What the tests of the transforms share."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import cotan as ct
 
+
+def interpreted(f):
+    """`f` with no compiled code, which for eager loops is also much the quickest."""
+    return mock.patch.dict(os.environ, COTAN_DISABLE_JIT="1")(lambda *args: f(*args))
+
+
 eager_and_compiled = pytest.mark.parametrize("run", [lambda f: f, ct.jit], ids=["eager", "jit"])
+interpreted_and_compiled = pytest.mark.parametrize("run", [interpreted, ct.jit], ids=["interpreted", "jit"])
 
 
 def assert_close(found, expected, tolerance=1e-10):

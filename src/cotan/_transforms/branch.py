@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
@@ -101,7 +102,7 @@ class Branch(Primitive):
             return apply(Branch(tuple(graphs)), inputs)
 
         def where_taken(graph: Graph, taken: Tensor) -> list[Tensor]:
-            if all(
+            if not state.detecting_nan and all(
                 isinstance(node.op, (Elementwise, Cast, View, Pad, Concat)) or not node.inputs for node in graph.nodes
             ):
                 return replay(graph, operands)  # `where` keeps these out of the other lanes' gradients

@@ -4,6 +4,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from cotan._core import tree
@@ -15,8 +16,10 @@ from cotan._transforms.control_flow import flatten_tensors
 from cotan._transforms.custom_ops import RuleOnValues
 from cotan._transforms.custom_tracing import call_traced
 from cotan._transforms.derivatives import seeds_like, stop_gradient
-from cotan._transforms.effects import repeated
+from cotan._transforms.effects import raised, repeating
 from cotan._transforms.linearize import fit
+
+_in_jvp_rule = ContextVar("in_jvp_rule", default=False)  # the rule may print, but not the function that it calls again
 
 
 class _Call:
@@ -101,7 +104,8 @@ class _CustomFunction:
         return outputs
 
     def _primal(self, call: _Call, *inputs: Tensor) -> list[Tensor]:
-        return call.results(self._fun(*call.all_arguments(inputs)), self._name)
+        with raised(repeating, _in_jvp_rule.get()):
+            return call.results(self._fun(*call.all_arguments(inputs)), self._name)
 
     def _evaluate(self, call: _Call, inputs: list[Tensor]) -> tuple[list[Tensor], Callable[..., Sequence[Tensor]]]:
         """The results for real values that are being differentiated, and the linear map to record with them."""
@@ -144,7 +148,7 @@ class custom_vjp(_CustomFunction):
         return outputs, linear
 
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
-        with repeated():
+        with raised(repeating):
             outputs, residuals = self._fwd(call, inputs)
         return self._bwd(call, inputs, residuals, fit(parts, outputs))  # type: ignore[arg-type]
 
@@ -174,7 +178,7 @@ class custom_jvp(_CustomFunction):
 
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
         context = f"{self._name}: the rule"
-        with repeated():
+        with raised(_in_jvp_rule):
             returned = self._rules[0](*call.fixed.values(), call.varied(inputs), call.varied(parts))
         result, tangent = _pair(returned, context, "result, tangent")
         outputs = call.results(result, context)

@@ -19,7 +19,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ops.creation import as_tensor
 from cotan._transforms.control_flow import flatten_tensors
-from cotan._transforms.effects import is_repeated
+from cotan._transforms.effects import repeating
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
         name = re.split(r"[.\[]", field or "")[0]
         if name.isidentifier() and name not in kwargs:
             raise ArgumentError(f"debug_print: nothing is given for {{{name}}}", hint=f"pass {name}=")
-    if is_repeated():
+    if repeating.get():
         return
     leaves, structure = tree.flatten((args, kwargs))
     numbers = (Tensor, Dim, np.ndarray, np.number, np.bool_, int, float, complex)

@@ -1,31 +1,22 @@
 """Removing effects from a graph that runs a second time only to give its derivative."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from cotan._ir.graph import Graph, Node, OpT, Value
 
-
-class _Repeating(threading.local):
-    now = False
-
-
-_repeating = _Repeating()
-
-
-def is_repeated() -> bool:
-    return _repeating.now
+# Set while Python code repeats a function for its derivative, and so must not print again.
+repeating = ContextVar("repeating", default=False)
 
 
 @contextmanager
-def repeated() -> Iterator[None]:
-    """Marks Python code that repeats a function for its derivative, and so must not print again."""
-    outer, _repeating.now = _repeating.now, True
+def raised(flag: ContextVar[bool], value: bool = True) -> Iterator[None]:
+    token = flag.set(value or flag.get())
     try:
         yield
     finally:
-        _repeating.now = outer
+        flag.reset(token)
 
 
 def without_effects(graph: Graph) -> Graph:
