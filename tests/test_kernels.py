@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -179,6 +180,11 @@ def test_formula(text, options, arguments, expected):
 def test_gradient_prints_as_the_textbook_formula():
     distance = ct.kernel("D[i, j] += abs(A[i, k] - B[j, k])")
     assert str(distance.gradient("A")) == "dA[i, k] += dD[i, j] * sign(A[i, k] - B[j, k])"
+
+
+def test_a_kernel_pickles():
+    gradient = ct.kernel("Y[i] += X[2*i + r]", sizes={"r": 2}).gradient("X")
+    close(pickle.loads(pickle.dumps(gradient))(X=W, dY=[3.0]), [3, 3, 0])
 
 
 def test_gradient_follows_sizes_and_scalars_given_at_the_call():

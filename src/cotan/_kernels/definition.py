@@ -1,6 +1,6 @@
 """`kernel`, and the object that it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -31,32 +31,45 @@ Signature = tuple[tuple[str, TensorType, bool], ...]  # each argument's name and
 class Kernel:
     """A formula in index notation. Call it with its tensors by name; `str` gives its text."""
 
-    def __init__(self, write: Callable[[frozenset[str], Sizes], Text], names: set[str], varied: Sequence[str]) -> None:
-        """`write` gives the text for these arguments and sizes. It is a gradient in each of `varied`."""
-        self._names, self._varied = names, tuple(varied)
-        self._program = lru_cache(64)(lambda passed, sizes: Program(write(passed, sizes), passed))
+    def __init__(self, formula: Text, varied: tuple[str, ...] = ()) -> None:
+        """The formula, differentiated in each of `varied` in turn."""
+        self._formula, self._varied = formula, varied
+        self._primal = Kernel(formula, varied[:-1]) if varied else None
+        self._program = lru_cache(64)(self._resolve)
         self._call = lru_cache(256)(self._trace)
-        self._text = self._program(frozenset(), ()).text
+        self._plain = self._program(frozenset(), ())
+        self._sizeable: set[str] = self._primal._sizeable if self._primal else _sizeable(self._plain)
+
+    def _resolve(self, passed: frozenset[str], sizes: Sizes) -> Program:
+        """The statements for a call with these arguments and sizes, on which a gradient's text depends."""
+        if self._primal is None:
+            return Program(replace(self._formula, sizes=self._formula.sizes | dict(sizes)), passed)
+        name = self._varied[-1]
+        given = passed.difference(cotangent_names(self._primal._plain)) | {name}
+        return Program(derive(self._primal._program(given, sizes), name, given), passed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._formula, self._varied)
 
     def __str__(self) -> str:
-        return str(self._text)
+        return str(self._plain.text)
 
     def __repr__(self) -> str:
         return f"kernel({str(self)!r})"
 
     def __call__(self, /, *positional: Any, sizes: Mapping[str, Any] | None = None, **arguments: Any) -> Any:
         if positional:
-            names = ", ".join(f"{name}=..." for name in self._program(frozenset(), ()).inputs)
+            names = ", ".join(f"{name}=..." for name in self._plain.inputs)
             raise DTypeError("kernel: takes its tensors by name", hint=f"call it with {names}")
         inputs = {name: as_tensor(arguments[name]) for name in sorted(arguments)}
-        settings = tuple(_valid_sizes(sizes or {}, self._names).items())
+        settings = tuple(_valid_sizes(sizes or {}, self._sizeable).items())
         self._check_differentiable(inputs)
         if state.trace is not None:
             results = self._run(settings, inputs)
         else:  # compiled as a whole, so that the space of the indices is never in memory
             signature = tuple((name, type_of(x), type(x) is WeakTensor) for name, x in inputs.items())
             results = apply(self._call(settings, signature), list(inputs.values()))
-        return snapshot(results[0]) if self._text.outputs is None else tuple(map(snapshot, results))
+        return snapshot(results[0]) if self._plain.text.outputs is None else tuple(map(snapshot, results))
 
     def _check_differentiable(self, inputs: dict[str, Tensor]) -> None:
         if self._varied and any(x.dtype.kind == "c" for x in inputs.values()):
@@ -86,16 +99,15 @@ class Kernel:
 
     def gradient(self, name: str) -> "Kernel":
         """The kernel for the gradient in the input `name`. It takes the same arguments, and `dY` for an output `Y`."""
-        plain = self._program(frozenset(), ())
-        seeds, indices = cotangent_names(plain), {index for step in plain.steps for index in step.indices}
-        if name in indices or name not in self._program(frozenset([name]), ()).inputs:
-            raise ArgumentError(f"kernel: has no input {name!r}", hint=f"it reads {', '.join(plain.inputs)}")
+        is_index = any(name in step.indices for step in self._plain.steps)
+        if is_index or name not in self._program(frozenset([name]), ()).inputs:
+            raise ArgumentError(f"kernel: has no input {name!r}", hint=f"it reads {', '.join(self._plain.inputs)}")
+        return Kernel(self._formula, (*self._varied, name))
 
-        def write(passed: frozenset[str], sizes: Sizes) -> Text:
-            passed = passed.difference(seeds) | {name}
-            return derive(self._program(passed, sizes), name, passed)
 
-        return Kernel(write, self._names, [*self._varied, name])
+def _sizeable(program: Program) -> set[str]:
+    """What `sizes` may name: the targets, and any name that has no subscripts."""
+    return {name for name in program.text.names() if not program.ranks.get(name)} | program.targets
 
 
 def _valid_sizes(sizes: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
@@ -131,17 +143,14 @@ def kernel(
     if outputs is not None:
         parsed.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
     program = Program(parsed, ())
-    written = {step.target.name for step in program.steps}
-    arrays = {name for name, rank in program.ranks.items() if rank}
-    sizeable = (parsed.names() - arrays) | written
-    parsed.sizes = _valid_sizes(parsed.sizes, sizeable)
+    parsed.sizes = _valid_sizes(parsed.sizes, _sizeable(program))
     for name, value in parsed.fill.items():
-        if name not in arrays:
+        if not program.ranks.get(name):
             raise ArgumentError(f"kernel: fill names {name!r}, which is not a tensor with subscripts")
         if not isinstance(value, (int, float, np.number, np.bool_)):
             raise DTypeError(f"kernel: fill[{name!r}] must be a number, not {type(value).__name__}")
         parsed.fill[name] = value.item() if isinstance(value, np.generic) else value
-    names = program.outputs
+    names, written = program.outputs, program.targets
     if parsed.outputs == () or not written.issuperset(names) or len(set(names)) < len(names):
         raise ArgumentError(f"kernel: outputs={outputs or names} are not distinct targets among {sorted(written)}")
-    return Kernel(lambda _, given: replace(parsed, sizes=parsed.sizes | dict(given)), sizeable, ())
+    return Kernel(parsed)

@@ -129,14 +129,14 @@ class Program:
         self.inputs: dict[str, tuple[Line, Access]] = {}  # each with its first use
         self.outputs = text.outputs or (written[-1],)
         self.ranks: dict[str, int] = {}
-        earlier: set[str] = set()
+        self.targets: set[str] = set()
         for name, assignment in zip(written, text.assignments):
-            step = _step(assignment, tensors, name in earlier or name in passed, lengths)
+            step = _step(assignment, tensors, name in self.targets or name in passed, lengths)
             self.steps.append(step)
             for access in (*step.reads.values(), step.target):
-                if access.name not in earlier and (access is not step.target or step.continues):
+                if access.name not in self.targets and (access is not step.target or step.continues):
                     self.inputs.setdefault(access.name, (step.line, access))
                 if self.ranks.setdefault(access.name, len(access.forms)) != len(access.forms):
                     counts = f"{len(access.forms)} subscripts here, and {self.ranks[access.name]} elsewhere"
                     raise step.line.error(access.node, f"{access.name} has {counts}", kind=ShapeError)
-            earlier.add(name)
+            self.targets.add(name)
