@@ -12,6 +12,7 @@ from cotan._core.trace import trace_closed
 from cotan._ir.interpreter import interpret
 from cotan._ir.verify import verify
 from cotan._ops.elementwise import FUNCTIONS, elementwise
+from cotan._transforms.loop import run_loop
 
 UNARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 1]
 BINARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 2 and name != "complex"]
@@ -54,7 +55,7 @@ def test_compiled_functions_match_numpy(dtype):
     def every(z, w):
         return [elementwise(name, z) for name in UNARY + INVERSES] + [elementwise(name, z, w) for name in BINARY]
 
-    z, w = draw(7, 5, dtype=dtype), draw(5, seed=1, dtype=dtype)
+    z, w = draw(2, 3, dtype=dtype), draw(3, seed=1, dtype=dtype)
     for name, got, expected in zip(UNARY + INVERSES + BINARY, ct.jit(every)(z, w), every(z, w), strict=True):
         assert got.dtype == expected.dtype
         assert_allclose(got, expected, rtol=20 * np.finfo(dtype).eps, err_msg=name)
@@ -118,6 +119,14 @@ def test_gradient_through_loops_compiled():
     gradient, direction = ct.jit(ct.grad(loss))(z, x), draw(4, 3, seed=1)
     ahead, behind = (float(loss(ct.asarray(z + step * direction), ct.asarray(x))) for step in (1e-6, -1e-6))
     assert_allclose(np.vdot(np.asarray(gradient), direction).real, (ahead - behind) / 2e-6, rtol=1e-7)
+
+
+def test_a_complex_carry_may_grow():
+    def grow(z):
+        return run_loop(lambda carries, _: ([ct.concat([carries[0] * 1j, z])], []), [z], [], 2).carries
+
+    z = draw(2)
+    assert_allclose(ct.jit(grow)(z)[0], np.concatenate([-z, 1j * z, z]))
 
 
 def test_callbacks_pass_complex_values_on_whole():

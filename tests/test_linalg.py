@@ -9,7 +9,7 @@ import cotan as ct
 from cotan import linalg
 from cotan._compiler.simplify import simplify
 from cotan._core.tensor import type_of
-from cotan._core.trace import trace_closed
+from cotan._core.trace import replay, trace_closed
 from cotan._ir.interpreter import interpret
 from cotan._linalg.matrices import MatrixOp
 
@@ -136,7 +136,7 @@ def with_gradient(names):
     return function
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((1, 1), "d"), ((2, 2), "d"), ((3, 4, 4), "d"), ((2, 2), "D")])
+@pytest.mark.parametrize(("shape", "dtype"), [((1, 1), "d"), ((2, 2), "d"), ((2, 3, 4, 4), "d"), ((2, 2), "D")])
 def test_unrolled_code(shape, dtype):
     function, a = with_gradient(GENERATED), draw(*shape, dtype=dtype)
     assert_same(ct.jit(function)(a), function(ct.asarray(a)))
@@ -165,6 +165,15 @@ def test_symbolic_sizes():
     for shape in ((5, 3), (1, 1), (12, 10), (2, 0)):
         assert_same(compiled(draw(*shape)), function(ct.asarray(draw(*shape))))
     assert compiled.cache_info().traces == 1
+
+
+def test_portable_forms_compile():
+    def function(a):
+        return [y for name in ("solve", "cholesky", "slogdet") for y in ct.tree.leaves(EVERY[name](linalg, a))]
+
+    a = draw(2, 11, 11)
+    graph = without_lapack(function, a)
+    assert_same(ct.jit(lambda a: replay(graph, [a]))(a), function(ct.asarray(a)))
 
 
 def test_pivoting_and_scale():
@@ -209,6 +218,17 @@ def test_unfit_matrices_raise(name, n):
         with pytest.raises(np.linalg.LinAlgError, match=f"{name}: a matrix of {n} rows is (singular|not positive)"):
             run(bad)
         assert np.isfinite(np.asarray(run(good)[0])).all()
+
+
+def test_fused_arithmetic_does_not_hide_a_singular_matrix():
+    inv, cholesky = ct.jit(linalg.inv), ct.jit(linalg.cholesky)
+    for x, y in np.random.default_rng(0).integers(1, 100, (50, 2, 2)).astype(float):
+        with pytest.raises(np.linalg.LinAlgError):
+            inv(np.outer(x, y))
+        with pytest.raises(np.linalg.LinAlgError):
+            cholesky(np.outer(x, x))
+    for regular in ([[1, 1], [1, 1 + 2.0**-52]], [[1, 1], [1, 1 - 2.0**-53]], [[1, 1], [1e-30, 2e-30]]):
+        assert_allclose(inv(np.array(regular)), np.linalg.inv(regular), rtol=1e-15)
 
 
 @pytest.mark.parametrize("n", [3, 6])

@@ -12,13 +12,13 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.graph import TensorType, define_op
 from cotan._linalg import looped, unrolled
 from cotan._linalg.matrices import (
+    INLINE_ROWS,
     MatrixOp,
     TransposedTangent,
     as_factor,
     columns_of,
     diagonal_of,
     hermitian,
-    is_small,
     product,
     sum_of_elements,
     swapped,
@@ -30,8 +30,6 @@ from cotan._ops.functions import imag, log, make_complex, real, sign
 from cotan._ops.movement import reshape
 from cotan._ops.reduction import reduce
 from cotan._transforms.linearize import push_forward
-
-_LAPLACE_LIMIT = 4  # rows; the expansion by minors grows exponentially
 
 
 def _pivots_by_loops(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,6 +44,7 @@ def _per_matrix(entry: Tensor) -> Tensor:
 
 @define_op
 class Det(MatrixOp):
+    inline_rows, stacked_rows = INLINE_ROWS, 4  # one result per matrix, so a stack fuses into one vector pass
     can_fail = False
 
     def infer(self, a: TensorType) -> TensorType:
@@ -60,9 +59,7 @@ class Det(MatrixOp):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [as_factor(grad) * conjugate(Cofactors()(*at.inputs))]
 
-    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         return [_per_matrix(where(steps.singular, 0, functools.reduce(operator.mul, steps.signed_pivots())))]
 
@@ -73,6 +70,7 @@ class Det(MatrixOp):
 
 @define_op
 class Slogdet(MatrixOp):
+    inline_rows = INLINE_ROWS
     can_fail = False
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
@@ -93,9 +91,7 @@ class Slogdet(MatrixOp):
             weight = make_complex(0 if d_log is None else d_log, imag(d_sign * conjugate(at.outputs[0])))
         return [None if weight is None else as_factor(weight) * hermitian(Inverse()(a))]
 
-    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         pivots, singular = unrolled.join_columns(steps.signed_pivots()), _per_matrix(steps.singular)
         signs = reduce("multiply", sign(pivots), [a.ndim - 2, a.ndim - 1])
@@ -109,6 +105,8 @@ class Slogdet(MatrixOp):
 @define_op
 class Cofactors(TransposedTangent):
     """`det(a) * inv(a).T`, continued to singular matrices (Stewart, "On the adjugate matrix", 1998)."""
+
+    inline_rows = 4  # the expansion by minors grows exponentially
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
@@ -125,13 +123,13 @@ class Cofactors(TransposedTangent):
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         (a,), (out,) = at.inputs, at.outputs
-        if is_small(a, _LAPLACE_LIMIT):
+        if self.is_inline(a):
             return push_forward(lambda a: [unrolled.cofactors(a)], [a], [da])[1]
         inverse = swapped(Inverse()(a))
         return [as_factor(sum_of_elements(inverse * da)) * out - product(out, swapped(da), inverse)]
 
-    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
-        return [unrolled.cofactors(a)] if is_small(a, _LAPLACE_LIMIT) else None
+    def inline(self, a: Tensor) -> Sequence[Tensor]:
+        return [unrolled.cofactors(a)]
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
         return [as_factor(Det()(a)) * swapped(Inverse()(a))]

@@ -1,7 +1,7 @@
 """Stacks of matrices: the small pieces that the ops and their derivatives are written with."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,13 +20,17 @@ from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, with_lanes, zeros
 from cotan._ops.reduction import reduce
+from cotan._transforms.batching import lane_by_lane
 from cotan._transforms.linearize import pull_back
 
-UNROLL_LIMIT = 8  # rows; larger matrices go to LAPACK
+INLINE_ROWS = 8  # a larger matrix does not fit in registers
 
 
 class MatrixOp(Primitive):
     """An op on the last two axes, whose inputs share all the axes before those."""
+
+    inline_rows: ClassVar[int] = 0  # up to this many, compiled code uses `inline` rather than LAPACK
+    stacked_rows: ClassVar[int] = 2  # above this many, a loop over a long stack beats code that spans the stack
 
     @property
     def can_fail(self) -> bool:
@@ -34,6 +38,26 @@ class MatrixOp(Primitive):
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return apply(self, with_lanes(inputs, batched, size))
+
+    def is_inline(self, a: Tensor) -> bool:
+        rows = shape_of(a)[-1]
+        return isinstance(rows, int) and 0 < rows <= self.inline_rows
+
+    def inline(self, *inputs: Tensor) -> Sequence[Tensor]:
+        """The results as straight-line code."""
+        raise NotImplementedError
+
+    def expand(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        a = inputs[0]
+        if not self.is_inline(a):
+            return None
+        stack, rows = shape_of(a)[:-2], shape_of(a)[-1]
+        if sizes.at_most(rows, self.stacked_rows) or sizes.at_most(type_of(a).size, INLINE_ROWS**2):
+            return self.inline(*inputs)
+        count = sizes.product(stack)
+        matrices = [reshape(x, (count, *shape_of(x)[-2:])) for x in inputs]
+        results = lane_by_lane(self.inline, matrices, [True] * len(inputs), count)
+        return [reshape(y, stack + shape_of(y)[1:]) for y in results]
 
     def by_loops(self, *inputs: Tensor) -> Sequence[Tensor] | None:
         """The results at any size without LAPACK, if the op has such a form."""
@@ -90,11 +114,6 @@ class Failure:
 SINGULAR = Failure("is singular", "add a small multiple of the identity, or use lstsq or pinv")
 INDEFINITE = Failure("is not positive definite", "add a small multiple of the identity, or use eigh")
 NOT_CONVERGED = Failure("did not converge", "look for NaN or infinity in it")
-
-
-def is_small(a: Tensor, limit: int = UNROLL_LIMIT) -> bool:
-    rows = shape_of(a)[-1]
-    return isinstance(rows, int) and 0 < rows <= limit
 
 
 def swapped(a: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from cotan._ir.sizes import Size
 from cotan._linalg import looped, unrolled
 from cotan._linalg.matrices import (
     INDEFINITE,
+    INLINE_ROWS,
     SINGULAR,
     MatrixOp,
     diagonal_of,
@@ -20,7 +21,6 @@ from cotan._linalg.matrices import (
     halved_lower,
     hermitian,
     identity,
-    is_small,
     product,
     swapped,
     triangle,
@@ -33,6 +33,8 @@ _BLOCK = 48  # rows of the triangles that LAPACK's general solver is given
 
 class System(MatrixOp):
     """`x` with `matrix(a) @ x = b`, where `matrix` is linear."""
+
+    inline_rows = INLINE_ROWS
 
     def matrix(self, a: Tensor) -> Tensor:
         """The part of the system's matrix that depends on `a`."""
@@ -90,9 +92,7 @@ class Solve(System):
     def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return SINGULAR.lapack("solve", np.linalg.solve, a.mT if self.transposed else a, b)
 
-    def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         x = steps.solve_transposed(b) if self.transposed else steps.solve(b)
         return [SINGULAR.unless("solve", steps.singular, x)]
@@ -148,9 +148,7 @@ class SolveTriangular(System):
     def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
         return [SINGULAR.unless(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
 
-    def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return self._checked(a, unrolled.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
 
     def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
@@ -163,6 +161,8 @@ def identity_like(a: Tensor) -> Tensor:
 
 @define_op
 class Inverse(MatrixOp):
+    inline_rows = INLINE_ROWS
+
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
 
@@ -179,9 +179,7 @@ class Inverse(MatrixOp):
         adjoint = hermitian(at.outputs[0])
         return [-product(adjoint, grad, adjoint)]
 
-    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         return [SINGULAR.unless("inv", steps.singular, steps.solve(identity_like(a)))]
 
@@ -192,6 +190,8 @@ class Inverse(MatrixOp):
 @define_op
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle. The derivatives are Murray's (arXiv:1602.07527)."""
+
+    inline_rows = INLINE_ROWS
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
@@ -211,9 +211,7 @@ class Cholesky(MatrixOp):
         middle = from_lower(product(adjoint, triangle(grad, lower=True)))
         return [halved_lower(solve(adjoint, hermitian(solve(adjoint, middle))))]
 
-    def expand(self, a: Tensor) -> Sequence[Tensor] | None:
-        if not is_small(a):
-            return None
+    def inline(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = unrolled.cholesky(a)
         return [INDEFINITE.unless(self.name, failed, factor)]
 

@@ -8,9 +8,11 @@ import functools
 import operator
 from collections.abc import Sequence
 
+import numpy as np
+
 from cotan._core.tensor import Tensor, shape_of
 from cotan._linalg.matrices import columns_of, rows_of
-from cotan._ops.elementwise import cast, where
+from cotan._ops.elementwise import cast, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import imag, real, sqrt
 from cotan._ops.movement import Concat, Slice, full, pad_axis
@@ -41,6 +43,14 @@ def magnitude(x: Tensor) -> Tensor:
     return abs(real(x)) + abs(imag(x)) if x.dtype.kind == "c" else abs(x)
 
 
+def is_noise(pivot: Tensor, subtracted: Tensor, terms: int = 1) -> Tensor:
+    """Is `pivot` no more than the rounding error of subtracting `terms` products, of this total magnitude?
+
+    A fused multiply-add leaves such a remainder where LAPACK finds the 0 that marks `[[1, 2], [3, 6]]` as singular.
+    """
+    return pivot - 0.499 * float(np.finfo(pivot.dtype).eps) * terms * subtracted <= 0
+
+
 def _exchange(items: list[Tensor], i: int, j: int, condition: Tensor) -> None:
     items[i], items[j] = where(condition, items[j], items[i]), where(condition, items[i], items[j])
 
@@ -68,19 +78,23 @@ class Elimination:
         self.exchanges: dict[tuple[int, int], Tensor] = {}
         self.multipliers: dict[tuple[int, int], Tensor] = {}
         self.pivots: list[Tensor] = []
+        subtracted = [full(shape_of(row), 0, real_dtype(a.dtype)) for row in rows]
+        vanished = []
         for k in range(n):
             column = [columns_of(row, k) for row in rows]
             for i in range(k + 1, n):
                 self.exchanges[i, k] = larger = magnitude(column[i]) > magnitude(column[k])
-                _exchange(column, k, i, larger)
-                _exchange(rows, k, i, larger)
+                for items in (column, rows, subtracted):
+                    _exchange(items, k, i, larger)
             for i in range(k + 1, n):
                 # A true division, so that equal rows cancel exactly and show the matrix to be singular.
                 self.multipliers[i, k] = column[i] / column[k]
                 rows[i] = rows[i] - self.multipliers[i, k] * rows[k]
+                subtracted[i] = subtracted[i] + magnitude(self.multipliers[i, k]) * magnitude(rows[k])
             self.pivots.append(column[k])
+            vanished.append(is_noise(magnitude(column[k]), columns_of(subtracted[k], k), k) if k else column[k] == 0)
         self.upper = {(i, j): columns_of(rows[i], j) for i in range(n) for j in range(i + 1, n)}
-        self.singular = any_of([pivot == 0 for pivot in self.pivots])
+        self.singular = any_of(vanished)
 
     def solve(self, b: Tensor) -> Tensor:
         rows = split_rows(b)
@@ -124,12 +138,12 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
     factor, failed = {}, []
     for k in range(n):
         pivot = real(left[k, k]) if a.dtype.kind == "c" else left[k, k]
-        failed.append(pivot <= 0)
+        failed.append(is_noise(pivot, real(entry(a, k, k))) if k else pivot <= 0)
         root = sqrt(pivot)
-        factor[k, k] = cast(root, a.dtype)
+        factor[k, k], scale = cast(root, a.dtype), 1 / root
         for j in range(k + 1, n):
             multiplier = left[j, k] / pivot
-            factor[j, k] = multiplier * root
+            factor[j, k] = left[j, k] * scale
             for i in range(j, n):
                 left[i, j] = left[i, j] - left[i, k] * conjugate(multiplier)
     rows = [pad_axis(join_columns([factor[i, j] for j in range(i + 1)]), a.ndim - 1, 0, n) for i in range(n)]
