@@ -9,75 +9,10 @@ import random
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from random_expressions import ALONG_AXIS, BINARY, PRELUDE, REDUCTIONS, UNARY
+
 MOST_ELEMENTS = 200_000  # in one tensor, counting the steps and lanes around it
 MOST_STEPS = 80  # of nested loops together, as the interpreter takes each in Python
-
-PRELUDE = """\
-import numpy as np
-import cotan as ct
-F = ct.{dtype}
-def wave(*shape, k=1.3):
-    size = 1
-    for length in shape:
-        size = size * length
-    return ct.sin(ct.astype(ct.arange(size) % 101, F) * k + 0.4).reshape(shape)
-def ints(x, dtype=ct.int64):
-    return ct.astype(ct.abs(x) * 7.3 + 0.31, dtype)
-def mean(x, axis=None):
-    total = x.sum(axis)
-    return total / ct.sqrt(ct.astype(ct.asarray(x.size + 1) / ct.asarray(total.size + 1), F))
-"""
-
-UNARY = [
-    "ct.tanh({0})",
-    "ct.sin({0} * 1.7)",
-    "ct.cos({0}) * {0}",
-    "ct.exp(-{0} * {0})",
-    "ct.log1p({0} * {0})",
-    "ct.sqrt({0} * {0} + 0.5)",
-    "ct.erf({0})",
-    "ct.nn.sigmoid({0})",
-    "ct.nn.relu({0} - 0.113)",
-    "ct.abs({0} + 0.057)",
-    "ct.clip({0}, -0.71, 0.83)",
-    "-{0}",
-    "{0} * 0.5 + 0.25",
-    "ct.where({0} > 0.217, ct.sqrt({0}), 0.3)",
-    "ct.astype(ct.astype({0}, ct.float64) * 0.7, F)",
-    "ct.astype((ints({0}, ct.int32) * 5 - 11) // 3 % 4, F) * 0.3",
-    "ct.astype(ints(ct.tanh({0}), ct.uint8) * 77 >> 5, F) * 0.2",
-]
-BINARY = [
-    "({0} + {1}) * 0.7",
-    "{0} - {1}",
-    "ct.tanh({0} * {1})",
-    "{0} * ct.cos({1})",
-    "{0} / (1.5 + {1} * {1})",
-    "ct.maximum({0}, {1} + 0.093)",
-    "ct.minimum({0} - 0.071, {1})",
-    "ct.logaddexp({0}, {1}) * 0.5",
-    "ct.atan2({0}, 1.2 + {1} * {1})",
-    "(1.1 + ct.sin({0}) ** 2) ** ct.tanh({1})",
-    "ct.where({0} > 0.137, {0}, {1})",
-    "ct.where(({0} < -0.211) ^ ({1} > 0.319), {1}, 0.5)",
-]
-REDUCTIONS = [
-    "mean({0}, {1})",
-    "mean({0} * {0}, {1}) / (1 + mean(ct.ones_like({0}), {1}))",
-    "ct.max(ct.concat([{0}, -mean({0}, {1})[{2}] ** 2 - 0.37], axis={1}), axis={1})",
-    "ct.prod(1 + ct.sin({0}) / ({0}.shape[{1}] + 1), axis={1})",
-    "ct.log1p(ct.exp(ct.tanh({0})).sum({1})) * 0.3",
-    "ct.sin(ct.astype(({0} > 0.173).sum({1}), F))",
-    "ct.astype(ct.any({0} > 1.173, axis={1}), F)",
-]
-ALONG_AXIS = [
-    "ct.nn.softmax({0}, axis={1}) * 2",
-    "ct.cumsum({0}, axis={1}) / ({0}.shape[{1}] + 1) ** 0.5",
-    "ct.cumulative_prod(ct.cos({0}), axis={1})",
-    "{0} / ct.sqrt(({0} * {0}).sum({1}, keepdims=True) + 0.5)",
-    "ct.flip({0}, axis={1})",
-    "ct.roll({0}, 2, axis={1})",
-]
 
 
 @dataclass
@@ -102,8 +37,8 @@ def spell(shape):
     return f"({', '.join(shape)}{',' * (len(shape) == 1)})"
 
 
-class TooLarge(Exception):
-    pass
+class DoesNotFit(Exception):
+    """A statement is too large, or needs sizes that its operands lack. Another is drawn."""
 
 
 class Generator:
@@ -112,6 +47,7 @@ class Generator:
         self.lines, self.scope, self.count = [], [], 0
         self.depth, self.steps, self.lanes = 0, 1, 1
         self.largest = {}  # of each named size
+        self.never_zero = set("1234")
 
     def program(self):
         pick = self.random.choice
@@ -120,17 +56,18 @@ class Generator:
             [1, 2, 3, 5, 8, 9, 16, 17, 33],
             pick([[2, 3, 6], [15, 64, 67, 130], [259, 600]]),
         ]
-        symbolic = self.random.random() < 0.4
+        symbolic = self.random.random() < 0.3
         cases = [{name: pick(pool) for name, pool in zip("abc", pools)} for _ in range(1 + 2 * symbolic)]
         if symbolic:
             cases[-1][pick("abc")] = pick([0, 1])
         self.largest = {name: max(case[name] for case in cases) for name in "abc"}
+        self.never_zero.update(name for name in "abc" if all(case[name] for case in cases))
         shapes = [tuple(self.random.sample("abc", 2)), *(self.shape() for _ in range(2))]
         shapes.append(tuple(name for name in "abc" if name not in shapes[0]))
         inputs = [Variable(f"x{at}", shape) for at, shape in enumerate(shapes)]
         with self.function("f", inputs):
             self.emit(f"({', '.join(shapes[0])}), ({shapes[-1][0]},) = x0.shape, x3.shape")
-            self.statements(self.random.randint(3, 9))
+            self.statements(self.random.randint(2, 7))
             results = [v for v in self.scope[len(inputs) :] if not v.used or self.random.random() < 0.15]
             self.emit(f"return [{', '.join(v.name for v in results)}]")
         dtype = pick(["float64", "float64", "float32"])
@@ -156,7 +93,7 @@ class Generator:
 
     def fits(self, shape):
         if len(shape) > 4 or self.size(shape) * self.steps * self.lanes > MOST_ELEMENTS:
-            raise TooLarge
+            raise DoesNotFit
         return tuple(shape)
 
     def define(self, expression, shape):
@@ -176,7 +113,7 @@ class Generator:
     @contextmanager
     def function(self, name, parameters, signature=None, steps=1, lanes=1):
         if self.steps * max(steps, 1) > MOST_STEPS:
-            raise TooLarge
+            raise DoesNotFit
         self.emit(f"def {name}({signature or ', '.join(v.name for v in parameters)}):")
         outer = self.scope, self.depth, self.steps, self.lanes
         self.scope, self.depth = [*self.scope, *parameters], self.depth + 1
@@ -189,6 +126,7 @@ class Generator:
     def statements(self, count):
         plain = [self.unary, self.binary, self.binary, self.reduction, self.along_axis, self.contraction, self.view]
         plain += [self.slice, self.gather, self.scatter, self.join, self.special, self.contraction, self.reduction]
+        plain += [self.update, self.update]
         nesting = [self.scan, self.scan, self.while_loop, self.fori_loop, self.branch, self.derivative, self.vmap]
         while count:
             lines, scope, used = len(self.lines), len(self.scope), [v.used for v in self.scope]
@@ -196,7 +134,7 @@ class Generator:
             try:
                 self.random.choice(nesting if nests else plain)()
                 count -= 1
-            except TooLarge:
+            except DoesNotFit:
                 del self.lines[lines:], self.scope[scope:]
                 for variable, was_used in zip(self.scope, used):
                     variable.used = was_used
@@ -295,7 +233,7 @@ class Generator:
             self.random.shuffle(right)
             self.random.shuffle(out)
         if self.size(sizes.values()) * self.steps * self.lanes > 50 * MOST_ELEMENTS:
-            raise TooLarge
+            raise DoesNotFit
         other, scale = self.shaped([sizes[i] for i in right]), self.size(sizes[i] for i in summed) ** -0.5
         text = f"ct.einsum('{left},{''.join(right)}->{''.join(out)}', {x.name}, {other}) * {scale:.2}"
         self.define(
@@ -345,6 +283,17 @@ class Generator:
         text = f"{self.padded(x, axis, 1, 0)}.at[{index}].{how}({self.shaped(shape)} * 0.5 + 0.019)[{':, ' * axis}1:]"
         self.define(f"ct.sin({text})" if how == "add" else text, x.shape)
 
+    def update(self):
+        """An indexed write with no padding, which may be done in place, and perhaps a later read of the old value."""
+        x, axis = self.operand_and_axis()
+        if x.shape[axis] not in self.never_zero:
+            raise DoesNotFit
+        row = f"{':, ' * axis}ints({self.shaped(())}) % {x.shape[axis]}"
+        rest = x.shape[:axis] + x.shape[axis + 1 :]
+        self.define(f"{x.name}.at[{row}].{self.random.choice(['set', 'add'])}({self.shaped(rest)})", x.shape)
+        if self.random.random() < 0.4:
+            self.define(f"{x.name}[{row}]", rest)
+
     def join(self):
         x, axis = self.operand_and_axis()
         length, kind = self.size([x.shape[axis]]), self.random.randrange(3)
@@ -390,9 +339,10 @@ class Generator:
         for at, carry in enumerate(carries):
             twins = [other.name for other in carries if other.shape == carry.shape]
             options = [f"0.5 * {carry.name} + 0.5 * ct.tanh({results[at]})"] * 4 + [f"ct.sin({results[at]}) * 0.5"]
-            if carry.shape and carry.shape[0].isdigit():
-                row = f"i % {carry.shape[0]}"
-                options += [f"{carry.name}.at[{row}].set(ct.tanh({results[at]})[{row} - 1] * 0.5)"] * 4
+            if carry.shape and carry.shape[0] in self.never_zero:
+                row, how = f"i % {carry.shape[0]}", self.random.choice(["set", "add"])
+                source = self.random.choice([results[at], self.random.choice(twins)])
+                options += [f"{self.random.choice(twins)}.at[{row}].{how}(ct.sin({source}[{row} - 1]) * 0.5)"] * 6
             results[at] = self.random.choice([*options, self.random.choice(twins)])
         return results
 
@@ -422,7 +372,7 @@ class Generator:
     def while_loop(self):
         (start, carries, name), limit = self.carries(), self.shaped(())
         if self.lanes * self.steps > MOST_STEPS:
-            raise TooLarge
+            raise DoesNotFit
         with self.function(name, carries, "state", steps=4):
             self.emit(f"[{', '.join(c.name for c in carries)}], i = state")
             self.emit(f"return [{', '.join(self.following(carries))}], i + 1")

@@ -6,13 +6,13 @@ import copy
 import html
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cotan._core.primitive import Known, apply
+from cotan._core.primitive import Known
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
 from cotan._core.trace import replay
@@ -22,7 +22,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
 from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
-from cotan._model.program import Program, Signature, trace_program
+from cotan._model.program import OUTLINES_KEPT, Program, Signature, trace_program
 from cotan._ops.creation import as_tensor
 
 Tensors = dict[str, Tensor]
@@ -93,6 +93,7 @@ class Model:
         if trainable is None:
             trainable = [name for name, x in model._params.items() if x.dtype in INEXACT and x.ndim]
         model._trainable, model._changed, model._folds = frozenset(trainable), {}, WeakKeyDictionary()
+        model._accepted = set()
         return model
 
     _choose: Callable[[Tensors, Tensors], Program]
@@ -103,6 +104,7 @@ class Model:
     _params: Tensors
     _changed: Tensors  # by with_params
     _trainable: frozenset[str]
+    _accepted: set[Hashable]
     _folds: WeakKeyDictionary[Program, Program]
     _has_traced_params = False
 
@@ -135,12 +137,11 @@ class Model:
             weights = list((self._params | given).values())
         else:
             program = self._fold(program)
-        types = [value.type for value in program.graph.inputs[: len(fed)]]
-        inputs = with_shapes(list(fed.values()), types, (f"model: the input {name!r}" for name in fed))
-        results = apply(program.call, [*inputs, *weights, *map(Tensor, program.constants)])
+        results = program.run(fed, weights)
         for y in results:
-            if any(np.may_share_memory(y._data, array) for array in borrowed):
-                y._data = y._data.copy()
+            for array in borrowed:
+                if np.may_share_memory(y._data, array):
+                    y._data = y._data.copy()
         return dict(zip(self._outputs, results))
 
     def _watched_params(self) -> Tensors:
@@ -148,6 +149,9 @@ class Model:
 
     def _checked_feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[np.ndarray]]:
         """Every input as a tensor, and the caller's arrays among them that are read in place."""
+        if type(feeds) is dict and not state.busy and self._outline(feeds) in self._accepted:
+            arrays = [feeds[name] for name in self._inputs]
+            return dict(zip(self._inputs, map(Tensor, arrays))), arrays
         check_names(feeds, self._inputs, "model", "input")
         if missing := [name for name in self._inputs if name not in feeds and name not in self._defaults]:
             needed = ", ".join(f"{name!r}: {self._inputs[name]}" for name in missing)
@@ -167,7 +171,14 @@ class Model:
             ):
                 raise ShapeError(f"model: the input {name!r} takes {expected}, not {type_of(x)}")
             fed[name] = x
+        if len(borrowed) == len(feeds) == len(fed) and len(self._accepted) < OUTLINES_KEPT:
+            self._accepted.add(self._outline(feeds))
         return fed, borrowed
+
+    @staticmethod
+    def _outline(feeds: Mapping[str, Any]) -> Hashable:
+        """All that the checks read, where the feeds are plain arrays."""
+        return tuple([(name, x.shape, x.dtype) if type(x) is np.ndarray else None for name, x in feeds.items()])
 
     def _checked_params(self, params: Mapping[str, Any]) -> dict[str, Tensor]:
         check_names(params, self._params, "model", "param")

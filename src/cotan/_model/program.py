@@ -1,22 +1,25 @@
 """One graph of a model, and the form of it in which all that depends on weights alone is already evaluated."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cotan._core.dim import as_dim
-from cotan._core.state import recording_into
+from cotan._core.primitive import Executor, apply
+from cotan._core.state import jit_disabled, recording_into, state
 from cotan._core.tensor import Tensor, is_concrete
 from cotan._core.trace import replay, trace_closed, trace_function
 from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
+from cotan._model.arguments import with_shapes
 from cotan._ops.creation import constant
 from cotan._transforms.call import Call
 from cotan._transforms.linearize import cut
+
+OUTLINES_KEPT = 1024  # the shapes of feeds that have passed the checks, which cost more than a small model
 
 
 class Signature(NamedTuple):
@@ -39,10 +42,22 @@ class Program:
 
     def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = ()) -> None:
         self.graph, self.constants = graph, tuple(constants)
+        self._call, self._accepted = Call(graph), set[Hashable]()
 
-    @cached_property
-    def call(self) -> Call:
-        return Call(self.graph)
+    def run(self, feeds: Mapping[str, Tensor], params: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs for tensors that have the right dtypes, once the feeds' sizes are seen to agree."""
+        inputs = list(feeds.values())
+        is_plain = not state.busy and not jit_disabled() and all(map(is_concrete, [*inputs, *params]))
+        shapes = tuple([x._data.shape for x in inputs])
+        if is_plain and shapes in self._accepted:
+            return list(
+                map(Tensor, Executor.run(self._call, [*(x._data for x in [*inputs, *params]), *self.constants]))
+            )
+        types = [value.type for value in self.graph.inputs[: len(inputs)]]
+        inputs = with_shapes(inputs, types, (f"model: the input {name!r}" for name in feeds))
+        if is_plain and len(self._accepted) < OUTLINES_KEPT:
+            self._accepted.add(shapes)
+        return apply(self._call, [*inputs, *params, *map(Tensor, self.constants)])
 
     def folded(self, params: Sequence[np.ndarray]) -> "Program":
         """The program for these params alone: it takes the model's inputs, and then its own constants."""
