@@ -312,7 +312,7 @@ def test_slots_grow_and_keep_their_contents(debug, monkeypatch):
     monkeypatch.setenv("COTAN_DEBUG", debug)
     f = entry(program(history))
     pointers = f(words(0, 8, 72, 5000, 300_000, 400_000, 3 << 20, 20 << 20))._data
-    assert pointers.all() and not (pointers % 64).any()
+    assert pointers.all() and not (pointers % (8 if debug else 64)).any()
     assert debug or f(words(8))._data == pointers[-1]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from cotan._compiler.pipeline import debugging
 from cotan._compiler.program import THREADS, Choose, Repeat, Step, accesses, all_steps, blocks, is_small, own_accesses
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
@@ -79,9 +80,10 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
     lifetimes = _Lifetimes(steps, external)
     spans, plan = lifetimes.spans, MemoryPlan(resized=lifetimes.self_sized)
     fixed, symbolic, late = [], [], []
+    apart = debugging("guard")  # each buffer in a slot of its own, which the runtime fences with guard pages
     for buffer in sorted(spans, key=lambda buffer: spans[buffer][0]):
         symbols = buffer.type.symbols
-        is_late = buffer in lifetimes.self_sized or not symbols <= {*known, THREADS}
+        is_late = apart or buffer in lifetimes.self_sized or not symbols <= {*known, THREADS}
         (late if is_late else symbolic if symbols else fixed).append(buffer)
 
     live: list[tuple[int, int, Buffer]] = []
@@ -114,7 +116,8 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
 
     users: list[Buffer] = []
     for buffer in late:
-        at = next((at for at, user in enumerate(users) if spans[user][1] < spans[buffer][0]), len(users))
+        free_slots = (at for at, user in enumerate(users) if spans[user][1] < spans[buffer][0])
+        at = len(users) if apart else next(free_slots, len(users))
         users[at : at + 1] = [buffer]
         plan.slots[buffer] = at + 1
         if buffer not in lifetimes.self_sized:

@@ -36,6 +36,8 @@ class Trace:
                 return data
             if data.scope is not None and data.scope.finished:
                 raise escaped(data)
+        if x._key is None:
+            x._key = object()  # a graph may be kept, and a tape that watches `x` later has to recognise it there
         identity = id(data), x._key
         if identity not in self.captures:
             self.captures[identity] = snapshot(x), Value(type_of(x), None, self)

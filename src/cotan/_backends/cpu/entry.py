@@ -2,12 +2,13 @@
 
 import ctypes
 import functools
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+
+from cotan._compiler.pipeline import debugging
 
 from . import abi, context, dispatch, memory, pool
 from .engine import Library, runtime
@@ -135,7 +136,7 @@ def make_entry(
         sizes=max([0, *(-axis for _, shape in inputs for axis in shape)]),
         dims=sum(rank for _, rank in results),
         slots=slots,
-        guarded="guard" in os.environ.get("COTAN_DEBUG", "").lower(),
+        guarded=debugging("guard") and (memory.GUARD_START if debugging("underrun") else memory.GUARD_END),
         release_gil=release_gil,
         single=single,
         input_rows=input_rows.ctypes.data,

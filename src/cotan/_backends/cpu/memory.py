@@ -14,6 +14,8 @@ TAKE_RESULT = "cotan_result_take"  # ptr (i64 bytes, i64 guarded); needs the GIL
 RESIZE_RESULT = "cotan_result_resize"  # `realloc` of a NumPy memory handler
 FREE_RESULT = "cotan_result_free"  # `free` of a NumPy memory handler
 
+GUARD_END, GUARD_START = 1, 2  # values of `guarded`: the side of a block that touches a page that faults
+
 # All zero when empty. `mapped` is the length of the mapping at `base`, or 0 if `base` came from malloc.
 Block = record("*data capacity *base mapped")
 BLOCK_BYTES = ctypes.sizeof(Block)
@@ -64,7 +66,7 @@ def _define_grow(module: Module) -> None:
         return_if((size < 0) | (size > room), 0)
         # Near the limit, leave room for the other blocks that grow along with this one.
         ample = (old + (old >> 1)).intrinsic("smin", size + ((room - size) >> 3)).intrinsic("smax", size)
-        capacity = _round_up(guarded.select(size, ample), ALIGNMENT)
+        capacity = guarded.select(size, _round_up(ample, ALIGNMENT))
 
         def finish(base: Val, offset: int | Val, mapped: int | Val, moved: bool = False) -> None:
             if not moved:
@@ -76,10 +78,14 @@ def _define_grow(module: Module) -> None:
 
         with fn.when(guarded):
             usable = _round_up(capacity, mmap.PAGESIZE)
-            base = _map(usable + mmap.PAGESIZE)
+            base = _map(usable + 2 * mmap.PAGESIZE)
             _require_mapped(base)
-            fn.call("mprotect", I32, base.offset(usable), fn.const(mmap.PAGESIZE), fn.const(_PROT_NONE, I32))
-            finish(base, usable - capacity, usable + mmap.PAGESIZE)
+            for fence in base, base.offset(usable + mmap.PAGESIZE):
+                fn.call("mprotect", I32, fence, fn.const(mmap.PAGESIZE), fn.const(_PROT_NONE, I32))
+            # All ones is a NaN, so a result that depends on memory never written shows it.
+            fn.call("memset", PTR, base.offset(mmap.PAGESIZE), fn.const(0xFF, I32), usable)
+            slack = guard.eq(GUARD_START).select(0, usable - capacity)
+            finish(base, slack + mmap.PAGESIZE, usable + 2 * mmap.PAGESIZE)
         with fn.when(capacity < _MAP_FROM):
             base = fn.call("aligned_alloc", PTR, fn.const(ALIGNMENT), capacity.intrinsic("smax", ALIGNMENT))
             return_if(base.eq(0), 0)
