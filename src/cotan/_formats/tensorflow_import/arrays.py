@@ -172,7 +172,7 @@ class Array:
 def end_of(indices: Tensor) -> Size:
     """One past the largest index."""
     if (known := elements(indices)) is not None:
-        return functools.reduce(sizes.maximum, [plain(index) + 1 for index in known.flat], 0)
+        return functools.reduce(sizes.maximum, [0, *(plain(index) + 1 for index in known.flat)])
     return measure(elementwise("maximum", reduce("maximum", cast(indices, INT64)), -1) + 1)
 
 

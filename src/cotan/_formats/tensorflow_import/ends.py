@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cotan._formats.importing.faults import unknown_name
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes
+from cotan._formats.tensorflow_import.scope import KNOWN_OPS
 from cotan._formats.tensorflow_import.structure import changes_state
 from cotan._ir.errors import ArgumentError, UnsupportedError
 
@@ -54,7 +55,7 @@ def find_tensors(names: Sequence[str], keys: Mapping[str, Edge], nodes: Nodes) -
     """The tensor behind each name, which is a signature's key or a tensor's own. `x` means `x:0`."""
     found = {name: keys.get(name) or Edge.parse(name) for name in names}
     for name, edge in found.items():
-        if edge.node not in nodes:
+        if edge.node not in nodes or (nodes[edge.node].op in KNOWN_OPS and not nodes[edge.node].has_port(edge.port)):
             raise unknown_name("tensor", name, [*keys, *nodes])
     return found
 

@@ -8,30 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cotan._formats.importing.faults import check_nesting
-from cotan._formats.tensorflow_import.nodes import Edge, Node, Nodes, read_nodes
+from cotan._formats.tensorflow_import.nodes import PORTS, Edge, Node, Nodes, read_nodes
 from cotan._ir.errors import FormatError, UnsupportedError
 
 INLINING_LIMIT = 1_000_000  # nodes; functions that each call the next twice would otherwise never end
-
-# Inside a function a result is named `node:result:index`. All but an op's first result need a place.
-_PORTS = {
-    "Switch": ["output_false", "output_true"],
-    "RefSwitch": ["output_false", "output_true"],
-    "Merge": ["output", "value_index"],
-    "TopK": ["values", "indices"],
-    "TopKV2": ["values", "indices"],
-    "SoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
-    "SparseSoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
-    "BroadcastGradientArgs": ["r0", "r1"],
-    "TensorArrayV3": ["handle", "flow"],
-    "TensorArrayConcatV3": ["value", "lengths"],
-    "TensorListPopBack": ["output_handle", "tensor"],
-    "TensorListConcat": ["tensor", "lengths"],
-    "TensorListConcatV2": ["tensor", "lengths"],
-} | {
-    f"FusedBatchNorm{version}": ["y", "batch_mean", "batch_variance", *(f"reserve_space_{i}" for i in (1, 2, 3))]
-    for version in ("", "V2", "V3")
-}
 
 
 class Function:
@@ -42,7 +22,7 @@ class Function:
 
         def parse(name: str) -> Edge:
             node, result, index = [*name.split(":"), "", ""][:3]
-            ports = _PORTS.get(ops.get(node, ""), [])
+            ports = PORTS.get(ops.get(node, ""), [])
             return Edge(node, (ports.index(result) if result in ports else 0) + Edge.parse(f"_:{index}").port)
 
         self.nodes = read_nodes(definition.node_def, parse)

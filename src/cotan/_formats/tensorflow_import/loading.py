@@ -11,19 +11,17 @@ import numpy as np
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import refuse_unsupported
 from cotan._formats.importing.variants import Declared, imported_model
-from cotan._formats.tensorflow_import import ends, files, ops, weights  # noqa: F401
+from cotan._formats.tensorflow_import import ends, files, weights
 from cotan._formats.tensorflow_import.arrays import Array
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
-from cotan._formats.tensorflow_import.scope import CONTROL_FLOW, PASSED_ON, Scope
+from cotan._formats.tensorflow_import.scope import KNOWN_OPS, Scope
 from cotan._formats.tensorflow_import.structure import Structure, changes_state
 from cotan._formats.tensorflow_import.table import OPS
 from cotan._ir.dtypes import BOOL, INEXACT
 from cotan._ir.errors import ArgumentError, FormatError, UnsupportedError
 from cotan._model.model import Model
-
-_BUILT_IN = frozenset({"Const", "Placeholder", *VARIABLES, *PASSED_ON, *CONTROL_FLOW})
 
 
 def load_tensorflow(
@@ -119,6 +117,10 @@ class _Loader:
         placeholders = {name: fed[edge] for name, edge in cuts.items()}
         defaults = _take_defaults(nodes) if expose_defaults else {}
         structure = Structure(nodes)
+        for node in nodes.values():
+            for edge in node.inputs:
+                if nodes[edge.node].op in KNOWN_OPS and not nodes[edge.node].has_port(edge.port):
+                    raise FormatError(f"{node} reads {str(edge)!r}, which is not a result of that node")
         for name, edge in zip(targets, results):
             if not structure.is_outermost(edge):
                 raise ArgumentError(
@@ -181,7 +183,7 @@ def _unsupported(planner: Planner, results: Sequence[Edge], known: Mapping[str, 
         choices = [(known.get(predicate.edge.node), side) for predicate, side in conditions if predicate.sides == 2]
         if any(x is not None and x.dtype == BOOL and x.size == 1 and x.item() != side for x, side in choices):
             continue
-        if node.op not in OPS and node.op not in _BUILT_IN:
+        if node.op not in KNOWN_OPS:
             found.append((node.op, node.name))
         elif node.op in ("Const", "Placeholder", *VARIABLES) and _lacks_dtype(node):
             found.append((f"{node.op} of {node.attributes['dtype']}", node.name))

@@ -9,6 +9,29 @@ from cotan._ir.errors import FormatError
 
 VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
+# Inside a function a result is named `node:result:index`. These ops have results under several names.
+PORTS = {
+    "Switch": ["output_false", "output_true"],
+    "RefSwitch": ["output_false", "output_true"],
+    "Merge": ["output", "value_index"],
+    "Unique": ["y", "idx"],
+    "UniqueWithCounts": ["y", "idx", "count"],
+    "MaxPoolWithArgmax": ["output", "argmax"],
+    "TopK": ["values", "indices"],
+    "TopKV2": ["values", "indices"],
+    "SoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
+    "SparseSoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
+    "BroadcastGradientArgs": ["r0", "r1"],
+    "TensorArrayV3": ["handle", "flow"],
+    "TensorArrayConcatV3": ["value", "lengths"],
+    "TensorListPopBack": ["output_handle", "tensor"],
+    "TensorListConcat": ["tensor", "lengths"],
+    "TensorListConcatV2": ["tensor", "lengths"],
+} | {
+    f"FusedBatchNorm{version}": ["y", "batch_mean", "batch_variance", *(f"reserve_space_{i}" for i in (1, 2, 3))]
+    for version in ("", "V2", "V3")
+}
+
 
 class Edge(NamedTuple):
     """The result number `port` of a node."""
@@ -46,6 +69,13 @@ class Node:
         if position >= len(self.inputs):
             raise FormatError(f"{self} has too few inputs")
         return self.inputs[position]
+
+    def has_port(self, port: int) -> bool:
+        """Does it have this result? Only for the ops that cotan knows."""
+        if self.op in ("IdentityN", "ShapeN", "ConcatOffset"):
+            return port < len(self.inputs)
+        counts = [self.attributes.get(name) for name in ("num", "num_split", "num_partitions", "num_outs")]
+        return port < next((count for count in counts if isinstance(count, int)), len(PORTS.get(self.op, [0])))
 
     def attribute(self, name: str) -> Any:
         try:

@@ -16,16 +16,25 @@ from cotan._formats.tensorflow_import.arrays import flatten, forms, unflatten, w
 from cotan._formats.tensorflow_import.frames import Frame
 from cotan._formats.tensorflow_import.loop_plan import LoopPlan
 from cotan._formats.tensorflow_import.loops import LoopRun
-from cotan._formats.tensorflow_import.nodes import Edge, Node
+from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node
+from cotan._formats.tensorflow_import.ops import OPS
 from cotan._formats.tensorflow_import.structure import Choice, Conditions, Predicate, Structure
-from cotan._formats.tensorflow_import.table import OPS
 from cotan._ir.dtypes import BOOL, INT32
 from cotan._ir.errors import FormatError, ShapeError, UnsupportedError
 from cotan._ir.sizes import Symbol
 from cotan._ops.elementwise import where
 
-PASSED_ON = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault", "Enter", "NextIteration", "LoopCond", "NoOp"})
-CONTROL_FLOW = frozenset({"Switch", "Merge", "Exit"})
+_PASSED_ON = {
+    "Identity",
+    "IdentityN",
+    "PlaceholderWithDefault",
+    "Enter",
+    "NextIteration",
+    "LoopCond",
+    "NoOp",
+    "PrintV2",
+}
+KNOWN_OPS = frozenset({*OPS, *_PASSED_ON, *VARIABLES, "Const", "Placeholder", "Switch", "Merge", "Exit"})
 
 
 @dataclass
@@ -72,7 +81,7 @@ class Scope:
         operands = [self[edge] for edge in self.structure.operands(node)]
         if node.op == "Switch":
             return operands * node.attributes.get("num_outs", 2)
-        if node.op in PASSED_ON:
+        if node.op in _PASSED_ON:
             return operands
         with in_node(node.op, node.name):
             if node.op not in OPS:

@@ -165,6 +165,8 @@ class Structure:
 
     def operands(self, node: Node) -> list[Edge]:
         """The inputs whose values matter. A TensorArray lives in its flow, and an Assert's message is fixed."""
+        if node.op == "PrintV2":
+            return []
         if node.op in ("Switch", "Assert"):
             return [node.input(0)]
         return node.inputs[1:] if node.op.startswith("TensorArray") and node.op != "TensorArrayV3" else node.inputs

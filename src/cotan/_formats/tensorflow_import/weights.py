@@ -11,7 +11,7 @@ from cotan._formats.tensorflow_import.files import Contents
 from cotan._formats.tensorflow_import.frames import in_order
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
-from cotan._formats.tensorflow_import.table import OPS
+from cotan._formats.tensorflow_import.ops import OPS
 from cotan._ir.errors import FormatError, UnsupportedError
 
 

@@ -11,14 +11,16 @@ from cotan._formats.importing.specialising import known_ints
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.ops.networks import channel_axis
 from cotan._formats.tensorflow_import.ops.shapes import pairs_in
-from cotan._formats.tensorflow_import.table import OPS, shape_in
+from cotan._formats.tensorflow_import.table import OPS, dtype_in, shape_in
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT32
+from cotan._ir.dtypes import FLOAT32, INT64
 from cotan._nn import convolution
+from cotan._ops import functions
 from cotan._ops.checks import conform, valid_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, where
-from cotan._ops.movement import insert_axes, move_axis, pad_axis, replaced, reshape, slice_axis, transpose
+from cotan._ops.movement import broadcast_to, insert_axes, move_axis, pad_axis, replaced, reshape, slice_axis, transpose
+from cotan._ops.reduction import reduce
 from cotan._ops.sliding import slide
 
 
@@ -94,6 +96,18 @@ def pool(node: Node, x: Tensor, *settings: Tensor) -> Tensor:
     return _channels_first(node, x, lambda x: function(x, _spatial(node, window), _spatial(node, strides), padding))
 
 
+@OPS.op("MaxPoolWithArgmax")
+def pool_with_positions(node: Node, x: Tensor) -> list[Tensor]:
+    """Each maximum, and the flat position in `x` of the first element that gives it."""
+    pooled, first = pool(node, x), 0 if node.attributes.get("include_batch_in_index", False) else 1
+    places = broadcast_to(reshape(iota(sizes.product(shape_of(x)[first:])), shape_of(x)[first:]), shape_of(x))
+    at = slide(shape_of(x), node.attribute("ksize"), node.attribute("strides"), node.attribute("padding"), 1, node.op)
+    past = size_value(sizes.product(shape_of(x)))
+    hits = at.view(x) == insert_axes(pooled, range(4, 8))
+    found = reduce("minimum", where(hits, at.view(places, past), past), range(4, 8))
+    return [pooled, cast(found, dtype_in(node, "Targmax", INT64))]
+
+
 def _source_positions(node: Node, length: sizes.Size, size: sizes.Size) -> Tensor:
     """Where each result lies among `length` elements, rounded as TensorFlow's float32 arithmetic rounds it."""
     at, old, new = (cast(x, FLOAT32) for x in (iota(size), size_value(length), size_value(size)))
@@ -102,7 +116,7 @@ def _source_positions(node: Node, length: sizes.Size, size: sizes.Size) -> Tenso
     return (at + 0.5 if node.attributes.get("half_pixel_centers", False) else at) * (old / new)
 
 
-@OPS.op("ResizeBilinear", "ResizeNearestNeighbor")
+@OPS.op("ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor")
 def resample(node: Node, x: Tensor, size: Tensor) -> Tensor:
     for axis, length in zip((1, 2), shape_in(size), strict=True):
         positions = _source_positions(node, shape_of(x)[axis], length)
@@ -111,7 +125,10 @@ def resample(node: Node, x: Tensor, size: Tensor) -> Tensor:
             x = resize.nearest(x, axis, positions, rounding)
         else:
             centred = node.attributes.get("half_pixel_centers", False)
-            x = resize.interpolate(cast(x, FLOAT32), axis, positions - 0.5 if centred else positions)
+            x, positions, cubic = cast(x, FLOAT32), positions - 0.5 if centred else positions, None
+            if node.op == "ResizeBicubic":  # whose weights come from a table of 1024 steps
+                positions, cubic = functions.rint(positions * 1024) / 1024, -0.5 if centred else -0.75
+            x = resize.interpolate(x, axis, positions, cubic, inside_only=centred and cubic is not None)
     return x
 
 

@@ -5,6 +5,7 @@ from cotan._array.products import matmul
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing.broadcasting import broadcast, broadcast_batches
 from cotan._formats.tensorflow_import.nodes import Node
+from cotan._formats.tensorflow_import.ops.algebra import adjoint
 from cotan._formats.tensorflow_import.table import OPS, bounded, respelled
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
@@ -25,12 +26,12 @@ def channel_axis(node: Node, x: Tensor) -> int:
 
 @OPS.op("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def product(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    def oriented(x: Tensor, transposed: str, adjoint: str) -> Tensor:
+    def oriented(x: Tensor, transposed: str, adjoined: str) -> Tensor:
         if x.ndim < 2:
             raise ShapeError(f"{type_of(x)} is not a matrix")
         x = cast(x, node.attributes.get("Tout", x.dtype))
-        if node.attributes.get(adjoint, False):
-            return move_axis(functions.conj(x) if x.dtype.kind == "c" else x, x.ndim - 1, x.ndim - 2)
+        if node.attributes.get(adjoined, False):
+            return adjoint(x)
         return move_axis(x, x.ndim - 1, x.ndim - 2) if node.attributes.get(transposed, False) else x
 
     a, b = broadcast_batches(oriented(a, "transpose_a", "adj_x"), oriented(b, "transpose_b", "adj_y"), node.op)

@@ -13,11 +13,12 @@ from cotan._formats.importing.broadcasting import broadcast
 from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import OPS, dtype_in
-from cotan._ir.dtypes import BOOL, INEXACT
+from cotan._ir.dtypes import BOOL, INEXACT, UINT8
 from cotan._ir.errors import DTypeError
 from cotan._nn import activations
 from cotan._ops import functions
 from cotan._ops.checks import Require, conform
+from cotan._ops.creation import iota
 from cotan._ops.elementwise import Bitcast, where
 from cotan._ops.movement import StopGradient, insert_axes, reshape
 from cotan._ops.reduction import reduce
@@ -134,6 +135,12 @@ def add_all(node: Node, *terms: Tensor) -> Tensor:
 @OPS.op("ApproximateEqual")
 def approximately_equal(node: Node, x: Tensor, y: Tensor) -> Tensor:
     return abs(elementwise("subtract", x, y)) < node.attributes.get("tolerance", 1e-5)
+
+
+@OPS.op("PopulationCount")
+def count_bits(node: Node, x: Tensor) -> Tensor:
+    bits = (insert_axes(x, [x.ndim]) >> cast(iota(8 * x.dtype.itemsize), x.dtype)) & 1
+    return reduce("add", cast(bits, UINT8), [x.ndim])
 
 
 @OPS.op("LeakyRelu")

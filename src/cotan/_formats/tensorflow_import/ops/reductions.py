@@ -1,9 +1,11 @@
 """Reductions over axes and over segments, running ones, and sorting."""
 
-import ml_dtypes
-import numpy as np
+import math
 
-from cotan._array.sorting import top_k
+import ml_dtypes
+
+from cotan._array.sets import unique_all
+from cotan._array.sorting import argsort, top_k
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise, reduce
@@ -12,7 +14,7 @@ from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import OPS, axes_in, axis_in, bounded, dtype_in, shape_in
 from cotan._ir import sizes
-from cotan._ir.dtypes import INEXACT, INT32, INT64, arithmetic_dtype, identity
+from cotan._ir.dtypes import INEXACT, INT32, INT64, DType, arithmetic_dtype, identity
 from cotan._ir.sizes import Size
 from cotan._ops import functions
 from cotan._ops.checks import conform, require_size
@@ -76,6 +78,21 @@ def largest(node: Node, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
     return [values, cast(indices, dtype_in(node, "index_type", INT32))]
 
 
+@OPS.op("Unique", "UniqueWithCounts")
+def unique(node: Node, x: Tensor) -> list[Tensor]:
+    """In the order in which the values first appear."""
+    values, firsts, inverse, counts = unique_all(x)
+    order, dtype = argsort(firsts), dtype_in(node, "out_idx", INT32)
+    values, counts = (Gather(0)(column, order) for column in (values, counts))
+    return [values, cast(Gather(0)(argsort(order), inverse), dtype), cast(counts, dtype)]
+
+
+def _furthest(kind: str, dtype: DType) -> float:
+    """What an empty segment holds: the combiner's identity, or the nearest finite number."""
+    start = identity(_COMBINERS[kind], dtype)
+    return math.copysign(float(ml_dtypes.finfo(dtype).max), start) if math.isinf(start) else start
+
+
 def _segments(node: Node, kind: str, x: Tensor, ids: Tensor, count: Size, start: float) -> tuple[Tensor, Tensor]:
     """Each segment's rows combined, from `start`, and how many they are. A negative id drops its row."""
     ids = conform(cast(ids, INT64), shape_of(x)[: ids.ndim], node.op)
@@ -88,10 +105,7 @@ def _segments(node: Node, kind: str, x: Tensor, ids: Tensor, count: Size, start:
 @OPS.op(*(f"UnsortedSegment{kind}" for kind in ("Sum", "Prod", "Max", "Min")))
 def unsorted_segments(node: Node, x: Tensor, ids: Tensor, count: Tensor) -> Tensor:
     kind = node.op.removeprefix("UnsortedSegment")
-    start = identity(_COMBINERS[kind], x.dtype)
-    if np.isinf(start):  # an empty segment holds the finite number that is furthest out
-        start = np.sign(start) * float(ml_dtypes.finfo(x.dtype).max)
-    return _segments(node, kind, x, ids, shape_in(count)[0], start)[0]
+    return _segments(node, kind, x, ids, shape_in(count)[0], _furthest(kind, x.dtype))[0]
 
 
 @OPS.op(*(f"Segment{kind}" for kind in ("Sum", "Prod", "Max", "Min", "Mean")))
