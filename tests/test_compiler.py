@@ -134,3 +134,10 @@ def test_a_long_chain_compiles_without_recursion():
         return x
 
     checked(f, normal(100))
+
+
+def test_a_split_sum_of_symbolic_length_packs_its_operand():
+    def f(x, w):
+        return ct.grad(lambda w: ct.sum(ct.nn.conv(x, w, padding="same") ** 2))(w)
+
+    checked(f, normal(5, 3, 11, 10), normal(5, 3, 4, 1), shapes={"x": "n 3 a b"})

@@ -127,5 +127,5 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
 
 
 def _padded(buffer: Buffer) -> Size:
-    size = sizes.ceildiv(buffer.type.nbytes, ALIGNMENT) * ALIGNMENT
+    size = sizes.ceildiv(sizes.maximum(buffer.type.nbytes, 0), ALIGNMENT) * ALIGNMENT
     return size + _STAGGER if not isinstance(size, int) or size % _PAGE == 0 else size

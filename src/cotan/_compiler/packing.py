@@ -13,7 +13,7 @@ from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.rewrite import Rewriter, inside, is_constant
-from cotan._statements.tree import Buffer, Element, Expr, Statement, extent, new_axes, ravel_index
+from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, extent, new_axes, ravel_index
 
 _L2_BYTES = 512 << 10  # what a panel may fill of a core's own cache
 _FEW_TASKS = 16
@@ -111,7 +111,7 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
         if is_private:
             nest.panels.append((panel, plain_nest(Statement((*inner, lane), slot, source), tiler.target)))
         else:
-            copy = Statement((*outer, panel, *inner, lane), slot, source)
+            copy = _rectangular(Statement((*outer, panel, *inner, lane), slot, source))
             (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(copy)
     for read in tiler.reads:
         if vector in read.symbols and jam not in read.symbols:
@@ -126,6 +126,18 @@ def _longest(axis: Symbol) -> Size:
     """The extent of `axis`, or of its first chunk if a sum was split along it."""
     chunks = {symbol: 0 for symbol in sizes.symbols_of(extent(axis)) if symbol.extent is not None}
     return sizes.substitute(extent(axis), chunks)
+
+
+def _rectangular(copy: Statement) -> Statement:
+    """`copy` over the longest extent of each axis, as tasks have to be, reading zeros past a short chunk's end."""
+    for axis in copy.axes:
+        if _longest(axis) != extent(axis):
+            source, whole = copy.value, Symbol("i", extent=_longest(axis))
+            assert isinstance(source, Element)
+            guards = [*source.guards, Inside(extent(axis) - 1 - axis.poly, extent(whole))]
+            copy.value = Element(source.buffer, source.offset, guards=guards)
+            copy = replace_axes(copy, {axis: whole.poly}, axis, (whole,))
+    return copy
 
 
 def _straighten(read: Element, tiler: Tiler, nest: Nest, planned: Planned) -> Element | None:

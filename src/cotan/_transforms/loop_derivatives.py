@@ -86,7 +86,7 @@ def stacking_vjp(
     outputs, gradients = cut(both.outputs, len(body.outputs))
     own = loop.operands(arguments)
     budget = max(64, 4 * elements([*own.carries, *own.sequences, *outputs[loop.carries :]]))
-    effects = [node for node in both.nodes if node.op.has_effects]  # of custom rules, as the step's own are gone
+    effects = [node for node in both.nodes if node.op.has_effects and node not in forward]
     read = [*gradients, *(value for node in effects for value in node.inputs)]
     saved, nodes = choose_residuals(both, forward, own.carries, read, budget)
     nodes = sorted({*nodes, *effects}, key=lambda node: node.serial)

@@ -46,6 +46,8 @@ def choose_residuals(
             unshared.update(node.outputs)
 
     def worth_stacking(node: Node, value: Value) -> bool:
+        if node.op.has_effects:  # ranks whose sizes differ must not choose differently where a collective runs
+            return node in forward and not value.type.symbols & both.born
         # An inner loop's own history is made by its transpose's rule, but from nothing that the step lacks.
         is_available = node in forward or (isinstance(node.op, Loop) and value not in backward)
         if not is_available or value not in recurrent or value in unshared or value.type.symbols & both.born:
