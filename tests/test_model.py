@@ -78,9 +78,10 @@ def test_what_depends_on_weights_alone_is_evaluated_once():
 
 def test_a_result_does_not_change_with_the_callers_array():
     x, data = ct.placeholder("x", "_ _"), DATA.copy()
-    outputs = ct.Model({"same": x, "view": x.T})({"x": data})
+    model = ct.Model({"same": x, "view": x.T})
+    outputs = [model({"x": data}), model({"x": data}), model({"x": data}, params={})]
     data[:] = 0
-    assert_close(outputs, {"same": DATA, "view": DATA.T})
+    assert_close(outputs, [{"same": DATA, "view": DATA.T}] * 3)
 
 
 def test_variables_are_named_by_path_and_tied_once():
@@ -144,8 +145,9 @@ def test_feeds_are_converted_only_where_nothing_is_lost_in_kind():
         model({"x": B, "k": B})
     with pytest.raises(TypeError, match="cannot hold"):
         model({"x": B, "k": [1, 300]})
-    with pytest.raises(ct.ShapeError, match=r"'k' takes int8\[n\] with n = 2, not int8\[1\]"):
-        model({"x": B, "k": [1]})
+    for _ in range(2):
+        with pytest.raises(ct.ShapeError, match=r"'k' takes int8\[n\] with n = 2, not int8\[1\]"):
+            model({"x": np.ones(2, np.float32), "k": np.ones(1, np.int8)})
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cotan._core.primitive import Known
-from cotan._core.state import state
+from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
@@ -22,12 +22,13 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
 from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
-from cotan._model.program import OUTLINES_KEPT, Program, Signature, trace_program
+from cotan._model.program import Program, Signature, trace_program
 from cotan._ops.creation import as_tensor
 
 Tensors = dict[str, Tensor]
 Arrays = Mapping[str, np.ndarray]
 _ROWS_SHOWN = 12
+_OUTLINES_KEPT = 1024  # the types of feeds that have passed the checks, which cost more than a small model does
 
 
 class Model:
@@ -130,55 +131,54 @@ class Model:
 
     def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
         """The outputs by name. `params` overrides those that it names, for this call."""
-        fed, borrowed = self._checked_feeds({} if feeds is None else feeds)
+        feeds = {} if feeds is None else feeds
+        runs_now = params is None and not (state.busy or self._has_traced_params or jit_disabled())
+        fed = self._real_feeds(feeds) if runs_now else None
+        if fed is not None:
+            results = self._fold(self._choose(fed, self._changed)).executable.run([x._data for x in fed.values()])
+            if results is not NotImplemented:
+                return dict(zip(self._outputs, results))
+        fed = self._checked_feeds(feeds)
         given = self._watched_params() | ({} if params is None else self._checked_params(params))
-        program, weights = self._choose(fed, self._changed | given), []
+        program = self._choose(fed, self._changed | given)
         if given or self._has_traced_params:
-            weights = list((self._params | given).values())
-        else:
-            program = self._fold(program)
-        results = program.run(fed, weights)
-        for y in results:
-            for array in borrowed:
-                if np.may_share_memory(y._data, array):
-                    y._data = y._data.copy()
-        return dict(zip(self._outputs, results))
+            return dict(zip(self._outputs, program.apply(fed, list((self._params | given).values()))))
+        return dict(zip(self._outputs, self._fold(program).apply(fed, ())))
 
     def _watched_params(self) -> Tensors:
         return {name: x for name, x in self._params.items() if is_differentiated(x)} if state.busy else {}
 
-    def _checked_feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Tensor], list[np.ndarray]]:
-        """Every input as a tensor, and the caller's arrays among them that are read in place."""
-        if type(feeds) is dict and not state.busy and self._outline(feeds) in self._accepted:
-            arrays = [feeds[name] for name in self._inputs]
-            return dict(zip(self._inputs, map(Tensor, arrays))), arrays
+    def _real_feeds(self, feeds: Mapping[str, Any]) -> Tensors | None:
+        """`_checked_feeds` if all are real. Arrays like some that have passed already are read in place, unchecked."""
+        arrays: dict[str, Any] = {}
+        outline = []
+        for name, x in feeds.items() if type(feeds) is dict else ():
+            arrays[name] = array = x._data if type(x) is Tensor else x
+            outline.append((name, array.shape, array.dtype) if type(array) is np.ndarray else None)
+        if (known := tuple(outline)) and known in self._accepted:
+            return {name: Tensor(arrays[name] if name in arrays else self._defaults[name]) for name in self._inputs}
+        fed = self._checked_feeds(feeds)
+        unconverted = all(entry and entry[2] == fed[entry[0]].dtype for entry in outline)
+        if unconverted and len(self._accepted) < _OUTLINES_KEPT:
+            self._accepted.add(known)
+        return fed if all(map(is_concrete, fed.values())) else None
+
+    def _checked_feeds(self, feeds: Mapping[str, Any]) -> Tensors:
+        """Every input, in order, as a tensor of its declared dtype, rank and fixed sizes."""
         check_names(feeds, self._inputs, "model", "input")
         if missing := [name for name in self._inputs if name not in feeds and name not in self._defaults]:
             needed = ", ".join(f"{name!r}: {self._inputs[name]}" for name in missing)
             raise ArgumentError(f"model: no value for the input {listing(missing)}", hint=f"pass {{{needed}}}")
-        values = {name: feeds[name] if name in feeds else self._defaults[name] for name in self._inputs}
-        runs_now = not state.busy and all(not isinstance(x, Tensor) or is_concrete(x) for x in values.values())
-        fed, borrowed = {}, []
-        for (name, value), expected in zip(values.items(), self._inputs.values()):
-            if runs_now and type(value) is np.ndarray and value.dtype == expected.dtype:
-                borrowed.append(value)
-                x = Tensor(value)
-            else:
-                x = with_dtype(value, expected.dtype, f"model: the input {name!r}")
+        fed = {}
+        for name, expected in self._inputs.items():
+            value = feeds[name] if name in feeds else self._defaults[name]
+            fed[name] = x = with_dtype(value, expected.dtype, f"model: the input {name!r}")
             if expected.shape is not None and (
                 x.ndim != len(expected.shape)
                 or any(type(a) is type(b) is int and a != b for a, b in zip(shape_of(x), expected.shape))
             ):
                 raise ShapeError(f"model: the input {name!r} takes {expected}, not {type_of(x)}")
-            fed[name] = x
-        if len(borrowed) == len(feeds) == len(fed) and len(self._accepted) < OUTLINES_KEPT:
-            self._accepted.add(self._outline(feeds))
-        return fed, borrowed
-
-    @staticmethod
-    def _outline(feeds: Mapping[str, Any]) -> Hashable:
-        """All that the checks read, where the feeds are plain arrays."""
-        return tuple([(name, x.shape, x.dtype) if type(x) is np.ndarray else None for name, x in feeds.items()])
+        return fed
 
     def _checked_params(self, params: Mapping[str, Any]) -> dict[str, Tensor]:
         check_names(params, self._params, "model", "param")
@@ -187,9 +187,10 @@ class Model:
         return dict(zip(params, with_shapes(tensors, types, subjects)))
 
     def _fold(self, program: Program) -> Program:
-        if program not in self._folds:
-            self._folds[program] = program.folded([np.asarray(x) for x in self._params.values()])
-        return self._folds[program]
+        folded = self._folds.get(program)
+        if folded is None:
+            folded = self._folds[program] = program.folded([np.asarray(x) for x in self._params.values()])
+        return folded
 
     @property
     def _program(self) -> Program:
@@ -202,7 +203,7 @@ class Model:
         return program.graph, program.constants
 
     def with_params(self, params: Mapping[str, Any]) -> Model:
-        """A model with new values for the params that are named, which shares this one's compiled code."""
+        """A model with new values for the params that are named."""
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
         model = copy.copy(self)
         model._params, model._changed = self._params | changed, self._changed | changed

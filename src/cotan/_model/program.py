@@ -1,13 +1,14 @@
 """One graph of a model, and the form of it in which all that depends on weights alone is already evaluated."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cotan._core.dim import as_dim
-from cotan._core.primitive import Executor, apply
-from cotan._core.state import jit_disabled, recording_into, state
+from cotan._core.primitive import apply
+from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, is_concrete
 from cotan._core.trace import replay, trace_closed, trace_function
 from cotan._ir import sizes
@@ -19,7 +20,8 @@ from cotan._ops.creation import constant
 from cotan._transforms.call import Call
 from cotan._transforms.linearize import cut
 
-OUTLINES_KEPT = 1024  # the shapes of feeds that have passed the checks, which cost more than a small model
+if TYPE_CHECKING:
+    from cotan._backends.cpu.executable import Executable
 
 
 class Signature(NamedTuple):
@@ -42,22 +44,23 @@ class Program:
 
     def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = ()) -> None:
         self.graph, self.constants = graph, tuple(constants)
-        self._call, self._accepted = Call(graph), set[Hashable]()
 
-    def run(self, feeds: Mapping[str, Tensor], params: Sequence[Tensor]) -> list[Tensor]:
-        """The outputs for tensors that have the right dtypes, once the feeds' sizes are seen to agree."""
-        inputs = list(feeds.values())
-        is_plain = not state.busy and not jit_disabled() and all(map(is_concrete, [*inputs, *params]))
-        shapes = tuple([x._data.shape for x in inputs])
-        if is_plain and shapes in self._accepted:
-            return list(
-                map(Tensor, Executor.run(self._call, [*(x._data for x in [*inputs, *params]), *self.constants]))
-            )
-        types = [value.type for value in self.graph.inputs[: len(inputs)]]
-        inputs = with_shapes(inputs, types, (f"model: the input {name!r}" for name in feeds))
-        if is_plain and len(self._accepted) < OUTLINES_KEPT:
-            self._accepted.add(shapes)
+    def apply(self, feeds: Mapping[str, Tensor], params: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs by one op, for tensors of the right dtypes, once the feeds' sizes are seen to agree."""
+        types = [value.type for value in self.graph.inputs[: len(feeds)]]
+        inputs = with_shapes(list(feeds.values()), types, (f"model: the input {name!r}" for name in feeds))
         return apply(self._call, [*inputs, *params, *map(Tensor, self.constants)])
+
+    @cached_property
+    def _call(self) -> Call:
+        return Call(self.graph)
+
+    @cached_property
+    def executable(self) -> "Executable":
+        """The compiled form, which holds the constants, packed for its kernels."""
+        from cotan._backends.cpu.executable import Executable
+
+        return Executable(self.graph, bound=self.constants)
 
     def folded(self, params: Sequence[np.ndarray]) -> "Program":
         """The program for these params alone: it takes the model's inputs, and then its own constants."""
