@@ -55,8 +55,11 @@ class _Variant:
     guards: list[Size]  # each is at least 0
     conditions: list[tuple[Cone, np.ndarray]]
     changed: frozenset[str]  # the params that could be literals, but are not
+    assumed: list[Source]  # the traced params whose stored values it relies on
 
     def serves(self, feeds: Tensors, arrays: Mapping[Source, np.ndarray], changed: frozenset[str]) -> bool:
+        if any(source in arrays for source in self.assumed):
+            return False
         bindings: dict[Symbol, Size] = {}
         for type, x in zip(self.types, feeds.values()):
             if type.rank != x.ndim:
@@ -84,35 +87,39 @@ class _Variants:
         self.literals = {name for name, array in params.items() if array.size <= LITERAL_LIMIT} - set(trainable)
         self.variants: list[_Variant] = []
         self.general: dict[frozenset[str], Program] = {}
-        self.watched: list[Source] = []  # those that some variant's conditions read
-        self.calls: dict[Hashable, Program] = {}
+        # The small tensors that some variant depends on, and the graph for each call that has been seen.
+        self.memory: tuple[list[Source], dict[Hashable, Program]] = [], {}
         self.lock = threading.RLock()
 
     def choose(self, feeds: Tensors, params: Tensors) -> Program:
-        changed = self._changed(params)
-        shapes = tuple([shape_of(feeds[name]) for name in self.inputs])
+        """The graph for these feeds, which are in the order of the inputs. A call like an earlier one is one lookup."""
+        key: list[Hashable] = [x._data.shape for x in feeds.values()]
+        if params:
+            key.append(self._changed(params))
+        watched, calls = self.memory
+        for role, name in watched:
+            x = (feeds if role == "input" else params).get(name)
+            key.append(x if x is None else is_concrete(x) and x._data.tobytes())
+        program = calls.get(tuple(key))
+        if program is not None:
+            return program
+        arrays, changed = self._small_arrays(feeds, params), self._changed(params)
+        if not all(sizes.is_static(shape_of(x)) for x in feeds.values()):
+            # The caller's own trace takes the guards, and keeps the result.
+            own = self._trace([*map(type_of, feeds.values())], arrays, {}, changed)
+            if state.trace is not None:
+                state.trace.guards.update(dict.fromkeys(own.guards))
+            return own.program
         with self.lock:
-            given = [(feeds if role == "input" else params).get(name) for role, name in self.watched]
-            key = shapes, changed, *[x if x is None else is_concrete(x) and x._data.tobytes() for x in given]
-            if key in self.calls:
-                return self.calls[key]
-            feeds = {name: feeds[name] for name in self.inputs}
-            arrays = self._small_arrays(feeds, params)
-            if not all(map(sizes.is_static, shapes)):  # the caller's own trace takes the guards, and keeps the result
-                own = self._trace([*map(type_of, feeds.values())], arrays, {}, changed)
-                if state.trace is not None:
-                    state.trace.guards.update(dict.fromkeys(own.guards))
-                return own.program
             variant = next((v for v in self.variants if v.serves(feeds, arrays, changed)), None)
             if variant is None:
                 variant = self._new_variant(feeds, arrays, changed)
                 self.variants.append(variant)
                 read = [source for cone, _ in variant.conditions for source in cone.sources.values()]
-                self.watched = list(dict.fromkeys(self.watched + read))
-                self.calls.clear()
-            elif len(self.calls) < _REMEMBERED_CALLS:
-                self.calls[key] = variant.program
-            return variant.program
+                self.memory = list(dict.fromkeys(self.memory[0] + read + variant.assumed)), {}
+            elif len(calls) < _REMEMBERED_CALLS:
+                calls[tuple(key)] = variant.program
+        return variant.program
 
     def usual(self, params: Tensors) -> Program:
         """The graph that relies on nothing but the declared shapes."""
@@ -155,7 +162,7 @@ class _Variants:
         def axis_size(name: str, axis: int, length: Any) -> Size:
             shape = self.inputs[name].shape
             label = None if shape is None else shape[axis]
-            if isinstance(label, int):
+            if isinstance(label, int) or length == 0:  # empty tensors take other paths everywhere
                 return length
             label = label or f"{name}_{axis}"
             return symbols.setdefault((label, length), Symbol(label, example=length)).poly
@@ -205,7 +212,7 @@ class _Variants:
             program = trace_program(traced, types, self.params)
         finally:
             current.reset(token)
-        return _Variant(program, types, guards, found.conditions, changed)
+        return _Variant(program, types, guards, found.conditions, changed, [("param", name) for name in found.assumed])
 
 
 def _as_output(x: Any) -> Tensor:

@@ -15,7 +15,7 @@ from cotan._formats.onnx_import.files import dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Graph
 from cotan._formats.onnx_import.parsing import Parser, default_opset, reads
 from cotan._formats.onnx_import.running import Body
-from cotan._ir.errors import FormatError, UnsupportedError
+from cotan._ir.errors import Error, FormatError, UnsupportedError
 from cotan._model.model import Model
 
 OLDEST_OPSET = 7
@@ -24,6 +24,15 @@ Names = Sequence[str] | str | None
 
 def convert(proto: onnx.ModelProto, path: Path | None = None, inputs: Names = None, outputs: Names = None) -> Model:
     """The model, or its part between the named tensors. External data are looked for beside `path`."""
+    try:
+        return _convert(proto, path, inputs, outputs)
+    except Error:
+        raise
+    except (TypeError, ValueError, LookupError) as error:  # such as a name that is not text
+        raise FormatError(f"{path or 'the model'} is damaged: {error}") from error
+
+
+def _convert(proto: onnx.ModelProto, path: Path | None, inputs: Names, outputs: Names) -> Model:
     subject = path or "the model"
     proto, opset = _in_supported_opset(proto, subject)
     parser = Parser(proto.functions, path, collects_params=True)
@@ -107,6 +116,8 @@ def _says_something(type: onnx.TypeProto) -> bool:
 def _declared(name: str, type: onnx.TypeProto) -> Declared:
     if type.HasField("optional_type"):
         type = type.optional_type.elem_type
+    if not _says_something(type):
+        raise FormatError(f"the file does not say what type {name!r} has")
     if not type.HasField("tensor_type"):
         kind = type.WhichOneof("value").removesuffix("_type")
         raise UnsupportedError(

@@ -18,8 +18,9 @@ from cotan._ops.movement import full, insert_axes, move_axis, stack
 from cotan._transforms.loop import run_loop
 
 Activation = Callable[..., Tensor]
-_ACTIVATIONS: dict[str, Activation] = {name.lower(): function for name, function in ACTIVATIONS.items()} | {
-    "tanh": lambda x: ct.tanh(x),
+_ACTIVATIONS: dict[str, Activation] = {
+    **{name.lower(): function for name, function in ACTIVATIONS.items()},
+    "tanh": ct.tanh,
     "sigmoid": nn.sigmoid,
     "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
     "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * ct.tanh(beta * x),
@@ -73,7 +74,7 @@ _DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["S
 def _activations(node: Node, directions: int) -> list[Activation]:
     """Each takes as many of the node's alphas and betas as it needs, in order."""
     supplies = {name: list(node.get(f"activation_{name}", ())) for name in ("alpha", "beta")}
-    found = []
+    found: list[Activation] = []
     for name in node.get("activations") or _DEFAULT_ACTIVATIONS[node.op] * directions:
         if name.lower() not in _ACTIVATIONS:
             raise UnsupportedError(f"cotan has no activation {name!r}")

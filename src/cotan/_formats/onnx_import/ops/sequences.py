@@ -100,8 +100,10 @@ def insert(node: Node, sequence: AnySequence, x: Tensor, position: Tensor | None
     if position is None:
         return longer
     position = cast(reshape(position, ()), INT64)
-    at, slots = checked_index(ct.where(position < 0, position - 1, position), longer.length, 0), iota(longer.length)
-    return TensorList(Gather(0)(longer.buffer, ct.where(slots == at, size_value(before.length), slots - (slots > at))))
+    index, slots = checked_index(ct.where(position < 0, position - 1, position), longer.length, 0), iota(longer.length)
+    return TensorList(
+        Gather(0)(longer.buffer, ct.where(slots == index, size_value(before.length), slots - (slots > index)))
+    )
 
 
 @OPS.op("SequenceErase")

@@ -142,7 +142,8 @@ def sliced(node: Node, x: Tensor, *operands: Tensor) -> Tensor:
     strides = [1] * len(chosen) if steps is None else known_ints(steps, "the steps")
     for axis, start, end, step in zip(chosen, *bounds, strides, strict=True):
         if isinstance(start, Tensor) or isinstance(end, Tensor):
-            x = _slice_by_data(x, axis, *(b if isinstance(b, Tensor) else size_value(b) for b in (start, end)), step)
+            first, last = (bound if isinstance(bound, Tensor) else size_value(bound) for bound in (start, end))
+            x = _slice_by_data(x, axis, first, last, step)
         else:
             length = shape_of(x)[axis]
             if step < 0 and sizes.at_most(start, -1):  # ONNX clamps a start to 0 where Python would give nothing
