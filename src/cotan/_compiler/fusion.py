@@ -11,11 +11,11 @@ from cotan._compiler.program import SMALL, Step, accesses, is_small
 from cotan._compiler.rows import Domain, Member, as_member, build_rows
 from cotan._compiler.target import Target
 from cotan._ir import sizes
-from cotan._statements.costs import arithmetic
+from cotan._statements.costs import TRANSCENDENTAL, arithmetic
 from cotan._statements.rewrite import Rewriter
 from cotan._statements.tree import Buffer, Element, Statement, extent, ravel_index, unravel_index
 
-_MAX_MEMBERS = 48
+_MAX_ROW_COST = 800  # instructions
 _MAX_EPILOGUE_STREAMS = 2  # whole tensors; a tile visits them in an order that prefetchers cannot follow
 _CACHED = 4096  # elements; reading fewer than this twice costs nothing
 
@@ -24,6 +24,8 @@ def runs_in_registers(statement: Statement) -> bool:
     work = statement.work
     if not isinstance(work, int) or work == 0 or statement.ordered or not sizes.is_static(map(extent, statement.axes)):
         return False
+    if work > SMALL // 2 and arithmetic(statement.value) >= TRANSCENDENTAL:
+        return False  # a loop is as fast, and much less code
     small = is_small(statement.target.buffer) and all(is_small(read.buffer) for read in statement.reads())
     return work <= (8 * SMALL if small else SMALL)
 
@@ -107,7 +109,7 @@ class Fusion:
         return True
 
     def _join_rows(self, a: _Group, b: _Group) -> None:
-        if not a.members or len(a.members) + len(b.members) > _MAX_MEMBERS:
+        if not a.members or sum(member.cost + 8 for member in a.members + b.members) > _MAX_ROW_COST:
             return
         domain = b.domain if a.is_flat else a.domain
         fits = all(group.domain in (domain, (1, sizes.product(domain))) for group in (a, b))

@@ -66,6 +66,7 @@ class Rows:
     prologue: list[Statement]
     passes: list[list[Statement]]
     unstored: set[Buffer]
+    together: int = 1  # rows that go through each pass side by side, sharing loads and hiding each other's latency
 
     @property
     def statements(self) -> list[Statement]:

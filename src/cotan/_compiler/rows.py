@@ -6,7 +6,7 @@ kernel reads shrinks to a register or to one row, and sums over rows are gathere
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from cotan._compiler.axes import in_memory_order, stride, target_of
 from cotan._compiler.program import THREADS, Rows
@@ -16,6 +16,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype, identity
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
+from cotan._statements.costs import arithmetic
 from cotan._statements.rewrite import Rewriter, compact
 from cotan._statements.tree import Buffer, Const, Element, Expr, Statement, extent, new_axes, unravel_index
 
@@ -32,6 +33,10 @@ class Member:
     statement: Statement
     row_axes: tuple[Symbol, ...]
     column: Symbol | None  # None for one value per row
+
+    @cached_property
+    def cost(self) -> int:
+        return arithmetic(self.statement.value)
 
     @property
     def is_flat(self) -> bool:
@@ -105,14 +110,6 @@ def build_rows(
         width = _BLOCK
     else:
         row, column = Symbol("row", extent=count), Symbol("column", extent=width)
-    summed = sizes.product([sum(member.statement.target.buffer.size for member in members if member.crosses_rows)])
-    chunks = extent(row)
-    if summed != 0:
-        grain = max(16384, 16 * summed if isinstance(summed, int) else 0)
-        by_work = sizes.floordiv(extent(row) * width, grain) if isinstance(summed, int) else sizes.floordiv(chunks, 16)
-        chunks = sizes.maximum(1, sizes.minimum(sizes.minimum(chunks, _CHUNKS), by_work))
-    chunk, thread = Symbol("chunk", extent=chunks), Symbol("thread")
-
     levels = _levels(members)
     made = {member.statement.target.buffer.storage: member for member in members}
     read_later = {
@@ -121,9 +118,22 @@ def build_rows(
         for read in member.statement.reads()
         if (storage := read.buffer.storage) in made and levels[made[storage]] != levels[member]
     }
+    together = _rows_together(members, extent(row), width) if extent(column) == width else 1
+    if any(is_private(x) and made[x].column and not made[x].statement.reduced for x in read_later):
+        together = 1  # there is one scratch row
+    chunk = Symbol("chunk", extent=_chunk_count(members, extent(row) // together, width * together, is_private))
+    thread = Symbol("thread")
     moved: dict[Buffer, Element] = {}
     kernel = Rows(
-        row, column, chunk, thread, lanes_for(target, *(m.statement for m in members if m.column)), [], [], set()
+        row,
+        column,
+        chunk,
+        thread,
+        lanes_for(target, *(m.statement for m in members if m.column)),
+        [],
+        [],
+        set(),
+        together,
     )
     finishing = []
     passes: dict[int, list[Statement]] = {}
@@ -150,6 +160,29 @@ def build_rows(
         passes.setdefault(levels[member], []).append(statement)
     kernel.passes = [passes[level] for level in sorted(passes)]
     return kernel, finishing
+
+
+def _rows_together(members: Sequence[Member], count: Size, width: Size) -> int:
+    """Several short rows at once, if they do so little that one would mostly wait for its own sums."""
+    work = sum(member.cost + 1 for member in members if member.column)
+    if sizes.estimate(width) > 512 or not any(member.statement.reduced for member in members):
+        return 1
+    return next(rows for rows in (4, 2, 1) if rows == 1 or (sizes.mod(count, rows) == 0 and rows * work <= 64))
+
+
+def _chunk_count(members: Sequence[Member], rows: Size, width: Size, is_private: Callable[[Buffer], bool]) -> Size:
+    """Each chunk has its own partial sums, so they may neither take long to total nor outgrow the operands."""
+    summed = [member.statement.target.buffer.size for member in members if member.crosses_rows]
+    if not summed:
+        return rows
+    if not sizes.is_static(summed):
+        return sizes.maximum(1, sizes.minimum(rows // 16, _CHUNKS))
+    touched = {x.buffer.storage for m in members for x in (m.statement.target, *m.statement.reads())}
+    footprint = sum(sizes.estimate(x.size, unknown=1 << 12) for x in touched if not is_private(x))
+    most = min(_CHUNKS, max(4, footprint // max(map(sizes.estimate, summed)) // 4 * 4))
+    return sizes.maximum(
+        1, sizes.minimum(sizes.minimum(rows, most), rows * width // max(16384, 16 * sizes.estimate(sum(summed))))
+    )
 
 
 def _levels(members: Sequence[Member]) -> dict[Member, int]:

@@ -8,7 +8,7 @@ from cotan._ir.sizes import Symbol
 from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import Reduce
-from cotan._statements.costs import cost_of
+from cotan._statements.costs import TRANSCENDENTAL, cost_of
 from cotan._transforms.call import Recompute
 from cotan._transforms.loop import Loop
 
@@ -55,7 +55,8 @@ def choose_residuals(
         size, source = elements([value]), elements([x for x in node.inputs if x in recurrent])
         if is_cheap(node) or isinstance(node.op, Reduce):
             return source >= 8 * size and source > 16
-        return size <= budget
+        is_dearest = isinstance(node.op, Elementwise) and cost_of(node.op.function) >= TRANSCENDENTAL
+        return size <= budget * (2 if is_dearest else 1)
 
     needed, needed_sizes = set(gradients), set[Symbol]()
     saved, nodes = [], []

@@ -113,6 +113,11 @@ def store(target: Target, pointer: Val, offsets: np.ndarray, value: Val, mask: M
             pointer.offset(int(offsets[lane]), element).store(value.lane(lane))
 
 
+def stream(pointer: Val, value: Val) -> None:
+    """Store an aligned vector without first reading its cache line."""
+    pointer.fn.do(f"store {value}, {pointer}, align {value.type.lanes * value.type.bits // 8}, !nontemporal !{{i32 1}}")
+
+
 def blend(whole: Val, offsets: np.ndarray, value: Val, active: np.ndarray) -> Val:
     """`whole` with the active lanes of `value` put at `offsets`."""
     size = whole.type.lanes

@@ -8,11 +8,11 @@ from cotan._backends.llvm.nests import NestPrinter, task_counts
 from cotan._backends.llvm.rows import print_chunks
 from cotan._backends.llvm.scope import Closure, Scope
 from cotan._backends.llvm.sweeps import bound
-from cotan._compiler.program import THREADS, Nest, Rows
+from cotan._compiler.program import THREADS, Nest, Rows, own_accesses
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import extent
+from cotan._statements.tree import Buffer, extent
 
 _CYCLES_PER_CHUNK = 12_000  # below twice this, waking a thread and moving data to its cache gains nothing
 _CHUNKS_PER_THREAD = 8  # so that a thread which is held up can be relieved
@@ -31,6 +31,14 @@ def cycles(kernel: Nest | Rows) -> Size:
     return sizes.floordiv(work * max(cost, 1), 2 * kernel.lanes if kernel.vector else 1)
 
 
+def _streamed(kernel: Nest | Rows) -> set[Buffer]:
+    """What the kernel writes from end to end, and does not read."""
+    if isinstance(kernel, Nest) and (kernel.jam or kernel.inner):
+        return set()
+    reads = {buffer.storage for buffer in own_accesses(kernel)[0]}
+    return {x.target.buffer.storage for x in kernel.statements if not x.combiner} - reads
+
+
 def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool) -> str:
     """Print `kernel` and a call to it, on the pool if there is a `context`. Returns the function's name."""
     counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]
@@ -38,6 +46,7 @@ def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline:
     is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
     scope = Closure(caller.fn.module, caller.target)
     if is_shared:
+        scope.streamed = _streamed(kernel) & caller.streamed
         begin, end, scope.symbols[kernel.thread] = (scope.fn.parameter(I64) for _ in range(3))
     else:
         begin, end, scope.symbols[kernel.thread] = 0, bound(scope, tasks), scope.fn.const(0)  # type: ignore[assignment]
@@ -45,6 +54,8 @@ def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline:
         NestPrinter(scope, kernel).print_tasks(begin, end)
     else:
         print_chunks(scope, kernel, begin, end)
+    if scope.streamed:
+        scope.fn.do("fence seq_cst")  # streaming stores are not ordered by themselves
     inlined = is_shared or (inline and sizes.at_most(work, 2000))
     name = caller.fn.module.share("kernel", scope.fn, "alwaysinline" if inlined else "noinline")
     if context is None or not is_shared:

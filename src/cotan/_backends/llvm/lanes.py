@@ -196,8 +196,19 @@ class Lanes:
                 pointer, active = self.scope.pointer(buffer), np.ones(self.count, bool) if mask is None else mask
                 if active.any():
                     pointer.store(access.blend(pointer.load(value.type.times(size)), base + offsets, value, active))
+            elif (
+                buffer.storage in self.scope.streamed
+                and mask is None
+                and moved is None
+                and self._is_whole_line(base, offsets, value)
+            ):
+                access.stream(self._pointer(element, base, None), value)
             else:
                 access.store(self.scope.target, self._pointer(element, base, moved), offsets, value, mask)
+
+    def _is_whole_line(self, base: Size, offsets: np.ndarray, value: Val) -> bool:
+        is_vector = self.count * value.type.bits == 8 * self.scope.target.vector_bytes
+        return is_vector and sizes.mod(base, self.count) == 0 and offsets.tolist() == list(range(self.count))
 
     def start(self, statement: Statement) -> Val:
         """What the statement's fold starts from, in every lane."""

@@ -1,5 +1,6 @@
 """Printing a scheduled program: its memory, loops, branches and checks, around the calls to its kernels."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from cotan._backends.llvm.operations import memory_type
 from cotan._backends.llvm.registers import print_in_registers
 from cotan._backends.llvm.scope import Closure, Scope
 from cotan._compiler.memory import MemoryPlan, plan_memory
+from cotan._compiler.pipeline import debugging
 from cotan._compiler.program import (
     THREADS,
     Choose,
@@ -34,9 +36,12 @@ from cotan._compiler.schedule import work_of
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
+from cotan._statements.costs import arithmetic
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
+_UNCACHED_BYTES = 16 << 20
+_OUTLINED = 1000  # instructions; LLVM's time grows faster than the length of a basic block
 AroundKernel = Callable[[Function, Step], AbstractContextManager[None]]
 
 
@@ -97,6 +102,9 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
     for buffer, array in program.constants.items():
         frame.receive(buffer, fn.symbol(module.data(np.ascontiguousarray(array).tobytes())), read_only=True)
     frame.allocate(program.steps)
+    if printed.threaded and not debugging("guard"):  # then the runtime has aligned the results, too
+        large = (x for x in (*program.outputs, *frame.plan.offsets) if sizes.at_most(_UNCACHED_BYTES, x.type.nbytes))
+        frame.streamed = set(large)
     frame.print_steps(program.steps)
     fn.ret(fn.const(0, I32))
     module.define(abi.MAIN, fn)
@@ -181,6 +189,24 @@ class Frame(Scope):
         return self.fn.const(len(self.printed.sites) - 1)
 
     def print_steps(self, steps: Sequence[Step]) -> None:
+        for is_plain, run in itertools.groupby(
+            steps, lambda x: isinstance(x, Statement) and x not in self.plan.reserved_at
+        ):
+            (self._statements if is_plain else self._steps)(list(run))  # type: ignore[arg-type]
+
+    def _statements(self, statements: Sequence[Statement]) -> None:
+        """Straight-line code, which is cut into functions if there is very much of it."""
+        costs = list(itertools.accumulate(arithmetic(statement.value) + 2 for statement in statements))
+        if costs[-1] <= 3 * _OUTLINED:
+            self._steps(statements)
+            return
+        for _, part in itertools.groupby(zip(statements, costs), lambda pair: pair[1] // _OUTLINED):
+            closure = Closure(self.fn.module, self.target)
+            for statement, _ in part:
+                print_in_registers(closure, statement)
+            self.fn.call(self.fn.module.share("part", closure.fn, "noinline"), VOID, *closure.arguments(self))
+
+    def _steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
             for buffer in self.plan.reserved_at.get(step, ()):
                 self._resize(buffer, buffer.type.nbytes)
