@@ -66,7 +66,12 @@ class Tiler:
         self.work = math.prod(self.length.values())
 
     def best(self) -> Tiling:
-        return min(self._candidates(), key=lambda tiling: tiling.cycles)
+        candidates = sorted(self._candidates(), key=lambda tiling: tiling.cycles)
+        if isinstance(self.statement.work, int):
+            return candidates[0]
+        # Symbolic sizes are guessed to be large. They may be small, so a fixed axis is the safer one for the lanes.
+        good = [tiling for tiling in candidates if tiling.cycles <= 1.1 * candidates[0].cycles]
+        return next((x for x in good if x.vector and isinstance(extent(x.vector), int)), good[0])
 
     def _candidates(self) -> Iterator[Tiling]:
         yield Tiling(self.work * max(self.operations / 3 + 1, _LATENCY * self.folds), None, 1, 1, None, 1, [])

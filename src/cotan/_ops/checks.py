@@ -180,14 +180,21 @@ def conform(x: Tensor, shape: Shape, context: str) -> Tensor:
     return Expect(shape, context)(x)
 
 
+def _is_unit(size: Size) -> bool:
+    """A symbolic length of 0 or 1, as `x[:1]` and `x[-1:]` have. It broadcasts."""
+    return not isinstance(size, int) and sizes.at_most(size, 1)
+
+
 def broadcast_shapes(shapes: Sequence[Shape], context: str) -> Shape:
     """NumPy's rule, but a symbolic axis never broadcasts. Use `broadcasts_to` on each tensor next."""
     result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             known = result[axis]
-            if size in (1, known):
+            if size in (1, known) or (known != 1 and _is_unit(size)):
                 continue
+            if _is_unit(known):
+                known = 1
             if known != 1 and decide_equal(known, size) is False:
                 raise ShapeError(
                     f"{context}: the shapes {' and '.join(map(show_shape, shapes))} do not broadcast",
@@ -202,6 +209,12 @@ def broadcasts_to(x: Tensor, shape: Shape, context: str) -> Tensor:
     """`x` with each axis either 1 or spelled as in `shape`."""
     actual = shape_of(x)
     if len(actual) <= len(shape):
+        for axis, (a, b) in enumerate(zip(actual, shape[len(shape) - len(actual) :])):
+            if a != b and b != 1 and _is_unit(a):
+                from cotan._ops.movement import pad_axis
+
+                require_size(a - sizes.minimum(b, 1), f"{context}: an empty axis does not broadcast to {{}}", b)
+                return broadcasts_to(pad_axis(x, axis, 0, 1), shape, context)
         wanted = tuple(1 if a == 1 else b for a, b in zip(actual, shape[len(shape) - len(actual) :]))
         if all(decide_equal(a, b) is not False for a, b in zip(actual, wanted)):
             return conform(x, wanted, context)

@@ -105,6 +105,7 @@ class Scatter(Primitive):
 
     axis: int
     combiner: str | None
+    unique: bool = False  # a promise that no element is selected twice, which spares the gradient a search
 
     def infer(self, x: TensorType, values: TensorType, *indices: TensorType) -> TensorType:
         expected = x.with_shape(_gathered_shape(self.axis, x, indices))
@@ -161,7 +162,7 @@ class Scatter(Primitive):
             in_x, in_values = (elementwise("conj", slope) for slope in self._slopes(*at.inputs))
             return [grad * in_x, picked * in_values]
         shape = broadcast_shapes([shape_of(index) for index in indices], "index")
-        if at.wanted[1] and sizes.product(shape) != 1:
+        if at.wanted[1] and not self.unique and sizes.product(shape) != 1:
             tickets = reshape(iota(sizes.product(shape)), shape)
             board = full(shape_of(x)[self.axis : self.axis + len(indices)], -1, INT64)
             last = Gather(0)(Scatter(0, None)(board, tickets, *indices), *indices) == tickets
@@ -171,7 +172,7 @@ class Scatter(Primitive):
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         x, values = with_lanes(inputs[:2], batched, size)
         if not any(batched[2:]):
-            return [Scatter(self.axis + 1, self.combiner)(x, values, *inputs[2:])]
+            return [Scatter(self.axis + 1, self.combiner, self.unique)(x, values, *inputs[2:])]
         indices = _lane_indices(inputs[2:], batched[2:], size)
         return [move_axis(self(move_axis(x, 0, self.axis), move_axis(values, 0, self.axis), *indices), self.axis, 0)]
 
@@ -207,7 +208,9 @@ def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:
     return where(index < 0, index + length, index)
 
 
-def scatter(x: Tensor, values: Tensor, indices: Sequence[Tensor], combiner: str | None, axis: int = 0) -> Tensor:
+def scatter(
+    x: Tensor, values: Tensor, indices: Sequence[Tensor], combiner: str | None, axis: int = 0, unique: bool = False
+) -> Tensor:
     """`Scatter`, with `values` broadcast to what the indices select."""
     shape = _gathered_shape(axis, type_of(x), [type_of(index) for index in indices])
-    return Scatter(axis, combiner)(x, broadcast_to(values, shape), *indices)
+    return Scatter(axis, combiner, unique)(x, broadcast_to(values, shape), *indices)

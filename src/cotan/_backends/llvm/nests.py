@@ -18,6 +18,7 @@ from cotan._statements.costs import arithmetic
 from cotan._statements.tree import Statement, extent
 
 Tile = list[list[Any]]  # by row, then by vector
+_LEFTOVER_ROWS = 2
 
 
 def task_counts(nest: Nest) -> list[tuple[Symbol, Size]]:
@@ -79,19 +80,33 @@ class NestPrinter:
             NestPrinter(self.scope, nest).print_all()
 
     def _task(self) -> None:
+        nest, scope, fn = self.nest, self.scope, self.fn
+        if nest.jam is None:
+            self._block()
+            return
+        length, start = extent(nest.jam), self.numbers[nest.jam] * nest.rows
+        if sizes.mod(length, nest.rows) == 0:
+            self._rows(start, nest.rows)
+        elif sizes.at_most(nest.rows, length):  # the last block repeats some rows, and stores the same values twice
+            self._rows(start.intrinsic("smin", scope.size(length - nest.rows)), nest.rows)
+        elif not self.folds or nest.rows <= _LEFTOVER_ROWS:
+            self._rows(start, nest.rows, scope.size(length) - start)
+        else:  # a symbolic axis may be very short, as a batch of one is
+            end = scope.size(length)
+            with fn.when(start + nest.rows <= end):
+                self._rows(start, nest.rows)
+            with fn.when(start + nest.rows > end), fn.loop(start, end, _LEFTOVER_ROWS) as first:
+                self._rows(first, _LEFTOVER_ROWS, end - first)
+
+    def _rows(self, first: Val, count: int, real: Val | None = None) -> None:
+        """A block of rows. If only `real` of them may exist, the last of those stands in for the rest."""
+        self.first_row, self.real_rows = first, count if real is None else real
+        start = self.scope.bind(first)
+        self.rows = [start + row if real is None else self.scope.bind(self._row(row)) for row in range(count)]
+        self._block()
+
+    def _block(self) -> None:
         nest, scope = self.nest, self.scope
-        if nest.jam:
-            # The last block repeats rows rather than leave the tensor, and stores the same values twice.
-            length = extent(nest.jam)
-            self.first_row = self.numbers[nest.jam] * nest.rows
-            if sizes.mod(length, nest.rows) == 0 or sizes.at_most(nest.rows, length):
-                if sizes.mod(length, nest.rows) != 0:
-                    self.first_row = self.first_row.intrinsic("smin", scope.size(length - nest.rows))
-                first = scope.bind(self.first_row)
-                self.rows, self.real_rows = [first + row for row in range(nest.rows)], nest.rows
-            else:
-                self.real_rows = scope.size(length) - self.first_row  # type: ignore[assignment]
-                self.rows = [scope.bind(self._row(row)) for row in range(nest.rows)]
         if nest.vector is None or nest.vector in nest.inner:
             self._tile([(0, None)] * nest.vectors)
             return
@@ -224,8 +239,8 @@ class NestPrinter:
         return bool(
             nest.jam
             and stride(out, nest.jam) == 1
-            and nest.rows <= nest.lanes
-            and nest.rows & (nest.rows - 1) == 0
+            and len(self.rows) <= nest.lanes
+            and len(self.rows) & (len(self.rows) - 1) == 0
             and not out.args
         )
 
@@ -237,17 +252,17 @@ class NestPrinter:
                     lanes.store(out, value)
             return
         assert nest.vector is not None and nest.jam is not None
-        row, positions = lane_positions(nest.rows)
-        real = lanes_mask(self.scope, nest.rows, self.real_rows)
+        row, positions = lane_positions(len(self.rows))
+        real = lanes_mask(self.scope, len(self.rows), self.real_rows)
         for at, (start, mask) in enumerate(vectors):
             columns = access.interleave([results[at].splat(nest.lanes) for results in values])
             for lane in range(nest.lanes):
                 if isinstance(mask, Val) or mask is None or mask[lane]:
-                    which, offset = divmod(lane * nest.rows, nest.lanes)
+                    which, offset = divmod(lane * len(self.rows), nest.lanes)
                     active = access.both(
-                        self.fn, real, mask.lane(lane).splat(nest.rows) if isinstance(mask, Val) else None
+                        self.fn, real, mask.lane(lane).splat(len(self.rows)) if isinstance(mask, Val) else None
                     )
                     bindings = {nest.vector: start + lane, nest.jam: self.rows[0] + row}
                     Lanes(self.scope, bindings, positions, active).store(
-                        out, columns[which].shuffle(range(offset, offset + nest.rows))
+                        out, columns[which].shuffle(range(offset, offset + len(self.rows)))
                     )

@@ -1,0 +1,115 @@
+"""Timing each kernel of a compiled graph, with clock reads that are compiled in around it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from cotan._backends.cpu.executable import Executable, as_native
+from cotan._backends.llvm.builder import I32, I64, PTR, Function, Val
+from cotan._compiler.program import Nest, Repeat, Rows, Step, accesses, all_steps
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOATS
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.sizes import Size
+from cotan._jit.explain import Explanation
+from cotan._statements.tree import Apply, Statement, walk
+
+_NOT_ARITHMETIC = "where", "cast", "bitcast"
+
+
+class KernelProfile(NamedTuple):
+    """Averages over one call of the whole graph. Amounts that depend on data are None."""
+
+    description: str
+    runs: float
+    seconds: float
+    flops: float | None
+    bytes: float | None
+
+
+class Profile(NamedTuple):
+    calls: int
+    seconds: float  # per call
+    kernels: list[KernelProfile]
+
+
+class _Stopwatches:
+    def __init__(self) -> None:
+        self.counters: dict[Step, np.ndarray] = {}  # nanoseconds and runs, which the compiled code adds to
+
+    @contextmanager
+    def around(self, fn: Function, step: Step) -> Iterator[None]:
+        counter = self.counters.setdefault(step, np.zeros(2, np.int64))
+        start = _now(fn)
+        yield
+        address = fn.emit(PTR, f"inttoptr i64 {counter.ctypes.data} to ptr")
+        for at, amount in enumerate((_now(fn) - start, fn.const(1))):
+            address.offset(at, I64).store(address.offset(at, I64).load(I64) + amount)
+
+
+def _now(fn: Function) -> Val:
+    timespec = fn.alloca(I64.times(2))
+    fn.call("clock_gettime", I32, fn.const(time.CLOCK_MONOTONIC, I32), timespec)
+    return timespec.load(I64) * 1_000_000_000 + timespec.offset(1, I64).load(I64)
+
+
+def _statements(step: Step) -> list[Statement]:
+    return step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []
+
+
+def _flops(step: Step) -> Size:
+    """A multiply-add counts as two, and any other function of floats as one."""
+    if isinstance(step, Repeat):
+        return sum(map(_flops, step.body), 0) * (sizes.fresh_size() if step.length is None else step.length)
+    total: Size = 0
+    for statement in _statements(step):
+        applied = [x.function for x in walk(statement.value) if isinstance(x, Apply) and x.dtype in FLOATS]
+        count = sum(name not in _NOT_ARITHMETIC for name in applied) + applied.count("multiply_add")
+        total += statement.work * (count + bool(statement.combiner and statement.value.dtype in FLOATS))
+    return total
+
+
+def _bytes(step: Step) -> Size:
+    """The size of the buffers that it reads and writes, each counted once."""
+    rows = {row for _, row in step.sequences + step.stacks} if isinstance(step, Repeat) else set()
+    return sum((x.type.nbytes for x in {x.storage for part in accesses(step) for x in part} - rows), 0)
+
+
+def _description(step: Step, explanation: Explanation) -> str:
+    statements = [statement for inner in all_steps([step]) for statement in _statements(inner)]
+    main = step.statement if isinstance(step, Nest) else max(statements, key=lambda x: sizes.estimate(x.work))
+    functions = [x.function for statement in statements for x in walk(statement.value) if isinstance(x, Apply)]
+    names = [name for name in dict.fromkeys(functions) if name not in _NOT_ARITHMETIC]
+    kind = "parallel loop" if isinstance(step, Repeat) else "rows" if isinstance(step, Rows) else "map"
+    kind = f"fold by {main.combiner}" if kind == "map" and main.combiner else kind
+    space = "x".join(str(explanation._number(axis.extent or 0) or "?") for axis in main.axes)
+    return f"{kind} over {space or 1}: {', '.join(names[:5]) or 'copy'}{', ...' * (len(names) > 5)}"
+
+
+def profile(graph: Graph, arrays: Sequence[np.ndarray], seconds: float) -> Profile:
+    """Call the graph for about this long, and at least once after a call that warms it up."""
+    watches, arrays = _Stopwatches(), [as_native(array) for array in arrays]
+    executable = Executable(graph, around_kernel=watches.around)
+    warm_up = executable.entry(*arrays)
+    assert warm_up is not NotImplemented
+    for counter in watches.counters.values():
+        counter[:] = 0
+    calls, start = 0, time.perf_counter()
+    while not calls or time.perf_counter() - start < seconds:
+        executable.entry(*arrays)
+        calls += 1
+    elapsed = time.perf_counter() - start
+    explanation = Explanation(executable, [TensorType(array.shape, array.dtype) for array in arrays])
+    kernels = []
+    for step, (nanoseconds, runs) in watches.counters.items():
+        flops, moved = (
+            None if (n := explanation._number(x)) is None else n * runs / calls for x in (_flops(step), _bytes(step))
+        )
+        if runs:
+            kernels.append(
+                KernelProfile(_description(step, explanation), runs / calls, nanoseconds / calls / 1e9, flops, moved)
+            )
+    return Profile(calls, elapsed / calls, kernels)
