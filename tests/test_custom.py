@@ -122,6 +122,24 @@ def test_eager_rules_may_use_python_and_numpy():
         ct.jvp(f, (X,), (X,))
 
 
+def test_a_fixed_point_whose_rule_is_another_fixed_point():
+    def solve(f, a, x):
+        return ct.while_loop(lambda s: abs(s[0] - s[1]) > 1e-13, lambda s: (s[1], f(a, s[1])), (x, f(a, x)))[1]
+
+    def bwd(f, residuals, g):
+        def adjoint(given, u):
+            (a, x), g = given
+            return g + ct.vjp(lambda x: f(a, x), x)[1](u)[0]
+
+        a, x = residuals
+        return ct.vjp(lambda a: f(a, x), a)[1](fixed_point(adjoint, (residuals, g), g))[0], None
+
+    fixed_point = ct.custom_vjp(solve, nondiff_argnums=(0,))
+    fixed_point.defvjp(lambda f, a, x: (y := fixed_point(f, a, x), (a, y)), bwd)
+    slope = ct.grad(lambda a: fixed_point(lambda a, x: (x + a / x) / 2, a, a))
+    assert_close(ct.jit(ct.vmap(ct.value_and_grad(slope)))(X), [0.5 * X**-0.5, -0.25 * X**-1.5])
+
+
 def test_a_pullback_serves_as_the_residual():
     f = ct.custom_vjp(lambda x: (x**3).sum())
     f.defvjp(lambda x: ct.vjp(lambda x: (x**3).sum(), x), lambda pull_back, g: pull_back(g))

@@ -205,6 +205,11 @@ def test_scalars_take_the_dtype_of_the_other_branch(run):
     assert (float(result), result.dtype) == (1, np.float32)
 
 
+def test_switch_clamps_its_index():
+    indices = [-5, np.int8(1), True, 9, np.uint64(2**63 + 1)]
+    assert [int(ct.switch(index, [lambda: 0, lambda: 1, lambda: 2])) for index in indices] == [0, 1, 1, 2, 2]
+
+
 def growing(x, loop):
     def step(carries, rows):
         (c,) = carries

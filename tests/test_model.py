@@ -130,6 +130,8 @@ def test_replace_copies_with_new_arguments():
 
 def test_checks_are_part_of_a_graph_built_by_hand():
     x = ct.placeholder("x", "n")
+    ct.assert_shape(ct.placeholder("unrelated", "m"), "3")
+    assert_close(ct.Model({"y": -x})({"x": B}), -B)
     with pytest.raises(IndexError):
         ct.Model({"y": x[5]})({"x": B})
     with pytest.raises(ct.ShapeError):

@@ -77,7 +77,10 @@ def graph_behind(outputs: Sequence[Tensor], context: str) -> Graph:
             f"{context}: this graph was built from a tensor that is being differentiated, and would drop its gradient",
             hint="make that tensor a ct.variable, and pass it to the model in params=",
         )
-    return extract(outputs)
+    graph = extract(outputs)
+    # A check hangs on whichever node was built next, which may belong to a graph that lacks its sizes.
+    known = graph.born.union(*(leaf.type.symbols for leaf in graph.inputs))
+    return Graph(graph.inputs, [node for node in graph.nodes if node.outputs or node.symbols <= known], graph.outputs)
 
 
 def gradients(y: Any, xs: Any, seed: Any = None) -> Any:

@@ -236,7 +236,8 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
         raise DTypeError(f"switch: the index must be an integer scalar, not {type_of(index)}")
     if not branches:
         raise ArgumentError("switch: there are no branches")
-    clamped = elementwise("minimum", elementwise("maximum", cast(index, INT64), 0), len(branches) - 1)
+    index = index if index.dtype == "uint64" else cast(index, INT64)
+    clamped = cast(elementwise("minimum", elementwise("maximum", index, 0), len(branches) - 1), INT64)
     return _choose("switch", clamped, branches, operands)
 
 
