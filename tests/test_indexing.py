@@ -271,3 +271,16 @@ def test_nonzero_of_a_fixed_size_under_vmap():
     same(ct.vmap(lambda c: ct.repeat(ct.arange(4), c, total_repeat_length=3))(1 * masks), [[1, 2, 3], [2, 3, 3]])
     with pytest.raises(ct.ShapeError):
         ct.vmap(lambda m: ct.nonzero(m)[0])(masks)
+
+
+def test_a_slice_of_one_element_broadcasts_along_a_named_axis():
+    def f(x):
+        return (x - x[:, :1]) * x[-1:] + x[:, 1:2] * x
+
+    both = ct.jit(lambda x: (f(x), ct.grad(lambda x: f(x).sum())(x)), shapes={"x": "n m"})
+    for shape in ((3, 4), (1, 2), (0, 3), (2, 0)):
+        x = np.arange(np.prod(shape), dtype=float).reshape(shape)
+        same(both(x)[0], f(x))
+        same(both(x)[1], ct.grad(lambda x: f(x).sum())(x))
+    with pytest.raises(ct.ShapeError):
+        ct.jit(lambda x: x[:1] + np.ones(3), shapes={"x": "n"})(np.ones(0))

@@ -38,6 +38,7 @@ _SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random")
 _LAZY = {
     name: module
     for module, names in {
+        "_formats.cotan_file.trees": "load_tree save_tree",
         "_formats.load": "load",
         "_kernels": "kernel reduce_window",
         "_model": "Model gradients placeholder replace variable variables",
@@ -60,6 +61,8 @@ if _typing.TYPE_CHECKING:
     from cotan import onnx as onnx
     from cotan import optim as optim
     from cotan import random as random
+    from cotan._formats.cotan_file.trees import load_tree as load_tree
+    from cotan._formats.cotan_file.trees import save_tree as save_tree
     from cotan._formats.load import load as load
     from cotan._kernels import kernel as kernel
     from cotan._kernels import reduce_window as reduce_window

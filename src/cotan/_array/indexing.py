@@ -109,7 +109,8 @@ def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
     if not selection.picks and 2 * sizes.estimate(sizes.product(selection.shape)) >= sizes.estimate(type_of(x).size):
         return tensor(_update_window(x, selection, values, combiner))
     axis, indices, shape = selection.indices(source, selection.spans)
-    return reshape(Scatter(axis, combiner)(reshape(x, source), reshape(values, shape), *indices), shape_of(x))
+    update = Scatter(axis, combiner, unique=not selection.block)  # slices and scalars repeat no element
+    return reshape(update(reshape(x, source), reshape(values, shape), *indices), shape_of(x))
 
 
 def set_item(x: Tensor, key: Any, values: Any) -> None:

@@ -12,7 +12,7 @@ from cotan._ir.errors import ArgumentError, ShapeError
 
 
 def _normaliser(name: str) -> Callable[..., Any]:
-    """Libraries such as SciPy call `atleast_1d` on what a user's function returns, and expect an ndarray back."""
+    """SciPy and matplotlib call the likes of `atleast_1d` on what users hand them, and expect ndarrays back."""
 
     def call(*arrays: Any) -> Any:
         if all(is_plain(x) for x in arrays if isinstance(x, Tensor)):
@@ -108,6 +108,7 @@ NUMPY_ONLY: dict[str, Callable[..., Any]] = {
     "atleast_1d": _normaliser("atleast_1d"),
     "atleast_2d": _normaliser("atleast_2d"),
     "block": _block,
+    "broadcast_arrays": _normaliser("broadcast_arrays"),
     "degrees": xp.rad2deg,
     "delete": _delete,
     "diag_indices_from": lambda x, /: xp.diag_indices(x.shape[0], x.ndim),

@@ -91,7 +91,7 @@ class Sort(Primitive):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         indices = indices_along(shape_of(grad), ArgSort(self.axis)(*at.inputs), self.axis)
-        return [Scatter(0, "add")(zeros(type_of(grad)), grad, *indices)]
+        return [Scatter(0, "add", unique=True)(zeros(type_of(grad)), grad, *indices)]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Sort(self.axis + 1)(*inputs)]
