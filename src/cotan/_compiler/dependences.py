@@ -22,7 +22,8 @@ class Dependences:
         self.hazards: set[tuple[int, int]] = set()  # edges that protect memory from being overwritten too soon
         writers: dict[Buffer, list[int]] = {}
         readers: dict[Buffer, list[int]] = {}
-        barrier = last_opaque = None
+        barrier: list[int] = []
+        last_opaque: list[int] = []  # all but statements keep their order
         for at, step in enumerate(steps):
             reads, writes = ({buffer.storage for buffer in buffers} for buffers in accesses(step))
             needs = {other for buffer in reads for other in writers.get(buffer, ())}
@@ -35,11 +36,9 @@ class Dependences:
                 writers.setdefault(buffer, []).append(at)
             for buffer in reads - writes:
                 readers.setdefault(buffer, []).append(at)
-            needs.update(
-                other for other in (barrier, None if isinstance(step, Statement) else last_opaque) if other is not None
-            )
+            needs.update(barrier if isinstance(step, Statement) else last_opaque)
             if not isinstance(step, Statement):
-                barrier, last_opaque = at if guards_sizes(step) else barrier, at
+                barrier, last_opaque = [at] if guards_sizes(step) else barrier, [at]
             self.before.append(needs)
         self.after: list[set[int]] = [set() for _ in steps]
         self.ancestors = [0] * len(steps)

@@ -65,7 +65,7 @@ class Fusion:
         member = None if in_registers else as_member(statement)
         group = _Group([at], [member], member.domain) if member else _Group([at])
         if not member and not in_registers:
-            group.planned = plan(statement, self.target, self.invariant)
+            group.planned = self._plan(statement)
         self.group_of[at] = group
         reads = [read.buffer.storage for read in statement.reads()]
         producers = [other for other in sorted(self.dependences.before[at], reverse=True) if other in self.group_of]
@@ -80,6 +80,9 @@ class Fusion:
         for other in producers + siblings[::-1] if member else ():
             if other in self.group_of:
                 self._join_rows(self.group_of[other], self.group_of[at])
+
+    def _plan(self, statement: Statement) -> Planned | None:
+        return plan(statement, self.target, self.invariant)
 
     def _can_merge(self, a: _Group, b: _Group) -> bool:
         hazards = self.dependences.hazards

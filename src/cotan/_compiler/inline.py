@@ -68,10 +68,9 @@ def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) ->
                 folds[step.target.buffer] = step
             elif isinstance(load, Load) and load.buffer in folds and readers[load.buffer] == 1 and _is_pointwise(step):
                 fold: Any = folds[load.buffer]
+                indices: Any = load.indices
                 moved = {
-                    axis: own
-                    for index, own in zip(load.indices, fold.target.indices)
-                    if (axis := sizes.as_symbol(index))
+                    axis: own for index, own in zip(indices, fold.target.indices) if (axis := sizes.as_symbol(index))
                 }  # type: ignore[arg-type]
                 if (
                     moved.keys() == set(step.axes)

@@ -79,7 +79,7 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
     """Plan all that `steps` touch but `external`. The body of an independent loop has a plan of its own."""
     lifetimes = _Lifetimes(steps, external)
     spans, plan = lifetimes.spans, MemoryPlan(resized=lifetimes.self_sized)
-    fixed, symbolic, late = [], [], []
+    fixed, symbolic, late = (list[Buffer]() for _ in range(3))
     apart = debugging("guard")  # each buffer in a slot of its own, which the runtime fences with guard pages
     for buffer in sorted(spans, key=lambda buffer: spans[buffer][0]):
         symbols = buffer.type.symbols

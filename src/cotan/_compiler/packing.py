@@ -37,7 +37,7 @@ def plain_nest(statement: Statement, target: Target) -> Nest:
 def plan(statement: Statement, target: Target, invariant: Callable[[Buffer], bool]) -> Planned:
     tiler = Tiler(statement, target, invariant)
     tiling = tiler.best()
-    after = []
+    after: list[Statement] = []
     if tiler.folds and (halves := _split_sum(tiler, tiling)):
         statement, *after = halves
         tiler = Tiler(statement, target, invariant)
@@ -63,6 +63,11 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
     count = min(wanted, terms // 256, length(axis))
     if count < 2 or count * results > (1 << 22):
         return None
+    return split_fold(statement, axis, count)
+
+
+def split_fold(statement: Statement, axis: Symbol, count: Size) -> tuple[Statement, Statement]:
+    """A fold over each of about `count` chunks of `axis`, and the fold of their results."""
     block = sizes.ceildiv(extent(axis), count)
     if isinstance(block, int):
         count = -(-length(axis) // block)

@@ -130,8 +130,16 @@ class Choose:
     born: frozenset[Symbol]
 
 
+@dataclass(eq=False)
+class Launch:
+    """A kernel for an accelerator. Its back end says how it runs; the passes here know only what it touches."""
+
+    reads: list[Buffer]
+    writes: list[Buffer]
+
+
 # A bare statement in a scheduled program is small, and runs in registers.
-Step = Statement | Check | BindSize | Nest | Rows | Transfer | HostCall | Return | Repeat | Choose
+Step = Statement | Check | BindSize | Nest | Rows | Transfer | HostCall | Return | Repeat | Choose | Launch
 
 
 @dataclass(eq=False)
@@ -167,6 +175,8 @@ def own_accesses(step: Step) -> tuple[list[Buffer], list[Buffer]]:
         pairs = [own_accesses(statement) for statement in step.statements]
         reads, writes = ([x for pair in pairs for x in pair[at] if x not in step.unstored] for at in (0, 1))
         return reads, writes
+    if isinstance(step, Launch):
+        return step.reads, step.writes
     if isinstance(step, Check):
         return _loaded(step.condition, *step.details), []
     if isinstance(step, BindSize):

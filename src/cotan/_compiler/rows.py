@@ -99,9 +99,13 @@ def as_member(statement: Statement) -> Member | None:
 
 
 def build_rows(
-    members: Sequence[Member], domain: Domain, is_private: Callable[[Buffer], bool], target: Target
+    members: Sequence[Member],
+    domain: Domain,
+    is_private: Callable[[Buffer], bool],
+    target: Target,
+    count_chunks: Callable[[Size, Size], Size] | None = None,
 ) -> tuple[Rows, list[Statement]]:
-    """The kernel, and the statements that then total its partial results."""
+    """The kernel, and the statements that then total its partial results. `count_chunks` takes rows and columns."""
     count, width = domain
     if all(member.is_flat for member in members) and not sizes.at_most(width, 2 * _BLOCK):
         row = Symbol("row", extent=sizes.ceildiv(width, _BLOCK), example=0)
@@ -121,7 +125,8 @@ def build_rows(
     together = _rows_together(members, extent(row), width) if extent(column) == width else 1
     if any(is_private(x) and made[x].column and not made[x].statement.reduced for x in read_later):
         together = 1  # there is one scratch row
-    chunk = Symbol("chunk", extent=_chunk_count(members, extent(row) // together, width * together, is_private))
+    chunks = _chunk_count(members, extent(row) // together, width * together, is_private)
+    chunk = Symbol("chunk", extent=count_chunks(extent(row), width) if count_chunks else chunks)
     thread = Symbol("thread")
     moved: dict[Buffer, Element] = {}
     kernel = Rows(

@@ -18,6 +18,8 @@ _WORTH_THREADS = 100_000  # element operations in all the steps of an independen
 class Scheduler:
     """`fixed` are inputs that never change. What depends on them alone is collected in `once`."""
 
+    grouping = Fusion
+
     def __init__(self, target: Target, fixed: Collection[Buffer] = ()) -> None:
         self.target, self.fixed = target, set(fixed)
         self.once: list[Step] = []
@@ -66,7 +68,7 @@ class Scheduler:
                 simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
                 for x in inliner.run(recompute)
             ]
-            fusion = Fusion(remove_copies(inlined, exported, carries), exported, self.target, invariant)
+            fusion = self.grouping(remove_copies(inlined, exported, carries), exported, self.target, invariant)
             # A broadcast that would be stored for another kernel is computed again there instead.
             escaping = {
                 buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned

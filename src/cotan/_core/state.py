@@ -20,6 +20,7 @@ class State(threading.local):
     unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
     busy = False  # any of the above, in one lookup for the fast paths
+    device = "cpu"  # what the function being traced is compiled for
 
     def refresh(self) -> None:
         self.busy = self.trace is not None or bool(self.tapes) or self.detecting_nan

@@ -37,7 +37,7 @@ def show_graph(graph: Graph, remark: Callable[[Node], str] = lambda node: str(no
     return "\n".join(lines)
 
 
-def op_key(op: Op) -> Hashable:
+def op_key(op: Op) -> Any:
     """A key that is equal for ops that compute the same, whichever objects their graphs are."""
     if not op.graphs:
         return op

@@ -235,9 +235,11 @@ def _divide(size: Size, divisor: Size) -> tuple[Size, Size]:
     quotient = []
     for monomial, coefficient in terms_of(size):
         left = list(monomial)
-        if all(atom in left and left.remove(atom) is None for atom in leading):  # type: ignore[func-returns-value]
-            if coefficient % scale == 0 or not monomial:
-                quotient.append((tuple(left), coefficient // scale))
+        for atom in leading:
+            if atom in left:
+                left.remove(atom)
+        if len(left) + len(leading) == len(monomial) and (coefficient % scale == 0 or not monomial):
+            quotient.append((tuple(left), coefficient // scale))
     q = from_terms(quotient)
     return q, size - q * divisor
 

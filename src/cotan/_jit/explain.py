@@ -144,7 +144,8 @@ class Explanation:
             if isinstance(step, Repeat):
                 yield from self._outline(step.prologue, indent)
                 kind = "parallel loop" if step.independent else "while" if step.running else "loop"
-                yield f"{indent}{kind}{'' if step.length is None else f' of {step.length}'}{', reversed' * step.reverse}:"
+                steps_taken = "" if step.length is None else f" of {step.length}"
+                yield f"{indent}{kind}{steps_taken}{', reversed' * step.reverse}:"
                 yield from self._outline(step.body, indent + "    ")
             elif isinstance(step, Choose):
                 for number, branch in enumerate(step.branches):

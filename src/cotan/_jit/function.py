@@ -74,6 +74,17 @@ class Variant:
             return trace_closed(closed, [*self.types, *map(type_of, large)]), [x._data for x in large]
 
 
+def _try_general(fun: Callable[..., Any], arguments: Arguments, general: Sequence[TensorType]) -> Variant | None:
+    """Symbolic axes were our idea, so if they fail, the call gets just what it would have got without them."""
+    try:
+        variant = Variant(fun, arguments, general)
+    except Exception:
+        return None
+    symbols = {symbol for type in general for symbol in type.symbols}
+    is_pinned = [{x.poly - x.example, x.example - x.poly} <= set(variant.guards) for x in symbols if x.example]
+    return None if all(is_pinned) else variant
+
+
 def _no_match(*args: Any) -> Any:
     return NotImplemented
 
@@ -151,13 +162,8 @@ class Jitted:
             exact, seen = arguments.named_types(), self._seen.setdefault(arguments.key, [])
             general = exact if self._parameters.shapes else arguments.generalised_types(seen)
             self._traces += 1
-            try:
-                variant = Variant(self._fun, arguments, general)
-            except Exception:
-                if general == exact:
-                    raise
-                # Symbolic axes were our idea, so the call gets exactly what it would have got without them.
-                variant = Variant(self._fun, arguments, exact)
+            made = None if general == exact else _try_general(self._fun, arguments, general)
+            variant = made or Variant(self._fun, arguments, exact)
             seen.append(exact)
             variants.append(variant)
             return variant
@@ -180,7 +186,7 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
     scalars = [(at, type(x._data.item())) for at, x in enumerate(arguments.tensors) if type(x) is WeakTensor]
     if structure.is_one_level() and not scalars and single:
         return entry
-    flatten = optree.tree_flatten
+    flatten: Any = optree.tree_flatten
 
     def call(*args: Any) -> Any:
         leaves, given = flatten(args, namespace=tree.NAMESPACE)

@@ -1,7 +1,7 @@
 """A call to a jitted function, taken apart: static arguments, tensors, and which of their axes are symbolic."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def _several(items: Any, one: type) -> tuple[Any, ...]:
     return () if items is None else (items,) if isinstance(items, one) else tuple(items)
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Any:
     """1, 1.0 and True are equal in Python, and 0.0 and -0.0 too, but they do not trace alike."""
     if type(value) in (tuple, frozenset):
         return type(value), type(value)(map(_identity, value))
@@ -52,7 +52,7 @@ class Parameters:
 
     def split(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The static arguments and the others, by position or name."""
-        given = {**dict(enumerate(args)), **dict(sorted(kwargs.items()))}
+        given: dict[Any, Any] = dict([*enumerate(args), *sorted(kwargs.items())])
         is_static = {
             key: key in self.static or (isinstance(key, int) and key - len(args) in self.static) for key in given
         }
@@ -78,7 +78,7 @@ class Arguments:
         leaves, self.structure = tree.flatten(tuple(self.dynamic.values()))
         self.tensors = [convert(leaf) for leaf in leaves]
         kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])
-        self.key = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, kinds
+        self.key: Any = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, kinds
         try:
             hash(self.key)
         except TypeError:
@@ -129,7 +129,7 @@ class Arguments:
         return types
 
     def generalised_types(self, earlier: Sequence[Sequence[TensorType]]) -> list[TensorType]:
-        """The types with each axis that has been seen to vary made symbolic. Axes that varied together share a symbol."""
+        """The types with a symbol for each axis that has been seen to vary. Axes that varied together share one."""
         symbols: dict[tuple[Size, ...], Size] = {}
         types = []
         for at, x in enumerate(self.tensors):

@@ -35,7 +35,7 @@ def _pade(a: Tensor, degree: int) -> Tensor:
 
 def _squared(x: Tensor, times: Tensor) -> Tensor:
     def step(carries: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        _, x, left = carries
+        x, left = carries[1:]
         active = left > 0
         idle_as_zero = where(active, x, 0)  # a finished matrix must not overflow into the gradient
         return [reduce("maximum", left > 1), where(active, product(idle_as_zero, idle_as_zero), x), left - 1], []

@@ -73,7 +73,8 @@ class Gather(Linear):
         return x.with_shape(_gathered_shape(self.axis, x, indices))
 
     def reference(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        whole, valid = (slice(None),) * self.axis, _in_range(self.axis, x, indices)
+        whole: Any = (slice(None),) * self.axis
+        valid = _in_range(self.axis, x, indices)
         if valid.all():
             return x[(*whole, *indices)]
         out = np.zeros((*x.shape[: self.axis], *valid.shape, *x.shape[self.axis + len(indices) :]), x.dtype)

@@ -186,7 +186,7 @@ class Pad(Linear):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        out = np.zeros(self.shape, x.dtype)  # type: ignore[arg-type]
+        out = np.zeros(self.shape, x.dtype)  # type: ignore[type-var]
         out[_numpy_window(self.starts, self.steps, x.shape)] = x
         return out
 

@@ -134,7 +134,7 @@ class ArgReduce(Primitive):
 
 
 def _steps_along(shape: Shape, axis: int) -> tuple[tuple[Symbol, ...], Shape, Shape, tuple[Symbol, ...]]:
-    """Axes that visit each element but the first along `axis`, that element, the one before it, and the ordered axis."""
+    """Axes over all elements but the first along `axis`; that element; the one before it; the ordered axis."""
     axes, before = new_axes(replaced(shape, axis, sizes.maximum(shape[axis] - 1, 0)))
     return axes, replaced(before, axis, before[axis] + 1), before, tuple(sizes.symbols_of(before[axis]) & set(axes))
 

@@ -99,7 +99,8 @@ def address(load: Load) -> Element:
     """`load` by its address, guarded wherever it may leave its buffer."""
     shape = tuple(load.buffer.shape[axis] for axis in load.buffer.order)
     indices = [load.indices[axis] for axis in load.buffer.order]
-    positions, lookups, strides, guards = [], [], [], []
+    positions, lookups, strides = [], [], []
+    guards: list[Expr] = []
     for axis, (index, size) in enumerate(zip(indices, shape)):
         position, lookup = _affine_part(index)
         positions.append(position)

@@ -8,6 +8,7 @@ import numpy as np
 
 from cotan._core import tree
 from cotan._core.dim import as_size
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
@@ -24,7 +25,7 @@ from cotan._transforms.linearize import pick
 from cotan._transforms.loop import Loop
 
 BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, few enough to stay in registers
-_SMALL_STATE = 16  # elements per lane
+_SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU
 
 
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[..., Any]:
@@ -93,10 +94,12 @@ def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor],
     """Run `graph` over lanes: all at once, or, if it loops over little state, a block at a time."""
     inputs, batched = [*shared, *mapped], [False] * len(shared) + [True] * len(mapped)
     everything = [True] * len(graph.outputs)
-    state = _largest_carry(graph)
+    carried = _largest_carry(graph)
+    if state.device != "cpu" and 0 < carried <= _THREAD_STATE and mapped:  # each lane is a thread
+        return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
     try:
         if (
-            0 < state <= _SMALL_STATE
+            0 < carried <= _SMALL_STATE
             and mapped
             and not graph.has_effects
             and not graph.born

@@ -38,8 +38,8 @@ def entry_sizes(types: Sequence[TensorType]) -> tuple[list[Symbol], list[list[in
         if not isinstance(size, int) and size not in symbols:
             symbol = symbols[size] = sizes.as_symbol(size) or Symbol("axis")
             guards += [symbol.poly - symbol.least] if symbol.poly == size else [symbol.poly - size, size - symbol.poly]
-    numbers = {size: ~number for number, size in enumerate(symbols)}
-    return list(symbols.values()), [[numbers.get(size, size) for size in type.shape] for type in types], guards  # type: ignore[misc]
+    numbers: dict[Size, Any] = {size: ~number for number, size in enumerate(symbols)}
+    return list(symbols.values()), [[numbers.get(size, size) for size in type.shape] for type in types], guards
 
 
 class Executable:
@@ -113,7 +113,7 @@ def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) 
 
 def as_native(array: np.ndarray) -> np.ndarray:
     """`array` as compiled code reads it: in C order, aligned, in this machine's byte order."""
-    return np.require(array, array.dtype.newbyteorder("="), "CAE")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
 def _failure(sites: Sequence[Any], site: int, a: int, b: int) -> BaseException:

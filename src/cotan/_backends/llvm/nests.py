@@ -252,7 +252,7 @@ class NestPrinter:
                     lanes.store(out, value)
             return
         assert nest.vector is not None and nest.jam is not None
-        row, positions = lane_positions(len(self.rows))
+        in_block, positions = lane_positions(len(self.rows))
         real = lanes_mask(self.scope, len(self.rows), self.real_rows)
         for at, (start, mask) in enumerate(vectors):
             columns = access.interleave([results[at].splat(nest.lanes) for results in values])
@@ -262,7 +262,7 @@ class NestPrinter:
                     active = access.both(
                         self.fn, real, mask.lane(lane).splat(len(self.rows)) if isinstance(mask, Val) else None
                     )
-                    bindings = {nest.vector: start + lane, nest.jam: self.rows[0] + row}
+                    bindings = {nest.vector: start + lane, nest.jam: self.rows[0] + in_block}
                     Lanes(self.scope, bindings, positions, active).store(
                         out, columns[which].shuffle(range(offset, offset + len(self.rows)))
                     )

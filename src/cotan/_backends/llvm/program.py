@@ -230,6 +230,7 @@ class Frame(Scope):
                 self.print_steps(step.prologue)
                 (self._independent_loop if step.independent else self._loop)(step)
             else:
+                assert isinstance(step, (HostCall, Return))
                 self._host_call(step)
 
     def _check(self, check: Check) -> None:
