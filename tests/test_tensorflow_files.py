@@ -56,6 +56,13 @@ def test_unused_results_of_loops_and_conds_are_not_outputs(tmp_path):
     assert g.load(tmp_path)({"x": 2.0}) == {"y": -2}
 
 
+def test_every_result_of_a_last_split_is_an_output_but_no_list_is(tmp_path):
+    g = Graph()
+    g.Split(0, x := g.input("x", [2]), num_split=2, name="halves")
+    g.repeat(2, lambda i, rows: [g.TensorListPushBack(rows, x)], g.EmptyTensorList(-1, -1, element_dtype=FLOAT))
+    assert g.load(tmp_path)({"x": [3.0, 4.0]}) == {"halves": 3, "halves:1": 4}
+
+
 def test_cutting_at_inner_tensors(tmp_path):
     g = layer()
     model = g.load(tmp_path, inputs=["product:0"])
@@ -193,6 +200,7 @@ FAULTS = {
     "has a cycle": lambda g: rewire(g["y"], 0, g.Neg("y")),
     "two nodes are named 'x'": lambda g: g.input("x"),
     "lacks the attribute 'frame_name'": lambda g: last(g, "Enter").attr.pop("frame_name"),
+    "'shape' of the node 'x' is of the wrong kind": lambda g: setattr(g["x"].attr["shape"], "i", 3),
     "with no Enter or Exit between": lambda g: g["inside"].input.append("^x"),
     "is in no loop": lambda g: rewire(g["y"], 0, g.raw("Exit", "x")),
     "must read the false side": lambda g: rewire(last(g, "Exit"), 0, "inside"),

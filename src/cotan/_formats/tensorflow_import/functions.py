@@ -58,15 +58,10 @@ class Library:
                 pending += [(source, node) for source in reversed(node.sources)]
         return reached
 
-    def has(self, edge: Edge) -> bool:
-        """Is this a tensor? A call may have no results."""
-        self.lowered(edge.node)
-        return edge.node not in self.results or edge.port < len(self.results[edge.node])
-
     def resolve(self, edge: Edge, reader: Node | None = None) -> Edge:
         """`edge`, or what stands for it if it is a result of a call."""
         self.lowered(edge.node, reader)
-        if not self.has(edge):
+        if edge.node in self.results and edge.port >= len(self.results[edge.node]):
             raise FormatError(f"{reader or 'the model'} reads {str(edge)!r}, which is not a result of that node")
         return self.results[edge.node][edge.port] if edge.node in self.results else edge
 
@@ -119,6 +114,8 @@ class Library:
             waits = [prefix + source for source in node.after] if node.sources else after
             inputs = [inside(edge) for edge in node.inputs]
             param = f"{name}/{node.name}"
+            while param in self.nodes:  # the name of another constant
+                param += "'"
             self._insert(Node(prefix + node.name, node.op, inputs, waits, node.attributes, param, call.depth + 1))
         return [inside(edge) for edge in function.results], [prefix + effect for effect in function.effects]
 

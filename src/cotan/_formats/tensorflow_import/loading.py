@@ -17,6 +17,7 @@ from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
 from cotan._formats.tensorflow_import.scope import KNOWN_OPS, Scope
+from cotan._formats.tensorflow_import.sinks import find_sinks
 from cotan._formats.tensorflow_import.structure import Structure, changes_state
 from cotan._formats.tensorflow_import.table import OPS
 from cotan._ir.dtypes import BOOL, INEXACT
@@ -50,26 +51,18 @@ class _Loader:
         if len(set(cuts.values())) < len(cuts):
             raise ArgumentError(f"the inputs {list(cuts)} name one tensor twice")
         if outputs is not None:
+            if not outputs:
+                raise ArgumentError("the list of outputs is empty", "name some, or pass outputs=None")
             targets = ends.find_tensors(outputs, signature.outputs, self.written)
         else:
             interior = [edge for edge in cuts.values() if not self.written[edge.node].op.startswith("Placeholder")]
-            targets = dict(signature.outputs) or self._outermost(ends.sinks(self.written, interior))
+            targets = dict(signature.outputs) or find_sinks(
+                self.library, self.written, interior, bool(self.contents.checkpoint)
+            )
         if inputs is None:
             cuts = {key: edge for key, edge in signature.inputs.items() if edge.node in self.written}
         names = {edge: key for key, edge in signature.inputs.items()}
         return self._model(cuts, targets, names, expose_defaults=inputs is None)
-
-    def _outermost(self, candidates: dict[str, Edge]) -> dict[str, Edge]:
-        edges = {name: self.library.resolve(edge) for name, edge in candidates.items() if self.library.has(edge)}
-        structure = Structure(self.library.reach(edge.node for edge in edges.values()))
-        kept = [name for name, edge in edges.items() if structure.is_outermost(edge)]
-        needs = {name: {node.op for node in structure.needed([edges[name].node])} for name in kept}
-        # A variable that the file has no value for, or noise, is a sign of training.
-        training = {*(() if self.contents.checkpoint else VARIABLES), "RandomUniform", "RandomStandardNormal"}
-        kept = [name for name in kept if training.isdisjoint(needs[name])] or kept
-        if not kept:
-            raise ends.no_outputs()
-        return {name: candidates[name] for name in kept}
 
     def _placeholder(self, name: str, edge: Edge) -> Node:
         """What stands for a tensor that is fed."""
@@ -117,16 +110,7 @@ class _Loader:
         placeholders = {name: fed[edge] for name, edge in cuts.items()}
         defaults = _take_defaults(nodes) if expose_defaults else {}
         structure = Structure(nodes)
-        for node in nodes.values():
-            for edge in node.inputs:
-                if nodes[edge.node].op in KNOWN_OPS and not nodes[edge.node].has_port(edge.port):
-                    raise FormatError(f"{node} reads {str(edge)!r}, which is not a result of that node")
-        for name, edge in zip(targets, results):
-            if not structure.is_outermost(edge):
-                raise ArgumentError(
-                    f"the tensor {name!r} exists only inside a loop or a branch",
-                    "name the Exit or Merge that follows it",
-                )
+        _check_ends(structure, dict(zip(targets, results)))
         live = structure.needed(edge.node for edge in results)
         unnamed = {node.name for node in live if node.op == "Placeholder"} - {node.name for node in fed.values()}
         placeholders |= {names.get(Edge(name), name): nodes[name] for name in self.written if name in unnamed}
@@ -157,6 +141,17 @@ class _Loader:
             trainable=[name for name, x in params.items() if x.dtype in INEXACT and x.ndim and name not in fixed],
             defaults={name: defaults[node.name] for name, node in placeholders.items() if node.name in defaults},
         )
+
+
+def _check_ends(structure: Structure, outputs: Mapping[str, Edge]) -> None:
+    for node in structure.nodes.values():
+        for edge in node.inputs:
+            if ends.is_missing(structure.nodes, edge):
+                raise FormatError(f"{node} reads {str(edge)!r}, which is not a result of that node")
+    for name, edge in outputs.items():
+        if not structure.is_outermost(edge):
+            hint = "name the Exit or Merge that follows it"
+            raise ArgumentError(f"the tensor {name!r} exists only inside a loop or a branch", hint)
 
 
 def _take_defaults(nodes: Nodes) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ from cotan._formats.tensorflow_import.nodes import Edge, Node, is_alias, origin
 from cotan._formats.tensorflow_import.structure import Structure
 
 _READS = ("TensorArrayReadV3", "TensorListGetItem")
-_WRITES = ("TensorArrayWriteV3", "TensorListSetItem")
+_WRITES = ("TensorArrayWriteV3", "TensorListSetItem", "TensorListPushBack")
 
 
 class Access(NamedTuple):
@@ -72,39 +72,38 @@ class Planner:
     def plan(self, frame: Frame) -> LoopPlan:
         carries = [merge for merge in frame.carries if merge in self.live]
         fixed = [merge for merge in carries if self.is_fixed(frame, merge)]
-        counters = {merge for merge in carries if self._counts(frame, merge)}
+        counters = {merge for merge in carries if self.counts(frame, merge)}
         members = [node for node in frame.members if node.name in self.live]
-        varying = set(carries) - set(fixed)
-        for node in members:
-            if (
-                node.op == "Exit"
-                or (
-                    node.name not in fixed
-                    and not varying.isdisjoint(e.node for e in node.inputs[: 1 if node.op == "Switch" else None])
-                )
-                or node.name in self.structure.choices
-            ):
-                varying.add(node.name)
-        bounds = self._bounds(frame, counters, varying)
-        reads = [
-            access
-            for node in (members if bounds else ())
-            if node.op in _READS
-            and (access := self._access(node)).counter in counters
-            and (access.array.node in fixed or self.structure.frames[access.array.node].depth < frame.depth)
-            and self.structure.conditions[node.name] <= self.structure.conditions[frame.predicate.node]
-        ]
-        writes = {}
-        for merge in carries:
-            node = self.nodes[origin(self.nodes, frame.carries[merge].following).node]
-            if (
-                node.op in (*_WRITES, "TensorListPushBack")
-                and self.readers[Edge(merge)] == self.readers[Edge(node.name)] == 1
-            ):
-                access = self._access(node)
-                if access.array == Edge(merge) and access.counter in (None, *counters):
-                    writes[merge] = access
+        bounds = self._bounds(frame, counters, self._varying(members, set(carries) - set(fixed)))
+        reads = [self._access(node) for node in members if bounds and node.op in _READS]
+        reads = [read for read in reads if read.counter in counters and self._reads_at_every_step(frame, fixed, read)]
+        writes = {merge: write for merge in carries if (write := self._only_write(frame, merge))}
+        writes = {merge: write for merge, write in writes.items() if write.counter in (None, *counters)}
         return LoopPlan(fixed, bounds, reads, writes)
+
+    def _varying(self, members: list[Node], changing: set[str]) -> set[str]:
+        """The nodes whose values may differ between steps. Those of inner loops and branches are taken to."""
+        varying = set(changing)
+        for node in members:
+            is_nested = node.op == "Exit" or node.name in self.structure.choices
+            operands = [] if node.op == "Merge" else self.structure.operands(node)
+            if is_nested or any(edge.node in varying for edge in operands):
+                varying.add(node.name)
+        return varying
+
+    def _reads_at_every_step(self, frame: Frame, fixed: list[str], read: Access) -> bool:
+        """Is it in no branch, and of a list that the loop does not change?"""
+        conditions, array = self.structure.conditions, read.array.node
+        unchanged = array in fixed or self.structure.frames[array].depth < frame.depth
+        return unchanged and conditions[read.node.name] <= conditions[frame.predicate.node]
+
+    def _only_write(self, frame: Frame, merge: str) -> Access | None:
+        """The write that takes a carry to its next value, if nothing else in the loop reads either."""
+        node = self.nodes[origin(self.nodes, frame.carries[merge].following).node]
+        if node.op not in _WRITES or self.readers[Edge(merge)] != 1 or self.readers[Edge(node.name)] != 1:
+            return None
+        write = self._access(node)
+        return write if write.array == Edge(merge) else None
 
     def _access(self, node: Node) -> Access:
         if node.op == "TensorListPushBack":
@@ -113,7 +112,7 @@ class Planner:
         value = node.input(2) if node.op in _WRITES else None
         return Access(node, self.source(array), self.source(node.input(1)).node, value)
 
-    def _counts(self, frame: Frame, merge: str) -> bool:
+    def counts(self, frame: Frame, merge: str) -> bool:
         """Does the carry go up by the integer 1 at each step?"""
         step = self.nodes[self.source(frame.carries[merge].following).node]
         terms = {self.source(edge).node for edge in step.inputs}

@@ -22,7 +22,8 @@ from cotan._ops.checks import measure
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, elementwise
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import slice_axis
+from cotan._ops.movement import slice_axis, stack
+from cotan._ops.reduction import reduce
 
 if TYPE_CHECKING:
     from cotan._formats.tensorflow_import.scope import Scope
@@ -33,11 +34,12 @@ class _Again(Exception):
 
 
 class LoopRun:
+    """One frame, for the `carries` that are needed. Those that are fixed or streamed stay out of the loop's state."""
+
     def __init__(self, outer: Scope, frame: Frame, plan: LoopPlan, carries: Sequence[str]) -> None:
         self.outer, self.frame, self.plan = outer, frame, plan
         self.start = {merge: outer[frame.carries[merge].start] for merge in carries}
-        self.writes = {merge: write for merge, write in plan.writes.items() if merge in self.start}
-        self.writes = {merge: write for merge, write in self.writes.items() if isinstance(self.start[merge], Array)}
+        self.writes = {merge: write for merge, write in plan.writes.items() if isinstance(self.start.get(merge), Array)}
         self.first = self.scope(self.start)
         self.length = self._trip_count()
         self.reads = [] if self.length is None else [read for read in plan.reads if self._can_scan(read)]
@@ -87,11 +89,7 @@ class LoopRun:
             else:
                 measured.append(cast(lift(high), INT64) - cast(lift(low), INT64) + int(inclusive))
         if measured:
-            spans.append(
-                measure(
-                    elementwise("maximum", functools.reduce(functools.partial(elementwise, "minimum"), measured), 0)
-                )
-            )
+            spans.append(measure(elementwise("maximum", reduce("minimum", stack(measured)), 0)))
         return functools.reduce(sizes.minimum, spans) if spans else None
 
     def _can_scan(self, read: Access) -> bool:
@@ -115,12 +113,8 @@ class LoopRun:
         body.values.update({write.node.name: [self.start[merge]] for merge, write in self.writes.items()})
         # The nodes that are stood in for may wait for an Assert, which has to run all the same.
         bypassed = [access.node.name for access in (*self.reads, *self.writes.values())]
-        body.run(
-            [
-                *(self.frame.carries[merge].following.node for merge in self.start),
-                *(source for name in bypassed for source in body.structure.reads[name]),
-            ]
-        )
+        awaited = [source for name in bypassed for source in body.structure.reads[name]]
+        body.run([*(self.frame.carries[merge].following.node for merge in self.start), *awaited])
         stacked = {merge: lift(body[write.value]) for merge, write in self.writes.items() if write.value}
         varying = [m for m, row in stacked.items() if any(is_younger(n, self.oldest_unknown) for n in shape_of(row))]
         leaving = [body[self.frame.carries[merge].following] for merge in self.carried]

@@ -80,6 +80,9 @@ _VALUE_FIELDS = {
     "uint64": "uint64_val",
     "bool": "bool_val",
 }
+# The kinds of the attributes that loading itself reads. A fault in any other shows when its op runs.
+_STRUCTURAL = {"value": "tensor", "shape": "shape", "dtype": "type", "num_outs": "i", "frame_name": "s"}
+_STRUCTURAL |= dict.fromkeys(("f", "cond", "body", "then_branch", "else_branch"), "func") | {"branches": "list"}
 
 PartialShape = tuple[int | None, ...] | None  # None is an unknown size, or an unknown rank
 
@@ -160,6 +163,10 @@ class Attributes(Mapping[str, Any]):
         field = self.protos[name].WhichOneof("value") if name in self.protos else None
         if field is None:
             raise KeyError(name)
+        if field == "placeholder":
+            raise UnsupportedError(f"the node {self.node!r} takes its {name!r} from its function, which is a template")
+        if field != _STRUCTURAL.get(name, field):
+            raise FormatError(f"the attribute {name!r} of the node {self.node!r} is of the wrong kind")
         value = getattr(self.protos[name], field)
         if field == "list":
             return [self._decode(kind.name, item) for kind, items in value.ListFields() for item in items]

@@ -150,8 +150,9 @@ def leaky_relu(node: Node, x: Tensor) -> Tensor:
 
 @OPS.op("Select", "SelectV2")
 def select(node: Node, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    if node.op == "Select" and condition.ndim == 1 < x.ndim:  # a choice of whole rows
-        condition = insert_axes(condition, range(1, x.ndim))
+    if node.op == "Select":  # nothing broadcasts, but a scalar or a vector chooses whole rows
+        y, condition = conform(y, shape_of(x), node.op), conform(condition, shape_of(x)[: condition.ndim], node.op)
+        condition = insert_axes(condition, range(condition.ndim, x.ndim))
     return elementwise("where", condition, x, y)
 
 
