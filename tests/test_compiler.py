@@ -91,11 +91,12 @@ def test_nested_loops_run_forward_once():
     assert len(loops(checked(ct.value_and_grad(loss), normal(70)))) == 4
 
 
-def test_updates_in_a_loop_touch_one_element_in_both_passes():
+@pytest.mark.parametrize("shape", [(500,), (500, 3)])
+def test_updates_in_a_loop_touch_one_row_in_both_passes(shape):
     def loss(x):
         return ct.sum(ct.fori_loop(1, 500, lambda i, y: y.at[i].set(ct.sin(y[i - 1]) + x[i]), x) ** 2)
 
-    for loop in loops(checked(ct.value_and_grad(loss), normal(500))):
+    for loop in loops(checked(ct.value_and_grad(loss), normal(*shape))):
         assert not any(hasattr(step, "statements") for step in loop.body)
 
 

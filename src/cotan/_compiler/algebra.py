@@ -253,7 +253,8 @@ def _add_scattered(total: Tensor, x: Tensor) -> Tensor | None:
     while (op := made_by(x, Scatter)) and op.combiner == "add" and shape_of(x) == shape_of(total):
         x, *arguments = operands(x)
         chain.append((op, arguments))
-    if not chain or uniform(x) != 0:
+    touched = sum(sizes.estimate(type_of(values).size) for _, (values, *_) in chain)
+    if not chain or uniform(x) != 0 or touched > 4 * sizes.estimate(type_of(x).size):
         return None
     for op, arguments in reversed(chain):
         total = op(total, *arguments)

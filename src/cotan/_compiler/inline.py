@@ -71,7 +71,7 @@ def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) ->
                 indices: Any = load.indices
                 moved = {
                     axis: own for index, own in zip(indices, fold.target.indices) if (axis := sizes.as_symbol(index))
-                }  # type: ignore[arg-type]
+                }
                 if (
                     moved.keys() == set(step.axes)
                     and load.buffer.size == step.work

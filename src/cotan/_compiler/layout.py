@@ -4,9 +4,12 @@ A tensor such as `[lanes, 3]` has too few elements per row to fill a vector. Sto
 on it is a plain vector op. Outside loops, converting to and from that order would cost as much as it saves.
 """
 
-from cotan._compiler.program import HostCall, Program, Repeat, Return, Transfer, accesses, all_steps, own_accesses
+from collections.abc import Sequence
+from typing import Any
+
+from cotan._compiler.program import HostCall, Program, Repeat, Return, Step, Transfer, accesses, all_steps, own_accesses
 from cotan._ir import sizes
-from cotan._statements.tree import Buffer
+from cotan._statements.tree import Buffer, Expr, Load, Statement
 
 _LONG = 32
 _SHORT_ROW, _SMALL_ITEM = 8, 64  # a last axis under the first, in an item of no more elements than the second
@@ -22,6 +25,24 @@ def _long_axis(buffer: Buffer) -> int | None:
     return axis if item and item[-1] < _SHORT_ROW and sizes.product(item) <= _SMALL_ITEM else None  # type: ignore[operator]
 
 
+def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
+    """Buffers that are scattered into along their long axis, and their copies. They are to stay one and the same."""
+    statements = [step for step in steps if isinstance(step, Statement) and isinstance(step.target, Load)]
+    found = set()
+    for statement in statements:
+        target: Any = statement.target
+        if (axis := _long_axis(target.buffer)) is not None and isinstance(target.indices[axis], Expr):
+            found.add(target.buffer)
+    copies = [
+        {x.target.buffer, x.value.buffer}
+        for x in statements
+        if isinstance(x.value, Load) and x.value.buffer.type == x.target.buffer.type and not x.combiner
+    ]
+    while joined := [pair for pair in copies if pair & found and pair - found]:
+        found.update(*joined)
+    return found
+
+
 def choose_layouts(program: Program) -> None:
     steps = list(all_steps(program.steps))
     loops = [step for step in steps if isinstance(step, Repeat)]
@@ -30,6 +51,7 @@ def choose_layouts(program: Program) -> None:
         if isinstance(step, (HostCall, Return, Transfer)):
             fixed.update(*own_accesses(step))
     fixed.update(final for loop in loops for _, final in loop.resized)
+    fixed |= _updated_by_rows(steps)
     chosen = {
         buffer for loop in loops if loop.carries for buffer in accesses(loop)[1] if _long_axis(buffer) is not None
     }

@@ -1,21 +1,21 @@
 """Preparing a tiled reduction: operands are packed into panels, and a long sum is split among threads."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from cotan._compiler.axes import replace_axes, simplify_axes, stride, target_of
 from cotan._compiler.program import THREADS, Nest
 from cotan._compiler.target import Target
-from cotan._compiler.tiling import Tiler, Tiling, length
+from cotan._compiler.tiling import L2_BYTES, Tiler, Tiling, length
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
+from cotan._statements.costs import arithmetic
 from cotan._statements.rewrite import Rewriter, inside, is_constant
 from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, extent, new_axes, ravel_index
 
-_L2_BYTES = 512 << 10  # what a panel may fill of a core's own cache
 _FEW_TASKS = 16
 
 
@@ -35,6 +35,7 @@ def plain_nest(statement: Statement, target: Target) -> Nest:
 
 
 def plan(statement: Statement, target: Target, invariant: Callable[[Buffer], bool]) -> Planned:
+    statement, before = _without_transposed_reads(statement)
     tiler = Tiler(statement, target, invariant)
     tiling = tiler.best()
     after: list[Statement] = []
@@ -42,10 +43,29 @@ def plan(statement: Statement, target: Target, invariant: Callable[[Buffer], boo
         statement, *after = halves
         tiler = Tiler(statement, target, invariant)
         tiling = tiler.best()
-    planned = Planned(tiler.nest(tiling), after=after)
+    planned = Planned(tiler.nest(tiling), before=before, after=after)
     if tiler.folds and tiling.vector in tiler.spatial:
         _pack(planned, tiler, tiling)
     return planned
+
+
+def _without_transposed_reads(statement: Statement) -> tuple[Statement, list[Statement]]:
+    """A map over operands in different orders first transposes some of them, which is done in registers."""
+    if statement.combiner or statement.update or len(statement.axes) < 2 or sizes.estimate(statement.work) < 1 << 14:
+        return statement, []
+    *others, last = statement.axes
+    whole = [read for read in statement.reads() if read.symbols.issuperset(statement.axes) and not read.args]
+    crossed = [x for x in whole if any(stride(x, axis) == 1 and length(axis) >= 16 for axis in others)]
+    if length(last) < 16 or (len(crossed) == len(whole) and arithmetic(statement.value) < 8):
+        return statement, []
+    copies = {read: _dense_copy(read, statement.axes) for read in crossed}
+    rewriter = Rewriter(rule=lambda expr: copies[expr].target if expr in copies else None)  # type: ignore[index]
+    return rewriter.statement(statement, statement.axes), list(map(simplify_axes, copies.values()))
+
+
+def _dense_copy(read: Element, axes: Sequence[Symbol]) -> Statement:
+    buffer = Buffer(TensorType(tuple(map(extent, axes)), read.dtype), read.buffer.source)
+    return Statement(tuple(axes), Element(buffer, ravel_index([axis.poly for axis in axes], buffer.shape)), read)
 
 
 def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | None:
@@ -57,9 +77,13 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
     panel = terms * tiling.lanes * tiling.vectors * statement.value.dtype.itemsize if tiling.jam else 0
     wanted = max(
         _FEW_TASKS * tile // results if tiling.cycles > 100_000 else 0,
-        2 * panel // _L2_BYTES if panel > _L2_BYTES else 0,
+        2 * panel // L2_BYTES if panel > L2_BYTES else 0,
     )
-    axis = max(nest.inner, key=lambda axis: (length(axis) >= wanted and axis is nest.inner[0], length(axis)))
+
+    def divides_well(axis: Symbol) -> bool:
+        return wanted > 0 and (length(axis) % wanted == 0 or length(axis) >= 3 * wanted)
+
+    axis = max(nest.inner, key=lambda axis: (axis is nest.inner[0] and divides_well(axis), length(axis)))
     count = min(wanted, terms // 256, length(axis))
     if count < 2 or count * results > (1 << 22):
         return None
@@ -102,7 +126,7 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
         source = Element(read.buffer, moved.offset, guards=guards)
         # A panel that one task alone needs is packed by it, straight into its own cache. But if all panels fit
         # there, many rows are better visited in order, each against all of them.
-        fits = math.prod(map(length, (vector, *inner))) * read.dtype.itemsize <= _L2_BYTES
+        fits = math.prod(map(length, (vector, *inner))) * read.dtype.itemsize <= L2_BYTES
         is_shared = (
             tiler.invariant(read.buffer) or tuple(outer) != nest.outer or (fits and not outer and length(jam) > 256)
         )
@@ -123,7 +147,7 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
             resident += math.prod(length(x) for x in (vector, *nest.inner) if x in read.symbols) * read.dtype.itemsize
         elif jam is not None and (straightened := _straighten(read, tiler, nest, planned)):
             replacements[read] = straightened
-    nest.jam_first = not nest.panels and resident <= _L2_BYTES
+    nest.jam_first = not nest.panels and resident <= L2_BYTES
     nest.statement = Rewriter(rule=replacements.get).statement(nest.statement, nest.statement.axes)
 
 
@@ -153,11 +177,9 @@ def _straighten(read: Element, tiler: Tiler, nest: Nest, planned: Planned) -> El
     if read.args or step is None or nest.vector in read.symbols or stride(read, nest.jam) != 1 or nest.outer:
         return None
     spread = abs(sizes.estimate(step)) * length(last) * read.dtype.itemsize
-    if spread <= _L2_BYTES or length(nest.vector) < 4 * nest.lanes * nest.vectors:
+    if spread <= L2_BYTES or length(nest.vector) < 4 * nest.lanes * nest.vectors:
         return None
     axes = [axis for axis in (*nest.outer, nest.jam, *nest.inner) if axis in read.symbols]
-    buffer = Buffer(TensorType(tuple(map(extent, axes)), read.dtype), read.buffer.source)
-    element = Element(buffer, ravel_index([axis.poly for axis in axes], buffer.shape))
-    copy = simplify_axes(Statement(tuple(axes), element, read))
-    (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(copy)
-    return element
+    copy = _dense_copy(read, axes)
+    (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(simplify_axes(copy))
+    return target_of(copy)

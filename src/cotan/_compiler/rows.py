@@ -168,9 +168,9 @@ def build_rows(
 
 
 def _rows_together(members: Sequence[Member], count: Size, width: Size) -> int:
-    """Several short rows at once, if they do so little that one would mostly wait for its own sums."""
+    """Several rows at once, if one does so little that it would mostly wait for its own sums."""
     work = sum(member.cost + 1 for member in members if member.column)
-    if sizes.estimate(width) > 512 or not any(member.statement.reduced for member in members):
+    if (sizes.estimate(width) > 512 and work > 4) or not any(member.statement.reduced for member in members):
         return 1
     return next(rows for rows in (4, 2, 1) if rows == 1 or (sizes.mod(count, rows) == 0 and rows * work <= 64))
 

@@ -20,6 +20,7 @@ from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Sta
 _LATENCY = 4  # cycles from one update of an accumulator to the next
 _SEGMENT = 4096  # elements of a long vector axis in one task
 _L1_BYTES = 32 << 10
+L2_BYTES = 512 << 10  # what one operand may fill of a core's own cache
 
 
 def length(axis: Symbol | None) -> int:
@@ -84,7 +85,7 @@ class Tiler:
             packing = sum(self._packing_cost(read, vector) for read in packed)
             for jam in [None, *(axis for axis in self.free if axis is not vector)]:
                 for rows, vectors in self._tiles(vector, jam, lanes):
-                    cycles = self._cycles(vector, lanes, vectors, jam, rows, costs) + packing
+                    cycles = self._cycles(vector, lanes, vectors, jam, rows, costs, packed) + packing
                     yield Tiling(cycles, vector, lanes, vectors, jam, rows, packed)
 
     def _transposes(self, vector: Symbol, jam: Symbol | None) -> bool:
@@ -136,7 +137,14 @@ class Tiler:
         return self._elements(read) * ((3 if vector in contiguous else 6) / self.lanes if contiguous else 1)
 
     def _cycles(
-        self, vector: Symbol, lanes: int, vectors: int, jam: Symbol | None, rows: int, costs: dict[Element, float]
+        self,
+        vector: Symbol,
+        lanes: int,
+        vectors: int,
+        jam: Symbol | None,
+        rows: int,
+        costs: dict[Element, float],
+        packed: list[Element],
     ) -> float:
         def copies(read: Element) -> int:
             return (vectors if vector in read.symbols else 1) * (rows if jam in read.symbols else 1)
@@ -157,7 +165,14 @@ class Tiler:
             finish = tile * 2 * _access_cost(self.out, vector, lanes)
         finish += sum(cost * copies(read) for read, cost in costs.items() if read not in looped)
         runs = steps / blocks.get(self.inner[-1], self.length[self.inner[-1]]) if self.inner else 0
-        return tiles * (steps * step + finish + 4 * self.folds + 2 * runs)
+        # An operand that outgrows the cache is fetched again for each tile that shares it, unless it is packed.
+        large = [(read, self._elements(read) * read.dtype.itemsize) for read in costs if read not in packed]
+        fetched = sum(
+            size * math.prod(blocks.get(axis, self.length[axis]) for axis in self.spatial if axis not in read.symbols)
+            for read, size in large
+            if min(size, sizes.estimate(read.buffer.type.nbytes)) > 4 * L2_BYTES
+        )
+        return fetched / 64 + tiles * (steps * step + finish + 4 * self.folds + 2 * runs)
 
     def nest(self, tiling: Tiling) -> Nest:
         vector, jam = tiling.vector, tiling.jam

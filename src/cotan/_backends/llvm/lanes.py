@@ -7,7 +7,7 @@ import numpy as np
 
 from cotan._backends.llvm import access
 from cotan._backends.llvm.access import Mask
-from cotan._backends.llvm.builder import I32, I64, Val
+from cotan._backends.llvm.builder import I32, I64, VOID, Val
 from cotan._backends.llvm.maths import multiply_add
 from cotan._backends.llvm.operations import combine, from_memory, memory_type, operate, register_type, to_memory
 from cotan._backends.llvm.scope import Scope
@@ -177,6 +177,11 @@ class Lanes:
         if by_lane is not None:
             value = access.mask_value(self.fn, by_lane, 0).select(value, 0)
         return from_memory(value, element.dtype)
+
+    def prefetch(self, element: Element, ahead: Size) -> None:
+        base, _ = self._split(element.offset)
+        hints = (self.fn.const(hint, I32) for hint in (0, 3, 1))  # for reading, into the nearest data cache
+        self.fn.call("llvm.prefetch.p0", VOID, self._pointer(element, base + ahead, None), *hints)
 
     def store(self, element: Element, value: Val) -> None:
         base, moved, offsets, by_lane, for_all = self._locate(element)

@@ -12,10 +12,11 @@ from cotan._backends.llvm.scope import Scope
 from cotan._backends.llvm.sweeps import TERMS_PER_BLOCK, Bound, Vectors, bound, by_blocks, lane_positions, sweep
 from cotan._compiler.axes import stride, target_of
 from cotan._compiler.program import Nest
+from cotan._compiler.tiling import L2_BYTES
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import Statement, extent
+from cotan._statements.tree import Element, Statement, extent
 
 Tile = list[list[Any]]  # by row, then by vector
 _LEFTOVER_ROWS = 2
@@ -31,6 +32,17 @@ def task_counts(nest: Nest) -> list[tuple[Symbol, Size]]:
     return [*((axis, extent(axis)) for axis in nest.outer), *blocked]
 
 
+def _far_reads(nest: Nest) -> list[tuple[Element, Size]]:
+    """Vectors of a large operand that lie too far apart for the hardware to foresee, and how far ahead to fetch."""
+    if nest.vector is None or nest.vector in nest.inner or not nest.inner:
+        return []
+    steps = [
+        (x, stride(x, nest.inner[-1])) for x in nest.statement.reads() if not x.args and stride(x, nest.vector) == 1
+    ]
+    large = [(x, step) for x, step in steps if sizes.estimate(x.buffer.type.nbytes, unknown=1024) > 4 * L2_BYTES]
+    return [(x, 8 * step) for x, step in large if step is not None and sizes.estimate(step) * x.dtype.itemsize >= 1024]
+
+
 class NestPrinter:
     def __init__(self, scope: Scope, nest: Nest) -> None:
         self.scope, self.fn, self.nest = scope, scope.fn, nest
@@ -40,6 +52,7 @@ class NestPrinter:
         self.numbers: dict[Symbol, Val] = {}  # of the current task, along the vector and jam axes
         self.bindings: dict[Symbol, Size] = {}  # of unrolled inner axes
         self.rows: list[Size] = [0]
+        self.far_reads = _far_reads(nest) if self.folds else []
 
     def print_all(self) -> None:
         self.print_tasks(0, bound(self.scope, sizes.product(count for _, count in task_counts(self.nest))))
@@ -200,6 +213,9 @@ class NestPrinter:
                     vectors,
                 )
             return
+        for read, ahead in self.far_reads:
+            for lanes in tile[0]:
+                lanes.prefetch(read, ahead)
         for row, accumulators in zip(tile, totals):
             for lanes, total in zip(row, accumulators):
                 before = total.get()
