@@ -1,6 +1,6 @@
 """Fine-tune a published ONNX sentence encoder to match the summary of a NumPy function with its description.
 
-Needs `pip install 'cotan[onnx]' huggingface_hub tokenizers`. The whole training step is one compiled call.
+Needs `pip install 'cotan[onnx]' huggingface_hub 'tokenizers>=1'`. The whole training step is one compiled call.
 """
 
 import argparse
@@ -33,14 +33,14 @@ def sentence_pairs() -> list[tuple[str, str]]:
 
 def download() -> tuple[ct.Model, Callable[[Sequence[str]], Feeds]]:
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_truncation(MAX_TOKENS)
-    tokenizer.enable_padding(length=MAX_TOKENS)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
     def encode(sentences: Sequence[str]) -> Feeds:
-        rows = tokenizer.encode_batch(list(sentences))
+        rows = tokenizer.encode_batch(
+            list(sentences), padding=Padding(length=MAX_TOKENS), truncation=Truncation(MAX_TOKENS)
+        )
         fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
         return {name: np.array([getattr(row, field) for row in rows]) for name, field in fields.items()}
 

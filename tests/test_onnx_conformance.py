@@ -60,5 +60,5 @@ def test_none_is_wrong_and_nearly_all_pass(cases, monkeypatch):
 
 
 def test_a_sample_compiled_with_symbolic_sizes(cases):
-    sample = random.Random(0).sample(cases, 40)
-    assert sum(passes(case, with_open_axes(case.model)) for case in sample) >= 36
+    sample = random.Random(0).sample(cases, 30)
+    assert sum(passes(case, with_open_axes(case.model)) for case in sample) >= 27

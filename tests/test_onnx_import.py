@@ -270,6 +270,13 @@ def test_recurrent_layers_run_both_ways_over_ragged_batches(tmp_path, op, gates,
     assert_agrees(model, proto, x=noise(2, 1, 3), lengths=np.int32([1]), h=noise(2, 1, 4))
 
 
+@pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor"])
+def test_a_resize_by_a_scale_that_floats_cannot_hold_picks_the_intended_elements(tmp_path, rounding):
+    text = f'g (float[h, w] x) => (float[?, ?] y) {{ y = Resize<nearest_mode = "{rounding}">(x, , scales) }}'
+    proto = build(text, scales=np.float32([1 / 3, 1.3]))
+    assert_agrees(load(tmp_path, proto), proto, x=noise(6, 9))
+
+
 def test_local_functions_take_attributes_and_call_each_other(tmp_path):
     proto = build(
         """g (float[n] x) => (float[n] y) { a = local.Twice<slope = 0.5>(x) y = local.Twice(a) }

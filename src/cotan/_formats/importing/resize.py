@@ -1,6 +1,7 @@
 """Resampling along one axis at a time, as a few weighted gathers."""
 
 import math
+from fractions import Fraction
 
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64, arithmetic_dtype
@@ -20,16 +21,16 @@ _ROUNDINGS = {
 }
 
 
-def source_positions(transform: str, length: Size, size: Size, scale: float | None = None) -> Tensor:
+def source_positions(transform: str, length: Size, size: Size, scale: Fraction | None = None) -> Tensor:
     """Where each of `size` results lies among `length` elements, in float64. The transforms have ONNX's names."""
     at, old, new = (cast(x, FLOAT64) for x in (iota(size), size_value(length), size_value(size)))
-    exact = new if scale is None else old * scale
+    up, down = (new, old) if scale is None else (float(scale.numerator), float(scale.denominator))
     if transform == "align_corners":
         return at * (old - 1) / where(new > 1, new - 1, 1)
     # Multiplying first keeps whole and half positions exact, so that they round as they should.
     if transform == "asymmetric":
-        return at * old / exact
-    centres = (at + 0.5) * old / exact
+        return at * down / up
+    centres = (at + 0.5) * down / up
     if transform == "tf_half_pixel_for_nn":
         return centres
     if transform == "half_pixel":
@@ -37,7 +38,7 @@ def source_positions(transform: str, length: Size, size: Size, scale: float | No
     if transform == "pytorch_half_pixel":
         return where(new > 1, centres - 0.5, 0)
     if transform == "half_pixel_symmetric":
-        return centres - 0.5 + old / 2 * (1 - new / exact)
+        return centres - 0.5 + (old * up - new * down) / (2 * up)
     raise UnsupportedError(f"cotan has no coordinate transform {transform!r}")
 
 

@@ -99,8 +99,7 @@ def write_cache(node: Node, cache: Tensor, update: Tensor, starts: Tensor | None
 def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
     axis, (count,) = axis_of(node["axis"], indices.ndim + 1), shape_in(depth)
     indices = insert_axes(cast(indices, INT64), [axis])
-    if node.opset >= 11:
-        indices = ct.where(indices < 0, indices + size_value(count), indices)
+    indices = ct.where(indices < 0, indices + size_value(count), indices)
     return ct.where(indices == positions(replaced(shape_of(indices), axis, count), axis), values[1], values[0])
 
 

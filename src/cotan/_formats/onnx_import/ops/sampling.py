@@ -31,26 +31,25 @@ from cotan._ops.movement import broadcast_to, insert_axes, move_axis, replaced, 
 from cotan._ops.sliding import slide
 
 
-def _scaled(length: Size, scale: float) -> Size:
-    if isinstance(length, int):
-        return int(np.float32(length) * np.float32(scale))
-    ratio = Fraction(scale).limit_denominator(1000)  # 0.7 is meant, where the file can only say 0.699999988
-    ratio = ratio if np.float32(ratio.numerator / ratio.denominator) == np.float32(scale) else Fraction(scale)
-    return sizes.floordiv(length * ratio.numerator, ratio.denominator)
+def _meant(scale: float) -> Fraction:
+    """7/10, where a file can only say 0.699999988: lengths and positions that should be whole then are."""
+    ratio = Fraction(scale).limit_denominator(1000)
+    return ratio if np.float32(float(ratio)) == np.float32(scale) else Fraction(scale)
 
 
 def _targets(
     node: Node, lengths: list[Size], scales: Tensor | None, wanted: Tensor | None
-) -> list[tuple[Size, float | None]]:
+) -> list[tuple[Size, Fraction | None]]:
     """Each axis's new length, and its scale unless that is just the ratio of the lengths."""
     if wanted is None or shape_of(wanted) == (0,):
         factors = node["scales"] if scales is None else known(scales, "the scales").tolist()
-        return [(_scaled(length, scale), scale) for length, scale in zip(lengths, factors, strict=True)]
+        pairs = zip(lengths, map(_meant, factors), strict=True)
+        return [(sizes.floordiv(length * scale.numerator, scale.denominator), scale) for length, scale in pairs]
     policy = node.get("keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":
         return [(size, None) for size in shape_in(wanted)]
     fixed = [int(as_dim(length)) for length in lengths]
-    ratios = [size / length for size, length in zip(known_ints(wanted, "the sizes"), fixed, strict=True)]
+    ratios = [Fraction(size, length) for size, length in zip(known_ints(wanted, "the sizes"), fixed, strict=True)]
     scale = {"not_larger": min, "not_smaller": max}[policy](ratios)
     return [(int(scale * length + 0.5), scale) for length in fixed]
 
@@ -96,7 +95,7 @@ def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
         if mode == "nearest":
             x = nearest(x, axis, at, rounding)
             continue
-        stretch = max(1 / (scale or int(as_dim(size)) / int(as_dim(length))), 1) if node.get("antialias") else 1
+        stretch = max(1 / float(scale or int(as_dim(size)) / int(as_dim(length))), 1) if node.get("antialias") else 1
         cubic = {"linear": None, "cubic": node.get("cubic_coeff_a")}[mode]
         x = interpolate(x, axis, at, cubic, stretch, bool(node.get("exclude_outside")))
     for mask in inside:
