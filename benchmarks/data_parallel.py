@@ -1,0 +1,97 @@
+"""How a compute-bound training step scales over single-threaded MPI ranks on this machine.
+
+    python benchmarks/data_parallel.py [--ranks 2] [--batch 4096]
+
+The batch is the same for any number of ranks. The run fails if two ranks are less than 1.7 times as fast as one.
+It also prints the terms of the cost model in docs/distributed.md.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import cotan as ct
+from cotan import distributed, nn
+
+WIDTHS, TARGET, ROUNDS = (784, 512, 512, 10), 1.7, 3
+
+
+def median_seconds(function, repeats):
+    times = []
+    for _ in range(repeats + 3):
+        distributed.all_sum(0)  # the ranks start together
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(np.max(np.asarray(distributed.all_gather(np.array(times[3:]))), axis=0))
+
+
+def measure(batch):
+    random, keys = np.random.default_rng(0), ct.random.split(ct.random.key(0), len(WIDTHS))
+    data = random.normal(size=(batch, WIDTHS[0])).astype(np.float32), random.integers(WIDTHS[-1], size=batch)
+    layers = [nn.Linear.init(key, a, b) for key, a, b in zip(keys, WIDTHS, WIDTHS[1:])]
+    optimizer, local = ct.optim.adam(1e-3), distributed.shard(data)
+    state = optimizer.init(layers)
+
+    def loss(layers, x, labels):
+        for layer in layers[:-1]:
+            x = nn.relu(layer(x))
+        return nn.cross_entropy(layers[-1](x), labels)
+
+    @ct.jit
+    def step(layers, state, x, labels):
+        value, grads = distributed.all_mean(ct.value_and_grad(loss)(layers, x, labels), weight=labels.shape[0])
+        return value, optimizer.step(layers, grads, state)
+
+    exchange, scalar = ct.jit(distributed.all_sum), np.zeros(1, np.float32)
+    found = {
+        "loss": float(step(layers, state, *local)[0]),
+        "step": median_seconds(lambda: step(layers, state, *local), 20),
+        "exchange": median_seconds(lambda: exchange(layers), 20),
+        "latency": median_seconds(lambda: exchange(scalar), 200),
+        "bytes": sum(4 * x.size for x in ct.tree.leaves(layers)),
+    }
+    if distributed.rank() == 0:
+        print(json.dumps(found))
+
+
+def launch(ranks, batch):
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+    if mpiexec is None:
+        sys.exit("there is no mpiexec: pip install 'cotan[mpi]' mpich")
+    command = [mpiexec, "-n", str(ranks), sys.executable, __file__, "--batch", str(batch), "--as-rank"]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"COTAN_NUM_THREADS": "1"}))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--ranks", type=int, default=2, help="the most to try; each needs a core")
+    parser.add_argument("--batch", type=int, default=4096)
+    parser.add_argument("--as-rank", action="store_true", help="measure in this job, as under srun, and print JSON")
+    options = parser.parse_args()
+    if options.as_rank:
+        return measure(options.batch)
+    counts = range(1, max(options.ranks, 2) + 1)
+    rounds = [[launch(ranks, options.batch) for ranks in counts] for _ in range(ROUNDS)]
+    best = [min(runs, key=lambda run: run["step"]) for runs in zip(*rounds)]
+    print(
+        f"Adam step of a {'-'.join(map(str, WIDTHS))} MLP, batch {options.batch}, {best[0]['bytes']:,} bytes exchanged"
+    )
+    print("ranks   step ms   speed-up   exchange ms   latency us")
+    for ranks, run in zip(counts, best):
+        np.testing.assert_allclose(run["loss"], best[0]["loss"], rtol=1e-5)
+        costs = f"{run['exchange'] * 1e3:14.2f}{run['latency'] * 1e6:13.0f}" * (ranks > 1)
+        print(f"{ranks:5}{run['step'] * 1e3:10.2f}{best[0]['step'] / run['step']:11.2f}{costs}")
+    return bool(best[0]["step"] / best[1]["step"] < TARGET)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

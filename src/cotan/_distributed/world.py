@@ -1,0 +1,140 @@
+"""Joining the job, sharing the host's cores, and making sure that no rank waits for ever for another."""
+
+import atexit
+import functools
+import hashlib
+import os
+import sys
+import time
+import traceback
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+
+from cotan._ir.errors import Error, ShapeError, UnsupportedError
+
+# A launcher reaches its ranks through one of these interfaces, and each leaves its mark in the environment.
+_LAUNCHER_VARIABLES = "PMI_RANK", "PMI_PORT", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID"
+_SPIN_SECONDS = 0.02
+_ENDED = "the end of the program"
+
+
+class RankError(Error, RuntimeError):
+    """Ranks that do not make the same collective calls in the same order."""
+
+
+class World:
+    """All ranks of the job, on a communicator of cotan's own, so that users' messages never mix with these."""
+
+    def __init__(self, mpi: Any) -> None:
+        self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
+        self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
+        self._process, self._earlier_hook = os.getpid(), sys.excepthook
+        sys.excepthook = self._end_the_job
+        atexit.register(self._leave)
+        self._share_cores()
+
+    def require_agreement(self, call: str, types: tuple[str, ...]) -> None:
+        """Raise on every rank unless all are making this call, on tensors of these types."""
+        if os.getpid() != self._process:
+            raise RankError(f"{call}: a forked process is no rank", "make collective calls from the rank itself")
+        calls = self._differing_calls(call, types)
+        if calls is None:
+            return
+        other, (their_call, theirs) = next((at, x) for at, x in enumerate(calls) if x != calls[0])
+        if their_call != calls[0][0]:
+            raise RankError(
+                f"rank 0 is at {calls[0][0]}, but rank {other} is at {their_call}",
+                "every rank must make the same collective calls in the same order, and differentiate the same ones",
+            )
+        first, second = next(x for x in zip((*calls[0][1], "no more"), (*theirs, "no more")) if x[0] != x[1])
+        raise ShapeError(
+            f"{call}: rank 0 passes {first}, but rank {other} passes {second}",
+            "every rank must pass the same tree, shapes and dtypes; reduce or pad an uneven shard first",
+        )
+
+    def _differing_calls(self, call: str, types: tuple[str, ...]) -> list[tuple[str, tuple[str, ...]]] | None:
+        """Every rank's call, unless they are all this one. MPI itself would sum whatever bytes it is given."""
+        digest = int.from_bytes(hashlib.sha256(repr((call, types)).encode()).digest()[:7])
+        extremes = np.array([digest, -digest])
+        self._wait(self.communicator.Iallreduce(self.mpi.IN_PLACE, extremes, self.mpi.MAX))
+        return None if extremes[0] == -extremes[1] else self.communicator.allgather((call, types))
+
+    def _wait(self, request: Any) -> None:
+        """This is where a rank waits for a slower one. MPI's own wait would hold a core, and ignore Ctrl-C."""
+        start = time.monotonic()
+        while not request.Test():
+            waited = time.monotonic() - start
+            if waited < _SPIN_SECONDS:
+                os.sched_yield()
+            else:
+                time.sleep(min(waited / 500, 0.005))
+
+    def _leave(self) -> None:
+        """Answer every call that the others still make, so that they raise rather than wait."""
+        if os.getpid() == self._process and not self.mpi.Is_finalized():
+            while self._differing_calls(_ENDED, ()):
+                pass
+
+    def _end_the_job(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if os.getpid() != self._process or self.mpi.Is_finalized():
+            return self._earlier_hook(kind, error, trace)
+        try:
+            # One write, so that the ranks' messages do not interleave.
+            sys.stderr.write(f"rank {self.rank} of {self.size} failed:\n{''.join(traceback.format_exception(error))}")
+            sys.stderr.flush()
+            sys.stdout.flush()
+            time.sleep(0.2)  # the launcher drops what it has not yet forwarded
+        finally:
+            self.mpi.COMM_WORLD.Abort(1)
+
+    def _share_cores(self) -> None:
+        """Divide this rank's cores among the ranks that may run on them. A launcher may already have bound each."""
+        from threadpoolctl import ThreadpoolController
+
+        from cotan._backends.cpu import pool, process
+
+        own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+        host = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
+        sharers = sum(not own.isdisjoint(cores) for cores in host.allgather(own))
+        host.Free()
+        share = min(max(process.usable_cores() // sharers, 1), pool.MAX_THREADS)
+        if not os.environ.get("COTAN_NUM_THREADS", "").strip():
+            pool.set_thread_count(share)
+        for library in ThreadpoolController().lib_controllers:  # NumPy's BLAS runs the eager products
+            library.set_num_threads(min(library.num_threads, share))
+
+
+@functools.cache
+def world() -> World | None:
+    """None for a process on its own, which needs no MPI."""
+    if "mpi4py.MPI" not in sys.modules and not any(name in os.environ for name in _LAUNCHER_VARIABLES):
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        hint = "pip install 'cotan[mpi]', and load your cluster's MPI or pip install mpich"
+        raise UnsupportedError(
+            f"this process was started as an MPI rank, but MPI does not load: {error}", hint
+        ) from None
+    if MPI.COMM_WORLD.Get_size() > 1:
+        return World(MPI)
+    ranks = [os.environ.get(name, "0") for name in _LAUNCHER_VARIABLES if "RANK" in name]
+    counts = [os.environ.get(name, "1") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")]
+    if set(ranks) != {"0"} or set(counts) != {"1"}:
+        raise UnsupportedError(
+            f"several ranks were started, but {MPI.get_vendor()[0]} sees only this one",
+            "use the mpiexec of the MPI library that mpi4py loads, or give srun the right --mpi=",
+        )
+    return None
+
+
+def rank() -> int:
+    """This process's number, from 0."""
+    return joined.rank if (joined := world()) else 0
+
+
+def size() -> int:
+    """The number of ranks."""
+    return joined.size if (joined := world()) else 1
