@@ -142,3 +142,28 @@ def test_a_split_sum_of_symbolic_length_packs_its_operand():
         return ct.grad(lambda w: ct.sum(ct.nn.conv(x, w, padding="same") ** 2))(w)
 
     checked(f, normal(5, 3, 11, 10), normal(5, 3, 4, 1), shapes={"x": "n 3 a b"})
+
+
+def test_updates_in_a_branch_of_a_loop_touch_one_element():
+    gates = rng.integers(0, 3, 300)
+
+    def branches(i):
+        return [
+            lambda y, s: (y, s + y[i]),
+            lambda y, s: (y.at[i].set(ct.sin(y[i - 1])).at[0].multiply(0.9), s),
+            lambda y, s: (y.at[i + 1].max(s * y[i]), ct.cos(s)),
+        ]
+
+    def loss(x):
+        y, s = ct.fori_loop(1, 299, lambda i, state: ct.switch(ct.take(gates, i), branches(i), *state), (x, 0.5))
+        return ct.sum(y**2) + s
+
+    def by_hand(x):
+        y, s = x, 0.5
+        for i in range(1, 299):
+            y, s = branches(i)[gates[i]](y, s)
+        return ct.sum(y**2) + s
+
+    x = normal(300)
+    np.testing.assert_allclose(ct.jit(ct.grad(loss))(x), ct.grad(by_hand)(x), rtol=1e-9, atol=1e-12)
+    assert not any(hasattr(step, "statements") for step in loops(checked(loss, x))[0].body)

@@ -20,6 +20,7 @@ from cotan._ops.indexing import Gather
 from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.batching import batch_graph
+from cotan._transforms.branch_indexing import choose_sparsely
 from cotan._transforms.call import run_graph
 from cotan._transforms.effects import without_effects
 from cotan._transforms.linearize import (
@@ -137,4 +138,9 @@ def run_branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Tensor]]]
 
 def apply_branches(index: Tensor, traced: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
     operands = list({identity(x): x for _, captured in traced for x in captured}.values())
-    return apply(Branch(tuple(with_captures(*pair, operands) for pair in traced)), [index, *operands])
+    graphs = [with_captures(*pair, operands) for pair in traced]
+
+    def choose(graphs: Sequence[Graph], operands: Sequence[Tensor]) -> list[Tensor]:
+        return apply(Branch(tuple(graphs)), [index, *operands])
+
+    return choose(graphs, operands) if state.trace is None else choose_sparsely(choose, graphs, operands)
