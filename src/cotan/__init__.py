@@ -11,6 +11,7 @@ from cotan._array.dtypes import NamespaceInfo as __array_namespace_info__  # noq
 from cotan._array.namespace import *
 from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
+from cotan._ir.dtypes import bfloat16 as _bfloat16
 from cotan._ir.errors import Error as Error
 from cotan._ir.errors import FormatError as FormatError
 from cotan._ir.errors import LoopLimitError as LoopLimitError
@@ -54,6 +55,8 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from ml_dtypes import bfloat16 as bfloat16
+
     from cotan import distributed as distributed
     from cotan import fft as fft
     from cotan import linalg as linalg
@@ -89,10 +92,12 @@ else:
     def __getattr__(name: str) -> _typing.Any:
         if name in _SUBMODULES:
             return _importlib.import_module(f"cotan.{name}")
+        if name == "bfloat16":
+            return _bfloat16().type
         if name not in _LAZY:
             raise AttributeError(f"module 'cotan' has no attribute {name!r}")
         value = globals()[name] = getattr(_importlib.import_module(f"cotan.{_LAZY[name]}"), name)
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_SUBMODULES, *_LAZY})
+        return sorted({*globals(), *_SUBMODULES, *_LAZY, "bfloat16"})

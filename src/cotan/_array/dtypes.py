@@ -3,7 +3,6 @@
 import builtins
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy import (
     bool,
@@ -30,17 +29,26 @@ from numpy import (
 from cotan._array.arguments import check_device, tensor
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor
-from cotan._ir.dtypes import BFLOAT16, COMPLEX128, FLOAT16, FLOAT64, HALVES, INT64, SUPPORTED, DType, as_dtype
+from cotan._ir.dtypes import (
+    BUILT_IN,
+    COMPLEX128,
+    FLOAT16,
+    FLOAT64,
+    HALVES,
+    INT64,
+    DType,
+    as_dtype,
+    float_limits,
+    is_bfloat16,
+)
 from cotan._ops.creation import PYTHON_SCALARS
 from cotan._ops.elementwise import cast, result_dtype
 
 __all__ = [
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bfloat16", "float16", "float32",
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32",
     "float64", "complex64", "complex128", "e", "inf", "nan", "newaxis", "pi", "astype", "can_cast", "finfo", "iinfo",
     "isdtype", "result_type",
 ]  # fmt: skip
-
-bfloat16 = ml_dtypes.bfloat16
 
 
 def _dtype_of(x: Any) -> DType:
@@ -70,7 +78,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     dtype = as_dtype(dtype)
-    return np.isdtype(FLOAT16 if dtype == BFLOAT16 else dtype, kind) if isinstance(kind, str) else dtype == kind
+    return np.isdtype(FLOAT16 if is_bfloat16(dtype) else dtype, kind) if isinstance(kind, str) else dtype == kind
 
 
 class FloatInfo(NamedTuple):
@@ -86,7 +94,7 @@ class FloatInfo(NamedTuple):
 
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating-point dtype, as Python numbers."""
-    info = ml_dtypes.finfo(_dtype_of(type))
+    info = float_limits(_dtype_of(type))
     limits: list[Any] = [float(getattr(info, name)) for name in FloatInfo._fields[1:-1]]
     return FloatInfo._make([info.bits, *limits, info.dtype])
 
@@ -114,5 +122,5 @@ class NamespaceInfo:
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
         check_device(device, "dtypes")
-        standard = [dtype for dtype in SUPPORTED if dtype not in HALVES]
+        standard = [dtype for dtype in BUILT_IN if dtype not in HALVES]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

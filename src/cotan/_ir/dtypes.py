@@ -1,8 +1,7 @@
-"""The dtypes that tensors may have."""
+"""The dtypes that tensors may have. bfloat16 is loaded on first use, as its package is slow to import."""
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cotan._ir.errors import DTypeError
@@ -12,27 +11,61 @@ DType = np.dtype[Any]
 BOOL, INT32, INT64, UINT8 = (np.dtype(name) for name in ("bool", "int32", "int64", "uint8"))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("float16", "float32", "float64"))
 COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 INTEGERS = tuple(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
-HALVES = frozenset({FLOAT16, BFLOAT16})
-FLOATS = frozenset({*HALVES, FLOAT32, FLOAT64})
-INEXACT = frozenset({*FLOATS, COMPLEX64, COMPLEX128})
-SUPPORTED = {dtype: dtype for dtype in (BOOL, *INTEGERS, *INEXACT)}
+BUILT_IN = {dtype: dtype for dtype in (BOOL, *INTEGERS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)}
+
+
+class Family:
+    """A set of dtypes, known by name so that bfloat16 need not be loaded."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = frozenset(names)
+
+    def __contains__(self, dtype: DType) -> bool:
+        return dtype.type.__name__ in self.names
+
+
+HALVES = Family("float16", "bfloat16")
+FLOATS = Family(*HALVES.names, "float32", "float64")
+INEXACT = Family(*FLOATS.names, "complex64", "complex128")
+
+
+def bfloat16() -> DType:
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def supported() -> tuple[DType, ...]:
+    return (*BUILT_IN, bfloat16())
+
+
+def float_limits(dtype: DType) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    if not is_bfloat16(dtype):
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
 
 
 def as_dtype(spec: Any) -> DType:
     """The one native-order object for a dtype given in any of NumPy's spellings."""
-    dtype = np.dtype(spec)
-    known = SUPPORTED.get(dtype if dtype.isnative else dtype.newbyteorder())
-    if known is None:
+    dtype = bfloat16() if isinstance(spec, str) and spec == "bfloat16" else np.dtype(spec)
+    known = BUILT_IN.get(dtype if dtype.isnative else dtype.newbyteorder())
+    if known is None and not is_bfloat16(dtype):
         raise DTypeError(f"cotan has no dtype {dtype}", hint="use bool, integers, floats or complex numbers")
-    return known
+    return bfloat16() if known is None else known
 
 
 def kind(dtype: DType) -> str:
     """NumPy's letter for the kind of `dtype`, with bfloat16 among the floats."""
-    return "f" if dtype == BFLOAT16 else dtype.kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def arithmetic_dtype(dtype: DType) -> DType:

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cotan._array.sorting import argsort
@@ -11,7 +10,7 @@ from cotan._core.dim import as_sizes
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype
+from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape
 from cotan._nn.operands import real_operand, sorted_axes
@@ -84,7 +83,7 @@ def _float_dtype(dtype: Any, context: str) -> DType:
 
 def _unit(key: Any, shape: Shape, dtype: DType, stream: int = 0) -> Tensor:
     """Multiples of the dtype's epsilon in `[0, 1)`."""
-    digits = int(ml_dtypes.finfo(dtype).nmant)
+    digits = int(float_limits(dtype).nmant)
     if dtype == FLOAT64:
         steps = cast(_wide_bits(key, shape, stream) >> (64 - digits), INT64)
     else:

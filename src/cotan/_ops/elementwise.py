@@ -10,7 +10,19 @@ import numpy as np
 from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of
-from cotan._ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INEXACT, DType, arithmetic_dtype, as_dtype, kind
+from cotan._ir.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INEXACT,
+    DType,
+    arithmetic_dtype,
+    as_dtype,
+    bfloat16,
+    is_bfloat16,
+    kind,
+)
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
@@ -132,8 +144,10 @@ class Elementwise(Primitive):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         parts: list[Maybe] = []
-        for position, x in enumerate(at.inputs):
-            part = self._times_partial(at, position, grad, at.masked, True) if at.wanted[position] else None
+        for position, (x, wanted, rule) in enumerate(zip(at.inputs, at.wanted, self.rules.partials)):
+            part = (
+                None if not wanted else grad if rule == 1 else self._times_partial(at, position, grad, at.masked, True)
+            )
             if part is not None and (part._data.shape != x._data.shape or part._data.dtype is not x._data.dtype):
                 part = cast(sum_to(part, shape_of(x)), x.dtype)
             parts.append(part)
@@ -207,11 +221,11 @@ def _promotion_key(x: Any) -> Any:
 def _through_float16(keys: tuple[Any, ...], solve: Callable[[tuple[Any, ...]], Signature]) -> Signature:
     """NumPy does not know bfloat16. It promotes as float16 does, and the two meet in float32."""
     dtypes = [key for key in keys if isinstance(key, np.dtype)]
-    if BFLOAT16 not in dtypes:
+    if not any(map(is_bfloat16, dtypes)):
         return tuple(map(as_dtype, solve(keys)))
     stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16
-    solved = solve(tuple(stand_in if isinstance(key, np.dtype) and key == BFLOAT16 else key for key in keys))
-    return tuple(BFLOAT16 if dtype == FLOAT16 else as_dtype(dtype) for dtype in solved)
+    solved = solve(tuple(stand_in if isinstance(key, np.dtype) and is_bfloat16(key) else key for key in keys))
+    return tuple(bfloat16() if dtype == FLOAT16 else as_dtype(dtype) for dtype in solved)
 
 
 def _common_dtype(keys: tuple[Any, ...]) -> DType:
@@ -280,14 +294,12 @@ def promote(*operands: Any) -> list[Tensor]:
     return [convert(x, dtype) for x in operands]
 
 
-@cache
-def elementwise_op(function: str) -> Elementwise:
-    return Elementwise(function)
+_OPS: dict[str, Elementwise] = {}
 
 
 def elementwise(function: str, *operands: Any) -> Tensor:
     """Apply a function of the table with NumPy's promotion and broadcasting."""
-    op = elementwise_op(function)
+    op = _OPS.get(function) or _OPS.setdefault(function, Elementwise(function))
     if (
         op.is_float_ufunc
         and state.trace is None
@@ -308,24 +320,28 @@ def elementwise(function: str, *operands: Any) -> Tensor:
 
 
 def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:
-    """Eager arithmetic on float arrays of one type, and Python numbers: nothing to promote, broadcast or check."""
-    first = None
+    """Eager arithmetic on float arrays of one type, and scalars: nothing to promote, broadcast or check."""
+    dtype, shape, arrays = None, (), []
     for x in operands:
-        if type(x) is Tensor and type(data := x._data) is np.ndarray:
-            if first is None:
-                first = data
-            elif data.dtype is not first.dtype or data.shape != first.shape:
+        if type(x) is Tensor:
+            x = x._data
+            if type(x) is not np.ndarray or (dtype is not None and x.dtype is not dtype):
                 return None
+            if (own := x.shape) and shape and own != shape:
+                return None
+            dtype, shape = x.dtype, own or shape
         elif type(x) is not float and type(x) is not int:
             return None
-    if first is None or ((dtype := first.dtype) is not FLOAT64 and dtype is not FLOAT32):
+        arrays.append(x)
+    if dtype is not FLOAT32 and dtype is not FLOAT64:
         return None
-    result = op.rules.reference(*[x._data if type(x) is Tensor else x for x in operands])
-    out = Tensor(result if first.ndim else np.asarray(result))
-    if (tapes := state.tapes) and op.differentiable:
-        inputs = [x if type(x) is Tensor else Tensor(np.array(x, dtype)) for x in operands]
-        for tape in tapes:
-            tape.record(op, inputs, (out,))
+    result = op.rules.reference(*arrays)
+    out = Tensor(result if shape else np.asarray(result))
+    if state.busy and op.differentiable:
+        if float in (kinds := (type(operands[0]), type(operands[-1]))) or int in kinds:
+            operands = [x if type(x) is Tensor else Tensor(np.array(x, dtype)) for x in operands]
+        for tape in state.tapes:
+            tape.record(op, operands, (out,))
     return out
 
 

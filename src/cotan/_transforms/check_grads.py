@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cotan._core import tree
 from cotan._core.tensor import Tensor
-from cotan._ir.dtypes import COMPLEX128, INEXACT, DType
+from cotan._ir.dtypes import COMPLEX128, INEXACT, DType, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError, UnsupportedError
 from cotan._transforms.control_flow import flatten_tensors
 from cotan._transforms.derivatives import jvp, vjp
@@ -119,7 +118,7 @@ class _Checker:
 
 
 def _precision(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).eps)
+    return float(float_limits(dtype).eps)
 
 
 def _wide(x: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ from cotan._backends.llvm.builder import F16, F32, F64, I1, I8, I16, I32, I64, T
 from cotan._backends.llvm.maths import FUNCTIONS, multiply_add
 from cotan._backends.llvm.scope import floor_divmod
 from cotan._compiler.target import Target
-from cotan._ir.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT64, HALVES, DType, kind
+from cotan._ir.dtypes import BOOL, FLOAT16, FLOAT64, HALVES, DType, is_bfloat16, kind
 
 
 def register_type(dtype: DType) -> Type:
@@ -22,7 +22,7 @@ def memory_type(dtype: DType) -> Type:
 def from_memory(x: Val, dtype: DType) -> Val:
     if dtype == FLOAT16:
         return x.convert("bitcast", F16).convert("fpext", F32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return (x.convert("zext", I32) << 16).convert("bitcast", F32)
     return x.ne(0) if dtype == BOOL else x
 
@@ -30,7 +30,7 @@ def from_memory(x: Val, dtype: DType) -> Val:
 def to_memory(x: Val, dtype: DType) -> Val:
     if dtype == FLOAT16:
         return x.convert("fptrunc", F16).convert("bitcast", I16)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         bits = x.convert("fptrunc", F32).convert("bitcast", I32)
         nearest_even = bits + 0x7FFF + (bits.binary("lshr", 16) & 1)
         return x.ne(x).select(bits | 0x400000, nearest_even).binary("lshr", 16).convert("trunc", I16)

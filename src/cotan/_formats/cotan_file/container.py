@@ -11,12 +11,12 @@ import numpy as np
 import safetensors.numpy
 
 from cotan._formats.atomic import replacing
-from cotan._ir.dtypes import BOOL, SUPPORTED
+from cotan._ir.dtypes import BOOL, supported
 from cotan._ir.errors import Error, FormatError
 
 VERSION = 1
 CONTENTS = "contents"  # the tensor that holds the JSON
-DTYPES = {dtype.name: dtype for dtype in SUPPORTED}
+DTYPES = {dtype.name: dtype for dtype in supported()}
 _READERS = {"model": "ct.load", "tree": "ct.load_tree"}
 
 Arrays = dict[str, np.ndarray]
@@ -80,7 +80,7 @@ def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
 
 
 def checked_array(array: np.ndarray) -> np.ndarray:
-    check(array.dtype in SUPPORTED, f"cotan has no dtype {array.dtype}")
+    check(array.dtype in supported(), f"cotan has no dtype {array.dtype}")
     # Compiled code takes a bool to be 0 or 1, as the index of a branch too.
     check(array.dtype != BOOL or array.view(np.uint8).max(initial=0) < 2, "a bool is neither 0 nor 1")
     array.flags.writeable = False

@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from cotan._ir.dtypes import SUPPORTED, DType
+from cotan._ir.dtypes import DType, supported
 from cotan._ir.errors import FormatError, UnsupportedError
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -38,7 +38,7 @@ def dtype_of(code: int, subject: str = "the op") -> DType:
     if code == onnx.TensorProto.UNDEFINED or code not in onnx.TensorProto.DataType.values():
         raise FormatError(f"{subject} has the unknown element type {code}")
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(code))
-    if dtype not in SUPPORTED:
+    if dtype not in supported():
         raise UnsupportedError(f"{subject} has the type {onnx.TensorProto.DataType.Name(code)}, which cotan lacks")
     return dtype
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._formats.importing.faults import import_extra
-from cotan._ir.dtypes import BFLOAT16, HALVES, DType
+from cotan._ir.dtypes import HALVES, DType, bfloat16
 from cotan._ir.errors import FormatError, UnsupportedError
 
 (
@@ -65,7 +65,7 @@ SavedModel, BundleHeader, BundleEntry, Outline = (
     for name in ("SavedModel", "BundleHeader", "BundleEntry", "Outline")
 )
 
-_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": BFLOAT16, "bool": "bool"}
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": bfloat16(), "bool": "bool"}
 _NUMPY_NAMES |= {name: name for name in ("complex64", "complex128")}
 _NUMPY_NAMES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _VALUE_FIELDS = {

@@ -2,8 +2,6 @@
 
 import math
 
-import ml_dtypes
-
 from cotan._array.sets import unique_all
 from cotan._array.sorting import argsort, top_k
 from cotan._core.dim import as_dim
@@ -14,7 +12,7 @@ from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import OPS, axes_in, axis_in, bounded, dtype_in, shape_in
 from cotan._ir import sizes
-from cotan._ir.dtypes import INEXACT, INT32, INT64, DType, arithmetic_dtype, identity
+from cotan._ir.dtypes import INEXACT, INT32, INT64, DType, arithmetic_dtype, float_limits, identity
 from cotan._ir.sizes import Size
 from cotan._ops import functions
 from cotan._ops.checks import conform, require_size
@@ -90,7 +88,7 @@ def unique(node: Node, x: Tensor) -> list[Tensor]:
 def _furthest(kind: str, dtype: DType) -> float:
     """What an empty segment holds: the combiner's identity, or the nearest finite number."""
     start = identity(_COMBINERS[kind], dtype)
-    return math.copysign(float(ml_dtypes.finfo(dtype).max), start) if math.isinf(start) else start
+    return math.copysign(float(float_limits(dtype).max), start) if math.isinf(start) else start
 
 
 def _segments(node: Node, kind: str, x: Tensor, ids: Tensor, count: Size, start: float) -> tuple[Tensor, Tensor]:
