@@ -1,0 +1,39 @@
+"""`cotan profile`."""
+
+from collections.abc import Sequence
+
+from cotan._cli.arrays import read_feeds
+from cotan._cli.terminal import byte_count, duration, say, show_table, working
+from cotan._jit.profile import profile
+from cotan._model.arguments import with_shapes
+from cotan._model.model import Model
+
+
+def profile_model(model: Model, options: Sequence[str], seconds: float, top: int) -> None:
+    fed, _ = model._checked_feeds(read_feeds(model, options))
+    with working("compiling and timing"):
+        program = model._fold(model._choose(fed, model._changed))
+        inputs = with_shapes(list(fed.values()), program.graph.input_types, (f"the input {name!r}" for name in fed))
+        found = profile(program.graph, [*(x._data for x in inputs), *program.constants], seconds)
+
+    def time_and_share(seconds: float) -> tuple[str, str]:
+        return duration(seconds), f"{seconds / found.seconds:.1%}"
+
+    ranked = sorted(enumerate(found.kernels, 1), key=lambda pair: -pair[1].seconds)
+    rows: list[Sequence[object]] = [
+        (
+            number,
+            *time_and_share(kernel.seconds),
+            f"{kernel.runs:,.0f}",
+            "?" if kernel.flops is None or not kernel.seconds else f"{kernel.flops / kernel.seconds / 1e9:.1f}",
+            "?" if kernel.bytes is None else byte_count(kernel.bytes),
+            kernel.description,
+        )
+        for number, kernel in ranked[:top]
+    ]
+    if others := ranked[top:]:
+        rows.append(("", *time_and_share(sum(x.seconds for _, x in others)), "", "", "", f"{len(others)} more kernels"))
+    rest = found.seconds - sum(kernel.seconds for kernel in found.kernels)
+    rows.append(("", *time_and_share(rest), "", "", "", "small tensors, NumPy, the call"))
+    show_table([">#", ">time", ">share", ">runs", ">GFLOP/s", ">bytes", "kernel"], rows)
+    say(f"{duration(found.seconds)} per call, the mean of {found.calls:,}")

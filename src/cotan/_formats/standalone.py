@@ -1,0 +1,93 @@
+"""A model as one graph with no calls left in it, which is what the writers and the picture start from."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cotan._core.primitive import Primitive
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._core.trace import Trace, replay, trace_function
+from cotan._ir import sizes
+from cotan._ir.errors import TraceError
+from cotan._ir.graph import Graph, TensorType, Value
+from cotan._ir.sizes import Size, Symbol
+from cotan._model.model import Model
+from cotan._ops.creation import Constant, Literal
+from cotan._transforms.branch import Branch
+from cotan._transforms.call import Call
+from cotan._transforms.loop import Loop
+
+# Gives the results of an op by other ops, or None to keep it.
+Expand = Callable[[Any, Sequence[Tensor]], Sequence[Tensor] | None]
+
+
+class Standalone(NamedTuple):
+    """The graph takes the model's inputs, then `params`, then `constants`."""
+
+    graph: Graph
+    params: dict[str, np.ndarray]
+    constants: tuple[np.ndarray, ...]
+
+
+class _Expanding(Trace):
+    def __init__(self, expand: Expand) -> None:
+        super().__init__()
+        self.expand = expand
+
+    def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+        inputs = [Constant(Literal(np.array(x._data)))() if is_concrete(x) else x for x in inputs]
+        if isinstance(op, Call) and not op.checkpoint:
+            return replay(op.body, inputs)
+        if (results := self.expand(op, inputs)) is not None:
+            return list(results)
+        if isinstance(op, Loop):
+            own = {symbol: sizes.fresh_size() for symbol in op.ragged_symbols}
+            types = [type.substitute(own) for type in op.body.input_types]
+            op = dataclasses.replace(op, body=expanded(op.body, self.expand, types))
+        elif isinstance(op, Branch):
+            op = Branch(tuple(expanded(branch, self.expand) for branch in op.branches))
+        elif op.graphs:
+            op = dataclasses.replace(op, body=expanded(op.graphs[0], self.expand, list(map(type_of, inputs))))  # type: ignore[call-arg]
+        return super().add(op, inputs)
+
+
+def expanded(graph: Graph, expand: Expand = lambda *_: None, types: Sequence[TensorType] | None = None) -> Graph:
+    """A copy for inputs of these types, with calls inlined. No two of its nodes share a body or a born size."""
+    with recording_into(None):
+        types = graph.input_types if types is None else types
+        return trace_function(lambda *inputs: replay(graph, inputs), types, _Expanding(expand))[0]
+
+
+def standalone(model: Model, expand: Expand = lambda *_: None) -> Standalone:
+    if not all(map(is_concrete, model._params.values())):
+        raise TraceError("a model whose params are traced cannot be written", hint="save it outside jit and grad")
+
+    def unread(graph: Graph) -> list[str]:
+        used, weights = graph.used_values(), graph.inputs[len(model._inputs) :]
+        return [name for name, value in zip(model._params, weights) if value not in used]
+
+    # An importer builds small params into its graph, unless it is told that their values are not known.
+    unknown = {name: Tensor(Value(type_of(model._params[name]))) for name in unread(model._program.graph)}
+    program = model._usual(unknown | model._changed)
+    graph = expanded(program.graph, expand)
+    # What is still built in would ignore a new value, so it is no param of the file.
+    dropped = set(unread(graph)) - model._trainable
+    names = [None] * len(model._inputs) + list(model._params) + [None] * len(program.constants)
+    inputs = [value for value, name in zip(graph.inputs, names, strict=True) if name not in dropped]
+    params = {name: np.asarray(x) for name, x in model._params.items() if name not in dropped}
+    return Standalone(Graph(inputs, graph.nodes, graph.outputs), params, program.constants)
+
+
+def size_names(graph: Graph) -> dict[Symbol, str]:
+    """A distinct name for each size that is an axis of an input."""
+    names: dict[Symbol, str] = {}
+    axes: list[Size] = [size for type in graph.input_types for size in type.shape]
+    for symbol in filter(None, map(sizes.as_symbol, dict.fromkeys(axes))):
+        name = symbol.name
+        while name in names.values():
+            name += "_"
+        names[symbol] = name
+    return names
