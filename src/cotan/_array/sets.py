@@ -1,6 +1,5 @@
 """Distinct values. How many there are is a size born from data."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from cotan._array.arguments import flattened, tensor
@@ -9,6 +8,7 @@ from cotan._array.searching import nonzero
 from cotan._array.sorting import argsort, searchsorted, sort
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import INT64
+from cotan._ir.locks import cached_property
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, promote
 from cotan._ops.indexing import Gather, Scatter

@@ -6,7 +6,7 @@ kernel reads shrinks to a register or to one row, and sums over rows are gathere
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from cotan._compiler.axes import in_memory_order, stride, target_of
 from cotan._compiler.program import THREADS, Rows
@@ -15,6 +15,7 @@ from cotan._compiler.tiling import lanes_for, length
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype, identity
 from cotan._ir.graph import TensorType
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.rewrite import Rewriter, compact

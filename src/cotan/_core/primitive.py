@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import NanError, TraceError, UnsupportedError
 from cotan._ir.graph import Node, Op, Value
 from cotan._ir.interpreter import evaluate
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
 from cotan._ir.source import Source, user_source
 from cotan._statements.tree import BindSize, Buffer, Check, Statement

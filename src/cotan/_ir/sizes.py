@@ -281,8 +281,11 @@ def _divmod(size: Size, divisor: Size) -> tuple[Size, Size]:
                 return quotient + outer, inner * factor + low
     whole: Size = _compound("floordiv", rest, divisor)
     first = atoms_of(rest)[0] if isinstance(rest, Poly) else None
-    if isinstance(first, Compound) and first.kind == "floordiv" and first.poly == rest and nonnegative(divisor):
-        whole = floordiv(first.left, first.right * divisor)
+    if isinstance(first, Compound) and first.kind == "floordiv" and nonnegative(divisor):
+        # A quotient of a quotient is one quotient, as a chain of strided convolutions needs.
+        shift = rest - first.poly
+        if shift == 0 or (isinstance(shift, int) and nonnegative(first.right - 1)):
+            whole = floordiv(first.left + shift * first.right, first.right * divisor)
     return quotient + whole, _compound("mod", rest, divisor)
 
 
@@ -355,6 +358,12 @@ def _prove(size: Size, fuel: int) -> bool:
         scaled = atom.left - (atom.right - 1) if rising else atom.left
         return _prove(slope * scaled + rest * atom.right + atom.right - 1, fuel - 1)
     return False
+
+
+def forget_proofs() -> None:
+    """The caches hold loop indices, which are dead once their program is printed."""
+    _prove.cache_clear()
+    _divmod.cache_clear()
 
 
 def _bounds(atom: Atom, lower: bool) -> list[Size]:

@@ -1,6 +1,5 @@
 """The compiled form of ops that are applied outside `jit`: loops, calls, convolutions."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from cotan._core.state import recording_into
 from cotan._core.trace import trace_closed
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType
+from cotan._ir.locks import new_lock
 from cotan._ir.printer import structure
 from cotan._transforms.call import Call
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _CAPACITY = 256
 _recent: "OrderedDict[Hashable, Executable]" = OrderedDict()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def executable_for(graph: Graph) -> "Executable":

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from cotan._backends.cpu import engine
@@ -22,6 +21,7 @@ from cotan._compiler.program import (
 )
 from cotan._ir import sizes
 from cotan._ir.graph import Node, TensorType, bind_shape
+from cotan._ir.locks import cached_property
 from cotan._ir.printer import show_graph
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.printer import show_statement

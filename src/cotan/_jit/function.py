@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import threading
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +17,7 @@ from cotan._core.trace import Trace, replay, trace_closed, trace_function
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
+from cotan._ir.locks import new_lock
 from cotan._ir.sizes import Size
 from cotan._jit import eager as eager  # installs the executor
 from cotan._jit.signature import Arguments, Parameters, as_argument
@@ -97,7 +97,7 @@ class Jitted:
         self._fun, self._parameters = fun, parameters
         self._variants: dict[Hashable, list[Variant]] = {}
         self._seen: dict[Hashable, list[list[TensorType]]] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._traces = self._compilations = self._disk_hits = 0
         self._latest: Callable[..., Any] = _no_match  # the last call's code, which checks the arguments itself
 

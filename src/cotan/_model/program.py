@@ -1,7 +1,6 @@
 """One graph of a model, and the form of it in which all that depends on weights alone is already evaluated."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
+from cotan._ir.locks import cached_property
 from cotan._model.arguments import with_shapes
 from cotan._ops.creation import constant
 from cotan._transforms.call import Call

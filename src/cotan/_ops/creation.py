@@ -1,7 +1,6 @@
 """Ops with no inputs, and making tensors of what users pass."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import INT64, DType, as_dtype
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Poly, Size
 from cotan._statements.tree import Buffer, Const, IndexValue, define
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from cotan._ir.dtypes import (
 )
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
 from cotan._ops.checks import broadcast_shapes, broadcasts_to
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant

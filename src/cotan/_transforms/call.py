@@ -1,7 +1,7 @@
 """A call to a graph, which stays one node so that its body is transformed and compiled once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from cotan._core.trace import replay, trace_closed
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, TensorType, bind_shape, define_op
 from cotan._ir.interpreter import interpret
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.movement import Identity, or_zeros
 from cotan._transforms.batching import batch_graph, lane_type

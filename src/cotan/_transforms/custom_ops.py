@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import TraceError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Shape, Size, Symbol
 from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import or_zeros, zeros

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size, Symbol
 from cotan._transforms.call import run_graph
 from cotan._transforms.linearize import cut

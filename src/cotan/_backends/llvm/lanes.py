@@ -126,7 +126,7 @@ class Lanes:
         return index.compare("ult", extent)
 
     def _locate(self, element: Element) -> tuple[Size, Val | None, np.ndarray | None, Mask, Val | None]:
-        """Its base, what data or unknown strides add to that, each lane's distance, and the guards by lane and for all."""
+        """Its base; what data or unknown strides add; each lane's distance; the guards by lane, and for all."""
         base, offsets = self._split(element.offset)
         moved = None
         if offsets is None:

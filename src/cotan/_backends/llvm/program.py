@@ -108,6 +108,7 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
     frame.print_steps(program.steps)
     fn.ret(fn.const(0, I32))
     module.define(abi.MAIN, fn)
+    sizes.forget_proofs()
 
 
 class Frame(Scope):

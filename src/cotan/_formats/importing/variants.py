@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +18,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
+from cotan._ir.locks import cached_property, new_lock
 from cotan._ir.sizes import Size, Symbol
 from cotan._model.model import Model
 from cotan._model.program import Program, Signature, trace_program
@@ -89,7 +88,7 @@ class _Variants:
         self.general: dict[frozenset[str], Program] = {}
         # The small tensors that some variant depends on, and the graph for each call that has been seen.
         self.memory: tuple[list[Source], dict[Hashable, Program]] = [], {}
-        self.lock = threading.RLock()
+        self.lock = new_lock()
 
     def choose(self, feeds: Tensors, params: Tensors) -> Program:
         """The graph for these feeds, which are in the order of the inputs. A call like an earlier one is one lookup."""
