@@ -18,12 +18,22 @@ from cotan._ops.movement import full, insert_axes, move_axis, stack
 from cotan._transforms.loop import run_loop
 
 Activation = Callable[..., Tensor]
+
+
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * ct.tanh(beta * x)
+
+
 _ACTIVATIONS: dict[str, Activation] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
     "tanh": ct.tanh,
     "sigmoid": nn.sigmoid,
-    "affine": lambda x, alpha=1.0, beta=0.0: alpha * x + beta,
-    "scaledtanh": lambda x, alpha=1.0, beta=1.0: alpha * ct.tanh(beta * x),
+    "affine": _affine,
+    "scaledtanh": _scaled_tanh,
 }
 
 
