@@ -101,5 +101,6 @@ def new_shape(shape: Any, context: str) -> Shape:
 
 
 def check_device(device: Any, context: str) -> None:
-    if device not in (None, "cpu"):
-        raise ArgumentError(f"{context}: tensors live on 'cpu', not {device!r}", hint="pass device= to ct.jit instead")
+    if device not in (None, "cpu", state.device):
+        hint = "move the result with .to_device, or make it inside ct.jit(..., device=...)"
+        raise ArgumentError(f"{context}: this makes tensors on 'cpu', not {device!r}", hint)

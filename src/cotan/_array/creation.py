@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cotan._array.arguments import check_device, flattened, new_shape, one_axis, one_length, tensor
+from cotan._array.devices import DLPACK_CUDA, borrowed, moved
 from cotan._core.dim import Dim, as_dim, as_size
 from cotan._core.state import state
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import OnDevice, Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64, DType, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError
@@ -31,7 +32,10 @@ def _owning(array: np.ndarray) -> Tensor:
 
 def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """`obj` as a tensor. A writable array is copied unless `copy=False`, which promises that it will not change."""
-    check_device(device, "asarray")
+    if device is not None or (copy and isinstance(obj, Tensor) and isinstance(obj._data, OnDevice)):
+        is_there = isinstance(obj, Tensor) and isinstance(obj._data, OnDevice)
+        x = moved(asarray(obj, dtype, copy=None if is_there else copy), device, "asarray", copy)
+        return obj if copy is False and isinstance(obj, Tensor) else x
     dtype = None if dtype is None else as_dtype(dtype)
     if copy is False:
         shared = obj if isinstance(obj, Tensor) else Tensor(np.asarray(obj, copy=False))
@@ -57,7 +61,9 @@ def copy(x: Any, /) -> Tensor:
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor of another library's CPU array, which is copied unless `copy=False`."""
+    """A tensor of another library's array: on the CPU a copy unless `copy=False`, on the GPU only with `copy=True`."""
+    if not isinstance(x, Tensor) and hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] == DLPACK_CUDA:
+        x = borrowed(x)
     return asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), device=device, copy=copy)
 
 

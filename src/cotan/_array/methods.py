@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from cotan._array import dispatch, exchange, indexing, namespace
-from cotan._array.arguments import check_device, tensor
+from cotan._array.arguments import tensor
+from cotan._array.devices import device_of, moved
 from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, WeakTensor, peek, read, shape_of, type_of
 from cotan._ir.dtypes import INEXACT, kind
@@ -60,8 +61,7 @@ def _as_python(x: Tensor) -> np.ndarray:
 
 
 def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
-    check_device(device, "to_device")
-    return tensor(x)
+    return moved(tensor(x), device, "to_device")
 
 
 def _round(x: Tensor, ndigits: int | None = None) -> Any:
@@ -96,7 +96,7 @@ _METHODS: dict[str, Any] = {
     "mT": property(namespace.matrix_transpose),
     "real": property(namespace.real),
     "imag": property(namespace.imag),
-    "device": property(lambda x: "cpu"),
+    "device": property(device_of),
     "itemsize": property(lambda x: x.dtype.itemsize),
     "nbytes": property(lambda x: as_dim(type_of(x).nbytes)),
     "__reversed__": lambda x: _rows(x[::-1]),
@@ -104,7 +104,7 @@ _METHODS: dict[str, Any] = {
     "__deepcopy__": lambda x, memo: namespace.copy(x),
     "__reduce__": exchange.pickled,
     "__dlpack__": exchange.to_dlpack,
-    "__dlpack_device__": lambda x: exchange.DLPACK_CPU,
+    "__dlpack_device__": exchange.dlpack_device,
     "__array_namespace__": exchange.array_namespace,
     "__array_function__": dispatch.array_function,
     "__array_ufunc__": dispatch.array_ufunc,

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cotan._core.state import jit_disabled, state
-from cotan._core.tensor import Tensor, type_of
+from cotan._core.tensor import OnDevice, Tensor, type_of
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.errors import NanError, TraceError, UnsupportedError
+from cotan._ir.errors import DeviceError, NanError, TraceError, UnsupportedError
 from cotan._ir.graph import Node, Op, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.locks import cached_property
@@ -142,6 +142,11 @@ def check_for_new_nan(op: Op, inputs: Sequence[np.ndarray], results: Sequence[np
 def _add_by_hand(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
     values = [Known(x) if type(x._data) is np.ndarray else x._data for x in inputs]
     for value in values:
+        if isinstance(value, OnDevice):
+            raise DeviceError(
+                f"{op.name}: a {value.type} is on {value.device!r}, and this would run on the CPU",
+                hint=f"compute inside ct.jit(..., device={value.device!r}), or move it with x.to_device('cpu')",
+            )
         if value.scope is not None:
             raise escaped(value)
     node = Node(op, values, op.result_types([value.type for value in values]), user_source())

@@ -16,6 +16,18 @@ from cotan._ir.graph import TensorType, Value
 from cotan._ir.sizes import Shape
 
 
+class OnDevice(Value):
+    """The data of a tensor in a GPU's memory. To traces it is a value from outside; its back end does the rest."""
+
+    device: ClassVar[str]
+
+    def to_host(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def copy(self) -> OnDevice:
+        raise NotImplementedError
+
+
 class Tensor:
     """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
 
@@ -72,15 +84,17 @@ class Tensor:
         return bool(_only_element(peek(self, "a bool")))
 
     def __repr__(self) -> str:
+        if isinstance(self._data, OnDevice):
+            return f"{Tensor(self._data.to_host())!r}"[:-1] + f", device={self._data.device!r})"
         if not is_concrete(self):
             return f"Tensor(traced {type_of(self)})"
         return f"Tensor({np.array2string(self._data, separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
 
     def __str__(self) -> str:
-        return str(self._data) if is_concrete(self) else repr(self)
+        return str(peek(self, "text")) if has_data(self) else repr(self)
 
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec) if is_concrete(self) else repr(self)
+        return format(peek(self, "text"), spec) if has_data(self) else repr(self)
 
     if TYPE_CHECKING:  # operators and methods are installed by the layers that define them
 
@@ -121,6 +135,11 @@ def is_concrete(x: Tensor) -> bool:
     return type(x._data) is np.ndarray
 
 
+def has_data(x: Tensor) -> bool:
+    """Is it real, here or on a GPU?"""
+    return is_concrete(x) or isinstance(x._data, OnDevice)
+
+
 def snapshot(x: Tensor) -> Tensor:
     """The same value in a new object, which an item assignment to `x` does not change."""
     return Tensor(x._data, x._key)
@@ -141,6 +160,8 @@ def peek(x: Tensor, wanted: str) -> np.ndarray:
     """The array in `x`, for a use that carries no gradient."""
     if is_concrete(x):
         return x._data
+    if isinstance(x._data, OnDevice):
+        return x._data.to_host()
     hints = {
         "a bool": "branch with ct.cond or ct.where, and loop with ct.while_loop",
         "an int": "index with the tensor itself, loop with ct.fori_loop, or make the argument static",
@@ -153,7 +174,7 @@ def peek(x: Tensor, wanted: str) -> np.ndarray:
 
 def read(x: Tensor, wanted: str) -> np.ndarray:
     """The array in `x`, unless taking it out would drop a gradient."""
-    if is_differentiated(x) and is_concrete(x):
+    if is_differentiated(x) and has_data(x):
         raise TraceError(
             f"turning this {type_of(x)} into {wanted} would drop its gradient",
             hint="compute with cotan's functions and build arrays with ct.zeros or ct.stack, "

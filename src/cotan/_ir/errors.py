@@ -63,6 +63,10 @@ class OutOfMemoryError(Error, builtins.MemoryError):
     """An allocation that failed."""
 
 
+class DeviceError(Error, RuntimeError):
+    """A GPU that is missing or has failed, or a tensor that is on the wrong device."""
+
+
 class LinAlgError(Error, np.linalg.LinAlgError):
     """A singular or indefinite matrix."""
 

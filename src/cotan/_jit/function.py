@@ -117,7 +117,7 @@ class Jitted:
     def __reduce__(self) -> tuple[Any, ...] | str:
         module = sys.modules.get(getattr(self, "__module__", ""))
         name = getattr(self, "__qualname__", "")
-        return name if getattr(module, name, None) is self else (Jitted, (self._fun, self._parameters))
+        return name if getattr(module, name, None) is self else (type(self), (self._fun, self._parameters))
 
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self._traces, self._compilations, self._disk_hits)
@@ -217,10 +217,17 @@ def jit(
     axis. Static arguments are part of the program, and each new value is traced anew. `donate_argnums` allows
     cotan to overwrite those arguments, which it does not yet do.
     """
-    if device != "cpu":
-        raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use device='cpu'")
+    if device not in ("cpu", "cuda"):
+        raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use 'cpu' or 'cuda'")
     if fun is None:
-        return functools.partial(jit, shapes=shapes, static_argnums=static_argnums, static_argnames=static_argnames)
+        return functools.partial(
+            jit, shapes=shapes, static_argnums=static_argnums, static_argnames=static_argnames, device=device
+        )
     if not callable(fun):
         raise ArgumentError(f"jit: takes a function, not {type(fun).__name__}")
-    return Jitted(fun, Parameters(fun, static_argnums, static_argnames, shapes))
+    parameters = Parameters(fun, static_argnums, static_argnames, shapes)
+    if device == "cuda":
+        from cotan._jit.cuda import CudaJitted
+
+        return CudaJitted(fun, parameters)
+    return Jitted(fun, parameters)

@@ -25,11 +25,11 @@ _LIBRARIES_PER_JIT = 16
 _library_numbers = itertools.count()
 
 
-def _run_passes(llvm: Any, module: Any, machine: Any) -> None:
+def run_passes(llvm: Any, module: Any, machine: Any, unroll: bool = False) -> None:
     """llvmlite offers LICM and GVN only as part of a stock pipeline."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False
-    options.loop_unrolling = options.loop_interleaving = False
+    options.loop_unrolling, options.loop_interleaving = unroll, False
     builder = llvm.create_pass_builder(machine, options)
     passes = builder.getModulePassManager()
     passes.run(module, builder)
@@ -51,7 +51,7 @@ def _prepared(ir: str, machine: Any, optimise: bool) -> Iterator[Any]:
     with locked_llvm() as llvm, parsed(ir) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         if optimise:
-            _run_passes(llvm, module, machine)
+            run_passes(llvm, module, machine)
         yield module
 
 
