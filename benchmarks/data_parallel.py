@@ -3,11 +3,12 @@
     python benchmarks/data_parallel.py [--ranks 2] [--batch 4096]
 
 The batch is the same for any number of ranks. The run fails if two ranks are less than 1.7 times as fast as one.
-It also prints the terms of the cost model in docs/distributed.md.
+It also prints the cost model of docs/distributed.md.
 """
 
 import argparse
 import json
+import math
 import os
 import shutil
 import statistics
@@ -22,6 +23,7 @@ import cotan as ct
 from cotan import distributed, nn
 
 WIDTHS, TARGET, ROUNDS = (784, 512, 512, 10), 1.7, 3
+NETWORKS = {"10 Gb/s, 50 us": (1.25e9, 50e-6), "100 Gb/s, 2 us": (12.5e9, 2e-6)}
 
 
 def median_seconds(function, repeats):
@@ -55,6 +57,7 @@ def measure(batch):
     found = {
         "loss": float(step(layers, state, *local)[0]),
         "step": median_seconds(lambda: step(layers, state, *local), 20),
+        "fixed": median_seconds(lambda: step(layers, state, *(x[:1] for x in local)), 20),
         "exchange": median_seconds(lambda: exchange(layers), 20),
         "latency": median_seconds(lambda: exchange(scalar), 200),
         "bytes": sum(4 * x.size for x in ct.tree.leaves(layers)),
@@ -69,6 +72,16 @@ def launch(ranks, batch):
         sys.exit("there is no mpiexec: pip install 'cotan[mpi]' mpich")
     command = [mpiexec, "-n", str(ranks), sys.executable, __file__, "--batch", str(batch), "--as-rank"]
     return json.loads(subprocess.check_output(command, env=os.environ | {"COTAN_NUM_THREADS": "1"}))
+
+
+def print_model(one, two):
+    compute, fixed, counts = one["step"] - one["fixed"], two["fixed"], [2**k for k in range(1, 8)]
+    print(f"\nA model, not a measurement: step ms from C = {compute * 1e3:.1f} ms and F = {fixed * 1e3:.1f} ms")
+    print(f"{'ranks':15}{''.join(f'{p:7}' for p in counts)}   half efficiency near")
+    for name, (bandwidth, latency) in NETWORKS.items():
+        transfer = 2 * one["bytes"] / bandwidth
+        times = [compute / p + fixed + 3 * latency * math.log2(p) + transfer * (p - 1) / p for p in counts]
+        print(f"{name:15}{''.join(f'{t * 1e3:7.1f}' for t in times)}   {compute / (fixed + transfer):.0f} ranks")
 
 
 def main():
@@ -90,6 +103,7 @@ def main():
         np.testing.assert_allclose(run["loss"], best[0]["loss"], rtol=1e-5)
         costs = f"{run['exchange'] * 1e3:14.2f}{run['latency'] * 1e6:13.0f}" * (ranks > 1)
         print(f"{ranks:5}{run['step'] * 1e3:10.2f}{best[0]['step'] / run['step']:11.2f}{costs}")
+    print_model(*best[:2])
     return bool(best[0]["step"] / best[1]["step"] < TARGET)
 
 

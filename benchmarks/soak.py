@@ -8,19 +8,20 @@ of the soak, by when the bounded caches have filled. The run fails if it passes 
 
 import argparse
 import gc
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from multiprocessing import get_context
 
 import numpy as np
 
 import cotan as ct
 
-CALL_LIMIT, CYCLE_LIMIT = 1, 4096  # bytes for each
+CALL_LIMIT, CYCLE_LIMIT = 1, 1024  # bytes for each
+LLVMLITE_LEAK = 1488  # bytes for each run of LLVM's passes: it never frees a pass builder's callbacks
 
 
 def resident_bytes():
@@ -81,11 +82,11 @@ def main():
     for name, count, limit, *work in [
         ("calls", options.calls, CALL_LIMIT, calls),
         ("cycles, from the disk cache", options.cycles, CYCLE_LIMIT, cycles, 1),
-        ("cycles, each a new program", options.cycles, CYCLE_LIMIT, cycles, options.cycles),
+        ("cycles, each a new program", options.cycles, CYCLE_LIMIT + LLVMLITE_LEAK, cycles, options.cycles),
     ]:
-        with tempfile.TemporaryDirectory() as os.environ["COTAN_CACHE_DIR"]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                levels = process.submit(soak, count, *work).result()
+        with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as process:
+            os.environ["COTAN_CACHE_DIR"] = cache
+            levels = process.submit(soak, count, *work).result()
         growth = (levels[3] - levels[1]) / (count / 2)
         failed |= growth > limit
         shown = " ".join(f"{level / 1e6:.1f}" for level in levels)

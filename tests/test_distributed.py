@@ -86,6 +86,19 @@ def test_a_killed_job_resumes(alone, tmp_path):
 
 
 @needs_mpi
+def test_an_exception_before_the_first_collective_ends_the_job():
+    code = """
+import os, cotan
+if "1" in (os.environ.get("PMI_RANK"), os.environ.get("PMIX_RANK")):
+    raise OSError("no data on this node")
+cotan.distributed.all_sum(1.0)
+"""
+    done = launch(2, "-c", code, MPIEXEC_TIMEOUT="60")
+    assert done.returncode != 0 and "OSError: no data on this node" in done.stderr
+    assert "timed out" not in (done.stdout + done.stderr).lower()
+
+
+@needs_mpi
 @pytest.mark.parametrize(
     ("program", "messages"),
     [

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from cotan._distributed import launcher
 from cotan._ir.errors import Error, ShapeError, UnsupportedError
 
-# A launcher reaches its ranks through one of these interfaces, and each leaves its mark in the environment.
-_LAUNCHER_VARIABLES = "PMI_RANK", "PMI_PORT", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID"
 _SPIN_SECONDS = 0.02
 _ENDED = "the end of the program"
 
@@ -109,7 +108,7 @@ class World:
 @functools.cache
 def world() -> World | None:
     """None for a process on its own, which needs no MPI."""
-    if "mpi4py.MPI" not in sys.modules and not any(name in os.environ for name in _LAUNCHER_VARIABLES):
+    if "mpi4py.MPI" not in sys.modules and not launcher.is_launched():
         return None
     try:
         from mpi4py import MPI
@@ -120,7 +119,7 @@ def world() -> World | None:
         ) from None
     if MPI.COMM_WORLD.Get_size() > 1:
         return World(MPI)
-    ranks = [os.environ.get(name, "0") for name in _LAUNCHER_VARIABLES if "RANK" in name]
+    ranks = [os.environ.get(name, "0") for name in launcher.VARIABLES if "RANK" in name]
     counts = [os.environ.get(name, "1") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")]
     if set(ranks) != {"0"} or set(counts) != {"1"}:
         raise UnsupportedError(
