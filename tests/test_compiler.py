@@ -167,3 +167,14 @@ def test_updates_in_a_branch_of_a_loop_touch_one_element():
     x = normal(300)
     np.testing.assert_allclose(ct.jit(ct.grad(loss))(x), ct.grad(by_hand)(x), rtol=1e-9, atol=1e-12)
     assert not any(hasattr(step, "statements") for step in loops(checked(loss, x))[0].body)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_rounds_the_same_fused_or_stored(dtype):
+    def f(a, b):
+        return (a * b).astype("float32"), ct.grad(lambda a: ct.max(a[:, None] * b + 1, axis=1).sum())(a)
+
+    a, b = (ct.asarray(normal(n), dtype=dtype) for n in (200, 200))
+    (product, gradient), (eager_product, eager_gradient) = ct.jit(f)(a, b), f(a, b)
+    np.testing.assert_array_equal(product, eager_product)
+    np.testing.assert_allclose(gradient.astype("float32"), eager_gradient.astype("float32"), rtol=2**-6)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations
 
 from cotan._ir import sizes
@@ -12,6 +13,7 @@ from cotan._statements.tree import Element, IndexValue, Inside, Statement, exten
 _SHORTEST_RUN = 8  # elements; a shorter innermost axis is not worth splitting off
 
 
+@lru_cache(maxsize=256)
 def slope(index: Size, axis: Symbol) -> Size | None:
     """How much `index` grows with each step along `axis`, or None if that is not steady."""
     if axis not in sizes.symbols_of(index):

@@ -65,6 +65,8 @@ class Tiler:
         self.lanes = lanes_for(target, statement)
         self.length = {axis: length(axis) for axis in statement.axes}
         self.work = math.prod(self.length.values())
+        nbytes = {read: self._elements(read) * read.dtype.itemsize for read in self.reads}
+        self.large = {x: n for x, n in nbytes.items() if min(n, sizes.estimate(x.buffer.type.nbytes)) > 4 * L2_BYTES}
 
     def best(self) -> Tiling:
         candidates = sorted(self._candidates(), key=lambda tiling: tiling.cycles)
@@ -150,7 +152,10 @@ class Tiler:
             return (vectors if vector in read.symbols else 1) * (rows if jam in read.symbols else 1)
 
         tile = rows * vectors
-        blocks = {vector: -(-self.length[vector] // (lanes * vectors)), jam: -(-length(jam) // rows)}
+        blocks = {
+            vector: -(-self.length[vector] // (lanes * vectors)),
+            jam: -(-(self.length[jam] if jam else 1) // rows),
+        }
         tiles = math.prod(blocks.get(axis, self.length[axis]) for axis in self.spatial)
         steps = math.prod(blocks.get(axis, self.length[axis]) for axis in self.inner)
         looped = [read for read in costs if not self.folds or not read.symbols.isdisjoint(self.inner)]
@@ -166,11 +171,10 @@ class Tiler:
         finish += sum(cost * copies(read) for read, cost in costs.items() if read not in looped)
         runs = steps / blocks.get(self.inner[-1], self.length[self.inner[-1]]) if self.inner else 0
         # An operand that outgrows the cache is fetched again for each tile that shares it, unless it is packed.
-        large = [(read, self._elements(read) * read.dtype.itemsize) for read in costs if read not in packed]
         fetched = sum(
             size * math.prod(blocks.get(axis, self.length[axis]) for axis in self.spatial if axis not in read.symbols)
-            for read, size in large
-            if min(size, sizes.estimate(read.buffer.type.nbytes)) > 4 * L2_BYTES
+            for read, size in self.large.items()
+            if read not in packed
         )
         return fetched / 64 + tiles * (steps * step + finish + 4 * self.folds + 2 * runs)
 

@@ -1,6 +1,7 @@
 """Kernels as functions of their own, so that equal ones are compiled once, and sharing their tasks among threads."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from cotan._backends.cpu import abi
 from cotan._backends.llvm.builder import I64, PTR, VOID, Function, Val
@@ -8,6 +9,7 @@ from cotan._backends.llvm.nests import NestPrinter, task_counts
 from cotan._backends.llvm.rows import print_chunks
 from cotan._backends.llvm.scope import Closure, Scope
 from cotan._backends.llvm.sweeps import bound
+from cotan._compiler.likeness import Likeness
 from cotan._compiler.program import THREADS, Nest, Rows, own_accesses
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
@@ -39,14 +41,13 @@ def _streamed(kernel: Nest | Rows) -> set[Buffer]:
     return {x.target.buffer.storage for x in kernel.statements if not x.combiner} - reads
 
 
-def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool) -> str:
-    """Print `kernel` and a call to it, on the pool if there is a `context`. Returns the function's name."""
-    counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]
-    tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
-    is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
+Printout = tuple[str, list[int]]  # a function's name, and which of a kernel's parts it takes
+
+
+def _print_kernel(caller: Scope, kernel: Nest | Rows, tasks: Size, is_shared: bool, streamed: set[Buffer]) -> Closure:
     scope = Closure(caller.fn.module, caller.target)
+    scope.streamed = streamed
     if is_shared:
-        scope.streamed = _streamed(kernel) & caller.streamed
         begin, end, scope.symbols[kernel.thread] = (scope.fn.parameter(I64) for _ in range(3))
     else:
         begin, end, scope.symbols[kernel.thread] = 0, bound(scope, tasks), scope.fn.const(0)  # type: ignore[assignment]
@@ -54,12 +55,34 @@ def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline:
         NestPrinter(scope, kernel).print_tasks(begin, end)
     else:
         print_chunks(scope, kernel, begin, end)
-    if scope.streamed:
+    if streamed:
         scope.fn.do("fence seq_cst")  # streaming stores are not ordered by themselves
-    inlined = is_shared or (inline and sizes.at_most(work, 2000))
-    name = caller.fn.module.share("kernel", scope.fn, "alwaysinline" if inlined else "noinline")
+    return scope
+
+
+def call_kernel(
+    caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool, done: dict[Any, Printout]
+) -> str:
+    """Call `kernel`, on the pool if there is a `context`, and return the name of its function.
+
+    It is printed unless one like it is in `done`.
+    """
+    counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]
+    tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
+    is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
+    streamed = _streamed(kernel) & caller.streamed if is_shared else set()
+    attributes = "alwaysinline" if is_shared or (inline and sizes.at_most(work, 2000)) else "noinline"
+    likeness = Likeness([kernel, streamed, is_shared, attributes])
+    if likeness.key not in done:
+        scope = _print_kernel(caller, kernel, tasks, is_shared, streamed)
+        done[likeness.key] = (
+            caller.fn.module.share("kernel", scope.fn, attributes),
+            [likeness.parts[x] for x in scope.needs],
+        )
+    (name, needs), parts = done[likeness.key], list(likeness.parts)
+    arguments = [caller.given(parts[at]) for at in needs]
     if context is None or not is_shared:
-        caller.fn.call(name, VOID, *scope.arguments(caller))
+        caller.fn.call(name, VOID, *arguments)
         return name
     threads = caller.symbol(THREADS)
     most = threads * _CHUNKS_PER_THREAD
@@ -68,7 +91,7 @@ def call_kernel(caller: Scope, kernel: Nest | Rows, context: Val | None, inline:
         panels = caller.size(sizes.product(count for _, count in counts[:-1]))
         most = (panels < threads * 2).select(threads, most.intrinsic("smin", panels))
     chunks = (caller.size(work).binary("udiv", _CYCLES_PER_CHUNK) + 1).intrinsic("smin", most)
-    return run_on_pool(caller, context, name, caller.size(tasks), chunks, scope.arguments(caller))
+    return run_on_pool(caller, context, name, caller.size(tasks), chunks, arguments)
 
 
 def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val, arguments: Sequence[Val]) -> str:

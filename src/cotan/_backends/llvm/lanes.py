@@ -9,11 +9,19 @@ from cotan._backends.llvm import access
 from cotan._backends.llvm.access import Mask
 from cotan._backends.llvm.builder import I32, I64, VOID, Val
 from cotan._backends.llvm.maths import multiply_add
-from cotan._backends.llvm.operations import combine, from_memory, memory_type, operate, register_type, to_memory
+from cotan._backends.llvm.operations import (
+    combine,
+    from_memory,
+    memory_type,
+    operate,
+    register_type,
+    rounded,
+    to_memory,
+)
 from cotan._backends.llvm.scope import Scope
 from cotan._compiler.tiling import is_product
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOATS, HALVES, identity
+from cotan._ir.dtypes import FLOATS, identity
 from cotan._ir.sizes import Compound, Size, Symbol
 from cotan._statements.tree import Apply, Buffer, Const, Element, Expr, IndexValue, Inside, Statement
 
@@ -57,7 +65,8 @@ class Lanes:
             args = [self.value(arg) for arg in expr.args]
             if expr.function == "power" and self.mask is not None and args[0].type.lanes > 1:
                 args[0] = self.select(args[0], 1)  # an idle lane must not take the slow path
-            return operate(self.scope.target, expr.function, args, [arg.dtype for arg in expr.args], expr.dtype)
+            result = operate(self.scope.target, expr.function, args, [arg.dtype for arg in expr.args], expr.dtype)
+            return result if expr.function in ("where", "cast") else rounded(result, expr.dtype)
         if isinstance(expr, Element):
             return self._load(expr)
         if isinstance(expr, Const):
@@ -69,8 +78,7 @@ class Lanes:
 
     def forward(self, buffer: Buffer, value: Val) -> None:
         """Let later statements at these points read `buffer` from a register, rounded as memory would hold it."""
-        dtype = buffer.dtype
-        self.forwarded[buffer.storage] = from_memory(to_memory(value, dtype), dtype) if dtype in HALVES else value
+        self.forwarded[buffer.storage] = rounded(value, buffer.dtype)
 
     def select(self, active: Val, idle: Any) -> Val:
         return active if self.mask is None else access.mask_value(self.fn, self.mask, 0).select(active, idle)

@@ -37,6 +37,11 @@ def to_memory(x: Val, dtype: DType) -> Val:
     return x.convert("zext", I8) if dtype == BOOL else x
 
 
+def rounded(x: Val, dtype: DType) -> Val:
+    """Half precision is computed in float32. Rounding each result makes it the same whether it is stored or not."""
+    return from_memory(to_memory(x, dtype), dtype) if dtype in HALVES else x
+
+
 def cast(x: Val, source: DType, dtype: DType) -> Val:
     wanted, signed = register_type(dtype), source.kind == "i"
     if dtype == BOOL:
@@ -45,7 +50,7 @@ def cast(x: Val, source: DType, dtype: DType) -> Val:
         if not x.type.is_float:
             x = x.convert("sitofp" if signed else "uitofp", wanted)
         if dtype in HALVES:
-            return from_memory(to_memory(x, dtype), dtype)
+            return rounded(x, dtype)
         return x.convert("fpext" if wanted == F64 else "fptrunc", wanted)
     if x.type.is_float:
         # As C compilers do it for NumPy: through a signed integer, so that negative values wrap.

@@ -10,7 +10,7 @@ import numpy as np
 
 from cotan._backends.cpu import abi
 from cotan._backends.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
-from cotan._backends.llvm.kernels import call_kernel, run_on_pool
+from cotan._backends.llvm.kernels import Printout, call_kernel, run_on_pool
 from cotan._backends.llvm.lanes import Lanes
 from cotan._backends.llvm.operations import memory_type
 from cotan._backends.llvm.registers import print_in_registers
@@ -64,6 +64,7 @@ class Printed:
     threaded: bool
     sites: list[Check | HostSite] = field(default_factory=list)
     plans: list[MemoryPlan] = field(default_factory=list)  # the main function's first
+    kernels: dict[Any, Printout] = field(default_factory=dict)  # by likeness
     kernel_names: dict[Step, str] = field(default_factory=dict)
     # For profiling: wraps the code of each kernel in the main function.
     around_kernel: AroundKernel | None = None
@@ -217,7 +218,7 @@ class Frame(Scope):
                 around = self.printed.around_kernel if self.fn.result != VOID else None
                 with around(self.fn, step) if around else nullcontext():
                     self.printed.kernel_names[step] = call_kernel(
-                        self, step, self.context if self.threaded else None, self.depth > 0
+                        self, step, self.context if self.threaded else None, self.depth > 0, self.printed.kernels
                     )
             elif isinstance(step, Check):
                 self._check(step)

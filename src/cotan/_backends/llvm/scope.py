@@ -21,6 +21,10 @@ class Scope:
     def pointer(self, buffer: Buffer) -> Val:
         raise NotImplementedError
 
+    def given(self, part: Buffer | Symbol) -> Val:
+        """`part` as an argument for a call."""
+        return self.pointer(part) if isinstance(part, Buffer) else self.symbol(part)
+
     def in_registers(self, buffer: Buffer) -> bool:
         """Is it a local of this function, which LLVM keeps in registers if it is always accessed whole?"""
         return False
@@ -100,4 +104,4 @@ class Closure(Scope):
         return self.pointers[storage]
 
     def arguments(self, caller: Scope) -> list[Val]:
-        return [caller.pointer(need) if isinstance(need, Buffer) else caller.symbol(need) for need in self.needs]
+        return list(map(caller.given, self.needs))
