@@ -1,5 +1,6 @@
 """`jit` as users meet it: caching, named and automatic sizes, odd arrays, errors and `explain`."""
 
+import collections
 import math
 import pickle
 
@@ -73,6 +74,9 @@ def test_an_axis_that_varies_becomes_symbolic():
     [
         lambda x: x * 2 if x.shape[0] > 6 else x - 1,
         lambda x: x * len(x),
+        lambda x: x.astype(np.float32) / np.prod(x.shape),
+        lambda x: x * 2 ** (3 - x.size) * (x.size**30 / 1e20),
+        lambda x: x if np.isscalar(x.size) else -x,
         lambda x: x / math.sqrt(x.shape[0]),
         lambda x: sum(x[i] for i in range(x.shape[0])) + x,
         lambda x: x * {4: 1.0, 7: 2.0}.get(x.shape[0], 3.0),
@@ -115,7 +119,7 @@ def test_odd_arrays_just_work():
     f = ct.jit(lambda x: 2 * x + x.sum())
     x = np.arange(200.0)
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float64, offset=1)
-    for odd in (x, x.astype(">f8"), unaligned, np.repeat(x, 2)[::2], np.broadcast_to(x, x.shape), np.ma.array(x)):
+    for odd in (x, x.astype(">f8"), unaligned, np.repeat(x, 2)[::2], np.broadcast_to(x, x.shape)):
         np.testing.assert_array_equal(f(odd), 2 * x + x.sum(), strict=True)
 
 
@@ -166,3 +170,16 @@ def test_explain():
     assert 102_400 <= report.peak_bytes < 1_000_000
     assert "cotan_main" in report.llvm and "cotan_main" in report.assembly
     assert "peak:" in str(report)
+
+
+def test_a_dict_in_another_order_is_another_call():
+    f = ct.jit(lambda d: ct.stack(list(d["inner"].values())))
+    for inner in ({"b": 1.0, "a": 2.0}, {"a": 2.0, "b": 1.0}, {"b": 3.0, "a": 4.0}):
+        np.testing.assert_array_equal(f({"inner": inner}), list(inner.values()))
+
+
+def test_equal_static_records_of_different_types():
+    Options = collections.namedtuple("Options", "step")
+    f = ct.jit(lambda x, options: x + options.step, static_argnums=1)
+    for step in (1, 1.0, True):
+        np.testing.assert_array_equal(f(np.arange(2), Options(step)), np.arange(2) + step, strict=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
@@ -67,9 +68,9 @@ def decide_equal(a: Size, b: Size) -> bool | None:
 
 def _arithmetic(on_sizes: Callable[[Size, Size], Size] | None, name: str) -> tuple[Any, Any]:
     def combine(left: Any, right: Any) -> Any:
+        if name in ("floordiv", "mod", "truediv") and isinstance(right, (Dim, int)) and decide_equal(as_size(right), 0):
+            raise ZeroDivisionError("a size was divided by zero")
         if on_sizes and all(isinstance(x, (Dim, int, np.integer)) for x in (left, right)):
-            if name in ("floordiv", "mod") and as_size(right) == 0:
-                raise ZeroDivisionError("a size was divided by zero")
             return as_dim(on_sizes(as_size(left), as_size(right)))
         if isinstance(left, (list, tuple, str)) or isinstance(right, (list, tuple, str)):
             return NotImplemented
@@ -125,6 +126,13 @@ class Dim:
             )
         return seen
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if example(self._size) is not None:
+            return np.array(int(self), dtype)
+        held = np.empty((), object)  # so that `np.prod(x.shape)` is a Dim
+        held[()] = self
+        return held if dtype in (None, object) else np.array(int(self), dtype)
+
     def __bool__(self) -> bool:
         return bool(self != 0)
 
@@ -141,12 +149,15 @@ class Dim:
         return self // other, self % other
 
     def __pow__(self, exponent: Any) -> Any:
-        if isinstance(exponent, int) and 0 <= exponent <= 16:
+        if isinstance(exponent, int) and 0 <= exponent <= (16 if example(self._size) is None else 2):
             return as_dim(sizes.product([self._size] * exponent))
+        if isinstance(exponent, (Dim, int)) and example(self._size) is not None:
+            return int(self) ** exponent  # Python's ints do not wrap
         return Dim._as_tensor(self) ** (float(exponent) if isinstance(exponent, int) and exponent < 0 else exponent)
 
     def __rpow__(self, base: Any) -> Any:
-        return base ** Dim._as_tensor(self)
+        is_exact = isinstance(base, int) and example(self._size) is not None
+        return base ** (int(self) if is_exact else Dim._as_tensor(self))
 
     __add__, __radd__ = _arithmetic(operator.add, "add")
     __sub__, __rsub__ = _arithmetic(operator.sub, "sub")
@@ -160,3 +171,6 @@ class Dim:
     __le__ = _comparison("le", "<=", lambda a, b: decide_nonnegative(b - a))
     __gt__ = _comparison("gt", ">", lambda a, b: decide_nonnegative(a - b - 1))
     __ge__ = _comparison("ge", ">=", lambda a, b: decide_nonnegative(a - b))
+
+
+numbers.Integral.register(Dim)

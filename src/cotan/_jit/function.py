@@ -20,7 +20,7 @@ from cotan._ir.graph import Graph, TensorType
 from cotan._ir.locks import new_lock
 from cotan._ir.sizes import Size
 from cotan._jit import eager as eager  # installs the executor
-from cotan._jit.signature import Arguments, Parameters, as_argument
+from cotan._jit.signature import Arguments, Parameters, as_argument, dicts_in
 from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant
 from cotan._transforms.call import Call
 from cotan._transforms.control_flow import flatten_tensors
@@ -187,10 +187,11 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
     if structure.is_one_level() and not scalars and single:
         return entry
     flatten: Any = optree.tree_flatten
+    orders = list(zip(dicts_in(structure), arguments.orders))
 
     def call(*args: Any) -> Any:
         leaves, given = flatten(args, namespace=tree.NAMESPACE)
-        if given != structure:
+        if given != structure or (orders and any(tuple(get(args)) != keys for get, keys in orders)):
             return NotImplemented
         for at, kind in scalars:
             if type(leaves[at]) is not kind:

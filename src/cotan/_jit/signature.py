@@ -1,5 +1,7 @@
 """A call to a jitted function, taken apart: static arguments, tensors, and which of their axes are symbolic."""
 
+import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -25,9 +27,20 @@ def _several(items: Any, one: type) -> tuple[Any, ...]:
 
 def _identity(value: Any) -> Any:
     """1, 1.0 and True are equal in Python, and 0.0 and -0.0 too, but they do not trace alike."""
-    if type(value) in (tuple, frozenset):
-        return type(value), type(value)(map(_identity, value))
-    return type(value), value.hex() if isinstance(value, float) else value
+    if isinstance(value, (tuple, frozenset)):
+        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(_identity, value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return value, *[type(getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return type(value), repr(value) if isinstance(value, (float, complex, np.inexact)) else value
+
+
+@functools.lru_cache(maxsize=256)
+def dicts_in(structure: tree.Structure) -> list[Callable[[Any], Any]]:
+    """Getters for the dicts of a tree. Its structure does not say in what order they iterate, but a trace may."""
+    found = (
+        path[:at] for path in structure.accessors() for at, entry in enumerate(path) if issubclass(entry.type, dict)
+    )
+    return list(dict.fromkeys(found))
 
 
 class Parameters:
@@ -61,7 +74,7 @@ class Parameters:
 
 def as_argument(leaf: Any) -> Tensor:
     """Like `as_tensor`, but an array is read in place: the call is over before it can change."""
-    if isinstance(leaf, np.ndarray):
+    if type(leaf) is np.ndarray:
         return Tensor(np.asarray(leaf, as_dtype(leaf.dtype)))
     try:
         return as_tensor(leaf)
@@ -75,10 +88,12 @@ class Arguments:
     ) -> None:
         self.parameters = parameters
         self.static, self.dynamic = parameters.split(args, kwargs)
-        leaves, self.structure = tree.flatten(tuple(self.dynamic.values()))
+        values = tuple(self.dynamic.values())
+        leaves, self.structure = tree.flatten(values)
+        self.orders = tuple([tuple(get(values)) for get in dicts_in(self.structure)])
         self.tensors = [convert(leaf) for leaf in leaves]
         kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])
-        self.key: Any = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, kinds
+        self.key: Any = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, self.orders, kinds
         try:
             hash(self.key)
         except TypeError:
