@@ -1,13 +1,18 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-gpu lint bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
 
 test: lint
 	PATH="$(CURDIR)/.venv-test/bin:$$PATH" .venv-test/bin/pytest -q -n auto --dist worksteal $(ARGS)
+
+# Needs an NVIDIA GPU and its driver.
+test-gpu: .venv-test/ready
+	.venv-test/bin/pip install --quiet --editable ".[cuda]"
+	COTAN_CUDA=hardware COTAN_TEST_SEEDS=40 .venv-test/bin/pytest -q tests/test_cuda_*.py $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .
