@@ -10,7 +10,7 @@ from cotan._model.model import Model
 
 
 def profile_model(model: Model, options: Sequence[str], seconds: float, top: int) -> None:
-    fed, _ = model._checked_feeds(read_feeds(model, options))
+    fed = model._checked_feeds(read_feeds(model, options))
     with working("compiling and timing"):
         program = model._fold(model._choose(fed, model._changed))
         inputs = with_shapes(list(fed.values()), program.graph.input_types, (f"the input {name!r}" for name in fed))

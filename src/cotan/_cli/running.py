@@ -41,7 +41,7 @@ def _first(array: np.ndarray) -> str:
 
 
 def _with_gradients(model: Model, feeds: Mapping[str, Any], varied: Sequence[str]) -> dict[str, Any]:
-    fed, _ = model._checked_feeds(feeds)
+    fed = model._checked_feeds(feeds)
     known = model.params | fed
     for name in varied:
         if name not in known:

@@ -49,7 +49,7 @@ FUNCTIONS = """
     masked_multiply sign nextafter floor ceil trunc rint signbit invert equal not_equal less less_equal greater
     greater_equal bitwise_and bitwise_or bitwise_xor left_shift right_shift conj real imag complex sqrt cbrt hypot exp
     exp2 expm1 log log2 log10 log1p logaddexp sigmoid sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
-    erf erfc gammaln digamma
+    erf erfc erfinv ndtri gammaln digamma
 """.split()  # noqa: SIM905
 
 VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for name in FUNCTIONS} | {
@@ -125,6 +125,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
 NOT_STORED = {
     "callback": "ct.callback runs Python code",
     "debug_print": "ct.debug_print runs Python code",
+    "collective": "it needs MPI",
     "derivative": "it is inlined",
     "as_pairs": "only the compiler forms it",
     "from_pairs": "only the compiler forms it",
