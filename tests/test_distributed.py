@@ -65,6 +65,12 @@ def test_a_rank_without_mpi_does_not_train_alone():
 
 
 @needs_mpi
+def test_a_rank_of_another_mpi_does_not_train_alone():
+    done = launch(1, "-c", "import cotan; cotan.distributed.rank()", PALS_RANKID="1")
+    assert "several ranks were started, but" in done.stderr
+
+
+@needs_mpi
 def test_collectives_on_three_ranks():
     done = launch(3, PROGRAMS, "all_checks")
     assert (done.returncode, done.stdout.count("passed")) == (0, 3), done.stderr

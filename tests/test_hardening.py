@@ -1,5 +1,6 @@
 """The runtime as users meet it, through `ct.jit`: threads, fork, exit, Ctrl-C, memory and the disk cache."""
 
+import faulthandler
 import gc
 import os
 import signal
@@ -168,12 +169,15 @@ LOOPS = {
 def test_ctrl_c_interrupts(name):
     f = ct.jit(LOOPS[name])
     before = float(f(np.int64(3)))
-    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    faulthandler.dump_traceback_later(60, exit=True, file=sys.__stderr__)  # nothing else would stop the loop
+    (timer := threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             f(np.int64(1 << 50))
     finally:
+        timer.cancel()
+        faulthandler.cancel_dump_traceback_later()
         signal.signal(signal.SIGINT, handler)
     assert float(f(np.int64(3))) == before
 

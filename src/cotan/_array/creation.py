@@ -57,7 +57,8 @@ def array(obj: Any, /, dtype: Any = None, *, copy: bool | None = True, ndmin: in
 
 def copy(x: Any, /) -> Tensor:
     """The same values in a tensor of their own, which may be assigned into."""
-    return movement.Identity()(as_tensor(x))
+    x = as_tensor(x)
+    return tensor(x) if isinstance(x._data, OnDevice) else movement.Identity()(x)
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,8 @@ def to_dlpack(
 
 
 def pickled(x: Tensor) -> tuple[Any, ...]:
-    return asarray, (read(x, "a pickle"),)
+    make = partial(asarray, device=x._data.device) if isinstance(x._data, OnDevice) else asarray
+    return make, (read(x, "a pickle"),)
 
 
 asarray.__module__ = "cotan"  # what pickles name must be public

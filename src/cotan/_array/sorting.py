@@ -9,6 +9,7 @@ from cotan._array.arguments import along, one_axis, one_length, tensor
 from cotan._array.indexing import indices_along, take
 from cotan._core.dim import as_dim
 from cotan._core.primitive import Maybe, Primitive, Site
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
@@ -18,7 +19,7 @@ from cotan._ops.checks import require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, promote, where
 from cotan._ops.indexing import Gather, Scatter
-from cotan._ops.movement import flip, full, insert_axes, move_axis, slice_axis, zeros
+from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis, slice_axis, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.control_flow import while_loop
 
@@ -38,6 +39,33 @@ def _before(a: Tensor, b: Tensor) -> Tensor:
 def _is_short(x: Tensor, axis: int) -> bool:
     length = shape_of(x)[axis]
     return isinstance(length, int) and length <= _SHORT and x.dtype.kind != "c"
+
+
+def _needs_network(x: Tensor) -> bool:
+    """A GPU cannot call NumPy."""
+    return state.device != "cpu" and x.dtype.kind != "c"
+
+
+def _bitonic_order(x: Tensor, axis: int) -> Tensor:
+    """Batcher's network with all comparisons ascending, so that it serves any length. Ties go by position."""
+    length = size_value(shape_of(x)[axis])
+    own = iota(shape_of(x)[axis])
+
+    def spread(column: Tensor) -> Tensor:
+        return insert_axes(column, range(1, x.ndim - axis))
+
+    def exchange(carry: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        keys, order, run, distance = carry
+        other = own ^ where(distance == run, 2 * run - 1, distance)  # two sorted runs first meet mirrored
+        other = where(other < length, other, own)
+        rival, rival_order = Gather(axis)(keys, other), Gather(axis)(order, other)
+        leads = _before(keys, rival) | (~_before(rival, keys) & (order < rival_order))
+        stays, is_last = leads == spread(own < other), distance == 1
+        following = where(is_last, 2 * run, run), where(is_last, 2 * run, distance // 2)
+        return where(stays, keys, rival), where(stays, order, rival_order), *following
+
+    start = x, broadcast_to(spread(own), shape_of(x)), size_value(1), size_value(1)
+    return while_loop(lambda carry: carry[2] < length, exchange, start)[1]
 
 
 def _permuted(x: Tensor, order: Tensor, axis: int) -> Tensor:
@@ -61,7 +89,7 @@ class ArgSort(Primitive):
 
     def expand(self, x: Tensor) -> Sequence[Tensor] | None:
         if not _is_short(x, self.axis):
-            return None
+            return [_bitonic_order(x, self.axis)] if _needs_network(x) else None
         rows, last = move_axis(x, self.axis, x.ndim - 1), x.ndim - 1
         column = iota(shape_of(x)[self.axis])
         row, other, own = insert_axes(column, [1]), insert_axes(rows, [last + 1]), insert_axes(rows, [last])
@@ -97,7 +125,8 @@ class Sort(Primitive):
         return [Sort(self.axis + 1)(*inputs)]
 
     def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        return [_permuted(x, ArgSort(self.axis)(x), self.axis)] if _is_short(x, self.axis) else None
+        is_compiled = _is_short(x, self.axis) or _needs_network(x)
+        return [_permuted(x, ArgSort(self.axis)(x), self.axis)] if is_compiled else None
 
 
 @define_op
@@ -120,8 +149,8 @@ class SearchSorted(Primitive):
 
     def expand(self, table: Tensor, values: Tensor) -> Sequence[Tensor] | None:
         # Bisection without branches: the strides depend on the length alone, and add up to it.
-        def halve(state: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
-            found, remaining = state
+        def halve(carry: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+            found, remaining = carry
             further = found + (remaining + 1) // 2
             probe = Gather(0)(table, further - 1)
             passed = ~_before(values, probe) if self.inclusive else _before(probe, values)
@@ -131,7 +160,7 @@ class SearchSorted(Primitive):
             return None
         found, (length,) = full(shape_of(values), 0, INT64), shape_of(table)
         if not isinstance(length, int):
-            return [while_loop(lambda state: state[1] > 0, halve, (found, size_value(length)))[0]]
+            return [while_loop(lambda carry: carry[1] > 0, halve, (found, size_value(length)))[0]]
         while length:
             found, length = halve((found, length))
         return [found]

@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="cotan")
     except Exception as error:
-        if os.environ.get("COTAN_DEBUG", "").find("traceback") >= 0:
+        if "traceback" in os.environ.get("COTAN_DEBUG", ""):
             raise
         report(_one_line(error))
         raise SystemExit(1) from None

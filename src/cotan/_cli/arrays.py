@@ -66,7 +66,7 @@ def write_results(path: Path, results: Mapping[str, np.ndarray]) -> None:
     arrays = {name: x.astype(FLOAT32) if is_bfloat16(x.dtype) else x for name, x in results.items()}  # .npy lacks it
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            return np.save(file, *arrays.values())
+            return np.save(file, next(iter(arrays.values())))
         # `np.savez` takes names as keywords, and keeps some for itself.
         with zipfile.ZipFile(file, "w") as archive:
             for name, array in arrays.items():

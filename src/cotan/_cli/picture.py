@@ -15,7 +15,7 @@ from cotan._formats.atomic import replacing
 from cotan._formats.importing.faults import MissingExtraError, import_extra
 from cotan._formats.standalone import standalone
 from cotan._ir.errors import ArgumentError
-from cotan._ir.graph import Graph, Node, TensorType, Value
+from cotan._ir.graph import Graph, Node, TensorType, Value, show_shape
 from cotan._model.model import Model
 from cotan._ops.checks import Expect, Require
 from cotan._ops.elementwise import Cast, Elementwise
@@ -57,6 +57,12 @@ def draw_model(model: Model, path: Path) -> None:
 def _short(text: object) -> str:
     shown = printable(text)
     return shown if len(shown) <= _WIDTH else f"{shown[: _WIDTH // 3]}…{shown[-2 * _WIDTH // 3 :]}"
+
+
+def _brief(type: TensorType) -> str:
+    """The type, with ? for each size that is a long formula."""
+    axes = ["?" if "(" in str(size) else size for size in type.shape]
+    return type.dtype.name + show_shape(axes)
 
 
 def _at_most(lines: list[str]) -> list[str]:
@@ -114,7 +120,9 @@ class _Picture:
         name = f"n{next(self.numbers)}"
         weights = _at_most([f"◆ {_short(x)}" for x in dict.fromkeys(x for origin in reads for x in origin.weights)])
         canvas.node(
-            name, self.label([*map(_short, lines), *weights, *([_short(type)] if type else [])]), fillcolor=colour
+            name,
+            self.label([*map(_short, lines), *weights, *([_short(_brief(type))] if type else [])]),
+            fillcolor=colour,
         )
         for source in dict.fromkeys(origin.box for origin in reads if origin.box):
             self.root.edge(source, name)
@@ -170,7 +178,7 @@ class _Picture:
         for start, end in zip(carries, final):
             if end.box and end.box != start.box:
                 self.root.edge(end.box, start.box, style="dashed", color="#d9822b", constraint="false")
-        stacks = [Origin(self.box(frame, ["stack"], None, _PORT, [origin])) for origin in stacked]
+        stacks = [Origin(self.box(frame, ["stack"], None, _PORT, [y])) if y.box else y for y in stacked]
         return frame, [end if end.box else start for start, end in zip(carries, final)] + stacks
 
     def branch(self, op: Branch, node: Node, reads: list[Origin]) -> tuple[Any, list[Origin]]:

@@ -1,6 +1,7 @@
 """`jit(device="cuda")`: the same tracing, with the GPU's back end behind it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from cotan._backends.cuda.executable import CudaExecutable
@@ -24,6 +25,15 @@ def _is_on_device(x: Any) -> bool:
 
 def _on_host(x: Any) -> Any:
     return Tensor(peek(x, "an array")) if _is_on_device(x) else x
+
+
+@contextmanager
+def _for_the_gpu() -> Iterator[None]:
+    outer, state.device = state.device, "cuda"
+    try:
+        yield
+    finally:
+        state.device = outer
 
 
 class CudaJitted(Jitted):
@@ -58,14 +68,11 @@ class CudaJitted(Jitted):
         return variant.results.unflatten(map(Tensor, results))
 
     def _variant(self, arguments: Arguments) -> Variant:
-        outer, state.device = state.device, "cuda"
-        try:
+        with _for_the_gpu():
             return super()._variant(arguments)
-        finally:
-            state.device = outer
 
     def _compiled(self, variant: Variant) -> Any:
-        with self._lock:
+        with self._lock, _for_the_gpu():
             if variant.executable is None:
                 _require_values(variant.captured)
                 variant.captured = [x if x.size > LITERAL_LIMIT else _on_host(x) for x in variant.captured]

@@ -15,7 +15,7 @@ from cotan._ir.dtypes import FLOATS
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
-from cotan._statements.tree import Apply, Statement, walk
+from cotan._statements.tree import Apply, Statement, extent, walk
 
 _NOT_ARITHMETIC = "where", "cast", "bitcast"
 
@@ -85,7 +85,7 @@ def _description(step: Step, explanation: Explanation) -> str:
     names = [name for name in dict.fromkeys(functions) if name not in _NOT_ARITHMETIC]
     kind = "parallel loop" if isinstance(step, Repeat) else "rows" if isinstance(step, Rows) else "map"
     kind = f"fold by {main.combiner}" if kind == "map" and main.combiner else kind
-    space = "x".join(str(explanation._number(axis.extent or 0) or "?") for axis in main.axes)
+    space = "x".join(str(explanation._number(extent(axis)) or "?") for axis in main.axes)
     return f"{kind} over {space or 1}: {', '.join(names[:5]) or 'copy'}{', ...' * (len(names) > 5)}"
 
 

@@ -36,7 +36,7 @@ class Signature(NamedTuple):
 
     def __repr__(self) -> str:
         axes = ["..."] if self.shape is None else ["?" if size is None else size for size in self.shape]
-        return f"{self.dtype.name}{show_shape(axes)}"
+        return f"{'?' if self.dtype is None else self.dtype.name}{show_shape(axes)}"
 
 
 class Program:

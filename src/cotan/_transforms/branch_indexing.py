@@ -63,8 +63,8 @@ def choose_sparsely(choose: Choose, graphs: Sequence[Graph], operands: Sequence[
     if updates:
         rest = [[y for at, y in enumerate(graph.outputs) if at not in updates] for graph in graphs]
         graphs = [_handing_out(graph, kept, handed) for graph, kept in zip(graphs, rest)]
-    results = _with_reads_before(choose, graphs, operands)
-    outputs, arguments = cut(results, len(results) - len(handed))
+    chosen = _with_reads_before(choose, graphs, operands)
+    outputs, arguments = cut(chosen, len(chosen) - len(handed))
     for at, (source, chain) in updates.items():
         x = operands[source]
         for _, node in chain:

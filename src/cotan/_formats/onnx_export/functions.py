@@ -90,11 +90,11 @@ def _asinh(x: Tensor) -> Tensor:
 def _scaled_erfc(degree: int) -> list[float]:
     """`erfc(x) * exp(x * x) * (x + 3)` as a polynomial in `(x - 3) / (x + 3)`, for x up to where erfc underflows."""
 
-    def scaled(t: np.ndarray) -> list[float]:
-        return [math.erfc(x) * math.exp(x * x) * (x + 3) for x in 3 * (1 + t) / (1 - t)]
+    def scaled(t: np.ndarray) -> np.ndarray:
+        return np.array([math.erfc(x) * math.exp(x * x) * (x + 3) for x in 3 * (1 + t) / (1 - t)])
 
     fit = np.polynomial.Chebyshev.interpolate(scaled, degree, [-1, 23 / 29])
-    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return fit.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 def _erfc(x: Tensor) -> Tensor:
