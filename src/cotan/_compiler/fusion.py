@@ -11,6 +11,7 @@ from cotan._compiler.program import SMALL, Step, accesses, is_small
 from cotan._compiler.rows import Domain, Member, as_member, build_rows
 from cotan._compiler.target import Target
 from cotan._ir import sizes
+from cotan._ir.sizes import Size
 from cotan._statements.costs import TRANSCENDENTAL, arithmetic
 from cotan._statements.rewrite import Rewriter
 from cotan._statements.tree import Buffer, Element, Statement, extent, ravel_index, unravel_index
@@ -125,12 +126,15 @@ class Fusion:
             self._merge(a, b)
             a.domain = domain
 
+    def _hides(self, width: Size, scalar: Statement) -> bool:
+        """Is a row long enough to hide work on one value, which leaves the other lanes idle?"""
+        return sizes.estimate(width) >= 2 * arithmetic(scalar.value) + 24
+
     def _join_as_scalar(self, group: _Group, at: int, statement: Statement) -> bool:
-        """Work on one value per row joins rows that are long enough to hide it."""
         if not group.members or group.is_flat or statement.combiner or statement.update or not statement.axes:
             return False
         own = _Group([at], [Member(statement, statement.axes, None)])
-        if statement.work != group.domain[0] or sizes.estimate(group.domain[1]) < 2 * arithmetic(statement.value) + 24:
+        if statement.work != group.domain[0] or not self._hides(group.domain[1], statement):
             return False
         if not self._can_merge(group, own) or not self._aligned(group.members, own.members, group.domain):
             return False

@@ -65,6 +65,9 @@ class _Grouping(Fusion):
     def _plan(self, statement: Statement) -> None:
         return None
 
+    def _hides(self, width: Size, scalar: Statement) -> bool:
+        return True  # another launch costs more than idle threads
+
     def kernels(self, hoist: object) -> list[Step]:
         steps: list[Step] = []
         for at in self.dependences.order():

@@ -87,7 +87,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "arg_sort": _row(sorting.ArgSort, axis="int"),
     "search_sorted": _row(sorting.SearchSorted, inclusive="bool"),
     "solve": _row(solving.Solve, transposed="bool"),
-    "solve_triangular": _row(solving.SolveTriangular, lower="bool", unit_diagonal="bool", regular="bool"),
+    "solve_triangular": _row(solving.SolveTriangular, is_lower="bool", unit_diagonal="bool", regular="bool"),
     "inverse": _row(solving.Inverse),
     "cholesky": _row(solving.Cholesky),
     "det": _row(determinants.Det),
