@@ -17,7 +17,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cotan._backends.cpu import abi, cache, engine, pool, process
+from cotan._backends.cpu import abi, cache, codegen, engine, pool, process
 from cotan._backends.cpu.entry import make_entry
 from cotan._backends.cpu.native import atomic_update, define, jump_if, return_if
 from cotan._backends.llvm.builder import F16, F32, F64, I32, I64, PTR, VOID, Module
@@ -120,8 +120,8 @@ def in_new_process(code, **environment):
 def test_named_targets(cpu, triple, expected):
     target = engine.target_for(cpu, triple)
     assert (target.vector_bytes, target.registers, target.has_fma, target.has_masks) == expected
-    assert abi.MAIN.encode() in engine.compile_object(program(add), target)
-    assert f"{abi.MAIN}:" in engine.assembly(program(add), target)
+    assert abi.MAIN.encode() in codegen.compile_object(program(add), target)
+    assert f"{abi.MAIN}:" in codegen.assembly(program(add), target)
 
 
 @pytest.mark.parametrize(("cpu", "triple"), [("fast", X86), ("i486", X86), ("haswell", ARM), (None, "riscv64")])

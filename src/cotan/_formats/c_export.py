@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cotan._backends.cpu import abi, engine
+from cotan._backends.cpu import abi, codegen, engine
 from cotan._backends.cpu.executable import as_native
 from cotan._backends.llvm.builder import Function, Val
 from cotan._backends.llvm.program import Printed, print_program
@@ -123,7 +123,7 @@ def _object_code(graph: Graph, interface: Interface, arrays: Sequence[np.ndarray
     contents = f'<{{{head}, {room}}}> <{{{head} c"{marker}", {room} zeroinitializer}}>'
     module.add_global("weights", f"internal externally_initialized constant {contents}, align {abi.ALIGNMENT}")
 
-    code = bytearray(engine.compile_object(str(module), target))
+    code = bytearray(codegen.compile_object(str(module), target))
     if (start := code.find(marker.encode())) >= 0:  # LLVM drops weights that nothing reads
         for at, offset in offsets.items():
             content = as_native(np.asarray(arrays[at])).reshape(-1).view(np.uint8)

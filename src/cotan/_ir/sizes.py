@@ -143,6 +143,11 @@ def terms_of(size: Size) -> Terms:
     return size.terms if isinstance(size, Poly) else (((), size),)
 
 
+def constant_term(size: Size) -> int:
+    monomial, coefficient = terms_of(size)[0]
+    return 0 if monomial else coefficient
+
+
 def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Size:
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:

@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotan._backends.cpu import engine
+from cotan._backends.cpu import codegen
 from cotan._backends.cpu.executable import Executable
 from cotan._backends.cpu.pool import thread_count
 from cotan._compiler.program import (
@@ -137,7 +137,7 @@ class Explanation:
 
     @cached_property
     def assembly(self) -> str:
-        return engine.assembly(self.llvm, self._printed.target)
+        return codegen.assembly(self.llvm, self._printed.target)
 
     def _outline(self, steps: Sequence[Step], indent: str) -> Iterator[str]:
         for step in steps:

@@ -1,13 +1,20 @@
-"""llvmlite, imported at its first use and used by one thread at a time."""
+"""llvmlite, imported at its first use and used by one caller at a time.
 
+That caller may have helper threads, each with a context and a target machine of its own, as LLVM requires. llvmlite
+takes one lock around every call, so the two long calls go round it.
+"""
+
+import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 _lock = threading.RLock()
+_postponed: deque[Callable[[], None]] = deque()
 # A child must not inherit LLVM in the middle of another thread's work.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
@@ -25,11 +32,46 @@ def _initialised() -> Any:
 def locked_llvm() -> Iterator[Any]:
     with _lock:
         yield _initialised()
+        _catch_up()
+
+
+def when_free(work: Callable[[], None]) -> None:
+    """Do `work` under the lock, now or later. A finaliser cannot wait: the lock's holder may wait for its thread."""
+    _postponed.append(work)
+    if _lock.acquire(blocking=False):
+        try:
+            _catch_up()
+        finally:
+            _lock.release()
+
+
+def _catch_up() -> None:
+    while _postponed:
+        _postponed.popleft()()
 
 
 @contextmanager
-def parsed(ir: str) -> Iterator[Any]:
+def parsed(llvm: Any, ir: str) -> Iterator[Any]:
     """A verified module in a context of its own, since a context keeps every constant it has seen."""
-    with locked_llvm() as llvm, llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.verify()
         yield module
+
+
+def run_passes(llvm: Any, passes: Any, module: Any, builder: Any) -> None:
+    """Run `passes`, and free them."""
+    llvm.ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
+    llvm.newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` finds an empty method first
+    passes.detach()
+
+
+def emit_object(llvm: Any, machine: Any, module: Any) -> bytes:
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)

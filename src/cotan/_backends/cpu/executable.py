@@ -12,6 +12,7 @@ from cotan._backends.cpu import abi, engine
 from cotan._backends.cpu.entry import make_entry
 from cotan._backends.llvm.builder import Module
 from cotan._backends.llvm.program import AroundKernel, HostSite, Printed, print_program
+from cotan._compiler.collector import collector_paused
 from cotan._compiler.pipeline import build_program, debugging, optimise
 from cotan._compiler.program import Program, Repeat, Return, all_steps
 from cotan._compiler.schedule import work_of
@@ -48,6 +49,7 @@ class Executable:
     `bound` stands for the graph's last inputs. With `single`, the one result is not wrapped in a tuple.
     """
 
+    @collector_paused()
     def __init__(
         self,
         graph: Graph,

@@ -23,7 +23,7 @@ define void @probe(ptr %a, ptr %b) "min-legal-vector-width"="512" "prefer-vector
 
 def _probe(triple: str, cpu: str) -> str:
     """LLVM does not list a processor's features, so see what it emits. An unknown name has none."""
-    with locked_llvm() as llvm, parsed(_PROBE) as module:
+    with locked_llvm() as llvm, parsed(llvm, _PROBE) as module:
         return llvm.Target.from_triple(triple).create_target_machine(cpu, codemodel="default").emit_assembly(module)
 
 

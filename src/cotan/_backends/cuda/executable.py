@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cotan._backends.cpu.executable import entry_sizes
+from cotan._compiler.collector import collector_paused
 from cotan._compiler.memory import ALIGNMENT, plan_memory
 from cotan._compiler.pipeline import debugging, optimise
 from cotan._compiler.program import Choose, Repeat, Return, Step, all_steps, is_small
@@ -40,6 +41,7 @@ def _asks_device(step: Step) -> bool:
 class CudaExecutable:
     """Making one needs no GPU. `bound` stands for the graph's last inputs."""
 
+    @collector_paused()
     def __init__(self, graph: Graph, bound: Sequence[np.ndarray | CudaArray] = ()) -> None:
         self.graph, self._bound = optimise(graph, TARGET, portable=True), bound
         self.program = program = build_program(self.graph)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cotan._backends.cpu.binding import locked_llvm
-from cotan._backends.cpu.engine import run_passes
+from cotan._backends.cpu.codegen import optimise
 from cotan._backends.llvm.builder import F32, F64, Module
 from cotan._compiler.memory import MemoryPlan
 from cotan._compiler.program import Program, all_steps
@@ -102,5 +102,5 @@ def to_ptx(ir: str) -> str:
             for function in module.functions:
                 if function.linkage.name == "linkonce_odr":
                     function.linkage = "internal"
-        run_passes(llvm, module, machine, unroll=True)
+        optimise(llvm, module, machine, unroll=True)
         return machine.emit_assembly(module)

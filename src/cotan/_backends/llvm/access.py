@@ -60,16 +60,22 @@ def _rounded(span: int) -> int:
     return 1 << (span - 1).bit_length()
 
 
-def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask: Mask) -> Val:
+def _are_consecutive(offsets: np.ndarray) -> bool:
+    return offsets.tolist() == list(range(_rounded(len(offsets))))
+
+
+def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask: Mask, constant: bool) -> Val:
     """Inactive lanes hold some number. A single element comes back as a scalar."""
     fn, lanes = pointer.fn, len(offsets)
+    if mask is None and _are_consecutive(offsets):
+        return pointer.load(element.times(lanes), constant)
     active = mask if isinstance(mask, np.ndarray) else np.ones(lanes, bool)
     if not active.any():
         return fn.const(0, element)
     low = int(offsets[active].min())
     pointer, offsets = pointer.offset(low, element), np.where(active, offsets - low, 0)
     span = int(offsets.max()) + 1
-    distinct = np.unique(offsets).tolist()
+    distinct = sorted(set(offsets.tolist()))
     is_dense = span <= _DENSE * len(distinct)
     if isinstance(mask, Val):
         if is_dense and len(distinct) == lanes:
@@ -79,21 +85,24 @@ def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask:
             )
         return gather(pointer, fn.vector(offsets.tolist(), I64), element, mask)
     if span == 1:
-        return pointer.load(element)
+        return pointer.load(element, constant)
     if is_dense:
         if target.has_masks and span > 8 and span != _rounded(span):
             inside = fn.vector([at < span for at in range(_rounded(span))], I1)
             return _masked("load", pointer, element.times(_rounded(span)), inside).shuffle(offsets.tolist())
-        return pointer.load(element.times(span)).shuffle(offsets.tolist())
+        return pointer.load(element.times(span), constant).shuffle(offsets.tolist())
     value = fn.const(0, element.times(len(distinct)))
     for lane, offset in enumerate(distinct):
-        value = value.with_lane(lane, pointer.offset(offset, element).load(element))
+        value = value.with_lane(lane, pointer.offset(offset, element).load(element, constant))
     return value.shuffle(np.searchsorted(distinct, offsets).tolist())
 
 
 def store(target: Target, pointer: Val, offsets: np.ndarray, value: Val, mask: Mask) -> None:
     """The offsets of the active lanes are distinct."""
     fn, element = pointer.fn, value.type.times(1)
+    if mask is None and _are_consecutive(offsets):
+        pointer.store(value)
+        return
     active = mask if isinstance(mask, np.ndarray) else np.ones(len(offsets), bool)
     if not active.any():
         return

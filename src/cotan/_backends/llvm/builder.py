@@ -5,12 +5,16 @@ Nothing here sets a fast-math flag: an expression gives the same bits at every v
 
 from __future__ import annotations
 
+import itertools
+import re
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+_DIVISIONS = "udiv", "urem", "sdiv", "srem"
+_LOCAL = re.compile(r"%v(\d+)")
 
 
 class Type(NamedTuple):
@@ -44,6 +48,8 @@ F16, F32, F64, PTR, VOID = Type("half"), Type("float"), Type("double"), Type("pt
 
 def literal(number: float, type: Type) -> str:
     """One element of `type`, as LLVM spells it."""
+    if type is I64 and number.__class__ is int and abs(number) < 1 << 63:
+        return str(number)
     if type.element == "ptr":
         return "null"
     if type.is_float:
@@ -85,8 +91,11 @@ class Val:
         return self.fn.pure(type, f"shufflevector {first}, {type} poison, <{lanes} x i32> zeroinitializer")
 
     def binary(self, opcode: str, other: Operand, element: str | None = None) -> Val:
-        a, b = unify(self, other)
-        return self.fn.pure(Type(element or a.type.element, a.type.lanes), f"{opcode} {a}, {b.text}")
+        a, b = self, self.like(other)
+        if a.type.lanes != b.type.lanes:
+            a, b = unify(a, b)
+        may_fault = opcode in _DIVISIONS and not (b.text.isdecimal() and b.text != "0")
+        return self.fn.pure(Type(element, a.type.lanes) if element else a.type, f"{opcode} {a}, {b.text}", may_fault)
 
     def _arithmetic(self, name: str, other: Operand) -> Val:
         return self.binary("f" + name if self.type.is_float else name, other)
@@ -203,8 +212,10 @@ class Val:
         index = self.fn.index(count)
         return self.fn.pure(PTR.times(index.type.lanes), f"getelementptr {element}, {self}, {index}")
 
-    def load(self, type: Type) -> Val:
-        return self.fn.emit(type, f"load {type}, {self}, align {max(type.bits // 8, 1)}")
+    def load(self, type: Type, constant: bool = False) -> Val:
+        """With `constant`, nothing writes there while the function runs."""
+        instruction = f"load {type}, {self}, align {max(type.bits // 8, 1)}"
+        return self.fn.pure(type, instruction, may_fault=True) if constant else self.fn.emit(type, instruction)
 
     def store(self, value: Val) -> None:
         self.fn.do(f"store {value}, {self}, align {max(value.type.bits // 8, 1)}")
@@ -232,17 +243,34 @@ class Variable:
         self.address.store(value if isinstance(value, Val) else self.address.fn.const(value, self.type))
 
 
+class _Region:
+    """Code that may not run, or may run many times. `start` is the number of the last name made before it."""
+
+    __slots__ = ("start", "preheader", "is_certain", "is_rare", "has_exit", "known")
+
+    def __init__(self, start: int, preheader: list[str] | None, is_certain: bool, is_rare: bool) -> None:
+        self.start, self.is_certain, self.is_rare = start, is_certain, is_rare
+        self.preheader = preheader  # of a counted loop: it runs once, if the loop takes a step
+        self.has_exit = False  # so far
+        self.known: list[str] = []  # the pure instructions whose values end with it
+
+
 class Function:
-    """The body of one function. A pure instruction that is already in scope is not emitted again."""
+    """The body of one function.
+
+    A pure instruction that is already in scope is not emitted again, and a new one goes before the outermost loop that
+    it does not depend on. So kernels need none of LLVM's dearer passes.
+    """
 
     def __init__(self, module: Module, result: Type = VOID) -> None:
         self.module, self.result = module, result
         self._parameters: list[str] = []
-        self._prologue: list[str] = []
         self._lines: list[str] = []
+        self._pieces: list[list[str]] = [[], self._lines]  # the allocas, then runs of lines and preheaders
         self._known: dict[str, Val] = {}
+        self._regions = [_Region(0, None, False, False)]
+        self._moved: dict[str, int] = {}  # where a hoisted value now stands among the numbered names
         self._count = 0
-        self._block = "entry"
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -254,7 +282,8 @@ class Function:
         return Val(self, type, name)
 
     def const(self, number: float, type: Type = I64) -> Val:
-        return Val(self, type.times(1), literal(number, type)).splat(type.lanes)
+        text = literal(number, type)
+        return Val(self, type, text if type.lanes == 1 else f"splat ({type.element} {text})")
 
     def vector(self, numbers: Sequence[float], element: Type) -> Val:
         if len(numbers) == 1:
@@ -277,11 +306,33 @@ class Function:
         self._lines.append(f"  {name} = {instruction}")
         return Val(self, type, name)
 
-    def pure(self, type: Type, instruction: str) -> Val:
+    def pure(self, type: Type, instruction: str, may_fault: bool = False) -> Val:
+        """With `may_fault`, as for a load, it is never run where it would not have been."""
         known = self._known.get(instruction)
         if known is None:
-            known = self._known[instruction] = self.emit(type, instruction)
+            name, home = self._fresh("%v"), self._outermost_loop(instruction, may_fault)
+            if home is None or home.preheader is None:
+                self._lines.append(f"  {name} = {instruction}")
+            else:
+                home.preheader.append(f"  {name} = {instruction}")
+                self._moved[name[2:]] = home.start
+            (home or self._regions[-1]).known.append(instruction)
+            known = self._known[instruction] = Val(self, type, name)
         return known
+
+    def _outermost_loop(self, instruction: str, may_fault: bool) -> _Region | None:
+        home, youngest = None, 0
+        if len(self._regions) > 1:
+            for number in _LOCAL.findall(instruction):
+                youngest = max(youngest, self._moved.get(number) or int(number))
+        for region in reversed(self._regions):
+            if region.start < youngest or region.is_rare or (may_fault and region.has_exit):
+                break
+            if region.preheader is not None:
+                home = region
+            if may_fault and not region.is_certain:
+                break
+        return home
 
     def call(self, callee: str | Val, result: Type, *args: Val, pure: bool = False) -> Val:
         """Call a function pointer, or a function by name, which is declared unless the module defines it."""
@@ -296,7 +347,7 @@ class Function:
 
     def alloca(self, type: Type | str, align: int | None = None) -> Val:
         name = self._fresh("%s")
-        self._prologue.append(f"  {name} = alloca {type}" + (f", align {align}" if align else ""))
+        self._pieces[0].append(f"  {name} = alloca {type}" + (f", align {align}" if align else ""))
         return Val(self, PTR, name)
 
     def variable(self, initial: Val) -> Variable:
@@ -309,12 +360,16 @@ class Function:
 
     def begin(self, label: str) -> None:
         self._lines.append(f"{label}:")
-        self._block = label
 
     def jump(self, label: str) -> None:
         """Leave for `label`. Code may follow, and is unreachable."""
-        self.do(f"br label %{label}")
+        self._leave(f"br label %{label}")
+
+    def _leave(self, instruction: str) -> None:
+        self.do(instruction)
         self.begin(self.label())
+        for region in self._regions:
+            region.has_exit = True
 
     def enter(self, label: str) -> None:
         """Fall through into the block `label`."""
@@ -322,16 +377,15 @@ class Function:
         self.begin(label)
 
     def ret(self, value: Val | None = None) -> None:
-        self.do("ret void" if value is None else f"ret {value}")
-        self.begin(self.label())
+        self._leave("ret void" if value is None else f"ret {value}")
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self, preheader: list[str] | None = None, certain: bool = False, rare: bool = False) -> Iterator[None]:
         """Code that may not run: what follows it cannot reuse its values."""
-        size = len(self._known)
+        self._regions.append(_Region(self._count, preheader, certain, rare))
         yield
-        while len(self._known) > size:
-            self._known.popitem()
+        for instruction in self._regions.pop().known:
+            del self._known[instruction]
 
     @contextmanager
     def when(self, condition: Val, rare: bool = False) -> Iterator[None]:
@@ -339,7 +393,7 @@ class Function:
         weights = ', !prof !{!"branch_weights", i32 1, i32 100000}' if rare else ""
         self.do(f"br {condition}, label %{then}, label %{after}{weights}")
         self.begin(then)
-        with self.scope():
+        with self.scope(rare=rare):
             yield
         self.enter(after)
 
@@ -347,16 +401,19 @@ class Function:
     def loop(self, start: int | Val, stop: int | Val, step: int = 1) -> Iterator[Val]:
         """Run the body for each index of `range(start, stop, step)`, with a positive step."""
         first, end = self.index(start), self.index(stop)
-        body, latch, after, following = self.label(), self.label(), self.label(), self._fresh("%n")
-        self.do(f"br {first < end}, label %{body}, label %{after}")
-        before = self._block
-        self.begin(body)
-        with self.scope():
+        before, body, latch, after, following = *(self.label() for _ in range(4)), self._fresh("%n")
+        self.do(f"br {first < end}, label %{before}, label %{after}")
+        self.begin(before)
+        preheader, self._lines = self._lines, []
+        self._pieces.append(self._lines)
+        self.enter(body)
+        with self.scope(preheader, certain=isinstance(start, int) and isinstance(stop, int) and start < stop):
             index = self.emit(I64, f"phi i64 [{first.text}, %{before}], [{following}, %{latch}]")
             yield index
             self.enter(latch)
             self.do(f"{following} = add nsw {index}, {step}")
-            self.do(f"br {Val(self, I64, following) < end}, label %{body}, label %{after}")
+            goes_on = self.emit(I1, f"icmp slt i64 {following}, {end.text}")
+            self.do(f"br {goes_on}, label %{body}, label %{after}")
         self.begin(after)
 
     @contextmanager
@@ -373,7 +430,7 @@ class Function:
         """Everything after the function's name. A body that returns nothing needs no final `ret`."""
         ending = "  ret void" if self.result == VOID else "  unreachable"
         head = f"({', '.join(self._parameters)}) {attributes} {{\nentry:"
-        return "\n".join([head, *self._prologue, *self._lines, ending, "}"])
+        return "\n".join([head, *itertools.chain(*self._pieces), ending, "}"])
 
 
 class Module:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cotan._backends.cpu import abi
+from cotan._backends.cpu import abi, units
 from cotan._backends.llvm.builder import I64, PTR, VOID, Function, Val
 from cotan._backends.llvm.nests import NestPrinter, task_counts
 from cotan._backends.llvm.rows import print_chunks
@@ -46,7 +46,8 @@ Printout = tuple[str, list[int]]  # a function's name, and which of a kernel's p
 
 def _print_kernel(caller: Scope, kernel: Nest | Rows, tasks: Size, is_shared: bool, streamed: set[Buffer]) -> Closure:
     scope = Closure(caller.fn.module, caller.target)
-    scope.streamed = streamed
+    reads, writes = ({buffer.storage for buffer in buffers} for buffers in own_accesses(kernel))
+    scope.streamed, scope.constant = streamed, reads - writes
     if is_shared:
         begin, end, scope.symbols[kernel.thread] = (scope.fn.parameter(I64) for _ in range(3))
     else:
@@ -71,7 +72,8 @@ def call_kernel(
     tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
     is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
     streamed = _streamed(kernel) & caller.streamed if is_shared else set()
-    attributes = "alwaysinline" if is_shared or (inline and sizes.at_most(work, 2000)) else "noinline"
+    is_inlined = is_shared or (inline and sizes.at_most(work, 2000))  # into its task, or into a loop
+    attributes = "alwaysinline" if is_inlined else f"noinline {units.KERNEL}"
     likeness = Likeness([kernel, streamed, is_shared, attributes])
     if likeness.key not in done:
         scope = _print_kernel(caller, kernel, tasks, is_shared, streamed)
@@ -106,6 +108,6 @@ def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val,
     given, chunk, thread = task.parameter(PTR), task.parameter(I64), task.parameter(I64)
     count, parts, *rest = (given.offset(at, I64).load(word.type) for at, word in enumerate(words))
     task.call(name, VOID, *((at * count).binary("udiv", parts) for at in (chunk, chunk + 1)), thread, *rest)
-    entry = fn.module.share("task", task)
+    entry = fn.module.share("task", task, units.KERNEL)
     fn.call(abi.PARALLEL, VOID, context, fn.symbol(entry), packed, chunks)
     return entry

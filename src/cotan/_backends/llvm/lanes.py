@@ -104,13 +104,15 @@ class Lanes:
     def _split(self, index: Size) -> tuple[Size, np.ndarray | None]:
         """`index` as a base and a constant per lane, or as it is if its lanes are not known distances apart."""
         index = sizes.substitute(index, self.bindings)
+        if sizes.symbols_of(index).isdisjoint(self.positions):
+            return index, np.zeros(self.count, int)
         terms = sizes.terms_of(index)
         varying = sizes.from_terms(
             t for t in terms if any(not atom.symbols.isdisjoint(self.positions) for atom in t[0])
         )
         if not sizes.symbols_of(varying) <= self.positions.keys():
             return index, None
-        return index - varying, np.broadcast_to(self._per_lane(varying), self.count)
+        return index - varying, self._per_lane(varying)
 
     def _condition(self, guard: Expr) -> Mask:
         """None if it always holds. A scalar if it is the same in all lanes."""
@@ -154,10 +156,12 @@ class Lanes:
 
     def _pointer(self, element: Element, base: Size, moved: Val | None) -> Val:
         type = memory_type(element.dtype)
-        pointer = self.scope.pointer(element.buffer).offset(
-            base if isinstance(base, int) else self.scope.size(base), type
-        )
-        return pointer if moved is None or moved.type.lanes > 1 else pointer.offset(moved, type)
+        pointer, shift = self.scope.pointer(element.buffer), sizes.constant_term(base)
+        if not isinstance(base, int):  # a tile's accesses differ in the shift alone, which is free in an instruction
+            pointer = pointer.offset(self.scope.size(base - shift), type)
+        if moved is not None and moved.type.lanes == 1:
+            pointer = pointer.offset(moved, type)
+        return pointer.offset(shift, type)
 
     def _load(self, element: Element) -> Val:
         buffer, type = element.buffer, memory_type(element.dtype)
@@ -181,7 +185,9 @@ class Lanes:
                 assert moved is not None
                 value = access.gather(pointer, moved, type, mask)
             else:
-                value = access.load(self.scope.target, pointer, offsets, type, mask)
+                value = access.load(
+                    self.scope.target, pointer, offsets, type, mask, buffer.storage in self.scope.constant
+                )
         if by_lane is not None:
             value = access.mask_value(self.fn, by_lane, 0).select(value, 0)
         return from_memory(value, element.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._backends.cpu import abi
+from cotan._backends.cpu import abi, units
 from cotan._backends.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
 from cotan._backends.llvm.kernels import Printout, call_kernel, run_on_pool
 from cotan._backends.llvm.lanes import Lanes
@@ -42,6 +42,7 @@ from cotan._statements.tree import BindSize, Buffer, Check, Statement
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
 _UNCACHED_BYTES = 16 << 20
 _OUTLINED = 1000  # instructions; LLVM's time grows faster than the length of a basic block
+_OUTLINE = f"noinline {units.STEPS}"
 AroundKernel = Callable[[Function, Step], AbstractContextManager[None]]
 
 
@@ -206,7 +207,7 @@ class Frame(Scope):
             closure = Closure(self.fn.module, self.target)
             for statement, _ in part:
                 print_in_registers(closure, statement)
-            self.fn.call(self.fn.module.share("part", closure.fn, "noinline"), VOID, *closure.arguments(self))
+            self.fn.call(self.fn.module.share("part", closure.fn, _OUTLINE), VOID, *closure.arguments(self))
 
     def _steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -357,7 +358,7 @@ class Frame(Scope):
             frame._point_at_rows(step, row, closure.pointer)
             frame.print_steps(step.body)
             frame._poll(step)
-        name, steps = fn.module.share("steps", fn, "noinline"), self.size(step.length)
+        name, steps = fn.module.share("steps", fn, _OUTLINE), self.size(step.length)
         arguments = [self.context, *closure.arguments(self)]
         around = self.printed.around_kernel
         with around(self.fn, step) if around else nullcontext():

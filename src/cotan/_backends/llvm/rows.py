@@ -37,6 +37,14 @@ def print_chunks(scope: Scope, kernel: Rows, begin: Bound, end: Bound) -> None:
                 )
 
 
+def _update_together(statement: Statement, rows: Sequence[Lanes]) -> None:
+    """Rows that add into the same elements load and store them once."""
+    total = rows[0].value(out := target_of(statement))
+    for lanes in rows:
+        total = lanes.fold(statement, total)
+    rows[0].store(out, total)
+
+
 def _print_pass(
     scope: Scope, kernel: Rows, statements: Sequence[Statement], column: Symbol | None, visits: Sequence[Visit]
 ) -> None:
@@ -69,6 +77,10 @@ def _print_pass(
                 lanes.forwarded = dict(found)
         for statement in statements:
             buffer = statement.target.buffer
+            if statement not in totals and statement.combiner and kernel.row not in statement.target.symbols:
+                for rows in zip(*tile):
+                    _update_together(statement, rows)
+                continue
             for at, row in itertools.product(range(len(vectors)), range(len(visits))):
                 lanes = tile[row][at]
                 if statement in totals:

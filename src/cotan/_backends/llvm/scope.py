@@ -13,6 +13,7 @@ class Scope:
     def __init__(self, fn: Function, target: Target) -> None:
         self.fn, self.target = fn, target
         self.symbols: dict[Symbol, Val] = {}
+        self.constant: set[Buffer] = set()  # not written while this function runs
         self.streamed: set[Buffer] = set()  # aligned, and too large for any cache, so best written around it
 
     def symbol(self, symbol: Symbol) -> Val:
