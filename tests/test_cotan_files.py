@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sample_model
+import test_op_table as table
 from saved_models import check_random_program, feeds_of, model_of
 
 import cotan as ct
@@ -99,6 +100,19 @@ def test_random_programs_round_trip(seed, path):
     check_random_program(seed, path)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("row", table.ROWS, ids=lambda row: row.text[:40])
+def test_the_array_namespace_round_trips(row, path, monkeypatch):
+    monkeypatch.setenv("COTAN_DISABLE_JIT", "1")
+    arrays = table.operands(row)
+    specs = [[operand.rpartition(":")[2], x.dtype] for operand, x in zip(row.operands, arrays)]
+    found, expected = (
+        reloaded(model_of(table.function(row), *specs), path)(feeds_of(*arrays)),
+        table.function(row)(*arrays),
+    )
+    table.assert_same([found[f"y{at}"] for at in range(len(expected))], expected)
+
+
 def test_a_loaded_model_trains_and_can_be_cut(path):
     x, w = ct.placeholder("x", "batch 2"), ct.variable("w", np.array([1.0, 2.0]))
     model = ct.Model({"y": (x @ w) ** 2, "other": ct.placeholder("z", "3") + 1})
@@ -111,12 +125,15 @@ def test_a_loaded_model_trains_and_can_be_cut(path):
 
 def test_linear_algebra_and_complex_values_round_trip(path):
     def function(a):
-        spectrum = ct.fft.rfft(a) * np.array([1j, 2])
-        return ct.linalg.solve(a, a.T), ct.linalg.svdvals(a), ct.linalg.det(a), ct.fft.irfft(spectrum, n=3), spectrum
+        linalg, spectrum, square = ct.linalg, ct.fft.rfft(a) * np.array([1j, 2]), a @ a.T
+        solved = linalg.solve(a, a.T), linalg.solve_triangular(a, a, lower=True), linalg.inv(a), linalg.pinv(a)
+        factors = linalg.svdvals(a), linalg.qr(a), linalg.cholesky(square), linalg.eigh(square), linalg.eigvals(a)
+        determinants = linalg.det(a), linalg.slogdet(a), ct.grad(linalg.det)(a)
+        return ct.tree.leaves([solved, factors, determinants, ct.fft.irfft(spectrum, n=3), ct.fft.ifft(spectrum)])
 
     a = np.arange(9.0).reshape(3, 3) ** 2 + np.eye(3)
-    found = reloaded(model_of(function, "3 3"), path)(feeds_of(a))
-    assert_close([found[f"y{at}"] for at in range(5)], function(ct.asarray(a)))
+    found, expected = reloaded(model_of(function, "3 3"), path)(feeds_of(a)), ct.jit(function)(a)
+    assert_close([found[f"y{at}"] for at in range(len(expected))], expected)
 
 
 def test_a_custom_derivative_is_kept_or_refused_but_never_replaced(path):
