@@ -1,5 +1,7 @@
 """`cotan.linalg` against NumPy and SciPy: eager, differentiated, mapped, unrolled, by loops and by callback."""
 
+import platform
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -7,11 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cotan as ct
 from cotan import linalg
+from cotan._backends.cpu.targets import host_target
 from cotan._compiler.simplify import simplify
 from cotan._core.tensor import type_of
 from cotan._core.trace import replay, trace_closed
 from cotan._ir.interpreter import interpret
-from cotan._linalg.matrices import MatrixOp
+from cotan._linalg.matrices import ROUTINE_ROWS, MatrixOp
 
 
 def draw(*shape, dtype=np.float64, seed=0):
@@ -290,3 +293,50 @@ def test_dtypes_and_bad_shapes():
         linalg.inv(np.ones((2, 3)))
     with pytest.raises(ct.ShapeError, match=r"solve: \[3, 3\] and \[2\]"):
         linalg.solve(np.eye(3), np.ones(2))
+
+
+@pytest.mark.parametrize(("cpu", "dtype"), [("", "d"), ("", "f"), ("haswell", "d"), ("x86-64", "f")])
+def test_routines_serve_every_size_between_guard_pages(cpu, dtype, monkeypatch):
+    if cpu and (platform.machine() != "x86_64" or (cpu == "haswell" and not host_target().has_fma)):
+        pytest.skip("this processor cannot run that code")
+    monkeypatch.setenv("COTAN_CPU", cpu)
+    monkeypatch.setenv("COTAN_DEBUG", "verify,guard")
+
+    def values(la, a, b):
+        scaled = dominant(a) / (4 + a.shape[0])
+        options = [{"lower": True}, {"trans": "T", "lower": True}, {"unit_diagonal": True}]
+        triangles = [la.solve_triangular(scaled, b, **each) for each in options]
+        return la.cholesky(scaled), la.solve(scaled[::-1], b), la.slogdet(scaled[::-1]), triangles
+
+    def function(a, b):
+        return values(linalg, a, b), ct.grad(lambda b: ct.sum(linalg.solve(dominant(a)[::-1], b) ** 2))(b)
+
+    compiled = ct.jit(function, shapes={"a": "n n", "b": "n m"})
+    for n, m in [(1, 1), (2, 0), (3, 70), (4, 3), (9, 1), (10, 33), (39, 17), (70, 300), (ROUTINE_ROWS + 1, 2)]:
+        a, b = draw(n, n, dtype=dtype), draw(n, m, dtype=dtype, seed=1)
+        found, gradient = compiled(a, b)
+        assert_same(ct.tree.leaves(found), ct.tree.leaves(values(Oracle(), a, b)), 1e-11 if dtype == "d" else 1e-4)
+        assert_same(gradient, function(ct.asarray(a), b)[1], 1e-11 if dtype == "d" else 1e-4)
+    assert compiled(np.zeros((0, 0), dtype), np.zeros((0, 3), dtype))[1].shape == (0, 3)
+
+
+def test_routines_need_no_python_and_are_backward_stable():
+    function, a = with_gradient([name for name in GENERATED if name != "det"]), draw(3, 13, 13)
+    compiled = ct.jit(function)
+    assert_same(compiled(a), function(ct.asarray(a)), 1e-9)
+    assert not [kernel for kernel in compiled.explain(a).kernels if "Python" in kernel.schedule]
+    hilbert, b = scipy.linalg.hilbert(11) + np.eye(11) * 1e-13, draw(11)
+    x, factor = ct.jit(lambda a, b: (linalg.solve(a, b), linalg.cholesky(a)))(hilbert, b)
+    assert np.linalg.norm(hilbert @ x - b) < 1e-15 * np.linalg.norm(x)
+    assert_allclose(factor @ factor.T, hilbert, rtol=0, atol=1e-15)
+
+
+def test_routines_on_singular_and_nan_matrices():
+    a = draw(23, 23)
+    a[17] = a[2]
+    assert ct.jit(lambda a: (linalg.det(a), linalg.slogdet(a).logabsdet))(a) == (0, -np.inf)
+    with pytest.raises(np.linalg.LinAlgError, match="23 rows is singular"):
+        ct.jit(linalg.inv)(a)
+    a = dominant(a)
+    a[20, 3] = np.nan
+    assert all(np.isnan(y).any() for y in ct.jit(lambda a: (linalg.cholesky(a), linalg.inv(a), linalg.det(a)))(a))

@@ -9,7 +9,7 @@ from typing import Any
 
 from cotan._compiler.program import HostCall, Program, Repeat, Return, Step, Transfer, accesses, all_steps, own_accesses
 from cotan._ir import sizes
-from cotan._statements.tree import Buffer, Expr, Load, Statement
+from cotan._statements.tree import Buffer, Expr, Load, Routine, Statement
 
 _LONG = 32
 _SHORT_ROW, _SMALL_ITEM = 8, 64  # a last axis under the first, in an item of no more elements than the second
@@ -48,7 +48,7 @@ def choose_layouts(program: Program) -> None:
     loops = [step for step in steps if isinstance(step, Repeat)]
     fixed = {*program.inputs, *program.outputs, *program.constants}
     for step in steps:
-        if isinstance(step, (HostCall, Return, Transfer)):
+        if isinstance(step, (HostCall, Return, Routine, Transfer)):
             fixed.update(*own_accesses(step))
     fixed.update(final for loop in loops for _, final in loop.resized)
     fixed |= _updated_by_rows(steps)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cotan._compiler.program import Choose, HostCall, Program, Repeat, Return, Step, Transfer, all_steps
+from cotan._compiler.program import SMALL, Choose, HostCall, Program, Repeat, Return, Step, Transfer, all_steps
+from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.sizes import Symbol
 from cotan._ops.creation import Constant
+from cotan._ops.movement import Concat, Slice
 from cotan._statements.tree import Buffer, Check, define
 from cotan._transforms.branch import Branch
 from cotan._transforms.loop import Loop
@@ -36,6 +38,15 @@ def copy(source: Buffer, target: Buffer) -> Step:
     return Transfer(source, target) if source.dtype.kind == "c" else define(target, lambda index: source[index])
 
 
+def _is_shift(concat: Node) -> bool:
+    """Does it mostly move slices, as a roll does? Parts that are computed are better written straight into place."""
+    (out,) = concat.outputs
+    size = sizes.estimate(out.type.size)
+    computed = [x for x in concat.inputs if x.node is None or not isinstance(x.node.op, Slice)]
+    is_few = len(concat.inputs) <= 3 and 8 * sum(sizes.estimate(x.type.size) for x in computed) <= size
+    return is_few and size > SMALL and out.dtype.kind != "c"
+
+
 class _Lowering:
     def __init__(self) -> None:
         self.constants: dict[Buffer, np.ndarray] = {}
@@ -57,6 +68,8 @@ class _Lowering:
             return self.branch(op, node.born, outputs, inputs)
         if op.name in _REINTERPRETING:
             return [Transfer(inputs[0], outputs[0])]
+        if isinstance(op, Concat) and _is_shift(node):
+            return op.lower_as_choice(outputs[0], *inputs)
         steps = None if any(x.dtype.kind == "c" for x in inputs + outputs) else op.lower(outputs, *inputs)
         if steps is not None:
             for step in steps:

@@ -10,7 +10,7 @@ import numpy as np
 from cotan._ir.graph import Op
 from cotan._ir.sizes import Size, Symbol
 from cotan._ir.source import Source
-from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Statement, walk
+from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Routine, Statement, walk
 
 SMALL = 64  # a tensor of up to this many elements is one value in registers
 THREADS = Symbol("threads", least=1, example=1)
@@ -139,7 +139,7 @@ class Launch:
 
 
 # A bare statement in a scheduled program is small, and runs in registers.
-Step = Statement | Check | BindSize | Nest | Rows | Transfer | HostCall | Return | Repeat | Choose | Launch
+Step = Statement | Check | BindSize | Nest | Rows | Routine | Transfer | HostCall | Return | Repeat | Choose | Launch
 
 
 @dataclass(eq=False)
@@ -183,7 +183,7 @@ def own_accesses(step: Step) -> tuple[list[Buffer], list[Buffer]]:
         return _loaded(step.value), []
     if isinstance(step, Transfer):
         return [step.source], [step.target]
-    if isinstance(step, HostCall):
+    if isinstance(step, (HostCall, Routine)):
         return step.inputs, step.outputs
     if isinstance(step, Return):
         return [step.buffer], []

@@ -10,7 +10,7 @@ from cotan._compiler.inline import Inliner, fold_into_transposes
 from cotan._compiler.program import Choose, Nest, Repeat, Rows, Step, accesses, all_steps
 from cotan._compiler.target import Target
 from cotan._ir import sizes
-from cotan._statements.tree import Buffer, Statement
+from cotan._statements.tree import Buffer, Routine, Statement
 
 _WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
 
@@ -98,6 +98,8 @@ def work_of(steps: Sequence[Step]) -> int:
             total += work_of(step.body) * (100 if step.length is None else sizes.estimate(step.length))
         elif isinstance(step, Choose):
             total += max(map(work_of, step.branches))
+        elif isinstance(step, Routine):
+            total += sizes.estimate(step.work)
         else:
             statements = (
                 step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []

@@ -16,10 +16,10 @@ from cotan._ir.interpreter import evaluate
 from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
 from cotan._ir.source import Source, user_source
-from cotan._statements.tree import BindSize, Buffer, Check, Statement
+from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
 
 Maybe = Tensor | None  # a tangent or cotangent, where None is zero
-Lowered = Sequence[Statement | Check | BindSize]
+Lowered = Sequence[Statement | Check | BindSize | Routine]
 
 
 class Site:

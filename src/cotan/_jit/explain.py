@@ -25,7 +25,7 @@ from cotan._ir.locks import cached_property
 from cotan._ir.printer import show_graph
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.printer import show_statement
-from cotan._statements.tree import Buffer, Check, Statement, extent
+from cotan._statements.tree import Buffer, Check, Routine, Statement, extent
 
 
 class KernelInfo(NamedTuple):
@@ -90,6 +90,10 @@ class Explanation:
             schedule = f"{extent(step.row)} rows, {len(step.passes)} passes, vectors of {step.lanes}"
         elif isinstance(step, HostCall):
             return KernelInfo(f"call to Python: {step.op.name}", (), step.source and str(step.source))
+        elif isinstance(step, Routine):
+            written, read = (", ".join(map(self._name, buffers)) for buffers in (step.outputs, step.inputs))
+            source = step.outputs[0].source
+            return KernelInfo(f"routine: {step.name}", (f"{written} from {read}",), source and str(source))
         elif isinstance(step, Statement):
             schedule = "in registers"
         else:

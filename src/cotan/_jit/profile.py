@@ -15,7 +15,7 @@ from cotan._ir.dtypes import FLOATS
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
-from cotan._statements.tree import Apply, Statement, extent, walk
+from cotan._statements.tree import Apply, Routine, Statement, extent, walk
 
 _NOT_ARITHMETIC = "where", "cast", "bitcast"
 
@@ -64,7 +64,7 @@ def _flops(step: Step) -> Size:
     """A multiply-add counts as two, and any other function of floats as one."""
     if isinstance(step, Repeat):
         return sum(map(_flops, step.body), 0) * (sizes.fresh_size() if step.length is None else step.length)
-    total: Size = 0
+    total: Size = 2 * step.work if isinstance(step, Routine) else 0
     for statement in _statements(step):
         applied = [x.function for x in walk(statement.value) if isinstance(x, Apply) and x.dtype in FLOATS]
         count = sum(name not in _NOT_ARITHMETIC for name in applied) + applied.count("multiply_add")
@@ -79,6 +79,8 @@ def _bytes(step: Step) -> Size:
 
 
 def _description(step: Step, explanation: Explanation) -> str:
+    if isinstance(step, Routine):
+        return f"{step.name} of {step.outputs[0].type}"
     statements = [statement for inner in all_steps([step]) for statement in _statements(inner)]
     main = step.statement if isinstance(step, Nest) else max(statements, key=lambda x: sizes.estimate(x.work))
     functions = [x.function for statement in statements for x in walk(statement.value) if isinstance(x, Apply)]

@@ -10,9 +10,10 @@ import numpy as np
 from cotan._core.primitive import Maybe, Site
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.graph import TensorType, define_op
-from cotan._linalg import looped, unrolled
+from cotan._linalg import looped, routines, unrolled
 from cotan._linalg.matrices import (
     INLINE_ROWS,
+    ROUTINE_ROWS,
     MatrixOp,
     TransposedTangent,
     as_factor,
@@ -32,10 +33,21 @@ from cotan._ops.reduction import reduce
 from cotan._transforms.linearize import push_forward
 
 
-def _pivots_by_loops(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The pivots, and the sign of the permutation."""
-    upper, _, odd = looped.eliminate(a, columns_of(a, 0, 0))
-    return diagonal_of(upper), cast(where(odd, -1, 1), a.dtype)
+class _FromPivots(MatrixOp):
+    inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
+    can_fail = False
+
+    def from_pivots(self, pivots: Tensor, parity: Tensor) -> Sequence[Tensor]:
+        """`parity` is the sign of the permutation."""
+        raise NotImplementedError
+
+    def by_routines(self, a: Tensor) -> Sequence[Tensor]:
+        steps = routines.Elimination(a)
+        return self.from_pivots(diagonal_of(steps.factors), steps.parity)
+
+    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
+        upper, _, odd = looped.eliminate(a, columns_of(a, 0, 0))
+        return self.from_pivots(diagonal_of(upper), cast(where(odd, -1, 1), a.dtype))
 
 
 def _per_matrix(entry: Tensor) -> Tensor:
@@ -43,9 +55,8 @@ def _per_matrix(entry: Tensor) -> Tensor:
 
 
 @define_op
-class Det(MatrixOp):
-    inline_rows, stacked_rows = INLINE_ROWS, 4  # one result per matrix, so a stack fuses into one vector pass
-    can_fail = False
+class Det(_FromPivots):
+    stacked_rows = 4  # one result per matrix, so a stack fuses into one vector pass
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a).with_shape(a.shape[:-2])
@@ -63,16 +74,12 @@ class Det(MatrixOp):
         steps = unrolled.Elimination(a)
         return [_per_matrix(where(steps.singular, 0, functools.reduce(operator.mul, steps.signed_pivots())))]
 
-    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
-        pivots, parity = _pivots_by_loops(a)
-        return [parity * reduce("multiply", pivots, [a.ndim - 2])]
+    def from_pivots(self, pivots: Tensor, parity: Tensor) -> Sequence[Tensor]:
+        return [parity * reduce("multiply", pivots, [parity.ndim])]
 
 
 @define_op
-class Slogdet(MatrixOp):
-    inline_rows = INLINE_ROWS
-    can_fail = False
-
+class Slogdet(_FromPivots):
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return self.check(a).with_shape(a.shape[:-2]), TensorType(a.shape[:-2], real_dtype(a.dtype))
 
@@ -97,8 +104,8 @@ class Slogdet(MatrixOp):
         signs = reduce("multiply", sign(pivots), [a.ndim - 2, a.ndim - 1])
         return [where(singular, 0, signs), where(singular, -math.inf, sum_of_elements(log(abs(pivots))))]
 
-    def by_loops(self, a: Tensor) -> Sequence[Tensor]:
-        (pivots, parity), last = _pivots_by_loops(a), [a.ndim - 2]
+    def from_pivots(self, pivots: Tensor, parity: Tensor) -> Sequence[Tensor]:
+        last = [parity.ndim]
         return [parity * reduce("multiply", sign(pivots), last), reduce("add", log(abs(pivots)), last)]
 
 

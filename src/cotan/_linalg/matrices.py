@@ -1,6 +1,7 @@
 """Stacks of matrices: the small pieces that the ops and their derivatives are written with."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,28 +9,35 @@ import numpy as np
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import DType
+from cotan._ir.dtypes import INT64, DType
 from cotan._ir.errors import DTypeError, LinAlgError, ShapeError
-from cotan._ir.graph import TensorType, show_shape
+from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
 from cotan._ops.checks import Require
 from cotan._ops.contraction import contract
-from cotan._ops.creation import LITERAL_LIMIT, constant, iota
+from cotan._ops.creation import LITERAL_LIMIT, constant, iota, size_value
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, with_lanes, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.batching import lane_by_lane
+from cotan._transforms.branch import run_branch
 from cotan._transforms.linearize import pull_back
 
 INLINE_ROWS = 8  # a larger matrix does not fit in registers
+ROUTINE_ROWS = 640  # a larger one leaves a core's cache, and LAPACK has several threads
+ANY_ROWS = 1 << 62
 
 
 class MatrixOp(Primitive):
-    """An op on the last two axes, whose inputs share all the axes before those."""
+    """An op on the last two axes, whose inputs share all the axes before those.
 
-    inline_rows: ClassVar[int] = 0  # up to this many, compiled code uses `inline` rather than LAPACK
+    Compiled code unrolls it, or calls the back end's routines, or calls LAPACK: the first that its size allows.
+    """
+
+    inline_rows: ClassVar[int] = 0  # up to this many, compiled code uses `inline`
+    routine_rows: ClassVar[int] = 0  # up to this many, it uses `by_routines` for real matrices
     stacked_rows: ClassVar[int] = 2  # above this many, a loop over a long stack beats code that spans the stack
 
     @property
@@ -47,24 +55,29 @@ class MatrixOp(Primitive):
         """The results as straight-line code."""
         raise NotImplementedError
 
+    def by_routines(self, *inputs: Tensor) -> Sequence[Tensor]:
+        """The results for one real matrix."""
+        raise NotImplementedError
+
     def expand(self, *inputs: Tensor) -> Sequence[Tensor] | None:
-        a = inputs[0]
-        if not self.is_inline(a):
+        a, rows = inputs[0], shape_of(inputs[0])[-1]
+        if self.is_inline(a):
+            spans = sizes.at_most(rows, self.stacked_rows) or sizes.at_most(type_of(a).size, INLINE_ROWS**2)
+            return self.inline(*inputs) if spans else _each_matrix(self.inline, inputs)
+        if not self.routine_rows or a.dtype.kind == "c" or sizes.at_most(self.routine_rows + 1, rows):
             return None
-        stack, rows = shape_of(a)[:-2], shape_of(a)[-1]
-        if sizes.at_most(rows, self.stacked_rows) or sizes.at_most(type_of(a).size, INLINE_ROWS**2):
-            return self.inline(*inputs)
-        count = sizes.product(stack)
-        matrices = [reshape(x, (count, *shape_of(x)[-2:])) for x in inputs]
-        results = lane_by_lane(self.inline, matrices, [True] * len(inputs), count)
-        return [reshape(y, stack + shape_of(y)[1:]) for y in results]
+        by_routines = partial(_each_matrix, self.by_routines, inputs)
+        if self.routine_rows == ANY_ROWS or isinstance(rows, int):
+            return by_routines()
+        is_large = cast(size_value(rows) > self.routine_rows, INT64)
+        return run_branch(is_large, [by_routines, partial(apply, ByLapack(self), inputs)])
 
     def by_loops(self, *inputs: Tensor) -> Sequence[Tensor] | None:
         """The results at any size without LAPACK, if the op has such a form."""
         return None
 
     def expand_portable(self, *inputs: Tensor) -> Sequence[Tensor] | None:
-        return self.expand(*inputs) or self.by_loops(*inputs)
+        return self.expand(*inputs) if self.is_inline(inputs[0]) else self.by_loops(*inputs)
 
     def check(self, a: TensorType, square: bool = True) -> TensorType:
         if a.dtype.char not in "fdFD":
@@ -72,6 +85,31 @@ class MatrixOp(Primitive):
         if a.rank < 2 or (square and a.shape[-1] != a.shape[-2]):
             raise ShapeError(f"{self.name}: is not defined for the shape {show_shape(a.shape)}")
         return a
+
+
+def _each_matrix(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not (stack := shape_of(inputs[0])[:-2]):
+        return function(*inputs)
+    count = sizes.product(stack)
+    matrices = [reshape(x, (count, *shape_of(x)[-2:])) for x in inputs]
+    return [reshape(y, stack + shape_of(y)[1:]) for y in lane_by_lane(function, matrices, [True] * len(inputs), count)]
+
+
+@define_op
+class ByLapack(Primitive):
+    """`op`, not to be expanded again."""
+
+    op: MatrixOp
+
+    @property
+    def can_fail(self) -> bool:
+        return self.op.can_fail
+
+    def infer(self, *inputs: TensorType) -> TensorType | Sequence[TensorType]:
+        return self.op.infer(*inputs)
+
+    def reference(self, *inputs: np.ndarray) -> Any:
+        return self.op.reference(*inputs)
 
 
 class TransposedTangent(MatrixOp):

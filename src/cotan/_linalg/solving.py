@@ -10,10 +10,12 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
-from cotan._linalg import looped, unrolled
+from cotan._linalg import looped, routines, unrolled
 from cotan._linalg.matrices import (
+    ANY_ROWS,
     INDEFINITE,
     INLINE_ROWS,
+    ROUTINE_ROWS,
     SINGULAR,
     MatrixOp,
     diagonal_of,
@@ -28,13 +30,11 @@ from cotan._linalg.matrices import (
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.movement import broadcast_to, move_axis, reshape
 
-_BLOCK = 48  # rows of the triangles that LAPACK's general solver is given
-
 
 class System(MatrixOp):
     """`x` with `matrix(a) @ x = b`, where `matrix` is linear."""
 
-    inline_rows = INLINE_ROWS
+    inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
 
     def matrix(self, a: Tensor) -> Tensor:
         """The part of the system's matrix that depends on `a`."""
@@ -97,8 +97,17 @@ class Solve(System):
         x = steps.solve_transposed(b) if self.transposed else steps.solve(b)
         return [SINGULAR.unless("solve", steps.singular, x)]
 
+    def by_routines(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+        return [_solve_by_routines("solve", a, b, self.transposed)]
+
     def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return [_solve_by_loops("solve", self.matrix(a), b)]
+
+
+def _solve_by_routines(name: str, a: Tensor, b: Tensor, transposed: bool) -> Tensor:
+    steps = routines.Elimination(a)
+    x = steps.solve_transposed(b) if transposed else steps.solve(b)
+    return SINGULAR.unless(name, diagonal_of(steps.factors) == 0, x)
 
 
 def _solve_by_loops(name: str, a: Tensor, b: Tensor) -> Tensor:
@@ -113,6 +122,7 @@ class SolveTriangular(System):
     is_lower: bool
     unit_diagonal: bool = False
     regular: bool = False  # the diagonal is known to have no zero
+    routine_rows = ANY_ROWS  # NumPy does not offer LAPACK's
 
     @property
     def can_fail(self) -> bool:
@@ -128,28 +138,17 @@ class SolveTriangular(System):
         if self.can_fail and (np.linalg.diagonal(a) == 0).any():
             raise SINGULAR.error(self.name, a)
         x = b.copy()
-        self._substitute(a, x)
+        routines.substitute_in_place(a, x, self.is_lower, self.unit_diagonal)
         return x
-
-    def _substitute(self, a: np.ndarray, x: np.ndarray) -> None:
-        """Solve in place, by halves, so that nearly all the work is matrix products."""
-        n = a.shape[-1]
-        if n > _BLOCK:
-            first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if self.is_lower else -1]
-            self._substitute(a[..., first, first], x[..., first, :])
-            x[..., second, :] -= a[..., second, first] @ x[..., first, :]
-            self._substitute(a[..., second, second], x[..., second, :])
-            return
-        # Elimination leaves an upper triangle as it is, so the general solver just substitutes.
-        if self.is_lower:
-            a, x = a[..., ::-1, ::-1], x[..., ::-1, :]
-        x[...] = np.linalg.solve(np.triu(a, 1) + np.eye(n, dtype=a.dtype) if self.unit_diagonal else np.triu(a), x)
 
     def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
         return [SINGULAR.unless(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return self._checked(a, unrolled.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
+
+    def by_routines(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
+        return self._checked(a, routines.substitute(a, b, self.is_lower, self.unit_diagonal))
 
     def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return self._checked(a, looped.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
@@ -161,7 +160,7 @@ def identity_like(a: Tensor) -> Tensor:
 
 @define_op
 class Inverse(MatrixOp):
-    inline_rows = INLINE_ROWS
+    inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
@@ -183,6 +182,9 @@ class Inverse(MatrixOp):
         steps = unrolled.Elimination(a)
         return [SINGULAR.unless("inv", steps.singular, steps.solve(identity_like(a)))]
 
+    def by_routines(self, a: Tensor) -> Sequence[Tensor]:
+        return [_solve_by_routines("inv", a, identity_like(a), transposed=False)]
+
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
         return [_solve_by_loops("inv", a, identity_like(a))]
 
@@ -191,7 +193,7 @@ class Inverse(MatrixOp):
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle. The derivatives are Murray's (arXiv:1602.07527)."""
 
-    inline_rows = INLINE_ROWS
+    inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
@@ -214,6 +216,12 @@ class Cholesky(MatrixOp):
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = unrolled.cholesky(a)
         return [INDEFINITE.unless(self.name, failed, factor)]
+
+    def by_routines(self, a: Tensor) -> Sequence[Tensor]:
+        upper = routines.UpperFactor()(swapped(a))
+        roots = diagonal_of(upper)
+        failed = (roots == 0) | unrolled.is_noise(roots * roots, diagonal_of(a))
+        return [INDEFINITE.unless(self.name, failed, swapped(triangle(upper, lower=False)))]
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = looped.cholesky(a)

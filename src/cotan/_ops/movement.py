@@ -255,6 +255,21 @@ class Concat(Primitive):
             start = start + part.shape[self.axis]
         return statements
 
+    def lower_as_choice(self, out: Buffer, *parts: Buffer) -> Lowered:
+        """One statement that picks a part for each element, so that it can fuse into its readers."""
+
+        def element(index: Shape) -> Expr:
+            value: Expr | None = None
+            at = index[self.axis]
+            for part in parts:
+                length = part.shape[self.axis]
+                own = Load(part, replaced(index, self.axis, at), checked=True)
+                value, at = own if value is None else where_all([inside(at, length)], own, value), at - length
+            assert value is not None
+            return value
+
+        return [define(out, element)]
+
 
 def _check_window(name: str, starts: Shape, steps: tuple[int, ...], part: Shape, whole: Shape) -> None:
     fits = len(starts) == len(steps) == len(part) == len(whole) and 0 not in steps

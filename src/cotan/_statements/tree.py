@@ -163,6 +163,18 @@ class BindSize:
     value: Expr
 
 
+@dataclass(eq=False)
+class Routine:
+    """An algorithm that the back end has its own code for. Its `tasks` may run in any order, and do `work` in all."""
+
+    name: str
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    numbers: tuple[Size, ...]
+    tasks: Size
+    work: Size  # multiply-adds
+
+
 def new_axes(shape: Iterable[Size]) -> tuple[tuple[Symbol, ...], Shape]:
     """Indices that range over `shape`, as symbols and as values. An axis of length 1 needs no symbol."""
     axes = [None if size == 1 else Symbol("i", extent=size) for size in shape]

@@ -17,7 +17,6 @@ from cotan._compiler.pipeline import build_program, debugging, optimise
 from cotan._compiler.program import Program, Repeat, Return, all_steps
 from cotan._compiler.schedule import work_of
 from cotan._compiler.target import Target
-from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
 from cotan._ir import sizes
@@ -90,7 +89,7 @@ class Executable:
             [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)],
             [(output.dtype, len(output.shape)) for output in program.outputs],
             self.printed.slots,
-            partial(_serve, self.printed.sites),
+            _Server(self.printed.sites),
             partial(_failure, self.printed.sites),
             Tensor,
             bound=bound,
@@ -127,21 +126,34 @@ def _failure(sites: Sequence[Any], site: int, a: int, b: int) -> BaseException:
     return RUN_TIME_ERRORS[check.error](fill_in(check.message, (a, b)[: len(check.details)]), check.hint, check.source)
 
 
-def _serve(sites: Sequence[Any], number: int, address: int, late_results: list[Tensor]) -> None:
-    site: HostSite = sites[number]
-    words = (ctypes.c_int64 * (len(site.buffers) + len(site.symbols))).from_address(address)[:]
-    bindings = dict(zip(site.symbols, words[len(site.buffers) :]))
-    arrays = []
-    for buffer, pointer in zip(site.buffers, words):
-        type: Any = buffer.type.substitute(bindings)
-        arrays.append(np.ndarray(type.shape, type.dtype, (ctypes.c_char * type.nbytes).from_address(pointer)))
-    step = site.step
-    if isinstance(step, Return):
-        late_results.append(Tensor(arrays[0].copy()))
-        return
-    # The inputs are copied, as the op may keep them and the arena is about to be reused.
-    inputs = [array.copy() for array in arrays[: len(step.inputs)]]
-    with recording_into(None), blaming(step.source), np.errstate(all="ignore"):
-        results = evaluate(step.op.substitute(bindings), inputs)
-    for array, result in zip(arrays[len(inputs) :], results, strict=True):
-        array[...] = result
+class _Server:
+    """Answers the calls from compiled code into Python."""
+
+    def __init__(self, sites: Sequence[Any]) -> None:
+        self.sites = sites
+        self._last: dict[int, tuple[list[int], Any, list[Any]]] = {}  # per site: its sizes, op and arrays' forms
+
+    def __call__(self, number: int, address: int, late_results: list[Tensor]) -> None:
+        site: HostSite = self.sites[number]
+        step, count = site.step, len(site.buffers)
+        words = (ctypes.c_int64 * (count + len(site.symbols))).from_address(address)[:]
+        last = self._last.get(number)
+        if last is None or last[0] != words[count:]:
+            bindings = dict(zip(site.symbols, words[count:]))
+            types: Any = [buffer.type.substitute(bindings) for buffer in site.buffers]
+            op = None if isinstance(step, Return) else step.op.substitute(bindings)
+            last = self._last[number] = words[count:], op, [(x.shape, x.dtype, ctypes.c_char * x.nbytes) for x in types]
+        _, op, forms = last
+
+        def view(at: int) -> np.ndarray:
+            """No variable may hold this: a traceback outlives the memory."""
+            shape, dtype, raw = forms[at]
+            return np.ndarray(shape, dtype, raw.from_address(words[at]))
+
+        if isinstance(step, Return):
+            late_results.append(Tensor(view(0).copy()))
+            return
+        with blaming(step.source), np.errstate(all="ignore"):
+            results = evaluate(op, [view(at).copy() for at in range(len(step.inputs))])
+        for at, result in zip(range(len(step.inputs), count), results, strict=True):
+            view(at)[...] = result

@@ -15,7 +15,7 @@ from cotan._compiler.program import SMALL
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import Buffer, Element, Expr, Statement, extent
+from cotan._statements.tree import Buffer, Element, Statement, extent
 
 from .kernels import TARGET, volume
 
@@ -47,11 +47,7 @@ class Point(Lanes):
         self, scope: Scope, bindings: Mapping[Symbol, Size] | None = None, memo: dict[Hashable, Val] | None = None
     ) -> None:
         super().__init__(scope, bindings, memo=memo)
-        self.given: Mapping[Expr, Val] = {}
         self.cells: Mapping[Buffer, Val] = {}  # the address of this point's element of a row that the thread keeps
-
-    def value(self, expr: Expr) -> Val:
-        return self.given[expr] if expr in self.given else super().value(expr)
 
     def address(self, element: Element) -> tuple[Val, Val | None]:
         """Where `element` is, and the condition on which it may be touched, if there is one."""

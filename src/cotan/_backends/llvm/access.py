@@ -32,6 +32,18 @@ def _masked(name: str, pointer: Val, type: Type, mask: Val, value: Val | None = 
     return fn.call(callee, VOID, value, pointer, alignment, mask)
 
 
+def load_run(pointer: Val, type: Type, mask: Mask) -> Val:
+    """Consecutive elements. Inactive lanes are 0."""
+    return pointer.load(type) if mask is None else _masked("load", pointer, type, mask_value(pointer.fn, mask, 0))
+
+
+def store_run(pointer: Val, value: Val, mask: Mask) -> None:
+    if mask is None:
+        pointer.store(value)
+    else:
+        _masked("store", pointer, value.type, mask_value(pointer.fn, mask, 0), value)
+
+
 def gather(pointer: Val, offsets: Val, element: Type, mask: Mask) -> Val:
     lanes = offsets.type.lanes
     return _masked(

@@ -6,6 +6,7 @@ from typing import Any
 from cotan._backends.cpu import abi, units
 from cotan._backends.llvm.builder import I64, PTR, VOID, Function, Val
 from cotan._backends.llvm.nests import NestPrinter, task_counts
+from cotan._backends.llvm.routines import define_routine
 from cotan._backends.llvm.rows import print_chunks
 from cotan._backends.llvm.scope import Closure, Scope
 from cotan._backends.llvm.sweeps import bound
@@ -14,7 +15,7 @@ from cotan._compiler.program import THREADS, Nest, Rows, own_accesses
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import Buffer, extent
+from cotan._statements.tree import Buffer, Routine, extent
 
 _CYCLES_PER_CHUNK = 12_000  # below twice this, waking a thread and moving data to its cache gains nothing
 _CHUNKS_PER_THREAD = 8  # so that a thread which is held up can be relieved
@@ -63,11 +64,8 @@ def _print_kernel(caller: Scope, kernel: Nest | Rows, tasks: Size, is_shared: bo
 
 def call_kernel(
     caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool, done: dict[Any, Printout]
-) -> str:
-    """Call `kernel`, on the pool if there is a `context`, and return the name of its function.
-
-    It is printed unless one like it is in `done`.
-    """
+) -> None:
+    """Call `kernel`, on the pool if there is a `context`. It is printed unless one like it is in `done`."""
     counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]
     tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
     is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
@@ -85,7 +83,7 @@ def call_kernel(
     arguments = [caller.given(parts[at]) for at in needs]
     if context is None or not is_shared:
         caller.fn.call(name, VOID, *arguments)
-        return name
+        return
     threads = caller.symbol(THREADS)
     most = threads * _CHUNKS_PER_THREAD
     if isinstance(kernel, Nest) and kernel.panels:
@@ -93,10 +91,19 @@ def call_kernel(
         panels = caller.size(sizes.product(count for _, count in counts[:-1]))
         most = (panels < threads * 2).select(threads, most.intrinsic("smin", panels))
     chunks = (caller.size(work).binary("udiv", _CYCLES_PER_CHUNK) + 1).intrinsic("smin", most)
-    return run_on_pool(caller, context, name, caller.size(tasks), chunks, arguments)
+    run_on_pool(caller, context, name, caller.size(tasks), chunks, arguments)
 
 
-def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val, arguments: Sequence[Val]) -> str:
+def call_routine(caller: Scope, routine: Routine, context: Val | None) -> None:
+    fn, tasks, name = caller.fn, caller.size(routine.tasks), define_routine(caller.fn.module, caller.target, routine)
+    arguments = [*map(caller.pointer, routine.inputs + routine.outputs), *map(caller.size, routine.numbers)]
+    if context is None or routine.tasks == 1:
+        fn.call(name, VOID, fn.const(0), tasks, fn.const(0), *arguments)
+    else:
+        run_on_pool(caller, context, name, tasks, caller.size(routine.work // (8 * _CYCLES_PER_CHUNK) + 1), arguments)
+
+
+def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val, arguments: Sequence[Val]) -> None:
     """Call `name(begin, end, thread, *arguments)` on up to `chunks` ranges that cover `tasks`."""
     fn = caller.fn
     chunks = chunks.intrinsic("smin", tasks)
@@ -110,4 +117,3 @@ def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val,
     task.call(name, VOID, *((at * count).binary("udiv", parts) for at in (chunk, chunk + 1)), thread, *rest)
     entry = fn.module.share("task", task, units.KERNEL)
     fn.call(abi.PARALLEL, VOID, context, fn.symbol(entry), packed, chunks)
-    return entry

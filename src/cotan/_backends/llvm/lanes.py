@@ -49,9 +49,12 @@ class Lanes:
         self.count = len(next(iter(self.positions.values()), [0]))
         self.memo = {} if memo is None else memo
         self.forwarded: dict[Buffer, Val] = {}  # results of earlier statements at these same points
+        self.given: Mapping[Expr, Val] = {}  # values that the printer has at hand already
         self.padded: set[Buffer] = set()
 
     def value(self, expr: Expr) -> Val:
+        if expr in self.given:
+            return self.given[expr]
         if isinstance(expr, Element) and expr.buffer.storage in self.forwarded:
             return self.forwarded[expr.buffer.storage]
         key = expr, *[index for axis, index in self.bindings.items() if axis in expr.symbols]

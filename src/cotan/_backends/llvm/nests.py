@@ -7,7 +7,7 @@ from typing import Any
 from cotan._backends.llvm import access
 from cotan._backends.llvm.builder import Val, Variable
 from cotan._backends.llvm.lanes import Lanes, lanes_mask
-from cotan._backends.llvm.operations import fold_lanes, fold_values
+from cotan._backends.llvm.operations import fold_lanes, fold_values, rounded
 from cotan._backends.llvm.scope import Scope
 from cotan._backends.llvm.sweeps import TERMS_PER_BLOCK, Bound, Vectors, bound, by_blocks, lane_positions, sweep
 from cotan._compiler.axes import stride, target_of
@@ -41,6 +41,15 @@ def _far_reads(nest: Nest) -> list[tuple[Element, Size]]:
     ]
     large = [(x, step) for x, step in steps if sizes.estimate(x.buffer.type.nbytes, unknown=1024) > 4 * L2_BYTES]
     return [(x, 8 * step) for x, step in large if step is not None and sizes.estimate(step) * x.dtype.itemsize >= 1024]
+
+
+def _previous(statement: Statement, axis: Symbol) -> Element | None:
+    """The read of what the update wrote one step earlier along `axis`."""
+    out = target_of(statement)
+    if not statement.update or out.args or stride(out, axis) in (0, None):
+        return None
+    earlier = sizes.substitute(out.offset, {axis: axis.poly - 1})
+    return next((x for x in statement.reads() if x.buffer is out.buffer and x.offset == earlier and not x.args), None)
 
 
 class NestPrinter:
@@ -189,6 +198,9 @@ class NestPrinter:
             if axis is nest.vector:
                 sweep(scope, length, start, stop, nest.lanes, nest.vectors, lambda vectors: self._step(vectors, totals))
                 return
+            if not rest and (previous := _previous(self.statement, axis)):
+                self._recurrence(axis, previous, vectors)
+                return
             with self.fn.loop(start, stop) as index:
                 scope.symbols[axis] = index
                 self._inner_loops(rest, vectors, totals)
@@ -198,6 +210,18 @@ class NestPrinter:
         block = max(1, TERMS_PER_BLOCK // terms) if axis is not nest.vector else TERMS_PER_BLOCK // 8 * width
         sums = [total for row in totals for total in row if total.type.is_float and self.statement.combiner == "add"]
         by_blocks(scope, length, block, sums if block > 1 else [], loop)
+
+    def _recurrence(self, axis: Symbol, previous: Element, vectors: Vectors) -> None:
+        """Each step's result waits in a register for the next, which would otherwise wait for memory."""
+        scope, fn, statement = self.scope, self.fn, self.statement
+        with fn.when((length := scope.size(extent(axis))) > 0):
+            scope.symbols[axis] = fn.const(0)
+            carried = [fn.variable(lanes.value(previous).splat(lanes.count)) for lanes in self._lanes(vectors)[0]]
+            with fn.loop(0, length) as index:
+                scope.symbols[axis] = index
+                for lanes, last in zip(self._lanes(vectors)[0], carried):
+                    lanes.given = {previous: last.get()}
+                    last.set(rounded(lanes.run(statement), previous.dtype).splat(lanes.count))
 
     def _step(self, vectors: Vectors, totals: list[list[Variable]]) -> None:
         tile = self._lanes(vectors)

@@ -10,7 +10,7 @@ import numpy as np
 
 from cotan._backends.cpu import abi, units
 from cotan._backends.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
-from cotan._backends.llvm.kernels import Printout, call_kernel, run_on_pool
+from cotan._backends.llvm.kernels import Printout, call_kernel, call_routine, run_on_pool
 from cotan._backends.llvm.lanes import Lanes
 from cotan._backends.llvm.operations import memory_type
 from cotan._backends.llvm.registers import print_in_registers
@@ -37,7 +37,7 @@ from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import BindSize, Buffer, Check, Statement
+from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
 _UNCACHED_BYTES = 16 << 20
@@ -66,7 +66,6 @@ class Printed:
     sites: list[Check | HostSite] = field(default_factory=list)
     plans: list[MemoryPlan] = field(default_factory=list)  # the main function's first
     kernels: dict[Any, Printout] = field(default_factory=dict)  # by likeness
-    kernel_names: dict[Step, str] = field(default_factory=dict)
     # For profiling: wraps the code of each kernel in the main function.
     around_kernel: AroundKernel | None = None
 
@@ -216,11 +215,13 @@ class Frame(Scope):
             if isinstance(step, Statement):
                 print_in_registers(self, step)
             elif isinstance(step, (Nest, Rows)):
-                around = self.printed.around_kernel if self.fn.result != VOID else None
-                with around(self.fn, step) if around else nullcontext():
-                    self.printed.kernel_names[step] = call_kernel(
+                with self._watched(step):
+                    call_kernel(
                         self, step, self.context if self.threaded else None, self.depth > 0, self.printed.kernels
                     )
+            elif isinstance(step, Routine):
+                with self._watched(step):
+                    call_routine(self, step, self.context if self.threaded else None)
             elif isinstance(step, Check):
                 self._check(step)
             elif isinstance(step, BindSize):
@@ -235,6 +236,10 @@ class Frame(Scope):
             else:
                 assert isinstance(step, (HostCall, Return))
                 self._host_call(step)
+
+    def _watched(self, step: Step) -> AbstractContextManager[None]:
+        around = self.printed.around_kernel
+        return around(self.fn, step) if around and self.fn.result != VOID else nullcontext()
 
     def _check(self, check: Check) -> None:
         with self.fn.when(~Lanes(self).value(check.condition), rare=True):
@@ -360,13 +365,11 @@ class Frame(Scope):
             frame._poll(step)
         name, steps = fn.module.share("steps", fn, _OUTLINE), self.size(step.length)
         arguments = [self.context, *closure.arguments(self)]
-        around = self.printed.around_kernel
-        with around(self.fn, step) if around else nullcontext():
+        with self._watched(step):
             if self.threaded:
-                name = run_on_pool(self, self.context, name, steps, self.symbol(THREADS) * 16, arguments)
+                run_on_pool(self, self.context, name, steps, self.symbol(THREADS) * 16, arguments)
             else:
                 self.fn.call(name, VOID, self.fn.const(0), steps, self.fn.const(0), *arguments)
-        self.printed.kernel_names[step] = name
         self._stop_if(self.fn.call(abi.FAILED, I32, self.context).ne(0))
 
 
@@ -386,8 +389,7 @@ def _whole_type(buffer: Buffer) -> Type:
 def _has_fixed_cost(steps: Sequence[Step]) -> bool:
     """Is the time that `steps` take known now, leaving aside loops, which look after themselves?"""
     for step in all_steps(steps):
-        if isinstance(step, HostCall) or (
-            isinstance(step, (Nest, Rows)) and any(x.work != sizes.estimate(x.work) for x in step.statements)
-        ):
+        parts = step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Routine) else []
+        if isinstance(step, HostCall) or not sizes.is_static(part.work for part in parts):
             return False
     return True

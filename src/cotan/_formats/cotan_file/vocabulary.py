@@ -127,10 +127,10 @@ NOT_STORED = {
     "debug_print": "ct.debug_print runs Python code",
     "collective": "it needs MPI",
     "derivative": "it is inlined",
-    "as_pairs": "only the compiler forms it",
-    "from_pairs": "only the compiler forms it",
-    "multiply_add": "only the compiler forms it",
-}
+} | dict.fromkeys(
+    ["as_pairs", "from_pairs", "multiply_add", "by_lapack", "lu", "substitute", "upper_factor"],
+    "only the compiler forms it",
+)
 
 # The limits of a file.
 MOST_NODES = 1_000_000
