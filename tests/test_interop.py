@@ -1,6 +1,7 @@
 """cotan beside NumPy, SciPy, einops, pickle and DLPack."""
 
 import copy
+import importlib
 import io
 import math
 import pickle
@@ -185,8 +186,15 @@ def test_dlpack_with_jax():
     close(ct.from_dlpack(2 * jnp.from_dlpack(ct.asarray(X, ct.float32))), np.float32(2 * X))
 
 
-def test_einops():
-    from einops import array_api as einops
+@pytest.mark.parametrize("modules", ["cotan, einops", "einops, cotan"])
+def test_einops_knows_tensors_in_either_order_of_import(modules):
+    code = f"import {modules}; print(repr(einops.einsum(cotan.ones((2, 3)), 'i j -> i')))"
+    assert "Tensor([3., 3.]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize("module", ["einops", "einops.array_api"])
+def test_einops(module):
+    einops = importlib.import_module(module)
 
     def f(x):
         pooled = einops.reduce(einops.rearrange(x, "b (h w) -> b w h", w=2), "b w h -> w b", "max")
@@ -194,6 +202,7 @@ def test_einops():
 
     x = np.arange(12.0).reshape(2, 6)
     close(ct.jit(f)(x), f(x))
+    close(ct.jit(f, shapes={"x": "batch 6"})(x), f(x))
     close(ct.grad(lambda x: f(x).sum())(x), np.array([[0.0, 0, 0, 0, 3, 3]] * 2))
 
 

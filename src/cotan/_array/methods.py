@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._array import dispatch, exchange, indexing, namespace
+from cotan._array import dispatch, einops, exchange, indexing, namespace
 from cotan._array.arguments import tensor
 from cotan._array.devices import device_of, moved
 from cotan._core.dim import Dim, as_dim
@@ -115,3 +115,4 @@ for _name, _method in _METHODS.items():
 for _class in (Tensor, WeakTensor):
     exchange.subscript_as_mapping(_class)
 Dim.__array_ufunc__ = dispatch.size_ufunc  # type: ignore[assignment]
+einops.introduce()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx.shape_inference import InferenceError
 import onnx.version_converter
 
 from cotan._core.tensor import Tensor
@@ -28,7 +29,7 @@ def convert(proto: onnx.ModelProto, path: Path | None = None, inputs: Names = No
         return _convert(proto, path, inputs, outputs)
     except Error:
         raise
-    except (TypeError, ValueError, LookupError) as error:  # such as a name that is not text
+    except (TypeError, ValueError, LookupError, InferenceError) as error:  # such as a name that is not text
         raise FormatError(f"{path or 'the model'} is damaged: {error}") from error
 
 
