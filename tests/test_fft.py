@@ -61,3 +61,22 @@ def test_bad_arguments():
         ct.fft.rfft(np.ones(4, complex))
     with pytest.raises(ValueError, match="2 lengths"):
         ct.fft.fftn(np.ones((4, 4)), s=(2, 2), axes=(0,))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((2,), 0, "d"), ((3, 77, 19), 1, "d"), ((9, 60), 1, "f"), ((2, 1024), 1, "d"), ((13 * 13 * 6, 3), 0, "d")],
+)
+def test_fixed_lengths_need_no_python(shape, axis, dtype, monkeypatch):
+    monkeypatch.setenv("COTAN_DEBUG", "verify,guard")
+
+    def transforms(fft, x, z):
+        forth = fft.fft(z, axis=axis), fft.rfft(x, axis=axis, norm="ortho")
+        return *forth, fft.ifft(z, axis=axis, norm="forward"), fft.irfft(z, shape[axis], axis=axis)
+
+    x, y = np.random.default_rng(0).standard_normal((2, *shape)).astype(dtype)
+    compiled = ct.jit(lambda x, z: transforms(ct.fft, x, z))
+    for found, expected in zip(compiled(x, x + 1j * y), transforms(np.fft, x, x + 1j * y), strict=True):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        assert np.linalg.norm(np.asarray(found) - expected) < 4 * np.finfo(dtype).eps * np.linalg.norm(expected)
+    assert not [kernel for kernel in compiled.explain(x, x + 1j * y).kernels if "Python" in kernel.schedule]

@@ -1,4 +1,4 @@
-"""The ops behind `cotan.fft`: transforms along one axis, by NumPy's pocketfft."""
+"""The ops behind `cotan.fft`: transforms along one axis, in generated code or by NumPy's pocketfft."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from cotan._core.primitive import Maybe, Site
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
+from cotan._linalg import butterflies
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, complex_dtype, real_dtype, where
+from cotan._ops.functions import imag, make_complex, real
 from cotan._ops.linear import Linear
-from cotan._ops.movement import replaced, reshape
+from cotan._ops.movement import Concat, flip, pad_axis, replaced, reshape, slice_axis, zeros
 
 # The adjoint of a transform is the opposite transform with the factor 1/n on the other side.
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -27,6 +29,13 @@ class Fourier(Linear):
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [dataclasses.replace(self, axis=self.axis + 1)(*inputs)]
+
+    def expand_portable(self, x: Tensor) -> None:
+        return None
+
+    def scaled(self, parts: butterflies.Parts, length: Any, inverse: bool) -> butterflies.Parts:
+        power = {"backward": inverse, "ortho": 0.5, "forward": not inverse}[self.norm]
+        return [part * float(length) ** -power for part in parts]
 
     def check(self, x: TensorType, dtypes: str) -> None:
         if x.dtype.char not in dtypes or not 0 <= self.axis < x.rank:
@@ -55,6 +64,12 @@ class Fft(Fourier):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [Fft(self.axis, OPPOSITE_NORM[self.norm], not self.inverse)(grad)]
 
+    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
+        if not butterflies.is_generated(length := shape_of(x)[self.axis]):
+            return None
+        parts = butterflies.transform([real(x), imag(x)], self.axis, self.inverse)
+        return [make_complex(*self.scaled(parts, length, self.inverse))]
+
 
 @define_op
 class Rfft(Fourier):
@@ -71,7 +86,14 @@ class Rfft(Fourier):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         length = shape_of(at.inputs[0])[self.axis]
-        return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad / self.mirrored(grad, length))]
+        return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad * (1 / self.mirrored(grad, length)))]
+
+    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
+        if not butterflies.is_generated(length := shape_of(x)[self.axis]):
+            return None
+        parts = butterflies.transform([x, zeros(type_of(x))], self.axis, inverse=False)
+        halves = [slice_axis(part, self.axis, 0, length // 2 + 1) for part in parts]
+        return [make_complex(*self.scaled(halves, length, inverse=False))]
 
 
 @define_op
@@ -92,3 +114,12 @@ class Irfft(Fourier):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         spectrum = Rfft(self.axis, OPPOSITE_NORM[self.norm])(grad)
         return [spectrum * self.mirrored(spectrum, self.length)]
+
+    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
+        if not butterflies.is_generated(self.length):
+            return None
+        axis, paired = self.axis, (self.length - 1) // 2  # the other frequencies are their own mirror images, and real
+        cosines, sines = (slice_axis(part, axis, 1, paired) for part in (real(x), imag(x)))
+        odd = pad_axis(sines, axis, 1, self.length // 2 + 1)
+        whole = [Concat(axis)(real(x), flip(cosines, axis)), Concat(axis)(odd, -flip(sines, axis))]
+        return self.scaled(butterflies.transform(whole, axis, inverse=True)[:1], self.length, inverse=True)

@@ -173,6 +173,7 @@ class Routine:
     numbers: tuple[Size, ...]
     tasks: Size
     work: Size  # multiply-adds
+    constants: tuple[int, ...] = ()  # numbers that its code is specialised on
 
 
 def new_axes(shape: Iterable[Size]) -> tuple[tuple[Symbol, ...], Shape]:

@@ -128,7 +128,7 @@ NOT_STORED = {
     "collective": "it needs MPI",
     "derivative": "it is inlined",
 } | dict.fromkeys(
-    ["as_pairs", "from_pairs", "multiply_add", "by_lapack", "lu", "substitute", "upper_factor"],
+    ["as_pairs", "from_pairs", "multiply_add", "butterflies", "by_lapack", "lu", "substitute", "upper_factor"],
     "only the compiler forms it",
 )
 

@@ -1,20 +1,18 @@
-"""Factorisations and triangular solves of any size, whose loops no statement can express.
+"""Factorisations and triangular solves of any size.
 
 All three take matrices by rows, four rows at a time, and spend their time in one register tile: `subtract_products`.
-Each is printed once for a dtype, as a function of a range of tasks, its buffers and its sizes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cotan._backends.cpu import units
 from cotan._backends.llvm import access
 from cotan._backends.llvm.access import Mask
-from cotan._backends.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Type, Val
+from cotan._backends.llvm.builder import I1, I64, PTR, VOID, Type, Val
 from cotan._backends.llvm.maths import multiply_add
-from cotan._backends.llvm.operations import memory_type
-from cotan._compiler.target import Target
-from cotan._statements.tree import Routine
+
+from .printer import RoutinePrinter
 
 _ROWS = 4
 _Tile = list[list[Val]]  # by row, then by vector
@@ -31,23 +29,9 @@ class _Matrix(NamedTuple):
         return self.first.offset(row * self.down, element).offset(self.across * column, element)
 
 
-class _Printer:
-    def __init__(self, module: Module, target: Target, element: Type) -> None:
-        self.fn, self.target, self.element = Function(module), target, element
-        self.lanes = 8 * target.vector_bytes // element.bits
-        self.vectors = 4 if target.registers > 16 else 2
-
-    def parameters(self, *types: Type) -> list[Val]:
-        return [self.fn.parameter(type) for type in types]
-
+class Factorisations(RoutinePrinter):
     def dense(self, first: Val, columns: Val) -> _Matrix:
         return _Matrix(first, columns, self.fn.const(1))
-
-    def first_lanes(self, lanes: int, count: Val) -> Val:
-        return self.fn.vector(range(lanes), I32) < count.intrinsic("smin", lanes).convert("trunc", I32)
-
-    def load(self, address: Val, lanes: int, mask: Mask) -> Val:
-        return access.load_run(address, self.element.times(lanes), mask)
 
     def block(self, first: Val, end: Val) -> list[Val]:
         """The numbers of a block's rows. Past the end, the last row stands in, and is never stored."""
@@ -72,7 +56,7 @@ class _Printer:
         """With `t, b, x` as the matrices: a block of rows of `x` in `t @ x = b`, from column `start` to `stop`."""
         fn = self.fn
         if (name := f"solve_rows_{self.element}") not in fn.module:
-            inner = _Printer(fn.module, self.target, self.element)
+            inner = Factorisations(fn.module, self.target, self.element)
             inner._solve_rows()
             fn.module.define(name, inner.fn, f"noinline {units.KERNEL}", "internal")
         (t, b, x) = matrices
@@ -96,10 +80,10 @@ class _Printer:
                     for j, vector in zip(columns, tile[at]):
                         access.store_run(x.at(i, j, element), vector, mask)
 
-        width = lanes * self.vectors
+        width = lanes * (4 if self.target.registers > 16 else 2)
         rest = stop - (stop - start).binary("urem", width)
         with fn.loop(start, rest, width) as j:
-            solve([j + lanes * at for at in range(self.vectors)], None)
+            solve([j + at for at in range(0, width, lanes)], None)
         with fn.loop(rest, stop, lanes) as j:
             solve([j], self.first_lanes(lanes, stop - j))
 
@@ -185,21 +169,3 @@ class _Printer:
             row = self.load(a.at(i, first, element), _ROWS, mask)
             reduced = (lane > k).select(multiply_add(self.target, -multiplier, top, row), row)
             access.store_run(a.at(i, first, element), lane.eq(k).select(multiplier, reduced), mask)
-
-
-_ROUTINES: dict[str, Callable[[_Printer, Val, Val], None]] = {
-    "substitute": _Printer.substitute,
-    "cholesky": _Printer.cholesky,
-    "lu": _Printer.lu,
-}
-
-
-def define_routine(module: Module, target: Target, routine: Routine) -> str:
-    """The name of the function `(begin, end, thread, *inputs, *outputs, *sizes)`."""
-    element = memory_type(routine.inputs[0].dtype)
-    if (name := f"{routine.name}_{element}") not in module:
-        printer = _Printer(module, target, element)
-        begin, end, _ = printer.parameters(I64, I64, I64)
-        _ROUTINES[routine.name](printer, begin, end)
-        module.define(name, printer.fn, f"noinline {units.KERNEL}", "internal")
-    return name

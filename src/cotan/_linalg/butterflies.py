@@ -1,0 +1,75 @@
+"""Fourier transforms of fixed lengths in generated code. A long one is two short ones with a twist between them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotan._core.primitive import Lowered, Primitive, apply
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.graph import TensorType, define_op
+from cotan._ir.sizes import Size
+from cotan._ops.creation import constant
+from cotan._ops.movement import reshape, transpose
+from cotan._statements.tree import Buffer, Routine
+
+Parts = Sequence[Tensor]  # real and imaginary
+_SHORT = 128  # a vector of columns this long stays in the nearest cache
+_LONGEST = 1 << 14  # the twist is a constant of the program
+_PRIMES = 2 * 3 * 5 * 7 * 11 * 13
+_PANEL = 16  # columns in a task
+_WIDE = 8  # columns that fill a vector
+
+
+@define_op
+class Butterflies(Primitive):
+    """The forward transform along the middle of three axes. Only the compiler forms it."""
+
+    def infer(self, real: TensorType, imaginary: TensorType) -> Sequence[TensorType]:
+        return real, imaginary
+
+    def reference(self, real: np.ndarray, imaginary: np.ndarray) -> list[np.ndarray]:
+        spectrum = np.fft.fft(real + 1j * imaginary, axis=1)
+        return [spectrum.real, spectrum.imag]
+
+    def lower(self, outputs: Sequence[Buffer], *parts: Buffer) -> Lowered:
+        stack, length, columns = parts[0].shape
+        assert isinstance(length, int)
+        tasks, work = stack * sizes.ceildiv(columns, _PANEL), parts[0].size * 8 * length.bit_length()
+        return [Routine("fft", [*parts], [*outputs], (columns,), tasks, work, (length, _PANEL))]
+
+
+def is_generated(length: Size) -> bool:
+    return isinstance(length, int) and 1 < length <= _LONGEST and _PRIMES ** length.bit_length() % length == 0
+
+
+def transform(z: Parts, axis: int, inverse: bool) -> Parts:
+    """Without any factor. Swapping the parts before and after turns the transform into its opposite."""
+    shape, order = shape_of(z[0]), -1 if inverse else 1
+    merged = sizes.product(shape[:axis]), shape[axis], sizes.product(shape[axis + 1 :])
+    return [reshape(part, shape) for part in _along_middle([reshape(x, merged) for x in z[::order]])][::order]
+
+
+def _along_middle(z: Parts) -> Parts:
+    stack, length, columns = shape_of(z[0])
+    assert isinstance(length, int)
+    is_narrow = sizes.estimate(columns) < _WIDE
+    if length > _SHORT or (is_narrow and sizes.estimate(stack) < _WIDE and length >= _WIDE**2):
+        return _in_two_steps(z, next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0))
+    if not is_narrow or stack == 1:
+        return apply(Butterflies(), z)
+    wide = apply(Butterflies(), [reshape(transpose(x, (1, 0, 2)), (1, length, stack * columns)) for x in z])
+    return [transpose(reshape(x, (length, stack, columns)), (1, 0, 2)) for x in wide]
+
+
+def _in_two_steps(z: Parts, first: int) -> Parts:
+    stack, length, columns = shape = shape_of(z[0])
+    assert isinstance(length, int)
+    second = length // first
+    done = _along_middle([reshape(part, (stack, first, second * columns)) for part in z])
+    x, y = (transpose(reshape(part, (stack, first, second, columns)), (0, 2, 1, 3)) for part in done)
+    twist = np.exp(-2j * np.pi / length * np.outer(np.arange(second), np.arange(first)))[..., None]
+    c, s = (constant(part.astype(x.dtype)) for part in (twist.real, twist.imag))
+    done = _along_middle([reshape(part, (stack, second, first * columns)) for part in (x * c - y * s, x * s + y * c)])
+    return [reshape(part, shape) for part in done]
