@@ -17,7 +17,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 WORK = Path(sys.argv[1])
 
 
-def fuzz(target, seeds, longest):
+def fuzz(target, seeds, longest, **options):
     import cotan as ct
 
     corpus, findings = WORK / "corpus", WORK / "findings"
@@ -40,7 +40,7 @@ def fuzz(target, seeds, longest):
 
     warnings.simplefilter("ignore")
     limits = ["-rss_limit_mb=2048", "-timeout=120", f"-max_len={longest}", f"-artifact_prefix={findings}/"]
-    atheris.Setup([sys.argv[0], str(corpus), *limits, "-print_final_stats=1", *sys.argv[2:]], one_input)
+    atheris.Setup([sys.argv[0], str(corpus), *limits, "-print_final_stats=1", *sys.argv[2:]], one_input, **options)
     atheris.Fuzz()
 
 

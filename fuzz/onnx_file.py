@@ -1,8 +1,9 @@
 """Fuzzes the ONNX loader. See harness.py."""
 
 import atheris
-import onnx  # noqa: F401
+import onnx
 from harness import TESTS, WORK, fuzz, load_bytes
+from protos import mutator
 
 with atheris.instrument_imports(include=["cotan._formats"]):
     import cotan as ct
@@ -10,4 +11,5 @@ with atheris.instrument_imports(include=["cotan._formats"]):
 
 WORK.mkdir(parents=True, exist_ok=True)
 ct.load(TESTS / "cotan_samples" / "version1.cotan", outputs=["state", "chosen"]).save(WORK / "seed.onnx")
-fuzz(lambda data: load_bytes(data, ".onnx"), [(WORK / "seed.onnx").read_bytes()], 16_000)
+seeds = [(WORK / "seed.onnx").read_bytes()]
+fuzz(lambda data: load_bytes(data, ".onnx"), seeds, 16_000, custom_mutator=mutator(onnx.ModelProto))

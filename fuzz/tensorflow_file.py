@@ -2,9 +2,16 @@
 
 import atheris
 from harness import TESTS, fuzz, load_bytes
+from protos import mutator
+from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 with atheris.instrument_imports(include=["cotan._formats"]):
     import cotan._formats.tensorflow_import.ops  # noqa: F401
 
-seeds = [path.read_bytes() for path in sorted((TESTS / "tensorflow_samples").rglob("*.pb*"))]
-fuzz(lambda data: load_bytes(data, ".pbtxt" if data.startswith((b"node", b"#")) else ".pb"), seeds, 16_000)
+
+def target(data):
+    load_bytes(data, ".pbtxt" if data.startswith((b"node", b"#")) else ".pb")
+
+
+paths = [TESTS.parent / "examples" / "dynamic_rnn.pb", *sorted((TESTS / "tensorflow_samples").rglob("*.pb"))]
+fuzz(target, [path.read_bytes() for path in paths], 24_000, custom_mutator=mutator(GraphDef))
