@@ -141,7 +141,7 @@ class _Server:
         if last is None or last[0] != words[count:]:
             bindings = dict(zip(site.symbols, words[count:]))
             types: Any = [buffer.type.substitute(bindings) for buffer in site.buffers]
-            op = None if isinstance(step, Return) else step.op.substitute(bindings)
+            op: Any = None if isinstance(step, Return) else step.op.substitute(bindings)
             last = self._last[number] = words[count:], op, [(x.shape, x.dtype, ctypes.c_char * x.nbytes) for x in types]
         _, op, forms = last
 

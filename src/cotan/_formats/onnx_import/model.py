@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx.shape_inference import InferenceError
 import onnx.version_converter
+from onnx.shape_inference import InferenceError
 
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import refuse_unsupported, unknown_name
