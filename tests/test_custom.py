@@ -155,6 +155,55 @@ def test_a_rule_need_not_be_linear_unless_it_is_transposed(run):
         run(ct.jacfwd(clip))(X)
 
 
+def with_tangent(rule):
+    f = ct.custom_jvp(lambda x: x)
+    f.defjvp(lambda xs, ts: (xs[0], rule(xs[0], ts[0])))
+    return f
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, t: ct.where(t > 0, t, 0),
+        lambda x, t: t + ct.floor(t),
+        lambda x, t: t + ct.stop_gradient(t),
+        lambda x, t: t.astype(int).astype(float),
+        lambda x, t: t.max() * x,
+        lambda x, t: ct.sort(t),
+        lambda x, t: t[ct.argsort(t)],
+        lambda x, t: (t @ t) * x,
+        lambda x, t: ct.cumprod(t),
+        lambda x, t: ct.nn.softmax(t),
+        lambda x, t: ct.fori_loop(0, 2, lambda _, c: c * t, x),
+        lambda x, t: ct.cond(x[0] > 0, ct.tanh, ct.negative, t),
+        lambda x, t: ct.jit(ct.square)(t),
+    ],
+)
+def test_no_nonlinear_rule_is_transposed(run, rule):
+    with pytest.raises(ct.UnsupportedError, match="must be linear"):
+        run(ct.jacrev(with_tangent(rule)))(X)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, t: ct.where(x > 0.7, t, 0) + t.mean(),
+        lambda x, t: ct.cumsum(t)[ct.argsort(-x)],
+        lambda x, t: ct.linalg.solve(ct.diag(x) + 1, ct.outer(x, x) @ t),
+        lambda x, t: ct.fft.ifft(ct.fft.fft(t) * x).real,
+        lambda x, t: ct.fori_loop(0, 2, lambda _, c: c * x + t, x * 0),
+        lambda x, t: ct.cond(x[0] > 0, ct.flip, ct.negative, t),
+        lambda x, t: x.at[1].set(0).at[::2].set(t[:2]),
+        lambda x, t: ct.jvp(lambda x: ct.nn.softmax(ct.cumprod(x)) * x.max(), (x,), (t,))[1],
+    ],
+)
+def test_linear_rules_are_transposed(run, rule):
+    expected = np.stack([rule(ct.asarray(X), t) for t in ct.eye(3)], 1)
+    assert_close(run(ct.jacrev(with_tangent(rule)))(X), [expected])
+
+
 @eager_and_compiled
 @pytest.mark.parametrize(
     ("fwd", "bwd", "message"),

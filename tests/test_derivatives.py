@@ -250,3 +250,12 @@ def test_check_grads_finds_a_wrong_second_derivative():
     ct.check_grads(f, (X,))
     with pytest.raises(AssertionError, match="of the vjp of f"):
         ct.check_grads(f, (X,), order=2)
+
+
+def test_a_loss_that_is_finished_after_its_tape_has_closed_warns():
+    w = ct.ones(2)
+    with ct.Tape() as tape:
+        tape.watch(w)
+        squares = w * w
+    with pytest.warns(UserWarning, match="after the `with` block"):
+        tape.gradient(squares.sum(), w)

@@ -1,8 +1,12 @@
 """What the scripts in fuzz/ have found, each reduced to a few lines."""
 
+import tracemalloc
+
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx_helpers import build, load
 
 import cotan as ct
 
@@ -21,3 +25,31 @@ def test_an_onnx_input_with_no_type_in_a_graph_whose_types_cannot_be_inferred(tm
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "m.onnx")
     with pytest.raises(ct.FormatError, match="No opset import for domain undeclared"):
         ct.load(tmp_path / "m.onnx")
+
+
+def test_a_shape_with_a_million_axes_is_refused(tmp_path):
+    proto = build("g (float[2] x, int64[1048576] shape) => (float[2] y) { y = Reshape(x, shape) }")
+    with pytest.raises(ct.UnsupportedError, match="lists 1,048,576 sizes"):
+        load(tmp_path, proto).save(tmp_path / "m.cotan")
+
+
+@pytest.mark.parametrize("large", ["Add(column, row)", "MatMul(column, row)", "Tile(column, repeats)"])
+def test_large_constants_are_not_computed_until_the_model_runs(tmp_path, large):
+    text = f"""g (float x) => (float y) {{
+        one = Constant<value = int64[2, 1] {{1, 1}}>()
+        column = Tile(one, tall)
+        row = Transpose(column)
+        large = {large}
+        top = ReduceMax<keepdims = 0>(large)
+        scale = Cast<to = 1>(top)
+        y = Mul(x, scale)
+    }}"""
+    proto = build(text, tall=[2000, 1], repeats=[1, 4000])
+    tracemalloc.start()
+    try:
+        model = load(tmp_path, proto)
+        assert model._program.graph.nodes
+        assert tracemalloc.get_traced_memory()[1] < 64e6  # `large` has 128 MB
+    finally:
+        tracemalloc.stop()
+    assert model({"x": np.float32(3)})["y"] == (6 if large.startswith("Add") else 3)

@@ -302,3 +302,10 @@ def test_importing_cotan_loads_nothing_heavy():
 def test_every_listed_name_loads():
     for name in dir(ct):
         assert getattr(ct, name) is not None or name == "newaxis" or name.startswith("_")
+
+
+@pytest.mark.parametrize("use", [ct.sum, ct.jit(ct.sum), ct.grad(ct.sum), lambda x: ct.asarray(x, ct.float32)])
+def test_the_values_behind_a_mask_are_never_used(use):
+    assert np.sum(use(np.ma.array([1.0, 1.0], mask=False))) == 2
+    with pytest.raises(TypeError, match="(?s)masked array.*filled"):
+        use(np.ma.array([1.0, 1.0], mask=[False, True]))

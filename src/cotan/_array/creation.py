@@ -15,7 +15,7 @@ from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops import movement
 from cotan._ops.checks import measure
-from cotan._ops.creation import LITERAL_LIMIT, PYTHON_SCALARS, _holds_tensors, as_tensor, constant, iota
+from cotan._ops.creation import LITERAL_LIMIT, PYTHON_SCALARS, _holds_tensors, as_tensor, constant, iota, unmasked
 from cotan._ops.elementwise import cast, convert, elementwise, result_dtype, where
 
 __all__ = [
@@ -36,7 +36,7 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
         is_there = isinstance(obj, Tensor) and isinstance(obj._data, OnDevice)
         x = moved(asarray(obj, dtype, copy=None if is_there else copy), device, "asarray", copy)
         return obj if copy is False and isinstance(obj, Tensor) else x
-    dtype = None if dtype is None else as_dtype(dtype)
+    obj, dtype = unmasked(obj), None if dtype is None else as_dtype(dtype)
     if copy is False:
         shared = obj if isinstance(obj, Tensor) else Tensor(np.asarray(obj, copy=False))
         if shared.dtype != as_dtype(shared.dtype if dtype is None else dtype):

@@ -53,10 +53,9 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     a, b = (x1, x2) if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype else promote(x1, x2)
     left, right = a._data, b._data
     is_eager = type(left) is type(right) is np.ndarray and state.trace is None and not state.detecting_nan
-    if is_eager and left.ndim and 0 < right.ndim <= 2 and left.shape[-1] == len(right) and left.dtype not in HALVES:
-        out = Tensor(
-            np.asarray(left @ right)
-        )  # already checked, and several times quicker than `Contract` on small ones
+    is_simple = is_eager and left.ndim and 0 < right.ndim <= 2 and left.shape[-1] == len(right)
+    if is_simple and left.dtype not in HALVES and state.most_elements is None:
+        out = Tensor(np.asarray(left @ right))  # several times quicker than `Contract` on small ones
         for tape in state.tapes:
             tape.record(_rows_times(left.ndim, right.ndim), (a, b), (out,))
         return out

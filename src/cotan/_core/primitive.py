@@ -11,7 +11,7 @@ from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import OnDevice, Tensor, type_of
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import DeviceError, NanError, TraceError, UnsupportedError
-from cotan._ir.graph import Node, Op, Value
+from cotan._ir.graph import Node, Op, TensorType, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
@@ -43,6 +43,7 @@ class Primitive(Op):
     """
 
     differentiable: ClassVar[bool] = True  # if not, its derivative is zero
+    has_own_rule: ClassVar[bool] = False  # its derivative is one that the user wrote
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         """Apply an op that has one result."""
@@ -114,20 +115,30 @@ def apply(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = _run(op, inputs)
     else:
         outputs = _add_by_hand(op, inputs)
-    if op.differentiable:
-        for tape in state.tapes:
-            tape.record(op, inputs, outputs)
+    for tape in state.tapes:
+        (tape.record if op.differentiable else tape.pass_over)(op, inputs, outputs)
     return outputs
 
 
 def _run(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
-    op.infer(*map(type_of, inputs))
+    types = op.infer(*map(type_of, inputs))
+    if state.most_elements is not None:
+        _check_room([types] if isinstance(types, TensorType) else types, state.most_elements)
     arrays = [x._data for x in inputs]
     compiled = op.runs_compiled(*arrays) and not jit_disabled() and not state.detecting_nan
     results = Executor.run(op, arrays) if compiled else evaluate(op, arrays)
     if state.detecting_nan:
         check_for_new_nan(op, arrays, results)
     return [Tensor(result) for result in results]
+
+
+class TooLarge(Exception):
+    """An op would have given more than `state.most_elements`, and was not run."""
+
+
+def _check_room(types: Sequence[TensorType], most: int) -> None:
+    if any(isinstance(type.size, int) and type.size > most for type in types):
+        raise TooLarge
 
 
 def check_for_new_nan(op: Op, inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:

@@ -67,6 +67,9 @@ class Recording:
                     x._data = Value(type_of(x), None, _DROPPED)
         self.sites.append(Site(op, saved, results, None if is_eager else user_source()))
 
+    def pass_over(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Told of each op whose derivative is zero."""
+
     def backward(
         self, outputs: Sequence[Tensor], seeds: Sequence[Maybe], inputs: Sequence[Tensor], masked: bool = False
     ) -> list[Maybe]:

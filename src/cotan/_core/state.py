@@ -20,6 +20,7 @@ class State(threading.local):
     unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
     busy = False  # any of the above, in one lookup for the fast paths
+    most_elements: int | None = None  # in the result of an op that runs while a file's constants are folded
     device = "cpu"  # what the function being traced is compiled for
 
     def refresh(self) -> None:

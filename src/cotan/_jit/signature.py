@@ -79,7 +79,8 @@ def as_argument(leaf: Any) -> Tensor:
     try:
         return as_tensor(leaf)
     except DTypeError as error:
-        raise DTypeError(f"jit: {error.message}", "name other kinds of argument in static_argnames") from None
+        hint = error.hint if isinstance(leaf, np.ndarray) else None
+        raise DTypeError(f"jit: {error.message}", hint or "name other kinds of argument in static_argnames") from None
 
 
 class Arguments:

@@ -113,7 +113,7 @@ def as_tensor(x: Any) -> Tensor:
     if isinstance(x, Dim):
         return weak(size_value(x._size))
     if isinstance(x, np.ndarray):
-        return Tensor(np.array(x, as_dtype(x.dtype), copy=None if _is_frozen(x) else True))
+        return Tensor(np.array(unmasked(x), as_dtype(x.dtype), copy=None if _is_frozen(x) else True))
     if isinstance(x, (list, tuple)) and _holds_tensors(x):
         return _stack_nested(x)
     if x is None or isinstance(x, (str, bytes, dict)):
@@ -121,6 +121,16 @@ def as_tensor(x: Any) -> Tensor:
     array = np.array(x)
     array = array.astype(as_dtype(array.dtype), copy=False)
     return constant(array) if array.size <= LITERAL_LIMIT else Tensor(array)
+
+
+def unmasked(x: Any) -> Any:
+    """`x`, unless converting it would bring the values behind a mask to light."""
+    if type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.is_masked(x):
+        raise DTypeError(
+            "a masked array has hidden elements, and tensors have no mask",
+            hint="pass x.filled(value) or x.compressed(), or apply np.ma.getmaskarray(x) with ct.where",
+        )
+    return x
 
 
 def _is_frozen(array: Any) -> bool:

@@ -338,11 +338,11 @@ def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:
         return None
     result = op.rules.reference(*arrays)
     out = Tensor(result if shape else np.asarray(result))
-    if state.busy and op.differentiable:
+    if state.busy:
         if float in (kinds := (type(operands[0]), type(operands[-1]))) or int in kinds:
             operands = [x if type(x) is Tensor else Tensor(np.array(x, dtype)) for x in operands]
         for tape in state.tapes:
-            tape.record(op, operands, (out,))
+            (tape.record if op.differentiable else tape.pass_over)(op, operands, (out,))
     return out
 
 

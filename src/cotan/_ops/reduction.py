@@ -197,6 +197,9 @@ class Recurrence(Primitive):
     def runs_compiled(self, a: np.ndarray, b: np.ndarray) -> bool:
         return b.shape[self.axis] > 10_000 and b.dtype.kind != "c"
 
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True, False], followed[0]
+
     def transposed(self, a: Tensor, grad: Tensor) -> Tensor:
         return flip(self(shifted(flip(_conj(a), self.axis), self.axis, 0), flip(grad, self.axis)), self.axis)
 

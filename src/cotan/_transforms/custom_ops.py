@@ -15,24 +15,12 @@ from cotan._ir.errors import TraceError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Shape, Size, Symbol
-from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.batching import LanesDiverge, batch_graph, lane_by_lane
 from cotan._transforms.call import Call, run_graph
+from cotan._transforms.linearity import LinearityCheck
 from cotan._transforms.linearize import fit, influencing, pick, present, record, spread
-
-# The operands in which each is linear, alone or together.
-_LINEAR_IN: dict[str, list[tuple[int, ...]]] = {
-    "add": [(0, 1)],
-    "subtract": [(0, 1)],
-    "where": [(1, 2)],
-    "multiply": [(0,), (1,)],
-    "masked_multiply": [(0,), (1,)],
-    "divide": [(0,)],
-    "negative": [(0,)],
-    "conj": [(0,)],
-}
 
 
 class Rule(Primitive):
@@ -40,6 +28,8 @@ class Rule(Primitive):
 
     forward: bool  # the map takes the arguments' tangents to the results'; if not, cotangents the other way
     captures: int  # the inputs before the arguments
+
+    has_own_rule = True
 
     def linear_map(self, at: Site, parts: Sequence[Tensor]) -> Sequence[Tensor]:
         raise NotImplementedError
@@ -62,16 +52,20 @@ class Rule(Primitive):
         mode, other = ("reverse", "custom_vjp") if self.forward else ("forward", "custom_jvp")
         problem = f"{mode} mode transposes this custom rule, so the rule must be linear, and made of cotan's functions"
         hint = f"give the rule for this mode, with ct.{other}"
+        check = LinearityCheck()
+
+        def checked(*parts: Tensor) -> Sequence[Tensor]:
+            for x in pick(parts, wanted):
+                check.follow(x)
+            with check:
+                return self.linear_map(at, parts)
+
         try:
-            tape, inputs, outputs = record(
-                lambda *xs: self.linear_map(at, xs), [zeros(type_of(x)) for x in like], wanted
-            )
+            tape, inputs, outputs = record(checked, [zeros(type_of(x)) for x in like], wanted)
         except TraceError as error:
             raise UnsupportedError(problem, hint, at.source) from error
-        for site in tape.sites:
-            varied = {position for position, x in enumerate(site.inputs) if x._key in tape.followed}
-            if isinstance(site.op, Elementwise) and not any(map(varied.issubset, _LINEAR_IN.get(site.op.function, []))):
-                raise UnsupportedError(f"{problem}, but it applies {site.op.name}", hint, at.source)
+        if check.nonlinear:
+            raise UnsupportedError(f"{problem}, but it applies {check.nonlinear[0]}", hint, at.source)
         masked = self.forward and at.masked
         return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted)
 

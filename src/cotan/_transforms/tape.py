@@ -1,5 +1,6 @@
 """`Tape`: gradients of whatever runs in a `with` block."""
 
+import warnings
 from typing import Any
 
 from cotan._core import tree
@@ -41,6 +42,12 @@ class Tape:
                     f"gradient: this tape did not follow {tree.leaf_names(structure, 'xs')[at]}",
                     hint="call tape.watch on it before it is used",
                 )
+        if self._recording.sites and not any(y._key in self._recording.followed for y in outputs):
+            warnings.warn(
+                "gradient: nothing that this tape followed leads to y, so every gradient is zero. "
+                "If y was computed after the `with` block, move that inside it",
+                stacklevel=2,
+            )
         parts = self._recording.backward(outputs, output_seeds(seed, out_structure, outputs, "gradient"), inputs)
         return structure.unflatten(map(snapshot, map(or_zeros, parts, inputs)))
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from cotan._ir.errors import ArgumentError, Error, FormatError, TraceError, UnsupportedError
 
 NESTING_LIMIT = 24  # loops, branches and functions, one inside another
+LIST_LIMIT = 4096  # the sizes, axes or bounds that one operand may hold
 
 
 class MissingExtraError(Error, ImportError):
@@ -48,6 +49,11 @@ def refuse_unsupported(path: object, nodes: Iterable[tuple[str, str]]) -> None:
 def check_nesting(depth: int) -> None:
     if depth > NESTING_LIMIT:
         raise UnsupportedError(f"loops, branches and functions nest more than {NESTING_LIMIT} deep, which is the limit")
+
+
+def check_list(length: int) -> None:
+    if length > LIST_LIMIT:
+        raise UnsupportedError(f"an operand lists {length:,} sizes, axes or bounds, and the limit is {LIST_LIMIT:,}")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._formats.importing.faults import check_list
 from cotan._formats.importing.folded import constant_value, elements, plain
 from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import Error, UnsupportedError
@@ -152,14 +153,19 @@ def settled_choice(index: Tensor, count: int) -> int:
 
 
 def known_ints(x: Tensor, what: str) -> list[int]:
-    return [int(item) for item in known(x, what).flat]
+    return listed(known(x, what))  # type: ignore[return-value]
+
+
+def listed(array: np.ndarray) -> list[Size]:
+    check_list(array.size)
+    return [plain(item) for item in array.flat]
 
 
 def maybe_sizes(x: Tensor) -> list[Size] | None:
     """The elements of an integer tensor as ints and symbolic sizes, unless they come from data."""
     array = elements(x)
     array = maybe_known(x) if array is None else array
-    return None if array is None else [plain(item) for item in array.flat]
+    return None if array is None else listed(array)
 
 
 def sizes_in(x: Tensor) -> list[Size]:
@@ -179,4 +185,5 @@ def shape_in(x: Tensor) -> tuple[Size, ...]:
 def scalars_in(x: Tensor) -> list[Tensor]:
     """Each element of a small tensor as an int64 scalar."""
     flat = cast(reshape(x, [type_of(x).size]), INT64)
+    check_list(len(flat))
     return [reshape(slice_axis(flat, 0, at, 1), ()) for at in range(len(flat))]

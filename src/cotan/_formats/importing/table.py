@@ -1,17 +1,20 @@
 """A format's ops by name, and running one with constants and shapes folded."""
 
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
-from cotan._core.state import recording_into
+from cotan._core.primitive import TooLarge
+from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic, lift, settle, whole_elements
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 ALL = range(1 << 30)
+_FOLDED_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,23 @@ class Entry:
         """The results of `function(node, *operands)`. Operands are tensors, None, or whatever other ops return."""
         given = [x for x in operands if x is not None]
         if self.folds and all(isinstance(x, Tensor) for x in given):
-            if all(constant_value(x) is not None for x in given):
-                return self._at_once(node, operands)
-            if (moved := self._moving_sizes(node, operands)) is not None:
-                return moved
+            with suppress(TooLarge):
+                if all(constant_value(x) is not None for x in given):
+                    return self._at_once(node, operands)
+                if (moved := self._moving_sizes(node, operands)) is not None:
+                    return moved
         return _as_list(self.function(node, *map(lift, operands)))
 
     def _at_once(self, node: Any, operands: Sequence[Any]) -> list[Any]:
-        with recording_into(None), np.errstate(all="ignore"):
-            return _as_list(self.function(node, *map(settle, operands)))
+        """Raises `TooLarge` for what is better left until the model runs: a few bytes of file can ask for gigabytes."""
+        operands = list(map(settle, operands))
+        stored = sum(x._data.size for x in operands if x is not None and all(x._data.strides))
+        outer, state.most_elements = state.most_elements, max(_FOLDED_ELEMENTS, stored)
+        try:
+            with recording_into(None), np.errstate(all="ignore"):
+                return _as_list(self.function(node, *operands))
+        finally:
+            state.most_elements = outer
 
     def _moving_sizes(self, node: Any, operands: Sequence[Any]) -> list[Any] | None:
         """Run the op on the positions of the sizes in a pool, and look the results up there."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 from onnx import helper
+from onnx.shape_inference import InferenceError
 
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.faults import in_node, refuse_unsupported
@@ -55,7 +56,11 @@ def _standard_body(node: Node, operands: Sequence[Tensor | None]) -> Graph:
     if schema.has_context_dependent_function:
         version = _closest(schema.context_dependent_function_opset_versions, node.opset)
         types = [_type_proto(x).SerializeToString() for x in operands]
-        text = schema.get_context_dependent_function_with_opset_version(version, node.proto.SerializeToString(), types)
+        proto = node.proto.SerializeToString()
+        try:
+            text = schema.get_context_dependent_function_with_opset_version(version, proto, types)
+        except InferenceError as error:
+            raise FormatError(f"ONNX rejects its operands or attributes: {error}") from error
     else:
         version = _closest(schema.function_opset_versions, node.opset)
         text = schema.get_function_with_opset_version(version)

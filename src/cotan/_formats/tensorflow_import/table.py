@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing import specialising
-from cotan._formats.importing.folded import elements, from_elements, plain
+from cotan._formats.importing.folded import elements, from_elements
 from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.table import OpTable
 from cotan._formats.tensorflow_import.nodes import Node
@@ -41,7 +41,9 @@ def items_in(x: Tensor) -> Sequence[Tensor]:
     if isinstance(x, Packed):
         return x.items
     known = elements(x)
-    return specialising.scalars_in(x) if known is None else [from_elements(plain(n), x.dtype) for n in known.flat]
+    if known is None:
+        return specialising.scalars_in(x)
+    return [from_elements(size, x.dtype) for size in specialising.listed(known)]
 
 
 def shape_in(x: Tensor) -> Shape:
