@@ -178,3 +178,14 @@ def test_half_precision_rounds_the_same_fused_or_stored(dtype):
     (product, gradient), (eager_product, eager_gradient) = ct.jit(f)(a, b), f(a, b)
     np.testing.assert_array_equal(product, eager_product)
     np.testing.assert_allclose(gradient.astype("float32"), eager_gradient.astype("float32"), rtol=2**-6)
+
+
+@pytest.mark.parametrize("shape", [(), (100,)])
+def test_a_long_chain_with_shortcuts_does_not_exhaust_the_stack(shape):
+    def chain(x):
+        for _ in range(200):
+            x = ct.sin(x * 0.5 + 1) * x + 0.25
+        return x
+
+    x = np.full(shape, 0.3)
+    np.testing.assert_allclose(ct.jit(chain)(x), chain(x), rtol=1e-12)

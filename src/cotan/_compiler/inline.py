@@ -168,7 +168,8 @@ class Inliner:
             for load in walk(*expressions):
                 if isinstance(load, Load):
                     key = root, load.indices, load.checked
-                    use_of[root, load] = uses.setdefault(load.buffer, {}).setdefault(key, _Use(root, load, depth))
+                    use = uses.setdefault(load.buffer, {}).setdefault(key, _Use(root, load, depth))
+                    use_of[root, load], use.depth = use, max(use.depth, depth)
 
         kept: list[Step] = []
         for step in reversed(self.steps):

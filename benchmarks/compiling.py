@@ -1,0 +1,65 @@
+"""What `import cotan` adds to NumPy's import, and how compile time grows from 1,000 to 10,000 ops.
+
+    python benchmarks/compiling.py
+
+Each figure comes from a new process with an empty disk cache. The run fails if the import takes over 0.15 s, or if ten
+times the ops take more than 15 times as long.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from time import perf_counter
+
+import numpy as np
+
+import cotan as ct
+
+IMPORT_LIMIT, GROWTH_LIMIT = 0.15, 15
+TIMED_IMPORT = "import numpy, time; start = time.perf_counter(); import cotan; print(time.perf_counter() - start)"
+
+# The shape of x, and a block of about five ops. Each block has its own constant, so that none is shared.
+BLOCKS = {
+    "scalars": ((), lambda x, w, c: ct.sin(x * c + 1) * x - c),
+    "vectors": ((1000,), lambda x, w, c: ct.tanh(x * c + 1) * x - c),
+    "reductions": ((64, 100), lambda x, w, c: (x - x.max(1, keepdims=True)) * c + x.sum(0)),
+    "layers": ((32, 100), lambda x, w, c: ct.tanh(x @ w + c) * c + x),
+}
+
+
+def compile_seconds(kind, ops):
+    shape, block = BLOCKS[kind]
+
+    def program(x, w):
+        for number in range(ops // 5):
+            x = block(x, w, 0.5 + number / ops)
+        return x
+
+    ct.jit(ct.sin)(1.0)  # LLVM and the runtime load once for each process
+    start = perf_counter()
+    ct.jit(program)(np.zeros(shape), np.eye(100))
+    return perf_counter() - start
+
+
+def in_new_process(*arguments):
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as process:
+        os.environ["COTAN_CACHE_DIR"] = cache
+        return process.submit(compile_seconds, *arguments).result()
+
+
+def main():
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", TIMED_IMPORT])) for _ in range(10))
+    print(f"import cotan: {seconds:.3f} s")
+    failed = seconds > IMPORT_LIMIT
+    for kind in BLOCKS:
+        small, large = in_new_process(kind, 1000), in_new_process(kind, 10_000)
+        print(f"{kind:12}{small:6.2f} s {large:6.2f} s {large / small:5.1f}x", flush=True)
+        failed |= large > GROWTH_LIMIT * small
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
