@@ -21,7 +21,7 @@ from .arithmetic import (
     with_sign,
 )
 from .coefficients import COTH, EXP, EXP2, LN2
-from .instructions import power_of_two, scale
+from .instructions import power_of_two, scale, scale_or_zero
 
 LOG2_E = 1 / math.log(2)
 
@@ -55,23 +55,33 @@ def _saturation(x: Val) -> float:
     return by_width(x, 110, 750)
 
 
+def _underflows(x: Val, unit: float = 1) -> Val:
+    """Does `exp(x / unit)` round to zero?"""
+    return x < -unit * by_width(x, 104, 745.2)
+
+
 def exp(target: Target, x: Val) -> Val:
     ln2_head, ln2_tail = LN2[x.type.bits]
-    x = at_most(at_least(x, -_saturation(x)), _saturation(x))
+    vanishes, x = _underflows(x), at_most(x, _saturation(x))
     n = nearest_integer(target, x, LOG2_E)
     r = multiply_add(target, n, -ln2_tail, multiply_add(target, n, -ln2_head, x))
-    return scale(target, multiply_add(target, r * r, polynomial(target, r, EXP[x.type.bits]), r + 1), n)
+    mantissa = multiply_add(target, r * r, polynomial(target, r, EXP[x.type.bits]), r + 1)
+    return scale_or_zero(target, mantissa, n, vanishes)
 
 
-def exp2_in_range(target: Target, x: Val, serial: int = 0) -> Val:
+def _exp2_parts(target: Target, x: Val, serial: int) -> Pair:
     n = nearest_integer(target, x)
     r = x - n
-    return scale(target, multiply_add(target, r, polynomial(target, r, EXP2[x.type.bits], serial), 1), n)
+    return multiply_add(target, r, polynomial(target, r, EXP2[x.type.bits], serial), 1), n
+
+
+def exp2_in_range(target: Target, x: Val) -> Val:
+    return scale(target, *_exp2_parts(target, x, serial=0))
 
 
 def exp2(target: Target, x: Val) -> Val:
-    limit = _saturation(x) * LOG2_E
-    return exp2_in_range(target, at_most(at_least(x, -limit), limit), serial=1)
+    mantissa, n = _exp2_parts(target, at_most(x, _saturation(x) * LOG2_E), serial=1)
+    return scale_or_zero(target, mantissa, n, _underflows(x, LOG2_E))
 
 
 def expm1(target: Target, x: Val) -> Val:
@@ -88,7 +98,8 @@ def sigmoid(target: Target, x: Val) -> Val:
     # The denominator is one + power + power * expm1(r), summed so that only the last addition rounds much.
     large, lost = ordered_sum(power, one)
     linear = multiply_add(target, power, reduced.head, lost)
-    return one / (large + multiply_add(target, power, reduced.beyond_linear(target, reduced.tail), linear))
+    denominator = large + multiply_add(target, power, reduced.beyond_linear(target, reduced.tail), linear)
+    return _underflows(x).select(0, one) / denominator
 
 
 def tanh(target: Target, x: Val) -> Val:

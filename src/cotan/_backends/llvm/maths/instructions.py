@@ -71,6 +71,11 @@ def scale(target: Target, x: Val, n: Val) -> Val:
     return x * first * second
 
 
+def scale_or_zero(target: Target, x: Val, n: Val, vanishes: Val) -> Val:
+    """`scale`, or 0 for any `x` and `n` where it `vanishes`. Intel's processors are 20 times slower to underflow."""
+    return scale(target, vanishes.select(0, x), n if _has_avx512(target) else vanishes.select(0, n))
+
+
 def split_exponent(target: Target, x: Val) -> tuple[Val, Val]:
     """`(e, m)` with `x = 2**e * m` and `m` in [3/4, 3/2).
 

@@ -21,7 +21,7 @@ from .arithmetic import (
 )
 from .coefficients import CBRT, LN2, LOG_HEADS, LOG_NEAR_ONE, LOG_TAILS, RECIPROCALS
 from .exponential import LOG2_E, Reduced
-from .instructions import lookup, power_of_two, scale, split_exponent
+from .instructions import lookup, power_of_two, scale_or_zero, split_exponent
 from .rare import libm, patch_lanes
 
 
@@ -58,7 +58,7 @@ def power(target: Target, x: Val, y: Val) -> Val:
     # A zero base and a deep underflow are common enough to stay in line. A negative zero needs the parity of y.
     limit = by_width(x, 200, 1500)
     vanishes = (n < -limit) & (to_bits(x) >= 0)
-    result = vanishes.select(0, scale(target, linear + rest, n))
+    result = scale_or_zero(target, linear + rest, n, vanishes)
     return patch_lanes(result, ~((magnitude(n) <= limit) | vanishes), libm("pow"), x, y)
 
 

@@ -17,7 +17,7 @@ from .arithmetic import (
 )
 from .coefficients import DIGAMMA, DIGAMMA_LARGE, DIGAMMA_ROOT, ERF_LARGE, ERF_SMALL, ERFC, GAMMALN, GAMMALN_LARGE
 from .exponential import exp2_in_range, reduce_by_ln2
-from .instructions import scale
+from .instructions import scale_or_zero
 from .logarithm import log
 from .rare import libm, patch_lanes
 
@@ -38,7 +38,8 @@ def erfc(target: Target, x: Val) -> Val:
     exponent, error = exact_sum(-square, t * polynomial(target, t - 0.5, ERFC[x.type.bits], serial=2))
     reduced = reduce_by_ln2(target, exponent)
     linear, rest = reduced._replace(tail=reduced.tail + (error - square_error)).mantissa(target)
-    upper = scale(target, (linear + rest) / multiply_add(target, size, 2, 1), reduced.n)
+    mantissa = (linear + rest) / multiply_add(target, size, 2, 1)
+    upper = scale_or_zero(target, mantissa, reduced.n, (x > by_width(x, 10.1, 27.3)) | (x < -7))
     return (x < 0).select(2 - upper, upper)
 
 
