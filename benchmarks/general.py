@@ -179,15 +179,13 @@ def poisson_hessian(B):
     return lambda a, b: (B.jax if isinstance(B, Jax) else B.xp).hessian(loss)(a, b)
 
 
-def measure(backend, function: Callable, inputs: tuple) -> tuple[float, list[np.ndarray]]:
-    inputs = map_leaves(backend.asarray, inputs)
-    results = [np.asarray(x) for x in leaves(function(*inputs))]
+def median_seconds(backend, function: Callable, inputs: tuple, seconds: float) -> float:
     times: list[float] = []
-    while len(times) < 5 or sum(times) < 0.3:
+    while len(times) < 5 or sum(times) < seconds:
         start = perf_counter()
         backend.wait(function(*inputs))
         times.append(perf_counter() - start)
-    return statistics.median(times), results
+    return statistics.median(times)
 
 
 def main() -> None:
@@ -195,15 +193,19 @@ def main() -> None:
     print(f"{'':20}{'jax ms':>10}{'cotan ms':>10}{'ratio':>8}{'symbolic':>10}")
     for name in sys.argv[1:] or PROGRAMS:
         build, make, shapes = PROGRAMS[name]
-        inputs = make(np.random.default_rng(0))
-        peer, expected = measure(jax, jax.jit(build(jax)), inputs)
-        times = []
-        for named in (None, shapes):
-            seconds, results = measure(cotan, cotan.jit(build(cotan), shapes=named), inputs)
-            for got, want in zip(results, expected, strict=True):
+        arrays = make(np.random.default_rng(0))
+        function, inputs = jax.jit(build(jax)), map_leaves(jax.asarray, arrays)
+        expected = [np.asarray(x) for x in leaves(function(*inputs))]
+        peer = median_seconds(jax, function, inputs, 0.3)
+        functions = [cotan.jit(build(cotan), shapes=named) for named in (None, shapes)]
+        inputs = map_leaves(cotan.asarray, arrays)
+        for function in functions:
+            for got, want in zip(map(np.asarray, leaves(function(*inputs))), expected, strict=True):
                 error = np.linalg.norm(got - want) / np.linalg.norm(want)
                 assert error < (1e-3 if got.dtype == np.float32 else 1e-7), f"{name} is off by {error:.1e}"
-            times.append(seconds)
+        # Taking turns, both meet the same noise.
+        rounds = [[median_seconds(cotan, function, inputs, 0.05) for function in functions] for _ in range(7)]
+        times = list(map(statistics.median, zip(*rounds)))
         print(
             f"{name:20}{peer * 1e3:10.3f}{times[0] * 1e3:10.3f}{peer / times[0]:7.1f}x{times[1] / times[0]:9.2f}x",
             flush=True,

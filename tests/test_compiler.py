@@ -189,3 +189,22 @@ def test_a_long_chain_with_shortcuts_does_not_exhaust_the_stack(shape):
 
     x = np.full(shape, 0.3)
     np.testing.assert_allclose(ct.jit(chain)(x), chain(x), rtol=1e-12)
+
+
+def test_a_sum_of_symbolic_length_with_few_results_is_right_at_every_length():
+    def moments(x, y):
+        return x.T @ y, ct.max(x[:, :, None] - y[:, None], axis=0, initial=-9.0)
+
+    f, rng = ct.jit(moments, shapes={"x": "n 5", "y": "n 12"}), np.random.default_rng(0)
+    for n in (0, 1, 2047, 2048, 4097, 70_001):
+        x, y = rng.normal(size=(n, 5)), rng.normal(size=(n, 12))
+        for got, want in zip(f(x, y), moments(x, y), strict=True):
+            np.testing.assert_allclose(got, want, atol=1e-10)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(300, 70, 1000), (50, 700, 601), (130, 130, 9001)])
+@pytest.mark.parametrize("shapes", [None, {"a": "k _", "b": "k _"}])
+def test_products_whose_terms_lie_far_apart(m, n, k, shapes):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(k, m)), rng.normal(size=(k, n))
+    np.testing.assert_allclose(ct.jit(lambda a, b: ct.tanh(a.T @ b), shapes=shapes)(a, b), np.tanh(a.T @ b), atol=1e-11)

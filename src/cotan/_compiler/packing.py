@@ -17,6 +17,7 @@ from cotan._statements.rewrite import Rewriter, inside, is_constant
 from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, extent, new_axes, ravel_index
 
 _FEW_TASKS = 16
+_TERMS_PER_TASK = 2048
 
 
 @dataclass
@@ -84,6 +85,14 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
         return wanted > 0 and (length(axis) % wanted == 0 or length(axis) >= 3 * wanted)
 
     axis = max(nest.inner, key=lambda axis: (axis is nest.inner[0] and divides_well(axis), length(axis)))
+    if (
+        results <= 2 * tile
+        and isinstance(target_of(statement).buffer.size, int)
+        and not sizes.is_static([extent(axis)])
+    ):
+        # Nothing but the sum can be shared out, and only the call knows how long it is.
+        each = max(_TERMS_PER_TASK * length(axis) // terms, 1)
+        return split_fold(statement, axis, sizes.minimum(extent(axis) // each + 1, max(wanted, _FEW_TASKS)))
     count = min(wanted, terms // 256, length(axis))
     if count < 2 or count * results > (1 << 22):
         return None
@@ -145,8 +154,10 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
     for read in tiler.reads:
         if vector in read.symbols and jam not in read.symbols:
             resident += math.prod(length(x) for x in (vector, *nest.inner) if x in read.symbols) * read.dtype.itemsize
-        elif jam is not None and (straightened := _straighten(read, tiler, nest, planned)):
-            replacements[read] = straightened
+    for read in tiling.straightened:
+        copy = _dense_copy(read, [axis for axis in (*nest.outer, jam, *nest.inner) if axis in read.symbols])
+        replacements[read] = target_of(copy)
+        (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(simplify_axes(copy))
     nest.jam_first = not nest.panels and resident <= L2_BYTES
     nest.statement = Rewriter(rule=replacements.get).statement(nest.statement, nest.statement.axes)
 
@@ -167,19 +178,3 @@ def _rectangular(copy: Statement) -> Statement:
             copy.value = Element(source.buffer, source.offset, guards=guards)
             copy = replace_axes(copy, {axis: whole.poly}, axis, (whole,))
     return copy
-
-
-def _straighten(read: Element, tiler: Tiler, nest: Nest, planned: Planned) -> Element | None:
-    """Transpose a broadcast operand that would take a new page at every step of the sum."""
-    assert nest.vector is not None and nest.jam is not None
-    last = nest.inner[-1]
-    step = stride(read, last)
-    if read.args or step is None or nest.vector in read.symbols or stride(read, nest.jam) != 1 or nest.outer:
-        return None
-    spread = abs(sizes.estimate(step)) * length(last) * read.dtype.itemsize
-    if spread <= L2_BYTES or length(nest.vector) < 4 * nest.lanes * nest.vectors:
-        return None
-    axes = [axis for axis in (*nest.outer, nest.jam, *nest.inner) if axis in read.symbols]
-    copy = _dense_copy(read, axes)
-    (planned.hoisted if tiler.invariant(read.buffer) else planned.before).append(simplify_axes(copy))
-    return target_of(copy)

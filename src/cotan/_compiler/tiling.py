@@ -6,7 +6,7 @@ that issues two loads and two multiply-adds a cycle.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotan._compiler.axes import stride, target_of
 from cotan._compiler.program import Nest
@@ -18,8 +18,10 @@ from cotan._statements.costs import arithmetic
 from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Statement, extent, walk
 
 _LATENCY = 4  # cycles from one update of an accumulator to the next
+_MISS = 16  # cycles that a step of a sum loses to a read from beyond the core's own cache
 _SEGMENT = 4096  # elements of a long vector axis in one task
 _L1_BYTES = 32 << 10
+_FAR_BYTES = 512  # a stride that prefetchers do not follow, and that leaves most of a cache's sets unused
 L2_BYTES = 512 << 10  # what one operand may fill of a core's own cache
 
 
@@ -48,6 +50,7 @@ class Tiling:
     jam: Symbol | None
     rows: int
     packed: list[Element]  # reads to copy into panels that are contiguous along `vector`
+    straightened: list[Element] = field(default_factory=list)  # to copy so that they are contiguous along the sum
 
 
 class Tiler:
@@ -67,6 +70,7 @@ class Tiler:
         self.work = math.prod(self.length.values())
         nbytes = {read: self._elements(read) * read.dtype.itemsize for read in self.reads}
         self.large = {x: n for x, n in nbytes.items() if min(n, sizes.estimate(x.buffer.type.nbytes)) > 4 * L2_BYTES}
+        self.far = {read: self._straightening_cost(read) for read in self.reads if self._span(read) > L2_BYTES}
 
     def best(self) -> Tiling:
         candidates = sorted(self._candidates(), key=lambda tiling: tiling.cycles)
@@ -83,12 +87,35 @@ class Tiler:
                 continue
             lanes = min(self.lanes, max(2, 1 << (self.length[vector] - 1).bit_length()))
             packed = [read for read in self.reads if vector in self.spatial and self._worth_packing(read, vector)]
-            costs = {read: 0.5 if read in packed else _access_cost(read, vector, lanes) for read in self.reads}
+            costs = {read: _access_cost(read, vector, lanes) for read in self.reads}
             packing = sum(self._packing_cost(read, vector) for read in packed)
+            broadcast = [read for read in self.far if vector in self.spatial and vector not in read.symbols]
             for jam in [None, *(axis for axis in self.free if axis is not vector)]:
+                # A large panel that the rows of a tile do not share streams from beyond the nearest cache.
+                costs |= {read: 2 if jam in read.symbols and read in self.large else 0.5 for read in packed}
+                far = [x for x in broadcast if jam and stride(x, jam) == 1]
                 for rows, vectors in self._tiles(vector, jam, lanes):
+                    missing = _MISS * self.work / (rows * min(lanes * vectors, self.length[vector]))
                     cycles = self._cycles(vector, lanes, vectors, jam, rows, costs, packed) + packing
-                    yield Tiling(cycles, vector, lanes, vectors, jam, rows, packed)
+                    cycles += sum(min(self.far[read], missing) for read in far)
+                    straightened = [read for read in far if self.far[read] < missing]
+                    yield Tiling(cycles, vector, lanes, vectors, jam, rows, packed, straightened)
+
+    def _span(self, read: Element) -> int:
+        """The bytes that one sum passes over, if each of its terms is far from the last."""
+        steps = {axis: stride(read, axis) for axis in self.inner if axis in read.symbols}
+        gaps = {x: 0 if n is None else abs(sizes.estimate(n)) * read.dtype.itemsize for x, n in steps.items()}
+        is_far = self.folds and not read.args and min(gaps.values(), default=0) >= _FAR_BYTES
+        return min(gaps.values()) * math.prod(self.length[axis] for axis in gaps) if is_far else 0
+
+    def _straightening_cost(self, read: Element) -> float:
+        """The cycles to transpose a broadcast operand first, rather than miss the cache at each step of the sum."""
+        extents = [extent(axis) for axis in self.length if axis in read.symbols]
+        is_ragged = any(x.extent is not None for size in extents for x in sizes.symbols_of(size))
+        if is_ragged or self._elements(read) > sizes.estimate(read.buffer.size):
+            return math.inf
+        nbytes = self._elements(read) * read.dtype.itemsize
+        return 0 if self.invariant(read.buffer) else nbytes * (0.15 if nbytes <= 2 * L2_BYTES else 0.4)
 
     def _transposes(self, vector: Symbol, jam: Symbol | None) -> bool:
         return jam is not None and vector in self.spatial and stride(self.out, jam) == 1 and not self.out.args

@@ -195,9 +195,9 @@ class Lanes:
             value = access.mask_value(self.fn, by_lane, 0).select(value, 0)
         return from_memory(value, element.dtype)
 
-    def prefetch(self, element: Element, ahead: Size) -> None:
+    def prefetch(self, element: Element, ahead: Size, nearest: bool = True) -> None:
         base, _ = self._split(element.offset)
-        hints = (self.fn.const(hint, I32) for hint in (0, 3, 1))  # for reading, into the nearest data cache
+        hints = (self.fn.const(hint, I32) for hint in (0, 2 + nearest, 1))  # for reading, into L1 or L2, as data
         self.fn.call("llvm.prefetch.p0", VOID, self._pointer(element, base + ahead, None), *hints)
 
     def store(self, element: Element, value: Val) -> None:

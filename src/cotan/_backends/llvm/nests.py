@@ -43,6 +43,26 @@ def _far_reads(nest: Nest) -> list[tuple[Element, Size]]:
     return [(x, 8 * step) for x, step in large if step is not None and sizes.estimate(step) * x.dtype.itemsize >= 1024]
 
 
+def _cold_elements(nest: Nest) -> list[Element]:
+    """What a finished tile will touch of large, wide tensors, which can be on its way while the tile is summed."""
+    if nest.vector is None or nest.jam is None or nest.vector in nest.inner:
+        return []
+    if math.prod(sizes.estimate(extent(axis)) for axis in nest.inner) < 32:
+        return []
+    made = [target_of(x) for x in (nest.statement, *nest.epilogue)]
+    read = [x for statement in nest.epilogue for x in statement.reads() if all(x.buffer is not y.buffer for y in made)]
+    return [
+        x
+        for x in made + read
+        if x.buffer not in nest.unstored
+        and not x.args
+        and stride(x, nest.vector) == 1
+        and (step := stride(x, nest.jam)) is not None
+        and sizes.estimate(step) * x.dtype.itemsize >= 1024
+        and sizes.estimate(x.buffer.type.nbytes, unknown=256) > L2_BYTES
+    ]
+
+
 def _previous(statement: Statement, axis: Symbol) -> Element | None:
     """The read of what the update wrote one step earlier along `axis`."""
     out = target_of(statement)
@@ -166,6 +186,9 @@ class NestPrinter:
             return
         start = Lanes(self.scope, positions=self.positions).start(statement)
         totals = [[self.fn.variable(start) for _ in vectors] for _ in self.rows]
+        for element in _cold_elements(nest):
+            for lanes in (lanes for row in self._lanes(vectors) for lanes in row):
+                lanes.prefetch(element, 0, nearest=False)
         self._inner_loops(nest.inner, vectors, totals)
         values = [[total.get() for total in row] for row in totals]
         if nest.vector not in nest.inner:
