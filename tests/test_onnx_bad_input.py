@@ -197,6 +197,13 @@ def test_an_index_out_of_range_raises(tmp_path):
         model({"ids": [0, 3]})
 
 
+@pytest.mark.parametrize("call", ["GatherND(w, ids)", "ScatterND(w, ids, w)"])
+def test_index_tuples_longer_than_the_rank_are_refused_at_once(tmp_path, call):
+    proto = build(f"g (int64[2, 2147483647] ids) => (float[2] y) {{ y = {call} }}", w=WEIGHT)
+    with pytest.raises(ct.Error, match=r"2147483647 indices do not fit the shape \(3, 40\)"):
+        load(tmp_path, proto).save(tmp_path / "model.cotan")
+
+
 def test_a_missing_extra_gives_its_install_line(tmp_path, monkeypatch):
     (tmp_path / "model.onnx").write_bytes(dense().SerializeToString())
     monkeypatch.setitem(sys.modules, "onnx", None)

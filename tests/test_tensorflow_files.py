@@ -201,6 +201,7 @@ FAULTS = {
     "two nodes are named 'x'": lambda g: g.input("x"),
     "lacks the attribute 'frame_name'": lambda g: last(g, "Enter").attr.pop("frame_name"),
     "'shape' of the node 'x' is of the wrong kind": lambda g: setattr(g["x"].attr["shape"], "i", 3),
+    "'is_constant' of the node .* wrong kind": lambda g: last(g, "Enter").attr["is_constant"].tensor.SetInParent(),
     "with no Enter or Exit between": lambda g: g["inside"].input.append("^x"),
     "is in no loop": lambda g: rewire(g["y"], 0, g.raw("Exit", "x")),
     "must read the false side": lambda g: rewire(last(g, "Exit"), 0, "inside"),
@@ -214,6 +215,13 @@ FAULTS = {
     "but holds 3 bytes": lambda g: resize_constant(g, 2, b"abc"),
     "past the limit of 2 GiB": lambda g: resize_constant(g, 2**40),
 }
+
+
+def test_the_results_of_a_node_have_a_limit(tmp_path):
+    g = counting_loop()
+    rewire(g["y"], 0, g.Unpack("x", num=2**31))
+    with pytest.raises(ct.UnsupportedError, match="the limit is 65,536"):
+        g.load(tmp_path, "y")
 
 
 @pytest.mark.parametrize("cause", FAULTS)

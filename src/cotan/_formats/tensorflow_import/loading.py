@@ -88,10 +88,10 @@ class _Loader:
         ]
         stated += [node.attributes.get(key) for key in ("dtype", "DstT", "out_type", "output_type", "T")]
         shapes = node.attributes.get("_output_shapes", [])[edge.port :]
-        dtype = next((dtype for dtype in stated if dtype is not None), None)
-        if dtype is None:
+        chosen = next((dtype for dtype in stated if isinstance(dtype, np.dtype | str)), None)
+        if chosen is None:
             raise UnsupportedError(f"the graph does not say which dtype {name!r} has", "cut it at another tensor")
-        return {"dtype": dtype, "shape": shapes[0] if shapes else None}
+        return {"dtype": chosen, "shape": shapes[0] if shapes else None}
 
     def _declared(self, node: Node) -> Declared:
         shape = node.attributes.get("shape")

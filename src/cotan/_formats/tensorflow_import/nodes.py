@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cotan._formats.tensorflow_import.protos import Attributes
+from cotan._formats.tensorflow_import.protos import RESULT_COUNTS, Attributes
 from cotan._ir.errors import FormatError
 
 VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
@@ -74,8 +74,8 @@ class Node:
         """Does it have this result? Only for the ops that cotan knows."""
         if self.op in ("IdentityN", "ShapeN", "ConcatOffset"):
             return port < len(self.inputs)
-        counts = [self.attributes.get(name) for name in ("num", "num_split", "num_partitions", "num_outs")]
-        return port < next((count for count in counts if isinstance(count, int)), len(PORTS.get(self.op, [0])))
+        counts = (self.attributes[name] for name in RESULT_COUNTS if self.attributes.get(name) is not None)
+        return port < next(counts, len(PORTS.get(self.op, [0])))
 
     def attribute(self, name: str) -> Any:
         try:

@@ -34,6 +34,8 @@ from cotan._ir.errors import FormatError, UnsupportedError
 )
 
 LARGEST_CONSTANT = 2**31  # bytes, as for a protocol buffer: a short list of values must not unfold into more
+RESULT_LIMIT = 65_536  # of one node
+RESULT_COUNTS = ("num", "num_split", "num_partitions", "num_outs")  # the attributes that say how many it has
 GraphDef, VariableDef, DecodeError = graph_pb2.GraphDef, variable_pb2.VariableDef, message.DecodeError
 
 # The messages that tensorboard leaves out, with the fields that are read here.
@@ -81,8 +83,10 @@ _VALUE_FIELDS = {
     "bool": "bool_val",
 }
 # The kinds of the attributes that loading itself reads. A fault in any other shows when its op runs.
-_STRUCTURAL = {"value": "tensor", "shape": "shape", "dtype": "type", "num_outs": "i", "frame_name": "s"}
-_STRUCTURAL |= dict.fromkeys(("f", "cond", "body", "then_branch", "else_branch"), "func") | {"branches": "list"}
+_STRUCTURAL = {"value": "tensor", "shape": "shape", "dtype": "type", "is_constant": "b"}
+_STRUCTURAL |= dict.fromkeys(RESULT_COUNTS, "i") | dict.fromkeys(("frame_name", "shared_name"), "s")
+_STRUCTURAL |= dict.fromkeys(("f", "cond", "body", "then_branch", "else_branch"), "func")
+_STRUCTURAL_LISTS = {"branches": "func", "_output_shapes": "shape"}
 
 PartialShape = tuple[int | None, ...] | None  # None is an unknown size, or an unknown rank
 
@@ -144,6 +148,12 @@ def from_bytes(content: bytes, dtype: DType, shape: tuple[int, ...], big_endian:
     return array if big_endian != np.little_endian else array.byteswap()
 
 
+def _is_of_its_kind(name: str, field: str, value: Any) -> bool:
+    if name in _STRUCTURAL_LISTS:
+        return field == "list" and all(kind.name == _STRUCTURAL_LISTS[name] for kind, _ in value.ListFields())
+    return field == _STRUCTURAL.get(name, field)
+
+
 class Attributes(Mapping[str, Any]):
     """A node's attributes, decoded when they are read, so that nothing in an unused node can fail."""
 
@@ -165,9 +175,11 @@ class Attributes(Mapping[str, Any]):
             raise KeyError(name)
         if field == "placeholder":
             raise UnsupportedError(f"the node {self.node!r} takes its {name!r} from its function, which is a template")
-        if field != _STRUCTURAL.get(name, field):
-            raise FormatError(f"the attribute {name!r} of the node {self.node!r} is of the wrong kind")
         value = getattr(self.protos[name], field)
+        if not _is_of_its_kind(name, field, value):
+            raise FormatError(f"the attribute {name!r} of the node {self.node!r} is of the wrong kind")
+        if name in RESULT_COUNTS and value > RESULT_LIMIT:
+            raise UnsupportedError(f"the node {self.node!r} has {value:,} results, and the limit is {RESULT_LIMIT:,}")
         if field == "list":
             return [self._decode(kind.name, item) for kind, items in value.ListFields() for item in items]
         return self._decode(field, value)

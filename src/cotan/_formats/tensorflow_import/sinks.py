@@ -20,7 +20,6 @@ _NO_TENSOR = re.compile(
     r"|TensorList(Reserve|FromTensor|SetItem|PushBack|PopBack|Scatter.*|Split|Resize)"
 )
 _LEAVES = frozenset({"Const", "Placeholder", *VARIABLES})
-_MOST_RESULTS = 10_000  # of one node
 _NOISE = frozenset({"RandomUniform", "RandomStandardNormal", "TruncatedNormal"})
 
 
@@ -86,7 +85,7 @@ def _results(library: Library, node: Node) -> list[Edge]:
         return [Edge(node.name, port) for port in range(len(library.results[node.name]))]
     if node.op in PORTS and not node.op.startswith("TopK"):
         return [Edge(node.name)]
-    return [Edge(node.name, port) for port in itertools.takewhile(node.has_port, range(_MOST_RESULTS))]
+    return [Edge(node.name, port) for port in itertools.takewhile(node.has_port, itertools.count())]
 
 
 def _is_tensor(structure: Structure, edge: Edge) -> bool:
