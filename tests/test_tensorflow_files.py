@@ -224,6 +224,13 @@ def test_the_results_of_a_node_have_a_limit(tmp_path):
         g.load(tmp_path, "y")
 
 
+def test_index_tuples_longer_than_the_rank_are_refused_at_once(tmp_path):
+    g = counting_loop()
+    rewire(g["y"], 0, g.GatherNd(g.constant([1.0, 2.0]), g.input("ids", (2, 2**31 - 1), "DT_INT32")))
+    with pytest.raises(ct.ShapeError, match="2147483647 indices do not fit"):
+        g.load(tmp_path, "y").save(tmp_path / "model.cotan")
+
+
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_malformed_graph(tmp_path, cause):
     g = counting_loop()

@@ -45,6 +45,8 @@ def gather(node: Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -
 def _coordinates(node: Node, x: Tensor, indices: Tensor) -> tuple[Tensor, list[Tensor]]:
     """`x` and an index for each of its first axes. With no coordinates, those pick the whole of it."""
     *lengths, depth = shape_of(indices)
+    if as_dim(depth) > x.ndim:
+        raise ShapeError(f"tuples of {as_dim(depth)} indices do not fit the shape {x.shape}")
     columns = [reshape(slice_axis(indices, len(lengths), at, 1), lengths) for at in range(as_dim(depth))]
     checked = [bounded(node, column, shape_of(x)[at]) for at, column in enumerate(columns)]
     return (x, checked) if checked else (insert_axes(x, [0]), [full(lengths, 0, INT64)])
