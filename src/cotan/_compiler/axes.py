@@ -8,7 +8,7 @@ from itertools import permutations
 from cotan._ir import sizes
 from cotan._ir.sizes import Compound, Size, Symbol
 from cotan._statements.rewrite import Rewriter
-from cotan._statements.tree import Element, IndexValue, Inside, Statement, extent, walk
+from cotan._statements.tree import Element, IndexValue, Inside, Statement, axes_in, extent, walk
 
 _SHORTEST_RUN = 8  # elements; a shorter innermost axis is not worth splitting off
 
@@ -80,7 +80,7 @@ def _split_one(statement: Statement) -> Statement | None:
                     continue
                 count = sizes.exact_quotient(extent(axis), length)
                 is_short = sizes.estimate(length) < _SHORTEST_RUN and stride(target_of(statement), axis) == 1
-                if count is None or is_short or any(x.extent is not None for x in sizes.symbols_of(length)):
+                if count is None or is_short or axes_in(length):
                     break
                 outer, inner = Symbol("i", extent=count), Symbol("i", extent=length)
                 return replace_axes(statement, {axis: outer.poly * length + inner.poly}, axis, (outer, inner))

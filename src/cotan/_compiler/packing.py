@@ -14,7 +14,7 @@ from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.rewrite import Rewriter, inside, is_constant
-from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, extent, new_axes, ravel_index
+from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, axes_in, extent, new_axes, ravel_index
 
 _FEW_TASKS = 16
 _TERMS_PER_TASK = 2048
@@ -164,7 +164,7 @@ def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
 
 def _longest(axis: Symbol) -> Size:
     """The extent of `axis`, or of its first chunk if a sum was split along it."""
-    chunks = {symbol: 0 for symbol in sizes.symbols_of(extent(axis)) if symbol.extent is not None}
+    chunks = dict.fromkeys(axes_in(extent(axis)), 0)
     return sizes.substitute(extent(axis), chunks)
 
 

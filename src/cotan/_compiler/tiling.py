@@ -15,7 +15,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.sizes import Symbol
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Statement, extent, walk
+from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Statement, axes_in, extent, walk
 
 _LATENCY = 4  # cycles from one update of an accumulator to the next
 _MISS = 16  # cycles that a step of a sum loses to a read from beyond the core's own cache
@@ -110,8 +110,7 @@ class Tiler:
 
     def _straightening_cost(self, read: Element) -> float:
         """The cycles to transpose a broadcast operand first, rather than miss the cache at each step of the sum."""
-        extents = [extent(axis) for axis in self.length if axis in read.symbols]
-        is_ragged = any(x.extent is not None for size in extents for x in sizes.symbols_of(size))
+        is_ragged = any(axes_in(extent(axis)) for axis in self.length if axis in read.symbols)
         if is_ragged or self._elements(read) > sizes.estimate(read.buffer.size):
             return math.inf
         nbytes = self._elements(read) * read.dtype.itemsize

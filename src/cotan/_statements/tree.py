@@ -182,6 +182,11 @@ def new_axes(shape: Iterable[Size]) -> tuple[tuple[Symbol, ...], Shape]:
     return tuple(axis for axis in axes if axis), tuple(axis.poly if axis else 0 for axis in axes)
 
 
+def axes_in(size: Size) -> list[Symbol]:
+    """The loop axes that `size` varies with."""
+    return [symbol for symbol in sizes.symbols_of(size) if symbol.extent is not None]
+
+
 def extent(axis: Symbol) -> Size:
     assert axis.extent is not None
     return axis.extent

@@ -83,6 +83,14 @@ def slice_axis(x: Tensor, axis: int, start: Size | None, end: Size | None, step:
     return movement.slice_axis(x, axis, first, sizes.ceildiv(span, abs(step)), step)
 
 
+def index_columns(indices: Tensor, shape: Sequence[object]) -> list[Tensor]:
+    """The last axis of `indices` holds tuples that index the first axes of `shape`: one tensor for each of those."""
+    depth, lengths = indices.shape[-1], shape_of(indices)[:-1]
+    if depth > len(shape):
+        raise ShapeError(f"tuples of {depth} indices do not fit the shape {shape}")
+    return [movement.reshape(movement.slice_axis(indices, len(lengths), at, 1), lengths) for at in range(depth)]
+
+
 def arange(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     """The numbers from `start` by `delta` that come before `limit`."""
     count = (

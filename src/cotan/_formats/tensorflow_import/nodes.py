@@ -74,7 +74,7 @@ class Node:
         """Does it have this result? Only for the ops that cotan knows."""
         if self.op in ("IdentityN", "ShapeN", "ConcatOffset"):
             return port < len(self.inputs)
-        counts = (self.attributes[name] for name in RESULT_COUNTS if self.attributes.get(name) is not None)
+        counts = (count for count in map(self.attributes.get, RESULT_COUNTS) if count is not None)
         return port < next(counts, len(PORTS.get(self.op, [0])))
 
     def attribute(self, name: str) -> Any:

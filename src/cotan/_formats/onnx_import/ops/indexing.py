@@ -5,11 +5,10 @@ from cotan._core.dim import decide_nonnegative
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, smaller
 from cotan._formats.importing.folded import constant_value
-from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.shapes import axis_of, index_columns
 from cotan._formats.importing.specialising import shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
-from cotan._ir.errors import ShapeError
 from cotan._ir.sizes import Shape
 from cotan._ops.checks import Require, conform, require_size
 from cotan._ops.creation import iota, size_value
@@ -65,11 +64,8 @@ def scatter_elements(node: Node, x: Tensor, indices: Tensor, updates: Tensor) ->
 
 
 def _tuple_indices(x: Tensor, indices: Tensor, batch: int = 0) -> list[Tensor]:
-    if indices.shape[-1] > x.ndim - batch:
-        raise ShapeError(f"tuples of {indices.shape[-1]} indices do not fit the shape {x.shape[batch:]}")
     indices = conform(indices, shape_of(x)[:batch] + shape_of(indices)[batch:], "the batch axes")
-    shape, last = shape_of(indices)[:-1], indices.ndim - 1
-    columns = [reshape(slice_axis(indices, last, at, 1), shape) for at in range(indices.shape[-1])]
+    shape, columns = shape_of(indices)[:-1], index_columns(indices, x.shape[batch:])
     chosen = [checked_index(column, shape_of(x)[axis], axis) for axis, column in enumerate(columns, batch)]
     return [*(positions(shape, axis) for axis in range(batch)), *chosen]
 

@@ -3,10 +3,9 @@
 import functools
 
 from cotan._array import searching
-from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.resize import along
-from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.shapes import axis_of, index_columns
 from cotan._formats.importing.specialising import known_ints
 from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node
@@ -44,10 +43,7 @@ def gather(node: Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -
 
 def _coordinates(node: Node, x: Tensor, indices: Tensor) -> tuple[Tensor, list[Tensor]]:
     """`x` and an index for each of its first axes. With no coordinates, those pick the whole of it."""
-    *lengths, depth = shape_of(indices)
-    if as_dim(depth) > x.ndim:
-        raise ShapeError(f"tuples of {as_dim(depth)} indices do not fit the shape {x.shape}")
-    columns = [reshape(slice_axis(indices, len(lengths), at, 1), lengths) for at in range(as_dim(depth))]
+    lengths, columns = shape_of(indices)[:-1], index_columns(indices, x.shape)
     checked = [bounded(node, column, shape_of(x)[at]) for at, column in enumerate(columns)]
     return (x, checked) if checked else (insert_axes(x, [0]), [full(lengths, 0, INT64)])
 
