@@ -3,8 +3,7 @@
     python benchmarks/soak.py [--calls 1000000] [--cycles 2000]
 
 Each soak runs in a new process with an empty disk cache. Growth is that of the resident memory over the second half
-of the soak, by when the bounded caches have filled. The run fails if it passes the soak's limit, once what
-llvmlite is known to leak is taken off.
+of the soak, by when the bounded caches have filled. The run fails if it passes the soak's limit.
 """
 
 import argparse
@@ -20,7 +19,6 @@ from multiprocessing import get_context
 import numpy as np
 
 import cotan as ct
-from cotan._backends.cpu import codegen
 
 CALL_LIMIT, CYCLE_LIMIT = 1, 1024  # bytes for each
 LLVMLITE_LEAK = 1488  # bytes for each run of LLVM's passes: it never frees a pass builder's callbacks
@@ -68,21 +66,12 @@ def cycles(programs):
 
 
 def soak(count, make_turn, *arguments):
-    """The resident bytes after each quarter, and how many of them llvmlite has leaked."""
-    turn, levels, leaks = make_turn(*arguments), [], []
-    run_passes, runs = codegen.run_passes, bytearray()
-
-    def counted(*arguments):
-        runs.append(0)  # atomic, as units compile on several threads
-        run_passes(*arguments)
-
-    codegen.run_passes = counted
+    turn, levels = make_turn(*arguments), []
     for quarter in range(4):
         for number in range(quarter * count // 4, (quarter + 1) * count // 4):
             turn(number)
         levels.append(resident_bytes())
-        leaks.append(len(runs) * LLVMLITE_LEAK)
-    return levels, leaks
+    return levels
 
 
 def main():
@@ -93,16 +82,15 @@ def main():
     for name, count, limit, *work in [
         ("calls", options.calls, CALL_LIMIT, calls),
         ("cycles, from the disk cache", options.cycles, CYCLE_LIMIT, cycles, 1),
-        ("cycles, each a new program", options.cycles, CYCLE_LIMIT, cycles, options.cycles),
+        ("cycles, each a new program", options.cycles, CYCLE_LIMIT + LLVMLITE_LEAK, cycles, options.cycles),
     ]:
         with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as process:
             os.environ["COTAN_CACHE_DIR"] = cache
-            levels, leaks = process.submit(soak, count, *work).result()
-        growth, leaked = ((sizes[3] - sizes[1]) / (count / 2) for sizes in (levels, leaks))
-        failed |= growth - leaked > limit
+            levels = process.submit(soak, count, *work).result()
+        growth = (levels[3] - levels[1]) / (count / 2)
+        failed |= growth > limit
         shown = " ".join(f"{level / 1e6:.1f}" for level in levels)
-        each = f"{growth:7.1f} bytes each: {leaked:.0f} llvmlite's, and the rest has a limit of {limit}"
-        print(f"{count:>9,} {name:28} MB by quarter: {shown}   {each}", flush=True)
+        print(f"{count:>9,} {name:28} MB by quarter: {shown}   {growth:7.1f} bytes each (limit {limit})", flush=True)
     return failed
 
 
