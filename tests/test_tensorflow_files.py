@@ -231,6 +231,14 @@ def test_index_tuples_longer_than_the_rank_are_refused_at_once(tmp_path):
         g.load(tmp_path, "y").save(tmp_path / "model.cotan")
 
 
+def test_a_flag_where_a_dtype_belongs_is_refused(tmp_path):
+    g = counting_loop()
+    rewire(g["y"], 0, g.raw("ArgMax", g.input("v", (3,)), g.constant(0), name="top"))
+    g["top"].attr["output_type"].b = True
+    with pytest.raises(ct.FormatError, match="'output_type' is not a dtype"):
+        g.load(tmp_path, "y").save(tmp_path / "model.cotan")
+
+
 @pytest.mark.parametrize("cause", FAULTS)
 def test_a_malformed_graph(tmp_path, cause):
     g = counting_loop()

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing import specialising
@@ -10,7 +12,7 @@ from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.table import OpTable
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._ir.dtypes import INT64, DType
-from cotan._ir.errors import UnsupportedError
+from cotan._ir.errors import FormatError, UnsupportedError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import Require, conform, measure
 from cotan._ops.creation import size_value
@@ -76,6 +78,8 @@ def dtype_in(node: Node, attribute: str, default: DType | None = None) -> DType:
     dtype = node.attribute(attribute) if default is None else node.attributes.get(attribute, default)
     if isinstance(dtype, str):
         raise UnsupportedError(f"cotan has no dtype {dtype!r}")
+    if not isinstance(dtype, np.dtype):
+        raise FormatError(f"its attribute {attribute!r} is not a dtype")
     return dtype
 
 
