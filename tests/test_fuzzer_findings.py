@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import helper
 from onnx_helpers import build, load
+from tensorflow_graphs import INT, Graph
 
 import cotan as ct
 
@@ -53,3 +54,36 @@ def test_large_constants_are_not_computed_until_the_model_runs(tmp_path, large):
     finally:
         tracemalloc.stop()
     assert model({"x": np.float32(3)})["y"] == (6 if large.startswith("Add") else 3)
+
+
+def test_axes_that_take_too_much_work_to_find_are_refused(tmp_path):
+    g = Graph()
+    g.Sum(g.input("x", [2]), g.Range(0, 2**31 - 1, 1), name="y")
+    with pytest.raises(ct.UnsupportedError, match="axes must be known .* elements of work"):
+        g.load(tmp_path, "y")({"x": np.ones(2, np.float32)})
+
+
+def test_a_shape_that_takes_too_much_work_to_find_is_left_until_the_model_runs(tmp_path):
+    g = Graph()
+    rows = g.Min(g.Range(2, 2**26, 1), 0)
+    g.Reshape(g.input("x", [6]), g.Pack(rows, 3), name="y")
+    assert g.load(tmp_path, "y")({"x": np.ones(6, np.float32)})["y"].shape == (2, 3)
+
+
+@pytest.mark.parametrize("growing", ["Mul(s{0}, s{0})", "Mod(s{0}, t{0})"])
+def test_a_size_whose_formula_doubles_at_each_node_is_refused(tmp_path, growing):
+    steps = "".join(f"t{at} = Add(s{at}, m) s{at + 1} = {growing.format(at)} " for at in range(40))
+    text = f"g (float[n] x, float[k] w) => (int64[1] y) {{ s0 = Shape(x) m = Shape(w) {steps} y = Identity(s40) }}"
+    with pytest.raises(ct.UnsupportedError, match="formula of a symbolic size"):
+        load(tmp_path, build(text)).save(tmp_path / "m.cotan")
+
+
+@pytest.mark.parametrize("rest_at", [None, 0, 17])
+def test_a_split_into_many_lengths_that_come_from_data(tmp_path, rest_at):
+    g, lengths = Graph(), np.arange(70, dtype=np.int32) % 3
+    g.SplitV(g.input("x", [-1]), g.input("lengths", [70], INT), 0, num_split=70, name="y")
+    x = np.arange(lengths.sum(), dtype=np.float32)
+    given = np.where(np.arange(70) == rest_at, -1, lengths)
+    found = g.load(tmp_path, "y:0", "y:17", "y:68")({"x": x, "lengths": given})
+    for piece, at in zip(found.values(), (0, 17, 68), strict=True):
+        np.testing.assert_array_equal(piece, np.split(x, lengths.cumsum())[at])

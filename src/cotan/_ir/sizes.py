@@ -13,13 +13,17 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from cotan._ir.errors import UnsupportedError
+
 _serials = itertools.count()
+LENGTH_LIMIT = 1_000_000  # factors in one size, written out in full: a chain of n ops can otherwise ask for 2**n
 
 
 class Atom:
     """A factor that polynomials cannot look into. Atoms are compared by identity and ordered by age."""
 
     symbols: frozenset[Symbol]
+    length = 1
 
     def __init__(self) -> None:
         self.serial = next(_serials)
@@ -48,6 +52,7 @@ class Compound(Atom):
         super().__init__()
         self.kind, self.left, self.right = kind, left, right
         self.symbols = symbols_of(left) | symbols_of(right)
+        self.length = _checked_length(1 + _length(left) + _length(right))
 
     def __repr__(self) -> str:
         if self.kind in ("min", "max"):
@@ -84,6 +89,7 @@ class Poly:
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int):
             return self if other == 1 else other and Poly(tuple((m, c * other) for m, c in self.terms))
+        _checked_length(_length(self) * len(other.terms) + _length(other) * len(self.terms))
         return from_terms((tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in other.terms)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -141,6 +147,19 @@ def fresh_size(prefix: str = "n") -> Poly:
 
 def terms_of(size: Size) -> Terms:
     return size.terms if isinstance(size, Poly) else (((), size),)
+
+
+def _length(size: Size) -> int:
+    return sum(atom.length for monomial, _ in terms_of(size) for atom in monomial)
+
+
+def _checked_length(length: int) -> int:
+    if length > LENGTH_LIMIT:
+        raise UnsupportedError(
+            f"the formula of a symbolic size has over {LENGTH_LIMIT:,} factors, which is the limit",
+            "give the inputs fixed sizes",
+        )
+    return length
 
 
 def constant_term(size: Size) -> int:

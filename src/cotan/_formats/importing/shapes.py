@@ -1,6 +1,7 @@
 """Reshaping, slicing and counting by sizes that a file gives."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from cotan._core.dim import decide_equal, decide_nonnegative
 from cotan._core.tensor import Tensor, shape_of, type_of
@@ -81,6 +82,14 @@ def slice_axis(x: Tensor, axis: int, start: Size | None, end: Size | None, step:
     )
     span = larger(last - first if step > 0 else first - last, 0)
     return movement.slice_axis(x, axis, first, sizes.ceildiv(span, abs(step)), step)
+
+
+def pieces(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
+    """`x` cut along an axis."""
+    starts, length = list(accumulate(lengths, initial=0)), shape_of(x)[axis]
+    for excess in (starts[-1] - length, length - starts[-1]):
+        require_size(excess, "pieces of {} elements in all cannot be cut from an axis of {}", starts[-1], length)
+    return [movement.slice_axis(x, axis, start, piece) for start, piece in zip(starts, lengths)]
 
 
 def index_columns(indices: Tensor, shape: Sequence[object]) -> list[Tensor]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cotan._core.dim import Dim
+from cotan._core.primitive import TooLarge
 from cotan._core.tensor import Tensor, is_concrete, type_of
 from cotan._formats.importing.faults import check_list
 from cotan._formats.importing.folded import constant_value, elements, plain
@@ -19,13 +20,14 @@ from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Node, Value
 from cotan._ir.interpreter import evaluate
-from cotan._ir.sizes import Bindings, Size, Symbol
+from cotan._ir.sizes import Bindings, Size, Symbol, substitute
 from cotan._ops.checks import Require, measure, valid_size
 from cotan._ops.creation import LITERAL_LIMIT
 from cotan._ops.elementwise import cast
 from cotan._ops.movement import reshape, slice_axis
 
 Source = tuple[str, str]  # "input" or "param", and a name
+WORK_LIMIT = 1 << 25  # elements computed to find one value, beyond those of the constants that it comes from
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Cone:
     sources: dict[Value, Source] = field(default_factory=dict)
 
     def evaluate(self, arrays: Mapping[Source, np.ndarray], bindings: Bindings) -> np.ndarray | None:
+        """Raises `TooLarge` past `WORK_LIMIT`: a few bytes of file can ask for gigabytes."""
         if any(source not in arrays for source in self.sources.values()):
             return None
         values = self.constants | {value: arrays[source] for value, source in self.sources.items()}
@@ -48,7 +51,11 @@ class Cone:
                 value = self.aliases[value]
             return values[value]
 
+        stored = sum(array.size for array in self.constants.values() if all(array.strides))
+        counts = (substitute(value.type.size, bindings) for node in self.nodes for value in node.outputs)
         try:
+            if sum(max(count, 0) for count in counts if isinstance(count, int)) > WORK_LIMIT + stored:
+                raise TooLarge
             with np.errstate(all="ignore"):
                 for node in self.nodes:
                     values.update(zip(node.outputs, evaluate(node.op.substitute(bindings), [*map(read, node.inputs)])))
@@ -113,7 +120,12 @@ class Specialisation:
             for value, source in list(cone.sources.items()):
                 if source in missing:
                     cone.constants[value] = self.stored[cone.sources.pop(value)[1]]
-        result = cone.evaluate(self.arrays, self.bindings)
+        try:
+            result = cone.evaluate(self.arrays, self.bindings)
+        except TooLarge:
+            if needed:
+                raise
+            return None
         if result is not None:
             self.conditions.append((cone, result))
         return result
@@ -131,8 +143,14 @@ def maybe_known(x: Tensor) -> np.ndarray | None:
 def known(x: Tensor, what: str) -> np.ndarray:
     """The value of `x`, without which no graph can be made."""
     array = constant_value(x)
-    if array is None:
-        array = current.get().value(x, needed=True)
+    try:
+        array = current.get().value(x, needed=True) if array is None else array
+    except TooLarge:
+        raise UnsupportedError(
+            f"{what} must be known before the model runs, but this {type_of(x)} takes over {WORK_LIMIT:,} elements "
+            "of work to find, which is the limit",
+            "store it in the file as a constant",
+        ) from None
     if array is None:
         raise UnsupportedError(
             f"{what} must be known before the model runs, but this {type_of(x)} is computed from data",

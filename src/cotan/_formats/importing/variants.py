@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotan._core.dim import as_dim
+from cotan._core.primitive import TooLarge
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._formats.importing.folded import lift
@@ -70,7 +71,10 @@ class _Variant:
         if changed != self.changed or not all(sizes.nonnegative(sizes.substitute(g, bindings)) for g in self.guards):
             return False
         found = ((cone.evaluate(arrays, bindings), value) for cone, value in self.conditions)
-        return all(result is not None and np.array_equal(result, value) for result, value in found)
+        try:
+            return all(result is not None and np.array_equal(result, value) for result, value in found)
+        except TooLarge:
+            return False
 
 
 class _Variants:

@@ -15,10 +15,9 @@ from cotan._formats.importing.arithmetic import cast
 from cotan._formats.importing.control import branch, loop
 from cotan._formats.importing.folded import constant_value, from_elements, lift
 from cotan._formats.importing.lists import TensorList
-from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.shapes import axis_of, pieces
 from cotan._formats.importing.specialising import known, maybe_known, shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
-from cotan._formats.onnx_import.ops.shapes import pieces
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT32, INT64, DType
 from cotan._ir.errors import OutOfRangeError, UnsupportedError

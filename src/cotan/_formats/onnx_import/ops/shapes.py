@@ -1,7 +1,5 @@
 """Ops that make, measure and rearrange tensors."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 import cotan as ct
@@ -110,13 +108,6 @@ def concat(node: Node, *parts: Tensor) -> Tensor:
     return parts[0] if len(parts) == 1 else movement.concat(parts, axis_of(node["axis"], parts[0].ndim))
 
 
-def pieces(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
-    total, length = sum(lengths), shape_of(x)[axis]
-    for excess in (total - length, length - total):
-        require_size(excess, "pieces of {} elements in all cannot be cut from an axis of {}", total, length)
-    return [movement.slice_axis(x, axis, sum(lengths[:at]), piece) for at, piece in enumerate(lengths)]
-
-
 @OPS.op("Split", moves=(0,))
 def split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
     axis, count = axis_of(node["axis"], x.ndim), len(node.outputs)
@@ -128,7 +119,7 @@ def split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
         lengths = [smaller(each, larger(length - each * at, 0)) for at in range(count)]
     if len(lengths) != count:
         raise ShapeError(f"{len(lengths)} pieces cannot be {count} outputs")
-    return pieces(x, axis, lengths)
+    return shapes.pieces(x, axis, lengths)
 
 
 @OPS.op("Slice", moves=(0,))

@@ -1,16 +1,18 @@
 """Ops that give shapes, make tensors from them, or rearrange elements."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from cotan._array import padding
-from cotan._core.dim import as_dim, decide_equal
+from cotan._core.dim import as_dim, decide_equal, decide_nonnegative
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._formats.importing import shapes
-from cotan._formats.importing.arithmetic import cast, elementwise
+from cotan._formats.importing.arithmetic import cast, elementwise, reduce
 from cotan._formats.importing.broadcasting import broadcast_to, common_shape
 from cotan._formats.importing.folded import constant_value, elements, from_elements, lift, shape_tensor
 from cotan._formats.importing.shapes import axis_of
-from cotan._formats.importing.specialising import known_ints, maybe_sizes, sizes_in
+from cotan._formats.importing.specialising import known_ints, maybe_sizes
 from cotan._formats.importing.table import ALL, Entry
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import (
@@ -27,10 +29,10 @@ from cotan._formats.tensorflow_import.table import (
 )
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT32, INT64
-from cotan._ir.errors import UnsupportedError
+from cotan._ir.errors import ShapeError, UnsupportedError
 from cotan._ir.sizes import Size
 from cotan._ops import movement
-from cotan._ops.checks import conform, valid_size
+from cotan._ops.checks import conform, measure, valid_size
 from cotan._ops.creation import LITERAL_LIMIT, iota, size_value
 from cotan._ops.elementwise import where
 from cotan._ops.indexing import Gather, scatter
@@ -174,7 +176,7 @@ def concat(node: Node, *operands: Tensor) -> list[Tensor]:
 def offsets(node: Node, axis: Tensor, *dims: Tensor) -> list[Tensor]:
     given = [shape_in(x) for x in dims]
     along = axis_in(axis, len(given[0]))
-    starts = [sum(shape[along] for shape in given[:at]) for at in range(len(given))]
+    starts = accumulate((shape[along] for shape in given[:-1]), initial=0)
     return [from_elements(list(replaced((0,) * len(given[0]), along, start)), dims[0].dtype) for start in starts]
 
 
@@ -185,24 +187,29 @@ def unpack(node: Node, x: Tensor) -> list[Tensor]:
     return [reshape(slice_axis(x, axis, at, 1), rest) for at in range(count)]
 
 
-def _pieces(x: Tensor, axis: int, lengths: list[Size]) -> list[Tensor]:
-    x = conform(x, replaced(shape_of(x), axis, sum(lengths)), "split")
-    return [slice_axis(x, axis, sum(lengths[:at]), length) for at, length in enumerate(lengths)]
-
-
 @OPS.op("Split", moves=(1,))
 def split(node: Node, axis: Tensor, x: Tensor) -> list[Tensor]:
     along, count = axis_in(axis, x.ndim), node.attribute("num_split")
-    return _pieces(x, along, [sizes.floordiv(shape_of(x)[along], count)] * count)
+    return shapes.pieces(x, along, [sizes.floordiv(shape_of(x)[along], count)] * count)
 
 
 @OPS.op("SplitV", moves=(0,))
 def split_unevenly(node: Node, x: Tensor, lengths: Tensor, axis: Tensor) -> list[Tensor]:
-    along, given = axis_in(axis, x.ndim), [size for item in items_in(lengths) for size in sizes_in(item)]
-    rest = shape_of(x)[along] - sum(given) - 1
-    # A -1 stands for the rest, even where it comes from data.
-    resolved = [rest if size == -1 else size + (rest + 1) * sizes.maximum(-size, 0) for size in given]
-    return _pieces(x, along, [valid_size(size, node.op) for size in resolved])
+    """A length of -1 stands for the rest, even where it comes from data."""
+    if lengths.ndim != 1:
+        raise ShapeError(f"the lengths are a {type_of(lengths)}, not a vector")
+    along, items = axis_in(axis, x.ndim), [cast(item, INT64) for item in items_in(lengths)]
+
+    def length(item: Tensor) -> Size:
+        found = maybe_sizes(item)
+        if found is not None and (found[0] == -1 or decide_nonnegative(found[0])):
+            return found[0]
+        rest = size_value(shape_of(x)[along] - 1) - reduce("add", cast(lengths, INT64))
+        return measure(where(item == -1, rest, item))
+
+    given = list(map(length, items))
+    rest = shape_of(x)[along] - 1 - sum(given)
+    return shapes.pieces(x, along, [valid_size(rest, node.op) if size == -1 else size for size in given])
 
 
 @OPS.op("Tile", moves=(0,))
