@@ -377,3 +377,11 @@ def test_the_backend_runs_models_and_nodes():
     np.testing.assert_array_equal(ct.onnx.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [x])[0], -x)
     assert ct.onnx.is_compatible(proto) and ct.onnx.supports_device("CPU") and not ct.onnx.supports_device("CUDA")
     assert not ct.onnx.is_compatible(build("g (float[1] x) => (float[1] y) { y = local.Odd(x) }"))
+
+
+def test_the_quiet_bins_of_a_spectrogram_keep_their_phase(tmp_path):
+    window = np.hanning(21)[:20].astype(np.float32)
+    text = "g (float[n, 20, 1] x) => (float[n, 1, 11, 2] y) { y = STFT(x, step, window) }"
+    levels = noise(500, 1, 1)
+    found = load(tmp_path, build(text, step=5, window=window))({"x": np.tile(levels, (1, 20, 1))})["y"]
+    np.testing.assert_allclose(found[..., 0], levels * np.fft.rfft(window.astype(np.float64)).real, rtol=1e-5)

@@ -44,7 +44,8 @@ def fourier(node: Node, x: Tensor, length: Tensor | None = None, along: Tensor |
 def short_time_fourier(
     node: Node, x: Tensor, step: Tensor, window: Tensor | None = None, length: Tensor | None = None
 ) -> Tensor:
-    signal = _signal(x) if x.ndim == 3 else widened(x)
+    """In float64: vocoders take a bin's phase as atan(imag / real), and in float32 a quiet bin can cancel to 0 / 0."""
+    signal = _signal(cast(x, FLOAT64)) if x.ndim == 3 else cast(x, FLOAT64)
     size = shape_in(length)[0] if length is not None else shape_of(signal if window is None else window)[-1]
     frames = slide(shape_of(signal)[1:], [as_dim(size)], known_ints(step, "the step"), 0, 1, "STFT").view(signal)
     return _parts(_spectrum(frames if window is None else frames * window, None, 2, node["onesided"]), x.dtype)
