@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from transform_helpers import assert_close, eager_and_compiled, normal
@@ -63,6 +66,11 @@ def test_with_params_leaves_the_model_as_it_was(model):
     changed = model.with_params({"scale": 4})
     model.params["b"][0] = 9.0
     assert_close([changed({"x": DATA})["y"], model({"x": DATA})], [2 * before["y"], before])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_is_the_same_function(model, duplicate):
+    assert_close(duplicate(model)({"x": DATA})["y"], layer(PARAMS, DATA))
 
 
 def test_what_depends_on_weights_alone_is_evaluated_once():
@@ -161,6 +169,7 @@ def test_feeds_are_converted_only_where_nothing_is_lost_in_kind():
         (lambda m: m({"x": DATA.T}), r"'x' takes float64\[batch, 3\], not float64\[3, 4\]"),
         (lambda m: m({"x": DATA}, params={"v": W}), "no param 'v'"),
         (lambda m: m.with_params({"w": W.T}), r"'w' takes float64\[3, 2\], not float64\[2, 3\]"),
+        (pickle.dumps, r"cannot be pickled(.|\n)*model.save"),
         (lambda m: ct.replace(ct.placeholder("x", "2") + 1, {"y": B}), "no argument 'y'"),
         (lambda m: ct.replace(ct.placeholder("x", "2") + 1, {"x": W}), r"takes float64\[2\]"),
         (lambda m: ct.Model({"y": ct.variable("w", B) + ct.variable("w", -B)}), "two different"),

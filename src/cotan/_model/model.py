@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import html
 import math
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +17,7 @@ from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of,
 from cotan._core.trace import replay
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from cotan._ir.graph import Graph, Value
 from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
 from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
@@ -205,11 +204,24 @@ class Model:
     def with_params(self, params: Mapping[str, Any]) -> Model:
         """A model with new values for the params that are named."""
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
-        model = copy.copy(self)
+        model = self.__copy__()
         model._params, model._changed = self._params | changed, self._changed | changed
         model._folds = WeakKeyDictionary()
         model._has_traced_params = not all(map(is_concrete, model._params.values()))
         return model
+
+    def __copy__(self) -> Model:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Model:
+        return self.__copy__()  # a model never changes, so a copy may share its weights and code
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            "pickle: a Model cannot be pickled", hint='write it with model.save("model.cotan"), and ct.load that file'
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as `.cotan` or `.onnx`, by the suffix of `path`."""
