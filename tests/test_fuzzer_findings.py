@@ -87,3 +87,31 @@ def test_a_split_into_many_lengths_that_come_from_data(tmp_path, rest_at):
     found = g.load(tmp_path, "y:0", "y:17", "y:68")({"x": x, "lengths": given})
     for piece, at in zip(found.values(), (0, 17, 68), strict=True):
         np.testing.assert_array_equal(piece, np.split(x, lengths.cumsum())[at])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ct.asarray([44, 1]) ** -5,
+        lambda: ct.jit(lambda: ct.asarray([44, 1]) ** -5)(),
+        lambda: ct.jit(ct.power)(np.int8(2), np.array([3, -5], np.int8)),
+        lambda: ct.vmap(ct.jit(ct.power))(np.array([2, 2]), np.array([3, -5])),
+        lambda: ct.fori_loop(0, 9, lambda i, total: total + 2 ** (-5 * i), 0.0),
+        lambda: ct.kernel("t = 44 ** ~4")(),
+        lambda: ct.kernel("t += X[i] * 2 ** -i")(X=np.ones(6)),
+    ],
+)
+def test_an_integer_to_a_negative_power_is_refused_as_in_numpy(call):
+    with pytest.raises(ct.Error, match=r"power: an integer cannot be raised to -5(.|\n)*2.0 \*\* n"):
+        call()
+
+
+@pytest.mark.parametrize("count", [0, 1, 37])
+def test_other_integer_powers_pass(count):
+    exponents = np.arange(count)
+    np.testing.assert_array_equal(ct.jit(lambda n: 3**n, shapes={"n": "k"})(exponents), 3**exponents)
+
+
+def test_a_negative_power_in_a_branch_that_is_not_taken_is_no_error():
+    f = ct.jit(ct.vmap(lambda n: ct.cond(n >= 0, lambda: 2**n, lambda: n)))
+    np.testing.assert_array_equal(f(np.array([3, -2, 0])), [8, -2, 1])

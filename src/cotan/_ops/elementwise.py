@@ -23,7 +23,7 @@ from cotan._ir.dtypes import (
     is_bfloat16,
     kind,
 )
-from cotan._ir.errors import DTypeError, ShapeError
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
@@ -54,6 +54,7 @@ class Function:
     expand: Rule | None = None  # by other functions, if the back end does not know this one
     slow: bool = False  # the reference is a Python loop
     masks: bool = False
+    guard: Callable[..., list[Tensor]] | None = None  # passes the operands on, and raises where NumPy does
 
 
 FUNCTIONS: dict[str, Function] = {}
@@ -111,7 +112,10 @@ class Elementwise(Primitive):
 
     def reference(self, *operands: np.ndarray) -> np.ndarray:
         dtype = resolve(self.function, tuple([x.dtype for x in operands]))[-1]
-        return np.asarray(self.rules.reference(*operands), dtype)
+        try:
+            return np.asarray(self.rules.reference(*operands), dtype)
+        except ValueError as refusal:  # a file may hold the op without its guard
+            raise ArgumentError(f"{self.function}: {refusal}") from None
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return self.rules.slow and arrays[0].size > 20_000
@@ -317,7 +321,7 @@ def elementwise(function: str, *operands: Any) -> Tensor:
     if len({*shapes, ()}) > 2:
         shape = broadcast_shapes(shapes, function)
         tensors = [broadcasts_to(x, shape, function) for x in tensors]
-    return op(*tensors)
+    return op(*(op.rules.guard(*tensors) if op.rules.guard else tensors))
 
 
 def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from cotan._core.tensor import Tensor, type_of
+from cotan._ir.dtypes import INT64
+from cotan._ops.checks import Require
 from cotan._ops.elementwise import FUNCTIONS, Bitcast, Function, Rule, cast, complex_dtype, elementwise, where
 from cotan._ops.movement import zeros
 from cotan._ops.polygamma import Polygamma, polygamma_reference
+from cotan._ops.reduction import reduce
 
 
 def define(name: str, *partials: Rule | int | None, reference: Any = None, **options: Any) -> Callable[..., Tensor]:
@@ -38,6 +41,14 @@ def _gammaln(x: float) -> float:
 
 def _share(wins: Tensor, ties: Tensor, g: Tensor) -> Tensor:
     return where(wins, g, where(ties, 0.5 * g, 0))
+
+
+def _refuse_fractions(x: Tensor, y: Tensor) -> list[Tensor]:
+    if y.dtype.kind != "i":
+        return [x, y]
+    lowest = cast(reduce("minimum", y), INT64)
+    check = Require("value", "power: an integer cannot be raised to {}", "make the base a float, as in 2.0 ** n")
+    return [x, check(y, lowest >= 0, lowest)]
 
 
 def _power_in_base(x: Tensor, y: Tensor) -> Tensor:
@@ -99,7 +110,7 @@ subtract = define("subtract", 1, -1)
 multiply = define("multiply", lambda y: y, lambda x: x)
 divide = define("divide", lambda y: 1 / y, lambda y, out: -out / y)
 negative = define("negative", -1)
-power = define("power", _power_in_base, _power_in_exponent)
+power = define("power", _power_in_base, _power_in_exponent, guard=_refuse_fractions)
 floor_divide = define("floor_divide", None, None)
 remainder = define("remainder", 1, lambda x, y: -(x // y))
 fmod = define("fmod", 1, lambda x, y: -trunc(x / y))

@@ -91,7 +91,7 @@ def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
         return cast(elementwise("power", cast(base, FLOAT64), cast(exponent, FLOAT64)), base.dtype)
     base, exponent = broadcast([base, cast(exponent, base.dtype)], "power")
     # A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
-    return ct.where((exponent < 0) & (abs(base) != 1), 0, base ** abs(exponent))
+    return ct.where((exponent < 0) & (abs(base) != 1), 0, base ** ct.where(exponent < 0, exponent & 1, exponent))
 
 
 def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
