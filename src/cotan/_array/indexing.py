@@ -14,10 +14,10 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import Require, broadcast_shapes, broadcasts_to, conform, measure
+from cotan._ops.checks import broadcast_shapes, broadcasts_to, conform, measure
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, iota, size_value
 from cotan._ops.elementwise import cast, convert, elementwise, where
-from cotan._ops.indexing import Gather, Scatter, checked_index, scatter
+from cotan._ops.indexing import Gather, Scatter, checked_index, checked_nonnegative, scatter
 from cotan._ops.movement import Pad, Slice, broadcast_to, full, insert_axes, replaced, reshape
 from cotan._ops.reduction import reduce
 
@@ -235,8 +235,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0, *, length: Any 
     ids = cast(x if x.dtype == BOOL else _integers(x, "bincount"), INT64)
     if ids.ndim != 1:
         raise ShapeError(f"bincount: takes a vector, not {type_of(x)}")
-    low = reduce("minimum", ids)
-    ids = Require("value", "bincount: cannot count the negative number {}")(ids, low >= 0, low)
+    ids = checked_nonnegative(ids, "bincount: cannot count the negative number {}")
     if length is None:
         length = elementwise("maximum", reduce("maximum", ids) + 1, minlength)
     weights = full(shape_of(ids), 1, INT64) if weights is None else convert(weights, as_dtype(float))

@@ -28,10 +28,10 @@ from cotan._ir.dtypes import BOOL, INT64, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Size
 from cotan._ops import movement
-from cotan._ops.checks import Require, measure, require_size
+from cotan._ops.checks import measure, require_size
 from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import cast, convert, elementwise, promote
-from cotan._ops.indexing import Gather, scatter
+from cotan._ops.indexing import Gather, checked_nonnegative, scatter
 from cotan._ops.movement import broadcast_to, full, insert_axes, replaced, reshape, slice_axis
 from cotan._ops.reduction import Cumulative, reduce
 
@@ -153,8 +153,7 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None, *, total_repeat_len
 
 def _owners(counts: Tensor, total: Size | None) -> Tensor:
     """Each position `i`, `counts[i]` times over. The last position fills what remains of `total`."""
-    low = reduce("minimum", counts)
-    counts = Require("value", "repeat: a count cannot be {}", always=True)(counts, low >= 0, low)
+    counts = checked_nonnegative(counts, "repeat: a count cannot be {}", always=True)
     total = measure(reduce("add", counts)) if total is None else total
     steps = scatter(full((total,), 0, INT64), convert(1, INT64), [Cumulative("add", 0)(counts)], "add")
     return elementwise("minimum", Cumulative("add", 0)(steps), as_dim(shape_of(counts)[0] - 1))

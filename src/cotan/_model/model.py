@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import html
 import math
 import os
@@ -204,7 +205,7 @@ class Model:
     def with_params(self, params: Mapping[str, Any]) -> Model:
         """A model with new values for the params that are named."""
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
-        model = self.__copy__()
+        model = copy.copy(self)
         model._params, model._changed = self._params | changed, self._changed | changed
         model._folds = WeakKeyDictionary()
         model._has_traced_params = not all(map(is_concrete, model._params.values()))
@@ -216,7 +217,7 @@ class Model:
         return model
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Model:
-        return self.__copy__()  # a model never changes, so a copy may share its weights and code
+        return copy.copy(self)  # a model never changes, so a copy may share its weights and code
 
     def __reduce__(self) -> NoReturn:
         raise UnsupportedError(

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from cotan._core.tensor import Tensor, type_of
-from cotan._ir.dtypes import INT64
-from cotan._ops.checks import Require
 from cotan._ops.elementwise import FUNCTIONS, Bitcast, Function, Rule, cast, complex_dtype, elementwise, where
+from cotan._ops.indexing import checked_nonnegative
 from cotan._ops.movement import zeros
 from cotan._ops.polygamma import Polygamma, polygamma_reference
-from cotan._ops.reduction import reduce
 
 
 def define(name: str, *partials: Rule | int | None, reference: Any = None, **options: Any) -> Callable[..., Tensor]:
@@ -44,11 +42,9 @@ def _share(wins: Tensor, ties: Tensor, g: Tensor) -> Tensor:
 
 
 def _refuse_fractions(x: Tensor, y: Tensor) -> list[Tensor]:
-    if y.dtype.kind != "i":
-        return [x, y]
-    lowest = cast(reduce("minimum", y), INT64)
-    check = Require("value", "power: an integer cannot be raised to {}", "make the base a float, as in 2.0 ** n")
-    return [x, check(y, lowest >= 0, lowest)]
+    if y.dtype.kind == "i":
+        y = checked_nonnegative(y, "power: an integer cannot be raised to {}", "make the base a float, as in 2.0 ** n")
+    return [x, y]
 
 
 def _power_in_base(x: Tensor, y: Tensor) -> Tensor:

@@ -209,6 +209,12 @@ def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:
     return where(index < 0, index + length, index)
 
 
+def checked_nonnegative(x: Tensor, message: str, hint: str | None = None, always: bool = False) -> Tensor:
+    """Signed integers, passed on if none is negative. The lowest fills the message."""
+    low = cast(reduce("minimum", x), INT64)
+    return Require("value", message, hint, always)(x, low >= 0, low)
+
+
 def scatter(
     x: Tensor, values: Tensor, indices: Sequence[Tensor], combiner: str | None, axis: int = 0, unique: bool = False
 ) -> Tensor:
