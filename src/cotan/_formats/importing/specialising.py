@@ -16,6 +16,7 @@ from cotan._core.primitive import TooLarge
 from cotan._core.tensor import Tensor, is_concrete, type_of
 from cotan._formats.importing.faults import check_list
 from cotan._formats.importing.folded import constant_value, elements, plain
+from cotan._formats.importing.room import FoldingRoom
 from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Node, Value
@@ -76,6 +77,7 @@ class Specialisation:
     sources: dict[Value, Source] = field(default_factory=dict)
     conditions: list[tuple[Cone, np.ndarray]] = field(default_factory=list)
     assumed: set[str] = field(default_factory=set)  # traced params that are taken to have their stored values
+    room: FoldingRoom = field(default_factory=FoldingRoom)
 
     def cone(self, result: Value) -> Cone | None:
         cone, seen, pending = Cone(result), set(), [result]

@@ -9,12 +9,12 @@ import numpy as np
 
 from cotan._core.primitive import TooLarge
 from cotan._core.state import recording_into, state
-from cotan._core.tensor import Tensor
+from cotan._core.tensor import Tensor, is_concrete
 from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic, lift, settle, whole_elements
+from cotan._formats.importing.specialising import current
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 ALL = range(1 << 30)
-_FOLDED_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,16 @@ class Entry:
         return _as_list(self.function(node, *map(lift, operands)))
 
     def _at_once(self, node: Any, operands: Sequence[Any]) -> list[Any]:
-        """Raises `TooLarge` for what is better left until the model runs: a few bytes of file can ask for gigabytes."""
-        operands = list(map(settle, operands))
-        stored = sum(x._data.size for x in operands if x is not None and all(x._data.strides))
-        outer, state.most_elements = state.most_elements, max(_FOLDED_ELEMENTS, stored)
+        """Raises `TooLarge` for what is better left until the model runs."""
+        operands, room = list(map(settle, operands)), current.get().room
+        outer, state.most_elements = state.most_elements, room.largest_result(_arrays(operands))
         try:
             with recording_into(None), np.errstate(all="ignore"):
-                return _as_list(self.function(node, *operands))
+                results = _as_list(self.function(node, *operands))
         finally:
             state.most_elements = outer
+        room.take(_arrays(results))
+        return results
 
     def _moving_sizes(self, node: Any, operands: Sequence[Any]) -> list[Any] | None:
         """Run the op on the positions of the sizes in a pool, and look the results up there."""
@@ -64,6 +65,10 @@ class Entry:
         if whole_elements(results) is None:
             return None
         return [from_elements(np.array(pool, object)[x._data], operands[data[0]].dtype) for x in results]
+
+
+def _arrays(values: Sequence[Any]) -> list[np.ndarray]:
+    return [x._data for x in values if isinstance(x, Tensor) and is_concrete(x)]
 
 
 def _as_list(results: Any) -> list[Any]:

@@ -8,10 +8,15 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
+from cotan._formats.importing.room import FillingRoom
 from cotan._ir.dtypes import DType, supported
 from cotan._ir.errors import FormatError, UnsupportedError
 
 _LFS_POINTER = b"version https://git-lfs"
+
+
+class UnsupportedTypeError(UnsupportedError):
+    """An element type that cotan lacks."""
 
 
 def _refuse_lfs_pointer(path: Path) -> None:
@@ -39,7 +44,7 @@ def dtype_of(code: int, subject: str = "the op") -> DType:
         raise FormatError(f"{subject} has the unknown element type {code}")
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(code))
     if dtype not in supported():
-        raise UnsupportedError(f"{subject} has the type {onnx.TensorProto.DataType.Name(code)}, which cotan lacks")
+        raise UnsupportedTypeError(f"{subject} has the type {onnx.TensorProto.DataType.Name(code)}, which cotan lacks")
     return dtype
 
 
@@ -89,10 +94,11 @@ def _external_array(tensor: onnx.TensorProto, subject: str, dtype: DType, model_
     return np.fromfile(path, dtype.newbyteorder("<"), count, offset=offset).astype(dtype, copy=False)
 
 
-def dense_array(sparse: onnx.SparseTensorProto, name: str, model_path: Path | None) -> np.ndarray:
+def dense_array(sparse: onnx.SparseTensorProto, name: str, model_path: Path | None, room: FillingRoom) -> np.ndarray:
     values, indices = (array_of(part, name, model_path) for part in (sparse.values, sparse.indices))
+    room.take(math.prod(sparse.dims), values.size, f"the sparse tensor {name!r} is a {values.dtype}{list(sparse.dims)}")
     try:
-        array = np.zeros(tuple(sparse.dims), values.dtype)  # pages that are never written take no memory
+        array = np.zeros(tuple(sparse.dims), values.dtype)
         array[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, array.shape)] = values
     except (ValueError, IndexError, TypeError, MemoryError) as error:
         raise FormatError(f"the sparse tensor {name!r} is damaged: {error}") from None

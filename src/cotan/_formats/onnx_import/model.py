@@ -97,7 +97,8 @@ def _boundary(graph: onnx.GraphProto, inputs: Names, outputs: Names) -> tuple[li
 
 def _declared_types(proto: onnx.ModelProto, needed: Sequence[str]) -> dict[str, onnx.TypeProto]:
     def listed(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
-        types = {t.name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
+        weights = [(t, t.dims) for t in graph.initializer] + [(t.values, t.dims) for t in graph.sparse_initializer]
+        types = {t.name: onnx.helper.make_tensor_type_proto(t.data_type, dims) for t, dims in weights}
         values = [*graph.value_info, *graph.output, *graph.input]
         return types | {value.name: value.type for value in values if _says_something(value.type)}
 

@@ -12,7 +12,8 @@ from onnx import AttributeProto, helper
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import check_nesting
 from cotan._formats.importing.graphs import ordered_nodes
-from cotan._formats.onnx_import.files import array_of, dense_array, dtype_of
+from cotan._formats.importing.room import FillingRoom
+from cotan._formats.onnx_import.files import UnsupportedTypeError, array_of, dense_array, dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Graph, Node
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.errors import FormatError, UnsupportedError
@@ -99,6 +100,7 @@ class Parser:
         self.fixed: set[str] = set()  # the params that are written as numbers in the program, not as weights
         self.unsupported: list[tuple[str, str]] = []
         self.sizes: dict[FunctionKey, int | None] = {}
+        self.room = FillingRoom()
 
     def inlined_size(self, nodes: Iterable[onnx.NodeProto], depth: int = 0) -> int:
         check_nesting(depth)
@@ -155,7 +157,7 @@ class Parser:
     def _add_constant(self, graph: Graph, name: str, proto: Any, is_weight: bool) -> None:
         try:
             array = self._array(proto, name)
-        except UnsupportedError as error:
+        except UnsupportedTypeError as error:
             self.unsupported.append((f"Constant that {error.message.split(repr(name))[-1].strip()}", name))
             return
         if not self.collects_params or array.dtype not in FLOATS:
@@ -175,7 +177,9 @@ class Parser:
             if proto.name.startswith("value_string"):
                 dtype_of(onnx.TensorProto.STRING, repr(name))
             proto = proto.sparse_tensor if proto.name == "sparse_value" else proto.t
-        return (dense_array if isinstance(proto, onnx.SparseTensorProto) else array_of)(proto, name, self.path)
+        if isinstance(proto, onnx.SparseTensorProto):
+            return dense_array(proto, name, self.path, self.room)
+        return array_of(proto, name, self.path)
 
     def _node(self, proto: onnx.NodeProto, opset: int, depth: int, visible: Container[str]) -> Node | None:
         op, name = proto.op_type, proto.name or next(filter(None, proto.output))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from cotan._formats.importing.room import FillingRoom
 from cotan._formats.tensorflow_import.protos import RESULT_COUNTS, Attributes
 from cotan._ir.errors import FormatError
 
@@ -94,7 +95,7 @@ _SAME_AS |= {"StatelessWhile": "While", "StatelessIf": "If", "StatelessCase": "C
 _SAME_AS |= {"StatefulPartitionedCall": "PartitionedCall"}
 
 
-def read_nodes(definitions: Iterable[Any], parse: Any = Edge.parse) -> Nodes:
+def read_nodes(definitions: Iterable[Any], room: FillingRoom, parse: Any = Edge.parse) -> Nodes:
     """`NodeDef`s by name, with `parse` turning the name of an input into an edge."""
     nodes: Nodes = {}
     for definition in definitions:
@@ -105,7 +106,7 @@ def read_nodes(definitions: Iterable[Any], parse: Any = Edge.parse) -> Nodes:
         after = [source[1:] for source in definition.input if source.startswith("^")]
         if op == "Identity":
             inputs = inputs[:1]
-        nodes[name] = Node(name, op, inputs, after, Attributes(definition.attr, name), name)
+        nodes[name] = Node(name, op, inputs, after, Attributes(definition.attr, name, room), name)
     return nodes
 
 

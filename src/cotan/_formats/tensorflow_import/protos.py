@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._formats.importing.faults import import_extra
+from cotan._formats.importing.room import FillingRoom
 from cotan._ir.dtypes import HALVES, DType, bfloat16
 from cotan._ir.errors import FormatError, UnsupportedError
 
@@ -110,7 +111,7 @@ def decode_shape(shape: Any) -> PartialShape:
     return None if shape.unknown_rank else tuple(None if axis.size < 0 else axis.size for axis in shape.dim)
 
 
-def decode_tensor(tensor: Any, subject: str) -> np.ndarray:
+def decode_tensor(tensor: Any, subject: str, room: FillingRoom) -> np.ndarray:
     """A `TensorProto` as an array. Strings become objects."""
     dtype, shape = decode_dtype(tensor.dtype), tuple(axis.size for axis in tensor.tensor_shape.dim)
     if isinstance(dtype, str):
@@ -136,8 +137,9 @@ def decode_tensor(tensor: Any, subject: str) -> np.ndarray:
         values = np.array(listed, np.int32 if dtype.itemsize < 4 else dtype)
     if len(values) > count:
         raise FormatError(f"{described}, but holds {len(values)} values")
-    if not len(values):
-        return np.zeros(shape, dtype)
+    if len(values) <= 1 and count != len(values):
+        return np.broadcast_to(values.astype(dtype) if len(values) else np.zeros((), dtype), shape)
+    room.take(count, len(values), described)
     return np.pad(values.astype(dtype), (0, count - len(values)), "edge").reshape(shape)
 
 
@@ -157,8 +159,9 @@ def _is_of_its_kind(name: str, field: str, value: Any) -> bool:
 class Attributes(Mapping[str, Any]):
     """A node's attributes, decoded when they are read, so that nothing in an unused node can fail."""
 
-    def __init__(self, protos: Mapping[str, Any], node: str) -> None:
-        self.protos, self.node = protos, node
+    def __init__(self, protos: Mapping[str, Any], node: str, room: FillingRoom) -> None:
+        self.protos, self.node, self.room = protos, node, room
+        self.tensors: dict[str, np.ndarray] = {}  # every copy of a function reads the same ones
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.protos)
@@ -182,7 +185,9 @@ class Attributes(Mapping[str, Any]):
             raise UnsupportedError(f"the node {self.node!r} has {value:,} results, and the limit is {RESULT_LIMIT:,}")
         if field == "list":
             return [self._decode(kind.name, item) for kind, items in value.ListFields() for item in items]
-        return self._decode(field, value)
+        if field == "tensor" and name not in self.tensors:
+            self.tensors[name] = self._decode(field, value)
+        return self.tensors[name] if field == "tensor" else self._decode(field, value)
 
     def _decode(self, field: str, value: Any) -> Any:
         match field:
@@ -193,7 +198,7 @@ class Attributes(Mapping[str, Any]):
             case "shape":
                 return decode_shape(value)
             case "tensor":
-                return decode_tensor(value, f"the constant {self.node!r}")
+                return decode_tensor(value, f"the constant {self.node!r}", self.room)
             case "func":
                 return value.name
         return value
