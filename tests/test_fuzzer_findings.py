@@ -1,10 +1,9 @@
 """What the scripts in fuzz/ have found, each reduced to a few lines."""
 
-import tracemalloc
-
 import numpy as np
 import onnx
 import pytest
+from memory_helpers import memory_below
 from onnx import helper
 from onnx_helpers import build, load
 from tensorflow_graphs import INT, Graph
@@ -46,13 +45,9 @@ def test_large_constants_are_not_computed_until_the_model_runs(tmp_path, large):
         y = Mul(x, scale)
     }}"""
     proto = build(text, tall=[2000, 1], repeats=[1, 4000])
-    tracemalloc.start()
-    try:
+    with memory_below(64e6):  # `large` has 128 MB
         model = load(tmp_path, proto)
         assert model._program.graph.nodes
-        assert tracemalloc.get_traced_memory()[1] < 64e6  # `large` has 128 MB
-    finally:
-        tracemalloc.stop()
     assert model({"x": np.float32(3)})["y"] == (6 if large.startswith("Add") else 3)
 
 

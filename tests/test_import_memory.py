@@ -1,25 +1,13 @@
 """A file of a few bytes may describe gigabytes. Loading it takes little memory, or is refused."""
 
-import tracemalloc
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
+from memory_helpers import memory_below
 from onnx import helper, numpy_helper
 from onnx_helpers import assert_agrees, build, load
 from tensorflow_graphs import FLOAT, Graph
 
 import cotan as ct
-
-
-@contextmanager
-def memory_below(limit):
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < limit
-    finally:
-        tracemalloc.stop()
 
 
 def repeating(g, listed, shape, dtype=np.float32, name=None):

@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-import tracemalloc
 
 import numpy as np
 import onnx
 import pytest
+from memory_helpers import memory_below
 from onnx import helper
 from onnx_helpers import build, load, noise
 
@@ -110,13 +110,8 @@ def test_bytes_that_do_not_match_the_shape_are_refused_without_a_large_allocatio
     WEIGHT.tofile(tmp_path / "weights.bin")
     proto = external(length=WEIGHT.nbytes) if make is external else dense()
     proto.graph.initializer[0].dims[:] = dims
-    tracemalloc.start()
-    try:
-        with pytest.raises(ct.FormatError, match="'w'"):
-            load(tmp_path, proto)
-        assert tracemalloc.get_traced_memory()[1] < 50e6
-    finally:
-        tracemalloc.stop()
+    with memory_below(50e6), pytest.raises(ct.FormatError, match="'w'"):
+        load(tmp_path, proto)
 
 
 def test_external_data_are_read_at_offsets_past_two_gigabytes(tmp_path):

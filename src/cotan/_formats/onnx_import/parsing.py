@@ -198,33 +198,27 @@ class Parser:
             return None
         _check_against_schema(node, schema)
         defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
-        try:
-            for attribute in (*defaults, *proto.attribute):
-                node.attributes[attribute.name] = self._attribute(attribute, name, opset, depth, visible)
-        except _UnsupportedType as error:
-            self.unsupported.append((f"{op} to {error}", name))
+        for attribute in (*defaults, *proto.attribute):
+            node.attributes[attribute.name] = self._attribute(attribute, node, depth, visible)
         return node
 
-    def _attribute(self, proto: AttributeProto, node: str, opset: int, depth: int, visible: Container[str]) -> Any:
+    def _attribute(self, proto: AttributeProto, node: Node, depth: int, visible: Container[str]) -> Any:
         value = helper.get_attribute_value(proto)
         if proto.type == AttributeProto.GRAPH:
-            return self.graph(value, opset, depth + 1, visible)
+            return self.graph(value, node.opset, depth + 1, visible)
         if proto.type == AttributeProto.TENSOR:
-            return array_of(value, node, self.path)
+            return array_of(value, node.name, self.path)
         if proto.type == AttributeProto.STRING:
             return value.decode(errors="replace")
         if proto.type == AttributeProto.STRINGS:
             return [item.decode(errors="replace") for item in value]
         if proto.name in _DTYPE_ATTRIBUTES:
             try:
-                return dtype_of(value, f"the node {node!r}") if value else None
-            except UnsupportedError:
-                raise _UnsupportedType(onnx.TensorProto.DataType.Name(value)) from None
+                return dtype_of(value, f"the node {node.name!r}") if value else None
+            except UnsupportedTypeError:
+                self.unsupported.append((f"{node.op} to {onnx.TensorProto.DataType.Name(value)}", node.name))
+                return None
         return value
-
-
-class _UnsupportedType(Exception):
-    """An attribute names an element type that cotan lacks."""
 
 
 def _has_usable_body(schema: Any) -> bool:

@@ -185,9 +185,11 @@ class Attributes(Mapping[str, Any]):
             raise UnsupportedError(f"the node {self.node!r} has {value:,} results, and the limit is {RESULT_LIMIT:,}")
         if field == "list":
             return [self._decode(kind.name, item) for kind, items in value.ListFields() for item in items]
-        if field == "tensor" and name not in self.tensors:
+        if field != "tensor":
+            return self._decode(field, value)
+        if name not in self.tensors:
             self.tensors[name] = self._decode(field, value)
-        return self.tensors[name] if field == "tensor" else self._decode(field, value)
+        return self.tensors[name]
 
     def _decode(self, field: str, value: Any) -> Any:
         match field:
