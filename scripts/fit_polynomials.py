@@ -14,7 +14,7 @@ from mpmath import mpf
 
 mp.mp.prec = 256
 
-OUTPUT = Path(__file__).parents[1] / "src/cotan/_backends/llvm/maths/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "src/cotan/_codegen/llvm/maths/coefficients.py"
 PRECISIONS = {32: 24, 64: 53}  # significant bits, by width
 GRID_POINTS = 300
 Real = Callable[[mpf], mpf]

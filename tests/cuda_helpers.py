@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from cotan._backends.cuda.device import current_device
 from cotan._core.state import state
+from cotan._runtime.cuda.device import current_device
 
 ON_HARDWARE = os.environ.get("COTAN_CUDA") == "hardware"
 jit = ct.jit  # tests of other modules are rerun with `ct.jit` replaced

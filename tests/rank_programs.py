@@ -10,8 +10,8 @@ import pytest
 
 import cotan as ct
 from cotan import distributed
-from cotan._backends.cpu import pool, process
 from cotan._distributed.world import World
+from cotan._runtime.cpu import pool, process
 from cotan.distributed import all_gather, all_mean, all_sum, broadcast, shard
 
 RANK, SIZE = distributed.rank(), distributed.size()

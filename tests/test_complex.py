@@ -5,14 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cotan as ct
-from cotan._compiler.complex import split_complex
-from cotan._compiler.complex_functions import COMPLEX_FUNCTIONS
+from cotan._compiler.graph.complex import split_complex
+from cotan._compiler.graph.complex_functions import COMPLEX_FUNCTIONS
 from cotan._core.tensor import type_of
 from cotan._core.trace import trace_closed
 from cotan._ir.interpreter import interpret
 from cotan._ir.verify import verify
 from cotan._ops.elementwise import FUNCTIONS, elementwise
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.loop import run_loop
 
 UNARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 1]
 BINARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 2 and name != "complex"]

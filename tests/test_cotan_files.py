@@ -60,8 +60,8 @@ N, M = [[1, 0]], [[1, 1]]
 
 def test_every_op_is_in_the_vocabulary_or_left_out_on_purpose():
     for package in ("_ops", "_transforms", "_array", "_linalg", "_nn", "_kernels", "_distributed", "_compiler"):
-        for module in pkgutil.iter_modules(importlib.import_module(f"cotan.{package}").__path__):
-            importlib.import_module(f"cotan.{package}.{module.name}")
+        for module in pkgutil.walk_packages(importlib.import_module(f"cotan.{package}").__path__, f"cotan.{package}."):
+            importlib.import_module(module.name)
     stored = {row.op for row in VOCABULARY.values()}
     missing = {name for name, op in OPS.items() if op not in stored} | (FUNCTIONS.keys() - VOCABULARY.keys())
     assert missing == NOT_STORED.keys()

@@ -15,11 +15,11 @@ import pytest
 from cuda_helpers import assert_close, jit
 
 import cotan as ct
-from cotan._backends.cuda import device, nvidia
-from cotan._backends.cuda.driver import Operand
-from cotan._backends.cuda.module import to_ptx
-from cotan._backends.cuda.simulator import Simulator
 from cotan._ir.errors import DeviceError
+from cotan._runtime.cuda import device, nvidia
+from cotan._runtime.cuda.driver import Operand
+from cotan._runtime.cuda.module import to_ptx
+from cotan._runtime.cuda.simulator import Simulator
 
 api = pytest.importorskip("cuda.bindings.driver")
 pathfinder = pytest.importorskip("cuda.pathfinder")

@@ -11,7 +11,7 @@ import scipy.special
 from cuda_helpers import ON_HARDWARE, assemble, assert_close, gpu, jit  # noqa: F401
 
 import cotan as ct
-from cotan._backends.cuda import threads, tiles
+from cotan._codegen.ptx import threads, tiles
 from cotan._ir.errors import DeviceError
 
 rng = np.random.default_rng(0)
@@ -154,7 +154,7 @@ def test_vmap_of_a_loop_and_its_gradient_is_one_kernel():
 
 
 def test_lanes_grow_their_histories_and_take_turns(monkeypatch):
-    monkeypatch.setattr("cotan._backends.cuda.schedule._MOST_LANE_BLOCKS", 8)
+    monkeypatch.setattr("cotan._codegen.ptx.schedule._MOST_LANE_BLOCKS", 8)
     p = np.stack([rng.integers(0, 9, 300), rng.uniform(0.98, 1, 300)], 1)
     p[[7, 290], 0] = 150, 400
     f = ct.vmap(ct.value_and_grad(settle))

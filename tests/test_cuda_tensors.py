@@ -12,10 +12,10 @@ import pytest
 from cuda_helpers import ON_HARDWARE, assert_close, gpu, jit  # noqa: F401
 
 import cotan as ct
-from cotan._backends.cuda.arrays import description
-from cotan._backends.cuda.device import Device
-from cotan._backends.cuda.simulator import Simulator
 from cotan._ir.errors import DeviceError
+from cotan._runtime.cuda.arrays import description
+from cotan._runtime.cuda.device import Device
+from cotan._runtime.cuda.simulator import Simulator
 
 X = np.arange(600.0).reshape(20, 30)
 

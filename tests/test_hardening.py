@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from cotan._backends.cpu import engine, pool, process
+from cotan._runtime.cpu import engine, pool, process
 
 TESTS = Path(__file__).parent
 
@@ -73,7 +73,7 @@ def test_many_threads_compile_call_and_fail_together():
 def test_threads_that_walk_nested_graphs_do_not_deadlock():
     code = """
 from cotan._ir.graph import Graph, Node
-from cotan._transforms.branch import Branch
+from cotan._transforms.control.branch import Branch
 sys.setswitchinterval(1e-5)
 __import__("signal").alarm(40)
 

@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cotan as ct
 from cotan import linalg
-from cotan._backends.cpu.targets import host_target
-from cotan._compiler.simplify import simplify
+from cotan._compiler.graph.simplify import simplify
 from cotan._core.tensor import type_of
 from cotan._core.trace import replay, trace_closed
 from cotan._ir.interpreter import interpret
 from cotan._linalg.matrices import ROUTINE_ROWS, MatrixOp
+from cotan._runtime.cpu.targets import host_target
 
 
 def draw(*shape, dtype=np.float64, seed=0):

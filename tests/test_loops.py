@@ -15,8 +15,8 @@ from transform_helpers import (
 )
 
 import cotan as ct
-from cotan._transforms.branch import run_branch
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.branch import run_branch
+from cotan._transforms.control.loop import run_loop
 
 X = np.array([1.2, 1.5, 1.1])
 

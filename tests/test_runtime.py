@@ -17,10 +17,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cotan._backends.cpu import abi, cache, codegen, engine, pool, process
-from cotan._backends.cpu.entry import make_entry
-from cotan._backends.cpu.native import atomic_update, define, jump_if, return_if
-from cotan._backends.llvm.builder import F16, F32, F64, I32, I64, PTR, VOID, Module
+from cotan._codegen import abi
+from cotan._codegen.llvm.builder import F16, F32, F64, I32, I64, PTR, VOID, Module
+from cotan._runtime.cpu import cache, codegen, engine, pool, process
+from cotan._runtime.cpu.entry import make_entry
+from cotan._runtime.cpu.native import atomic_update, define, jump_if, return_if
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 N = ~0

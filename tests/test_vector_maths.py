@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 import scipy.special
 
-from cotan._backends.llvm.builder import F32, F64, I64, PTR, Function, Module
-from cotan._backends.llvm.maths import FUNCTIONS
+from cotan._codegen.llvm.builder import F32, F64, I64, PTR, Function, Module
+from cotan._codegen.llvm.maths import FUNCTIONS
 from cotan._compiler.target import Target
 
 llvm.initialize_native_target()

@@ -20,17 +20,17 @@ from cotan._ir.errors import ShapeError as ShapeError
 from cotan._ir.errors import TraceError as TraceError
 from cotan._ir.errors import UnsupportedError as UnsupportedError
 from cotan._jit.function import jit as jit
-from cotan._transforms.control_flow import cond as cond
-from cotan._transforms.control_flow import fori_loop as fori_loop
-from cotan._transforms.control_flow import scan as scan
-from cotan._transforms.control_flow import switch as switch
-from cotan._transforms.control_flow import while_loop as while_loop
-from cotan._transforms.derivatives import grad as grad
-from cotan._transforms.derivatives import jvp as jvp
-from cotan._transforms.derivatives import stop_gradient as stop_gradient
-from cotan._transforms.derivatives import value_and_grad as value_and_grad
-from cotan._transforms.derivatives import vjp as vjp
-from cotan._transforms.vmap import vmap as vmap
+from cotan._transforms.api.control_flow import cond as cond
+from cotan._transforms.api.control_flow import fori_loop as fori_loop
+from cotan._transforms.api.control_flow import scan as scan
+from cotan._transforms.api.control_flow import switch as switch
+from cotan._transforms.api.control_flow import while_loop as while_loop
+from cotan._transforms.api.derivatives import grad as grad
+from cotan._transforms.api.derivatives import jvp as jvp
+from cotan._transforms.api.derivatives import stop_gradient as stop_gradient
+from cotan._transforms.api.derivatives import value_and_grad as value_and_grad
+from cotan._transforms.api.derivatives import vjp as vjp
+from cotan._transforms.api.vmap import vmap as vmap
 
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
@@ -46,13 +46,13 @@ _LAZY = {
         "_formats.load": "load",
         "_kernels": "kernel reduce_window",
         "_model": "Model gradients placeholder replace variable variables",
-        "_transforms.check_grads": "check_grads",
-        "_transforms.checkpoint": "checkpoint",
-        "_transforms.custom": "custom_jvp custom_vjp",
-        "_transforms.debugging": "callback debug_print detect_nan",
-        "_transforms.jacobians": "hessian jacfwd jacrev",
-        "_transforms.shapes": "assert_shape",
-        "_transforms.tape": "Tape",
+        "_transforms.api.check_grads": "check_grads",
+        "_transforms.api.checkpoint": "checkpoint",
+        "_transforms.api.custom": "custom_jvp custom_vjp",
+        "_transforms.api.debugging": "callback debug_print detect_nan",
+        "_transforms.api.jacobians": "hessian jacfwd jacrev",
+        "_transforms.api.shapes": "assert_shape",
+        "_transforms.api.tape": "Tape",
     }.items()
     for name in names.split()
 }
@@ -78,18 +78,18 @@ if _typing.TYPE_CHECKING:
     from cotan._model import replace as replace
     from cotan._model import variable as variable
     from cotan._model import variables as variables
-    from cotan._transforms.check_grads import check_grads as check_grads
-    from cotan._transforms.checkpoint import checkpoint as checkpoint
-    from cotan._transforms.custom import custom_jvp as custom_jvp
-    from cotan._transforms.custom import custom_vjp as custom_vjp
-    from cotan._transforms.debugging import callback as callback
-    from cotan._transforms.debugging import debug_print as debug_print
-    from cotan._transforms.debugging import detect_nan as detect_nan
-    from cotan._transforms.jacobians import hessian as hessian
-    from cotan._transforms.jacobians import jacfwd as jacfwd
-    from cotan._transforms.jacobians import jacrev as jacrev
-    from cotan._transforms.shapes import assert_shape as assert_shape
-    from cotan._transforms.tape import Tape as Tape
+    from cotan._transforms.api.check_grads import check_grads as check_grads
+    from cotan._transforms.api.checkpoint import checkpoint as checkpoint
+    from cotan._transforms.api.custom import custom_jvp as custom_jvp
+    from cotan._transforms.api.custom import custom_vjp as custom_vjp
+    from cotan._transforms.api.debugging import callback as callback
+    from cotan._transforms.api.debugging import debug_print as debug_print
+    from cotan._transforms.api.debugging import detect_nan as detect_nan
+    from cotan._transforms.api.jacobians import hessian as hessian
+    from cotan._transforms.api.jacobians import jacfwd as jacfwd
+    from cotan._transforms.api.jacobians import jacrev as jacrev
+    from cotan._transforms.api.shapes import assert_shape as assert_shape
+    from cotan._transforms.api.tape import Tape as Tape
 else:
 
     def __getattr__(name: str) -> _typing.Any:

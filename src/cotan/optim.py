@@ -1,7 +1,7 @@
 """Optimisers, learning-rate schedules and gradient clipping."""
 
-from cotan._nn.optimizers import Optimizer, adam, adamw, clip_by_global_norm, global_norm, sgd
-from cotan._nn.schedules import cosine_decay, exponential_decay, linear_schedule, warmup
+from cotan._optim.optimizers import Optimizer, adam, adamw, clip_by_global_norm, global_norm, sgd
+from cotan._optim.schedules import cosine_decay, exponential_decay, linear_schedule, warmup
 
 __all__ = [
     "Optimizer",

@@ -29,13 +29,13 @@ def moved(x: Tensor, device: Any, context: str, copy: bool | None = None) -> Ten
     array = read(x, f"a tensor on {device!r}")
     if device == "cpu":
         return Tensor(array)
-    from cotan._backends.cuda.arrays import upload
+    from cotan._runtime.cuda.arrays import upload
 
     return Tensor(upload(array))
 
 
 def borrowed(source: Any) -> Tensor:
     """A tensor over another library's array on the GPU."""
-    from cotan._backends.cuda.arrays import from_dlpack
+    from cotan._runtime.cuda.arrays import from_dlpack
 
     return Tensor(from_dlpack(source))

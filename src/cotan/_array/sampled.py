@@ -19,7 +19,7 @@ from cotan._ops.creation import iota
 from cotan._ops.elementwise import convert, promote, result_dtype, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
-from cotan._transforms.control_flow import scan
+from cotan._transforms.api.control_flow import scan
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "trapezoid"]
 

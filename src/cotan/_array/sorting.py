@@ -21,7 +21,7 @@ from cotan._ops.elementwise import cast, promote, where
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis, slice_axis, zeros
 from cotan._ops.reduction import reduce
-from cotan._transforms.control_flow import while_loop
+from cotan._transforms.api.control_flow import while_loop
 
 __all__ = ["argsort", "digitize", "searchsorted", "sort", "top_k"]
 

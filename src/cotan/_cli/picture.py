@@ -21,8 +21,8 @@ from cotan._ops.checks import Expect, Require
 from cotan._ops.elementwise import Cast, Elementwise
 from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import Reduce
-from cotan._transforms.branch import Branch
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.loop import Loop
 
 FORMATS = ".svg", ".png", ".pdf", ".dot"
 _MOVES = View, Pad, Cast, Expect, Require

@@ -5,16 +5,16 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from cotan._compiler.complex import split_complex
-from cotan._compiler.layout import choose_layouts
-from cotan._compiler.loop_merging import merge_loops
-from cotan._compiler.loop_motion import move_code
-from cotan._compiler.lower import lower
-from cotan._compiler.multiply_add import fuse_multiply_adds
+from cotan._compiler.graph.complex import split_complex
+from cotan._compiler.graph.loop_merging import merge_loops
+from cotan._compiler.graph.loop_motion import move_code
+from cotan._compiler.graph.multiply_add import fuse_multiply_adds
+from cotan._compiler.graph.prune import prune
+from cotan._compiler.graph.simplify import simplify
+from cotan._compiler.lowering.layout import choose_layouts
+from cotan._compiler.lowering.lower import lower
 from cotan._compiler.program import Program, accesses
-from cotan._compiler.prune import prune
-from cotan._compiler.schedule import Scheduler
-from cotan._compiler.simplify import simplify
+from cotan._compiler.scheduling.schedule import Scheduler
 from cotan._compiler.target import Target
 from cotan._core.state import recording_into
 from cotan._ir.graph import Graph

@@ -13,10 +13,10 @@ from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import DeviceError, NanError, TraceError, UnsupportedError
 from cotan._ir.graph import Node, Op, TensorType, Value
 from cotan._ir.interpreter import evaluate
-from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Size
 from cotan._ir.source import Source, user_source
 from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
+from cotan._support.locks import cached_property
 
 Maybe = Tensor | None  # a tangent or cotangent, where None is zero
 Lowered = Sequence[Statement | Check | BindSize | Routine]

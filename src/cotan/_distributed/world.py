@@ -92,7 +92,7 @@ class World:
         """Divide this rank's cores among the ranks that may run on them. A launcher may already have bound each."""
         from threadpoolctl import ThreadpoolController
 
-        from cotan._backends.cpu import pool, process
+        from cotan._runtime.cpu import pool, process
 
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         host = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cotan._backends.cpu import abi, codegen, engine
-from cotan._backends.cpu.executable import as_native
-from cotan._backends.llvm.builder import Function, Val
-from cotan._backends.llvm.program import Printed, print_program
+from cotan._codegen import abi
+from cotan._codegen.llvm.builder import Function, Val
+from cotan._codegen.llvm.program import Printed, print_program
 from cotan._compiler.pipeline import build_program, optimise
 from cotan._compiler.program import HostCall, Program, Repeat, all_steps
 from cotan._compiler.target import Target
@@ -24,6 +23,8 @@ from cotan._formats.c_runtime import PrivateModule, define_runtime
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph
 from cotan._model.model import Model
+from cotan._runtime.cpu import codegen, engine
+from cotan._runtime.cpu.executable import as_native
 
 MOST_WEIGHT_BYTES = 1920 << 20  # code reaches its data by 32-bit offsets, and the rest of the program needs room
 _ARM_FAMILIES = re.compile(

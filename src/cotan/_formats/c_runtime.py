@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from cotan._backends.cpu import abi, half
-from cotan._backends.cpu.native import View, define, record, return_if
-from cotan._backends.llvm.builder import I32, I64, PTR, VOID, Function, Module, Val
-from cotan._backends.llvm.program import Printed
-from cotan._backends.llvm.scope import Scope
+from cotan._codegen import abi
+from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Module, Val
+from cotan._codegen.llvm.program import Printed
+from cotan._codegen.llvm.scope import Scope
 from cotan._compiler.program import THREADS
 from cotan._formats.c_interface import Interface, status_code
+from cotan._runtime.cpu import half
+from cotan._runtime.cpu.native import View, define, record, return_if
 
 _Context = record("*workspace *slots status")
 _Slot = record("*data capacity *base")

@@ -16,9 +16,9 @@ from cotan._ir.graph import Graph, TensorType, Value
 from cotan._ir.sizes import Size, Symbol
 from cotan._model.model import Model
 from cotan._ops.creation import Constant, Literal
-from cotan._transforms.branch import Branch
-from cotan._transforms.call import Call
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.call import Call
+from cotan._transforms.control.loop import Loop
 
 # Gives the results of an op by other ops, or None to keep it.
 Expand = Callable[[Any, Sequence[Tensor]], Sequence[Tensor] | None]

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from cotan._ir import sizes
 from cotan._ir.dtypes import DType
-from cotan._ir.locks import cached_property
 from cotan._ir.sizes import NO_SYMBOLS, Bindings, Poly, Shape, Size, Symbol
 from cotan._ir.source import Source
+from cotan._support.locks import cached_property
 
 
 class TensorType(NamedTuple):

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cotan._backends.cuda.executable import CudaExecutable
-from cotan._backends.cuda.kernels import Kernel, Sequential
+from cotan._codegen.ptx.kernels import Kernel, Sequential
 from cotan._compiler.program import Step
 from cotan._core import tree
 from cotan._core.state import jit_disabled, state
@@ -16,6 +15,7 @@ from cotan._jit.explain import Explanation, KernelInfo
 from cotan._jit.function import Jitted, Variant
 from cotan._jit.signature import Arguments, as_argument
 from cotan._ops.creation import LITERAL_LIMIT
+from cotan._runtime.cuda.executable import CudaExecutable
 from cotan._statements.printer import show_statement
 
 

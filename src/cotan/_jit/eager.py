@@ -11,12 +11,12 @@ from cotan._core.state import recording_into
 from cotan._core.trace import trace_closed
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType
-from cotan._ir.locks import new_lock
 from cotan._ir.printer import structure
-from cotan._transforms.call import Call
+from cotan._support.locks import new_lock
+from cotan._transforms.control.call import Call
 
 if TYPE_CHECKING:
-    from cotan._backends.cpu.executable import Executable
+    from cotan._runtime.cpu.executable import Executable
 
 _CAPACITY = 256
 _recent: "OrderedDict[Hashable, Executable]" = OrderedDict()
@@ -25,7 +25,7 @@ _lock = new_lock()
 
 def executable_for(graph: Graph) -> "Executable":
     """Keyed on the graph's structure, so that a loop over a re-created closure compiles nothing."""
-    from cotan._backends.cpu.executable import Executable
+    from cotan._runtime.cpu.executable import Executable
 
     if "executable" not in graph.memo:
         key = structure(graph)

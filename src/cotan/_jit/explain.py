@@ -4,9 +4,6 @@ import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotan._backends.cpu import codegen
-from cotan._backends.cpu.executable import Executable
-from cotan._backends.cpu.pool import thread_count
 from cotan._compiler.program import (
     THREADS,
     Choose,
@@ -21,11 +18,14 @@ from cotan._compiler.program import (
 )
 from cotan._ir import sizes
 from cotan._ir.graph import Node, TensorType, bind_shape
-from cotan._ir.locks import cached_property
 from cotan._ir.printer import show_graph
 from cotan._ir.sizes import Size, Symbol
+from cotan._runtime.cpu import codegen
+from cotan._runtime.cpu.executable import Executable
+from cotan._runtime.cpu.pool import thread_count
 from cotan._statements.printer import show_statement
 from cotan._statements.tree import Buffer, Check, Routine, Statement, extent
+from cotan._support.locks import cached_property
 
 
 class KernelInfo(NamedTuple):

@@ -17,17 +17,17 @@ from cotan._core.trace import Trace, replay, trace_closed, trace_function
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
-from cotan._ir.locks import new_lock
 from cotan._ir.sizes import Size
 from cotan._jit import eager as eager  # installs the executor
 from cotan._jit.signature import Arguments, Parameters, as_argument, dicts_in
 from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant
-from cotan._transforms.call import Call
-from cotan._transforms.control_flow import flatten_tensors
+from cotan._support.locks import new_lock
+from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.control.call import Call
 
 if TYPE_CHECKING:
-    from cotan._backends.cpu.executable import Executable
     from cotan._jit.explain import Explanation
+    from cotan._runtime.cpu.executable import Executable
 
 
 class CacheInfo(NamedTuple):
@@ -169,7 +169,7 @@ class Jitted:
             return variant
 
     def _compiled(self, variant: Variant) -> "Executable":
-        from cotan._backends.cpu.executable import Executable
+        from cotan._runtime.cpu.executable import Executable
 
         with self._lock:
             if variant.executable is None:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cotan._backends.cpu.executable import Executable, as_native
-from cotan._backends.llvm.builder import I32, I64, PTR, Function, Val
+from cotan._codegen.llvm.builder import I32, I64, PTR, Function, Val
 from cotan._compiler.program import Nest, Repeat, Rows, Step, accesses, all_steps
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
+from cotan._runtime.cpu.executable import Executable, as_native
 from cotan._statements.tree import Apply, Routine, Statement, extent, walk
 
 _NOT_ARITHMETIC = "where", "cast", "bitcast"

@@ -16,7 +16,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, show_shape
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.creation import as_tensor
-from cotan._transforms.shapes import parse_shape
+from cotan._transforms.api.shapes import parse_shape
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 

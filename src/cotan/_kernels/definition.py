@@ -22,7 +22,7 @@ from cotan._kernels.program import Program
 from cotan._ops.checks import valid_size
 from cotan._ops.creation import as_tensor, weak
 from cotan._ops.sliding import is_sequence
-from cotan._transforms.call import Call
+from cotan._transforms.control.call import Call
 
 Sizes = tuple[tuple[str, Any], ...]
 Signature = tuple[tuple[str, TensorType, bool], ...]  # each argument's name and type, and whether it is weak

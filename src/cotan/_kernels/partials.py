@@ -13,7 +13,7 @@ from cotan._kernels.expressions import DISCRETE, compute, number, operands
 from cotan._kernels.program import Access
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Cast, Elementwise, convert
-from cotan._transforms.linearize import pull_back
+from cotan._transforms.engine.linearize import pull_back
 
 _LONGEST_REPEATED = 120  # characters; a longer expression that is used twice gets a statement of its own
 _LONGEST = 400  # characters, which keeps expressions well within the limit on nesting

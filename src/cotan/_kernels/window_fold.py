@@ -14,8 +14,8 @@ from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, reshape
 from cotan._ops.sliding import is_sequence, slide
 from cotan._ops.windows import is_unrolled, taps
-from cotan._transforms.loop import run_loop
-from cotan._transforms.vmap import vmap
+from cotan._transforms.api.vmap import vmap
+from cotan._transforms.control.loop import run_loop
 
 
 def reduce_window(

@@ -30,7 +30,7 @@ from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import imag, log, make_complex, real, sign
 from cotan._ops.movement import reshape
 from cotan._ops.reduction import reduce
-from cotan._transforms.linearize import push_forward
+from cotan._transforms.engine.linearize import push_forward
 
 
 class _FromPivots(MatrixOp):

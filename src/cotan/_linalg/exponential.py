@@ -12,7 +12,7 @@ from cotan._ops.elementwise import real_dtype, where
 from cotan._ops.functions import ceil, exp2, log2
 from cotan._ops.movement import StopGradient
 from cotan._ops.reduction import reduce
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.loop import run_loop
 
 
 def _pade(a: Tensor, degree: int) -> Tensor:

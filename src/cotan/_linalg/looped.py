@@ -11,7 +11,7 @@ from cotan._ops.functions import real, sqrt
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import full
 from cotan._ops.reduction import ArgReduce, reduce
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.loop import run_loop
 
 Tensors = list[Tensor]
 

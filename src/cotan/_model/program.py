@@ -14,14 +14,14 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
-from cotan._ir.locks import cached_property
 from cotan._model.arguments import with_shapes
 from cotan._ops.creation import constant
-from cotan._transforms.call import Call
-from cotan._transforms.linearize import cut
+from cotan._support.locks import cached_property
+from cotan._transforms.control.call import Call
+from cotan._transforms.engine.linearize import cut
 
 if TYPE_CHECKING:
-    from cotan._backends.cpu.executable import Executable
+    from cotan._runtime.cpu.executable import Executable
 
 
 class Signature(NamedTuple):
@@ -58,7 +58,7 @@ class Program:
     @cached_property
     def executable(self) -> "Executable":
         """The compiled form, which holds the constants, packed for its kernels."""
-        from cotan._backends.cpu.executable import Executable
+        from cotan._runtime.cpu.executable import Executable
 
         return Executable(self.graph, bound=self.constants)
 

@@ -1,1 +1,1 @@
-"""Neural-network functions, layers, optimisers and random numbers, composed from the primitives."""
+"""Neural-network functions and layers, composed from the primitives."""

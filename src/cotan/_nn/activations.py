@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from cotan._array.operands import real_operand
 from cotan._core.tensor import Tensor
-from cotan._nn.operands import real_operand
 from cotan._ops import functions
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, where

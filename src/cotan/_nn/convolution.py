@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cotan._array.operands import mean, real_operand
 from cotan._core.dim import as_size
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -9,7 +10,6 @@ from cotan._ir.dtypes import identity
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Size
-from cotan._nn.operands import mean, real_operand
 from cotan._ops.checks import conform, require_size, valid_size
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import as_tensor, constant

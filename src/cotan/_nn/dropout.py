@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from cotan._array.operands import real_operand
 from cotan._core.tensor import Tensor, shape_of, snapshot
 from cotan._ir.errors import ArgumentError
-from cotan._nn import random
-from cotan._nn.operands import real_operand
 from cotan._ops.checks import broadcasts_to
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert, where
+from cotan._random import samplers as random
 
 
 def dropout(x: Any, rate: Any, key: Any, training: bool = True, shape: Any = None) -> Tensor:

@@ -7,7 +7,6 @@ from cotan._array.trees import dataclass, field
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, INTEGERS, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
-from cotan._nn import random
 from cotan._nn.convolution import conv
 from cotan._nn.normalization import layer_norm
 from cotan._nn.probabilities import attention
@@ -17,6 +16,7 @@ from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import full, move_axis, reshape
 from cotan._ops.sliding import is_sequence
+from cotan._random import samplers as random
 
 
 def _weights(key: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from cotan._array.operands import mean as average
+from cotan._array.operands import real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.errors import ArgumentError
 from cotan._ir.sizes import Shape
-from cotan._nn.operands import mean as average
-from cotan._nn.operands import real_operand, sorted_axes
 from cotan._ops.checks import broadcasts_to, conform
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, result_dtype

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from cotan._array.operands import mean, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._nn.operands import mean, real_operand, sorted_axes
 from cotan._ops.checks import Require, broadcast_shapes, broadcasts_to, conform
 from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor, iota, size_value, weak

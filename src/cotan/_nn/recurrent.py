@@ -11,7 +11,7 @@ from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import convert, promote, result_dtype
 from cotan._ops.functions import sigmoid, tanh
 from cotan._ops.movement import full, slice_axis
-from cotan._transforms.control_flow import scan
+from cotan._transforms.api.control_flow import scan
 
 
 def linear(x: Any, weight: Any, bias: Any = None, context: str = "linear") -> Tensor:

@@ -12,9 +12,9 @@ from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import INT64, DType, as_dtype
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
-from cotan._ir.locks import cached_property
 from cotan._ir.sizes import Poly, Size
 from cotan._statements.tree import Buffer, Const, IndexValue, define
+from cotan._support.locks import cached_property
 
 PYTHON_SCALARS = (bool, int, float, complex)
 LITERAL_LIMIT = 64  # elements; larger arrays reach compiled code as arguments

@@ -29,9 +29,9 @@ from cotan._ops.polygamma import Polygamma
 from cotan._ops.reduction import Recurrence
 from cotan._ops.softmax import Softmax
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, reach
-from cotan._transforms.branch import Branch
-from cotan._transforms.custom_ops import Custom
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.loop import Loop
+from cotan._transforms.custom.ops import Custom
 
 _HINT = "the model does not fit inputs of these sizes, or its file was tampered with"
 _MOST_ORDER = 64

@@ -27,9 +27,9 @@ from cotan._ir.errors import UnsupportedError
 from cotan._ir.graph import Graph, Node, Op, TensorType, bind_shape
 from cotan._ir.sizes import Compound, Monomial, Size, Symbol
 from cotan._ops.creation import Literal
-from cotan._transforms.call import Call
-from cotan._transforms.custom_ops import Custom, LazyGraph
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.call import Call
+from cotan._transforms.control.loop import Loop
+from cotan._transforms.custom.ops import Custom, LazyGraph
 
 _LEAST_SCALE = 1 << 16  # one guard serves a term under every coefficient up to this
 

@@ -16,10 +16,10 @@ from cotan._ops.elementwise import Bitcast, Cast, Elementwise
 from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
 from cotan._ops.threefry import Threefry
-from cotan._transforms.branch import Branch
-from cotan._transforms.call import Call, Recompute
-from cotan._transforms.custom_ops import Custom
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.call import Call, Recompute
+from cotan._transforms.control.loop import Loop
+from cotan._transforms.custom.ops import Custom
 
 # The kind of an attribute is "bool", "int", "text", "dtype", "size", "array" or "graph", a tuple of the words that it
 # may be, a list `[kind]` of any length, or `OrNull(kind)`.

@@ -11,7 +11,7 @@ from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Graph, Node, TensorType, Value
 from cotan._ir.sizes import Atom, Compound, Size, Symbol
 from cotan._ops.elementwise import Elementwise
-from cotan._transforms.custom_ops import Custom
+from cotan._transforms.custom.ops import Custom
 
 _NAMES = {row.op: name for name, row in VOCABULARY.items()}
 

@@ -19,8 +19,8 @@ from cotan._ops.creation import constant, size_value
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import reshape, zeros
-from cotan._transforms.branch import apply_branches
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.branch import apply_branches
+from cotan._transforms.control.loop import run_loop
 
 Item = Tensor | TensorList
 _FAILURES = {ShapeError: "shape", OutOfRangeError: "index", ArgumentError: "value"}

@@ -19,13 +19,13 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
-from cotan._ir.locks import cached_property, new_lock
 from cotan._ir.sizes import Size, Symbol
 from cotan._model.model import Model
 from cotan._model.program import Program, Signature, trace_program
 from cotan._ops.checks import Require
 from cotan._ops.creation import LITERAL_LIMIT, constant
 from cotan._ops.reduction import reduce
+from cotan._support.locks import cached_property, new_lock
 
 Tensors = dict[str, Tensor]
 Function = Callable[[Tensors, Tensors], Sequence[Any]]

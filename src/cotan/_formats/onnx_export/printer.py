@@ -18,8 +18,8 @@ from cotan._ir.graph import Graph, Node, TensorType
 from cotan._ir.sizes import Atom, Compound, Size, Symbol
 from cotan._ops.checks import Measure
 from cotan._ops.creation import Constant, SizeValue
-from cotan._transforms.branch import Branch
-from cotan._transforms.loop import Loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.loop import Loop
 
 _INT64 = np.iinfo(INT64)
 

@@ -28,9 +28,9 @@ from cotan._ops.movement import broadcast_to, concat, full, move_axis, replaced,
 from cotan._ops.reduction import ArgReduce, Cumulative, Recurrence, Reduce, reduce
 from cotan._ops.softmax import Softmax
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, window_steps
-from cotan._transforms.branch import Branch
-from cotan._transforms.call import Call
-from cotan._transforms.loop import Loop, run_loop
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.call import Call
+from cotan._transforms.control.loop import Loop, run_loop
 
 PRINTED = Operator, SizeVector, Constant, SizeValue, Measure, Loop, Branch  # the printer takes these as they are
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}

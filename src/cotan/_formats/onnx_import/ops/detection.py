@@ -15,7 +15,7 @@ from cotan._ops.checks import conform, measure
 from cotan._ops.creation import constant, iota, size_value
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import insert_axes, move_axis, reshape
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.loop import run_loop
 
 
 def _scalar(x: Tensor | None, default: float) -> Tensor:

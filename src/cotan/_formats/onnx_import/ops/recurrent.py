@@ -15,7 +15,7 @@ from cotan._ir.errors import UnsupportedError
 from cotan._ops.checks import conform
 from cotan._ops.creation import iota, size_value
 from cotan._ops.movement import full, insert_axes, move_axis, stack
-from cotan._transforms.loop import run_loop
+from cotan._transforms.control.loop import run_loop
 
 Activation = Callable[..., Tensor]
 

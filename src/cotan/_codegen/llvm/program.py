@@ -1,0 +1,395 @@
+"""Printing a scheduled program: its memory, loops, branches and checks, around the calls to its kernels."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cotan._codegen import abi, units
+from cotan._codegen.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
+from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, run_on_pool
+from cotan._codegen.llvm.lanes import Lanes
+from cotan._codegen.llvm.operations import memory_type
+from cotan._codegen.llvm.registers import print_in_registers
+from cotan._codegen.llvm.scope import Closure, Scope
+from cotan._compiler.buffers.memory import MemoryPlan, plan_memory
+from cotan._compiler.pipeline import debugging
+from cotan._compiler.program import (
+    THREADS,
+    Choose,
+    HostCall,
+    Nest,
+    Program,
+    Repeat,
+    Return,
+    Rows,
+    Step,
+    Transfer,
+    accesses,
+    all_steps,
+    is_small,
+)
+from cotan._compiler.scheduling.schedule import work_of
+from cotan._compiler.target import Target
+from cotan._ir import sizes
+from cotan._ir.sizes import Size, Symbol
+from cotan._statements.costs import arithmetic
+from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
+
+_FUEL = 1 << 21  # element operations between two looks at Ctrl-C
+_UNCACHED_BYTES = 16 << 20
+_OUTLINED = 1000  # instructions; LLVM's time grows faster than the length of a basic block
+_OUTLINE = f"noinline {units.STEPS}"
+AroundKernel = Callable[[Function, Step], AbstractContextManager[None]]
+
+
+@dataclass
+class HostSite:
+    """A call into Python. Its words are the addresses of `buffers`, then the values of `symbols`."""
+
+    step: HostCall | Return
+    buffers: list[Buffer]
+    symbols: list[Symbol]
+
+
+@dataclass
+class Printed:
+    """A program as LLVM IR, with what its failures and host calls refer to by number."""
+
+    module: Module
+    program: Program
+    target: Target
+    threaded: bool
+    sites: list[Check | HostSite] = field(default_factory=list)
+    plans: list[MemoryPlan] = field(default_factory=list)  # the main function's first
+    kernels: dict[Any, Printout] = field(default_factory=dict)  # by likeness
+    # For profiling: wraps the code of each kernel in the main function.
+    around_kernel: AroundKernel | None = None
+
+    @property
+    def slots(self) -> int:
+        return max(plan.slot_count for plan in self.plans)
+
+
+def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[Size] = ()) -> None:
+    """Define the two functions that `abi` names. `symbols` are the entry's sizes, and each guard has to be >= 0."""
+    program, module = printed.program, printed.module
+
+    def entry_scope(fn: Function, given: Val) -> Scope:
+        scope = Scope(fn, printed.target)
+        scope.symbols = {symbol: given.offset(at, I64).load(I64) for at, symbol in enumerate(symbols)}
+        return scope
+
+    fn = Function(module, I32)
+    scope, dims = entry_scope(fn, fn.parameter(PTR)), fn.parameter(PTR)
+    for guard in guards:
+        with fn.when(scope.size(guard) < 0):
+            fn.ret(fn.const(0, I32))
+    for at, size in enumerate(size for output in program.outputs for size in output.shape):
+        dims.offset(at, I64).store(scope.size(size))
+    fn.ret(fn.const(1, I32))
+    module.define(abi.SHAPES, fn)
+
+    fn = Function(module, I32)
+    context, buffers = fn.parameter(PTR), fn.parameter(PTR)
+    scope = entry_scope(fn, fn.parameter(PTR))
+    frame = Frame(printed, scope, context, printed.threaded)
+    scope.symbols[THREADS] = fn.call(abi.THREADS, I64) if printed.threaded else fn.const(1)
+    for at, buffer in enumerate(program.inputs + program.outputs):
+        frame.receive(buffer, buffers.offset(at, PTR).load(PTR), read_only=at < len(program.inputs))
+    for buffer, array in program.constants.items():
+        frame.receive(buffer, fn.symbol(module.data(np.ascontiguousarray(array).tobytes())), read_only=True)
+    frame.allocate(program.steps)
+    if printed.threaded and not debugging("guard"):  # then the runtime has aligned the results, too
+        large = (x for x in (*program.outputs, *frame.plan.offsets) if sizes.at_most(_UNCACHED_BYTES, x.type.nbytes))
+        frame.streamed = set(large)
+    frame.print_steps(program.steps)
+    fn.ret(fn.const(0, I32))
+    module.define(abi.MAIN, fn)
+    sizes.forget_proofs()
+
+
+class Frame(Scope):
+    """A function that runs steps: the main one, or the body of a loop whose steps are shared among threads."""
+
+    def __init__(self, printed: Printed, outer: Scope, context: Val, threaded: bool) -> None:
+        super().__init__(outer.fn, outer.target)
+        self.printed, self.outer, self.context, self.threaded = printed, outer, context, threaded
+        self.places: dict[Buffer, Val | Variable] = {}
+        self.locals: set[Buffer] = set()
+        self.extents: dict[Buffer, list[Variable]] = {}  # of the buffers that `Transfer` resizes
+        self.fuel = self.fn.variable(self.fn.const(_FUEL))
+        self.depth = 0
+
+    def symbol(self, symbol: Symbol) -> Val:
+        return self.symbols[symbol] if symbol in self.symbols else self.outer.symbol(symbol)
+
+    def pointer(self, buffer: Buffer) -> Val:
+        storage = buffer.storage
+        if storage not in self.places:
+            if not is_small(storage):
+                return self.arena.offset(self.size(self.plan.offsets[storage]))
+            self.places[storage] = self.fn.alloca(_whole_type(storage), align=64)
+            self.locals.add(storage)
+        place = self.places[storage]
+        return place.get() if isinstance(place, Variable) else place
+
+    def in_registers(self, buffer: Buffer) -> bool:
+        storage = buffer.storage
+        return storage in self.locals or (storage not in self.places and is_small(storage))
+
+    def receive(self, buffer: Buffer, address: Val, read_only: bool) -> None:
+        """Small inputs are copied, so that no store can seem to change them and they stay in registers."""
+        if read_only and is_small(buffer):
+            self._copy(address, self.pointer(buffer), buffer)
+        else:
+            self.places[buffer] = address
+
+    def allocate(self, steps: Sequence[Step], known: frozenset[Symbol] | None = None) -> None:
+        self.plan = plan = plan_memory(steps, self.places, self.outer.symbols if known is None else known)
+        self.printed.plans.append(plan)
+        if plan.offsets:
+            self.arena = self._reserve(0, self.bytes(plan.arena_bytes, [buffer.type.nbytes for buffer in plan.offsets]))
+        self.places.update({buffer: Variable(self.fn, PTR) for buffer in plan.slots})
+        for loop in all_steps(steps):
+            for pair in loop.carries if isinstance(loop, Repeat) else ():
+                for buffer in pair if pair[0].storage is not pair[1].storage else ():
+                    if buffer.storage in plan.offsets:
+                        self.places[buffer.storage] = self.fn.variable(self.pointer(buffer))
+
+    def _stop_if(self, failed: Val) -> None:
+        with self.fn.when(failed, rare=True):
+            self._stop()
+
+    def _stop(self) -> None:
+        self.fn.ret(None if self.fn.result == VOID else self.fn.const(1, I32))
+
+    def _reserve(self, slot: int, count: Val) -> Val:
+        address = self.fn.call(abi.RESERVE, PTR, self.context, self.fn.const(slot), count)
+        self._stop_if(address.eq(0))
+        return address
+
+    def _resize(self, buffer: Buffer, nbytes: Size) -> None:
+        self._variable(buffer).set(self._reserve(self.plan.slots[buffer], self.bytes(nbytes, [nbytes])))
+
+    def _variable(self, buffer: Buffer) -> Any:
+        return self.places[buffer.storage]
+
+    def _copy(self, source: Val, target: Val, like: Buffer) -> None:
+        if not is_small(like):
+            self.fn.call(
+                "llvm.memcpy.p0.p0.i64", VOID, target, source, self.size(like.type.nbytes), self.fn.const(0, I1)
+            )
+        elif like.size != 0:
+            target.store(source.load(_whole_type(like)))
+
+    def _site(self, site: Check | HostSite) -> Val:
+        self.printed.sites.append(site)
+        return self.fn.const(len(self.printed.sites) - 1)
+
+    def print_steps(self, steps: Sequence[Step]) -> None:
+        for is_plain, run in itertools.groupby(
+            steps, lambda x: isinstance(x, Statement) and x not in self.plan.reserved_at
+        ):
+            (self._statements if is_plain else self._steps)(list(run))  # type: ignore[arg-type]
+
+    def _statements(self, statements: Sequence[Statement]) -> None:
+        """Straight-line code, which is cut into functions if there is very much of it."""
+        costs = list(itertools.accumulate(arithmetic(statement.value) + 2 for statement in statements))
+        if costs[-1] <= 3 * _OUTLINED:
+            self._steps(statements)
+            return
+        for _, part in itertools.groupby(zip(statements, costs), lambda pair: pair[1] // _OUTLINED):
+            closure = Closure(self.fn.module, self.target)
+            for statement, _ in part:
+                print_in_registers(closure, statement)
+            self.fn.call(self.fn.module.share("part", closure.fn, _OUTLINE), VOID, *closure.arguments(self))
+
+    def _steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            for buffer in self.plan.reserved_at.get(step, ()):
+                self._resize(buffer, buffer.type.nbytes)
+            if isinstance(step, Statement):
+                print_in_registers(self, step)
+            elif isinstance(step, (Nest, Rows)):
+                with self._watched(step):
+                    call_kernel(
+                        self, step, self.context if self.threaded else None, self.depth > 0, self.printed.kernels
+                    )
+            elif isinstance(step, Routine):
+                with self._watched(step):
+                    call_routine(self, step, self.context if self.threaded else None)
+            elif isinstance(step, Check):
+                self._check(step)
+            elif isinstance(step, BindSize):
+                self.symbols[step.symbol] = Lanes(self).value(step.value)
+            elif isinstance(step, Transfer):
+                self._transfer(step)
+            elif isinstance(step, Choose):
+                self._choose(step)
+            elif isinstance(step, Repeat):
+                self.print_steps(step.prologue)
+                (self._independent_loop if step.independent else self._loop)(step)
+            else:
+                assert isinstance(step, (HostCall, Return))
+                self._host_call(step)
+
+    def _watched(self, step: Step) -> AbstractContextManager[None]:
+        around = self.printed.around_kernel
+        return around(self.fn, step) if around and self.fn.result != VOID else nullcontext()
+
+    def _check(self, check: Check) -> None:
+        with self.fn.when(~Lanes(self).value(check.condition), rare=True):
+            details = [*map(Lanes(self).value, check.details), self.fn.const(0), self.fn.const(0)]
+            self.fn.call(abi.FAIL, VOID, self.context, self._site(check), *details[:2])
+            self._stop()
+
+    def _host_call(self, step: HostCall | Return) -> None:
+        buffers = [buffer for buffers in accesses(step) for buffer in buffers]
+        used = step.op.symbols if isinstance(step, HostCall) else frozenset()
+        symbols = sorted(used.union(*(buffer.type.symbols for buffer in buffers)))
+        words = self.fn.alloca(f"[{len(buffers) + len(symbols)} x i64]")
+        for at, word in enumerate([*map(self.pointer, buffers), *map(self.symbol, symbols)]):
+            words.offset(at, I64).store(word)
+        self._stop_if(
+            self.fn.call(abi.HOST, I32, self.context, self._site(HostSite(step, buffers, symbols)), words).ne(0)
+        )
+
+    def _transfer(self, step: Transfer) -> None:
+        source, target = step.source, step.target
+        if target in self.plan.resized:
+            self._resize(target, source.type.nbytes)
+            for variable, size in zip(self._extents(target), source.shape):
+                variable.set(self.size(size))
+        self._copy(self.pointer(source), self.pointer(target), source)
+
+    def _extents(self, buffer: Buffer) -> list[Variable]:
+        if buffer not in self.extents:
+            self.extents[buffer] = [Variable(self.fn, I64) for _ in buffer.shape]
+        return self.extents[buffer]
+
+    def _learn_sizes(self, resized: Buffer, name: Buffer, own: frozenset[Symbol]) -> None:
+        """Bind the sizes in the shape of `name` to those that `resized` was last given."""
+        for variable, size in zip(self._extents(resized), name.shape):
+            if (symbol := sizes.as_symbol(size)) and symbol in own:
+                self.symbols[symbol] = variable.get()
+
+    def _choose(self, step: Choose) -> None:
+        index = self.pointer(step.index).load(I64)
+        for number, branch in enumerate(step.branches):
+            with self.fn.when(index.eq(number)):
+                self.print_steps(branch)
+        for result in step.resized:
+            self._learn_sizes(result, result, step.born)
+
+    def _point_at_rows(self, step: Repeat, row: Val, whole: Callable[[Buffer], Val]) -> None:
+        for buffer, view in step.sequences + step.stacks:
+            self.places[view] = whole(buffer).offset(row * self.size(view.type.nbytes))
+
+    def _poll(self, step: Repeat) -> None:
+        cost = work_of(step.body)
+        if isinstance(step.length, int) and step.length * cost < _FUEL and _has_fixed_cost(step.body):
+            return
+        fuel = self.fuel.get() - (min(cost + 16, _FUEL) if _has_fixed_cost(step.body) else _FUEL // 4)
+        self.fuel.set(fuel)
+        with self.fn.when(fuel < 0, rare=True):
+            self.fuel.set(_FUEL)
+            self._stop_if(self.fn.call(abi.POLL, I32, self.context).ne(0))
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def _loop(self, step: Repeat) -> None:
+        fn = self.fn
+        length = None if step.length is None else self.size(step.length)
+        growing = [(stack, row) for stack, row in step.stacks if step.running]
+        counter, capacity = fn.variable(fn.const(0)), fn.variable(fn.const(0))
+        for stack, _ in growing:
+            self._resize(stack, 0)
+        with fn.forever() as done, self._nested():
+            count = counter.get()
+            finished = fn.const(0, I1) if length is None else count >= length
+            with fn.when(finished if step.running is None else finished | self.pointer(step.running).load(I8).eq(0)):
+                fn.jump(done)
+            for current, _ in step.resized:
+                self._learn_sizes(current, current, step.born)
+            if growing:
+                with fn.when(count >= capacity.get(), rare=True):
+                    capacity.set(count + (count >> 1) + 4)
+                    for stack, row in growing:
+                        self._resize(stack, self.bind(capacity.get()) * row.type.nbytes)
+            self._point_at_rows(
+                step, length - 1 - count if length is not None and step.reverse else count, self.pointer
+            )
+            self.print_steps(step.body)
+            for current, following in step.carries:
+                if is_small(current):
+                    self._copy(self.pointer(following), self.pointer(current), current)
+                elif current.storage is not following.storage:
+                    addresses = self.pointer(following), self.pointer(current)
+                    for buffer, address in zip((current, following), addresses):
+                        self._variable(buffer).set(address)
+            counter.set(count + 1)
+            self._poll(step)
+        for stack, _ in growing:
+            self.symbols[sizes.as_symbol(stack.shape[0])] = counter.get()  # type: ignore[index]
+        for current, final in step.resized:
+            self._learn_sizes(current, final, step.born)
+
+    def _independent_loop(self, step: Repeat) -> None:
+        """The body becomes a function with memory of its own, which each thread runs on a range of steps."""
+        assert step.length is not None
+        closure = Closure(self.fn.module, self.target)
+        fn = closure.fn
+        begin, end, thread, parent = (fn.parameter(type) for type in (I64, I64, I64, PTR))
+        closure.symbols[THREADS] = fn.const(1)
+        frame = Frame(self.printed, closure, fn.call(abi.CHILD, PTR, parent, thread), threaded=False)
+        frame._stop_if(frame.context.eq(0) | fn.call(abi.FAILED, I32, parent).ne(0))
+        read, written = ({x.storage: None for inner in step.body for x in accesses(inner)[at]} for at in (0, 1))
+        views = [view for _, view in step.sequences + step.stacks]
+        for buffer in read:
+            if buffer not in written and buffer not in views:
+                frame.receive(buffer, closure.pointer(buffer), read_only=True)
+        frame.places.update(dict.fromkeys(views, parent))
+        born = frozenset().union(*(born_in(inner) for inner in all_steps(step.body)))
+        frame.allocate(step.body, frozenset().union(*(buffer.type.symbols for buffer in written)) - born)
+        with fn.loop(begin, end) as row, frame._nested():
+            frame._point_at_rows(step, row, closure.pointer)
+            frame.print_steps(step.body)
+            frame._poll(step)
+        name, steps = fn.module.share("steps", fn, _OUTLINE), self.size(step.length)
+        arguments = [self.context, *closure.arguments(self)]
+        with self._watched(step):
+            if self.threaded:
+                run_on_pool(self, self.context, name, steps, self.symbol(THREADS) * 16, arguments)
+            else:
+                self.fn.call(name, VOID, self.fn.const(0), steps, self.fn.const(0), *arguments)
+        self._stop_if(self.fn.call(abi.FAILED, I32, self.context).ne(0))
+
+
+def born_in(step: Step) -> frozenset[Symbol]:
+    if isinstance(step, BindSize):
+        return step.symbol.symbols
+    return step.born if isinstance(step, (Repeat, Choose)) else frozenset()
+
+
+def _whole_type(buffer: Buffer) -> Type:
+    size: Any = buffer.size
+    if buffer.dtype.kind == "c":
+        return Type(f"i{4 * buffer.dtype.itemsize}", max(2 * size, 1))
+    return memory_type(buffer.dtype).times(max(size, 1))
+
+
+def _has_fixed_cost(steps: Sequence[Step]) -> bool:
+    """Is the time that `steps` take known now, leaving aside loops, which look after themselves?"""
+    for step in all_steps(steps):
+        parts = step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Routine) else []
+        if isinstance(step, HostCall) or not sizes.is_static(part.work for part in parts):
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Scheduling for a GPU, and printing its kernels for NVPTX."""

@@ -1,0 +1,1 @@
+"""Where buffers live: which share storage, and their places in memory."""

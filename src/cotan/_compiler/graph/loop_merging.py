@@ -1,0 +1,119 @@
+"""Merging loops that step the same state, such as a loop and its copy that stacks residuals."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from cotan._compiler.graph.prune import redefine
+from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.printer import op_key
+from cotan._ir.sizes import Symbol
+from cotan._transforms.control.loop import Loop
+
+
+def merge_loops(graph: Graph) -> Graph:
+    """Merge the outermost loops that can be, or return `graph` itself. Simplify, then call it again for inner ones."""
+    nodes: list[Node] = []
+    starting_from: dict[Value, list[Node]] = {}
+    for node in graph.nodes:
+        nodes.append(node)
+        if not isinstance(node.op, Loop) or node.op.ragged:
+            continue
+        starts = node.op.operands(node.inputs).carries
+        for earlier in list(dict.fromkeys(other for x in starts for other in starting_from.get(x, ())))[:-9:-1]:
+            if earlier in nodes and (merged := _try_merge(nodes, earlier, node)):
+                node = merged
+                break
+        for x in starts:
+            starting_from.setdefault(x, []).append(node)
+    if len(nodes) == len(graph.nodes):
+        nodes = list(map(_merged_inside, nodes))
+    return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
+
+
+def _merged_inside(node: Node) -> Node:
+    if not any(inner.op.graphs for graph in node.op.graphs for inner in graph.nodes):
+        return node
+    op: Any = node.op.map_attributes(lambda leaf: merge_loops(leaf) if isinstance(leaf, Graph) else leaf)
+    return node if op.graphs == node.op.graphs else redefine(node, op, node.inputs, node.outputs)
+
+
+def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
+    """Replace `first` and `second`, the last of `nodes`, by one loop in the place of `first`."""
+    a, b = first.op, second.op
+    assert isinstance(a, Loop) and isinstance(b, Loop)
+    if (a.length, a.reverse, a.conditional) != (b.length, b.reverse, b.conditional) or b.has_effects:
+        return None
+    start = nodes.index(first)
+    needed, needed_sizes = set(second.inputs), set[Symbol](second.symbols)
+    moved = []
+    for node in reversed(nodes[start:-1]):
+        if not needed.isdisjoint(node.outputs) or needed_sizes & node.born:
+            if node is first or node.op.has_effects:
+                return None
+            moved.append(node)
+            needed.update(node.inputs)
+            needed_sizes |= node.symbols
+    twins = _equal_carries(first, second)
+    if not any(b.body.inputs[b.captures + at].dtype.kind not in "bi" or a.conditional for at in twins):
+        return None  # a shared counter alone is no reason
+    if a.conditional and twins.get(0) != 0:
+        return None
+    merged = _merge(first, second, twins)
+    staying = set(nodes[start + 1 : -1]).difference(moved)
+    nodes[start:] = [*moved[::-1], merged, *(node for node in nodes[start + 1 : -1] if node in staying)]
+    return merged
+
+
+def _equal_carries(first: Node, second: Node) -> dict[int, int]:
+    """For carries of `second`, one of `first` that has the same value at every step.
+
+    Carries that start alike are taken to be equal, and are split apart until the steps agree.
+    """
+    loops: list[Any] = [first.op, second.op]
+    operands = [loop.operands(node.inputs) for loop, node in zip(loops, (first, second))]
+    classes: list[list[Hashable]] = [list(given.carries) for given in operands]
+    while True:
+        numbers: dict[Hashable, int] = {}
+        refined: list[list[Hashable]] = []
+        for loop, given, carried in zip(loops, operands, classes):
+            keys = [*given.captures, *(("carry", c) for c in carried), *(("row", x) for x in given.sequences)]
+            refined.append(list(zip(carried, _number_outputs(loop.body, keys, numbers))))
+        if len({*refined[0], *refined[1]}) == len({*classes[0], *classes[1]}):
+            return {at: classes[0].index(c) for at, c in enumerate(classes[1]) if c in classes[0]}
+        classes = refined
+
+
+def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashable, int]) -> list[int]:
+    number = {value: numbers.setdefault(key, len(numbers)) for value, key in zip(body.inputs, keys)}
+    for node in body.nodes:
+        key = op_key(node.op), *[number[value] for value in node.inputs]
+        for at, value in enumerate(node.outputs):
+            number[value] = numbers.setdefault((key, at), len(numbers))
+    return [number[value] for value in body.outputs]
+
+
+def _merge(first: Node, second: Node, twins: dict[int, int]) -> Node:
+    a, b = first.op, second.op
+    assert isinstance(a, Loop) and isinstance(b, Loop)
+    own, other = a.operands(a.body.inputs), b.operands(b.body.inputs)
+    rows = dict(zip(a.operands(first.inputs).sequences, own.sequences))
+    # The second body reads the first's carries and rows where it can, so its repeated work merges away.
+    fresh = {value: Value(value.type) for value in b.body.inputs}
+    new = fresh | {other.carries[at]: own.carries[twin] for at, twin in twins.items()}
+    new |= {row: rows[x] for row, x in zip(other.sequences, b.operands(second.inputs).sequences) if x in rows}
+    nodes = list(a.body.nodes)
+    for node in b.body.nodes:
+        nodes.append(node.with_inputs([new[value] for value in node.inputs]))
+        new.update(zip(node.outputs, nodes[-1].outputs))
+
+    def joined(left: Sequence[list[Value]], right: Sequence[list[Value]]) -> list[Value]:
+        return [value for pair in zip(left, right) for values in pair for value in values]
+
+    body = Graph(
+        joined(own, b.operands([fresh[value] for value in b.body.inputs])),
+        nodes,
+        joined(a.results(a.body.outputs), b.results([new[value] for value in b.body.outputs])),
+    )
+    op = a.with_body(body, a.captures + b.captures, a.carries + b.carries)
+    inputs = joined(a.operands(first.inputs), b.operands(second.inputs))
+    return redefine(first, op, inputs, joined(a.results(first.outputs), b.results(second.outputs)))

@@ -1,0 +1,70 @@
+"""Replaying a graph so that composite ops are expanded, local rules applied, and equal nodes merged."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._compiler.graph import algebra
+from cotan._core.primitive import Primitive
+from cotan._core.tensor import Tensor, is_concrete
+from cotan._core.trace import Trace, replay, trace_function
+from cotan._ir.graph import Graph, Value
+from cotan._ir.printer import op_key
+from cotan._ops.creation import Constant, Literal
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.loop import Loop
+
+# Given a loop whose body is already simple, gives its results. `emit` applies the loop that remains.
+LoopRewrite = Callable[[Loop, Sequence[Tensor], Callable[[Loop, Sequence[Tensor]], list[Tensor]]], list[Tensor]]
+
+
+class Simplifier(Trace):
+    """A trace that simplifies each op as it arrives, so what a rule builds is simplified in turn."""
+
+    def __init__(self, portable: bool, rewrite_loop: LoopRewrite | None) -> None:
+        super().__init__()
+        self.portable, self.rewrite_loop = portable, rewrite_loop
+        self._seen: dict[Hashable, tuple[Value, ...]] = {}
+
+    def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
+        inputs = [Constant(Literal(np.array(x._data)))() if is_concrete(x) else x for x in inputs]
+        key = op_key(op), *[x._data for x in inputs]
+        values = self._seen.get(key)
+        if values is None:
+            values = tuple([x._data for x in self._simplified(op, inputs)])
+            if not op.has_effects:
+                self._seen[key] = values
+        return [Tensor(value) for value in values]
+
+    def _simplified(self, op: Any, inputs: list[Tensor]) -> Sequence[Tensor]:
+        result = algebra.rewrite(op, inputs)
+        if result is not None:
+            return [result] if isinstance(result, Tensor) else result
+        expand = getattr(op, "expand_portable", op.expand) if self.portable else op.expand
+        if (results := expand(*inputs)) is not None:
+            return results
+        if isinstance(op, Branch):
+            return super().add(Branch(tuple(self._inner(graph, inputs[1:]) for graph in op.branches)), inputs)
+        if isinstance(op, Loop):
+            op = op.with_body(self._inner(op.body, inputs[: op.captures]), op.captures, op.carries)
+            if self.rewrite_loop:
+                return self.rewrite_loop(op, inputs, super().add)
+        return super().add(op, inputs)
+
+    def _inner(self, graph: Graph, known: Sequence[Tensor]) -> Graph:
+        """`graph`, simplified in the knowledge that its first inputs are `known`: constants, or repeats."""
+
+        def body(*inputs: Tensor) -> list[Tensor]:
+            first: dict[Value, Tensor] = {}
+            given = [
+                algebra.remake_constant(outer, first.setdefault(outer._data, x)) for outer, x in zip(known, inputs)
+            ]
+            return replay(graph, [*given, *inputs[len(known) :]])
+
+        return trace_function(body, graph.input_types, Simplifier(self.portable, self.rewrite_loop))[0]
+
+
+def simplify(graph: Graph, portable: bool = False, rewrite_loop: LoopRewrite | None = None) -> Graph:
+    """With `portable`, ops that have a form which needs no Python take that form."""
+    return Simplifier(portable, rewrite_loop)._inner(graph, ())

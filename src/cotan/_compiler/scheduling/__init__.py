@@ -1,0 +1,1 @@
+"""From statements to kernels: fusing, tiling and packing."""

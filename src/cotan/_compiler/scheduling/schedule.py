@@ -1,0 +1,108 @@
+"""Scheduling a program, block by block, innermost first."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from cotan._compiler.buffers.copies import remove_copies
+from cotan._compiler.dependences import guards_sizes
+from cotan._compiler.program import Choose, Nest, Repeat, Rows, Step, accesses, all_steps
+from cotan._compiler.scheduling.axes import simplify_axes
+from cotan._compiler.scheduling.fusion import Fusion, runs_in_registers
+from cotan._compiler.scheduling.inline import Inliner, fold_into_transposes
+from cotan._compiler.target import Target
+from cotan._ir import sizes
+from cotan._statements.tree import Buffer, Routine, Statement
+
+_WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
+
+
+class Scheduler:
+    """`fixed` are inputs that never change. What depends on them alone is collected in `once`."""
+
+    grouping = Fusion
+
+    def __init__(self, target: Target, fixed: Collection[Buffer] = ()) -> None:
+        self.target, self.fixed = target, set(fixed)
+        self.once: list[Step] = []
+
+    def block(self, steps: Sequence[Step], exported: Collection[Buffer], loop: Repeat | None = None) -> list[Step]:
+        """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
+        for step in steps:
+            if isinstance(step, Repeat):
+                self._loop(step)
+            elif isinstance(step, Choose):
+                step.branches = [self.block(branch, step.results) for branch in step.branches]
+        changing = set(accesses(loop)[1]) if loop else set()
+        has_prologue = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
+
+        def invariant(buffer: Buffer) -> bool:
+            return buffer.storage in self.fixed or (has_prologue and buffer.storage not in changing)
+
+        def hoist(statement: Statement, step: Step) -> bool:
+            is_static = statement.target.symbols | statement.value.symbols <= set(statement.axes)
+            if (
+                is_static
+                and isinstance(statement.work, int)
+                and all(x.buffer.storage in self.fixed for x in statement.reads())
+            ):
+                self.once.append(step)
+            elif loop and has_prologue:
+                loop.prologue.append(step)
+            else:
+                return False
+            return True
+
+        return self._fuse(steps, exported, loop.carries if loop else (), invariant).kernels(hoist)
+
+    def _fuse(
+        self,
+        steps: Sequence[Step],
+        exported: Collection[Buffer],
+        carries: Sequence[tuple[Buffer, Buffer]],
+        invariant: Callable[[Buffer], bool],
+    ) -> Fusion:
+        inliner = Inliner(fold_into_transposes(steps, exported), exported)
+        unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
+        recompute: set[Buffer] = set()
+        while True:
+            inlined = [
+                simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
+                for x in inliner.run(recompute)
+            ]
+            fusion = self.grouping(remove_copies(inlined, exported, carries), exported, self.target, invariant)
+            # A broadcast that would be stored for another kernel is computed again there instead.
+            escaping = {
+                buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned
+            }
+            if escaping <= recompute:
+                return fusion
+            recompute |= escaping
+            for buffer in unshared:
+                buffer.shares = None
+
+    def _loop(self, loop: Repeat) -> None:
+        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
+        if loop.independent:
+            assert loop.length is not None
+            count = sizes.estimate(loop.length)
+            loop.independent = count >= 4 and count * work_of(loop.body) >= _WORTH_THREADS
+            for inner in all_steps(loop.body):
+                if isinstance(inner, Repeat) and loop.independent:
+                    inner.independent = False
+
+
+def work_of(steps: Sequence[Step]) -> int:
+    """A guess at the element operations in `steps`."""
+    total = 0
+    for step in steps:
+        if isinstance(step, Repeat):
+            total += work_of(step.body) * (100 if step.length is None else sizes.estimate(step.length))
+        elif isinstance(step, Choose):
+            total += max(map(work_of, step.branches))
+        elif isinstance(step, Routine):
+            total += sizes.estimate(step.work)
+        else:
+            statements = (
+                step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []
+            )
+            total += 8 + sum(sizes.estimate(statement.work) for statement in statements)
+    return total

@@ -1,0 +1,185 @@
+"""Counter-based random numbers: element `i` of a draw depends on the key and on `i` alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cotan._array.operands import real_operand, sorted_axes
+from cotan._array.sorting import argsort
+from cotan._core.dim import as_sizes
+from cotan._core.primitive import apply
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
+from cotan._ir.errors import ArgumentError, DTypeError
+from cotan._ir.sizes import Shape
+from cotan._ops.checks import broadcasts_to, require_size, valid_size
+from cotan._ops.creation import as_tensor, constant, iota
+from cotan._ops.elementwise import cast, convert, elementwise, where
+from cotan._ops.functions import cos, log, sqrt
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import broadcast_to, move_axis, reshape, slice_axis, stack
+from cotan._ops.reduction import ArgReduce
+from cotan._ops.threefry import Threefry
+
+UINT32, UINT64 = np.dtype("uint32"), np.dtype("uint64")
+
+
+def _as_uint64(number: Any, what: str) -> Tensor:
+    if isinstance(number, int):
+        if not -(2**63) <= number < 2**64:
+            raise ArgumentError(f"{what} must fit in 64 bits, which {number} does not")
+        return constant(number % 2**64, UINT64)
+    number = as_tensor(number)
+    if number.dtype not in INTEGERS:
+        raise DTypeError(f"{what} must be an integer, not {type_of(number)}")
+    return convert(number, UINT64)
+
+
+def _halves(number: Tensor) -> list[Tensor]:
+    return [cast(number >> 32, UINT32), cast(number, UINT32)]
+
+
+def _scalar(number: Any, what: str) -> Tensor:
+    x = _as_uint64(number, what)
+    if x.ndim:
+        raise DTypeError(f"{what} must be one integer, not {type_of(x)}", hint="map over several with ct.vmap")
+    return x
+
+
+def _encrypt(key: Any, counters: Tensor) -> list[Tensor]:
+    key = as_tensor(key)
+    if type_of(key) != ((2,), UINT32):
+        raise DTypeError(
+            f"random: expected one key, not {type_of(key)}",
+            hint="make a key with ct.random.key(seed), and map over several with ct.vmap",
+        )
+    words = [broadcast_to(reshape(slice_axis(key, 0, i, 1), ()), shape_of(counters)) for i in range(2)]
+    return apply(Threefry(), [*words, *_halves(counters)])
+
+
+def _shape(shape: Any, context: str) -> Shape:
+    return tuple(valid_size(size, context) for size in as_sizes(shape))
+
+
+def _words(key: Any, shape: Shape, stream: int = 0) -> list[Tensor]:
+    """Two uint32 tensors of noise. The second stream counts from 2**63, which the first never reaches."""
+    counters = cast(reshape(iota(sizes.product(shape)), shape), UINT64)
+    return _encrypt(key, counters | 2**63 if stream else counters)
+
+
+def _wide_bits(key: Any, shape: Shape, stream: int = 0) -> Tensor:
+    high, low = _words(key, shape, stream)
+    return (cast(high, UINT64) << 32) | cast(low, UINT64)
+
+
+def _float_dtype(dtype: Any, context: str) -> DType:
+    dtype = as_dtype(dtype)
+    if dtype not in FLOATS:
+        raise DTypeError(f"{context}: draws real floats, not {dtype}")
+    return dtype
+
+
+def _unit(key: Any, shape: Shape, dtype: DType, stream: int = 0) -> Tensor:
+    """Multiples of the dtype's epsilon in `[0, 1)`."""
+    digits = int(float_limits(dtype).nmant)
+    if dtype == FLOAT64:
+        steps = cast(_wide_bits(key, shape, stream) >> (64 - digits), INT64)
+    else:
+        high, low = _words(key, shape, stream)
+        steps = cast((high ^ low) >> (32 - digits), np.dtype("int32"))
+    return cast(cast(steps, arithmetic_dtype(dtype)) * 2.0**-digits, dtype)
+
+
+def key(seed: Any) -> Tensor:
+    """A key, which is two uint32 words, from an integer of up to 64 bits."""
+    return stack(_halves(_scalar(seed, "random.key: the seed")))
+
+
+def split(key: Any, num: Any = 2) -> Tensor:
+    """`num` new keys, as rows. `num` may be a shape."""
+    shape = _shape(num, "random.split")
+    return stack(_words(key, shape), len(shape))
+
+
+def fold_in(key: Any, data: Any) -> Tensor:
+    """A new key for the integer `data`, such as a step number."""
+    return stack(_encrypt(key, _scalar(data, "random.fold_in: the data")))
+
+
+def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, maxval: Any = 1.0) -> Tensor:
+    """Floats from `minval` up to, but without, `maxval`."""
+    shape, dtype = _shape(shape, "random.uniform"), _float_dtype(dtype, "random.uniform")
+    unit = _unit(key, shape, dtype)
+    if isinstance(minval, float) and isinstance(maxval, float) and (minval, maxval) == (0, 1):
+        return unit
+    low, high = (broadcasts_to(convert(bound, dtype), shape, "random.uniform") for bound in (minval, maxval))
+    value = low + unit * (high - low)
+    return where(value >= high, low, value)  # rounding may reach the open end
+
+
+def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
+    """Standard normal floats, by the Box-Muller transform."""
+    shape, dtype = _shape(shape, "random.normal"), _float_dtype(dtype, "random.normal")
+    if dtype == FLOAT64:
+        level, turn = _unit(key, shape, dtype) + 2.0**-53, _unit(key, shape, dtype, stream=1)
+    else:
+        level, turn = ((cast(word, FLOAT32) + 0.5) * 2.0**-32 for word in _words(key, shape))
+    return cast(sqrt(-2 * log(level)) * cos(2 * math.pi * turn), dtype)
+
+
+def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Tensor:
+    """Booleans that are true with probability `p`, in the shape of `p` unless another is given."""
+    p, _ = real_operand(p, "random.bernoulli")
+    shape = shape_of(p) if shape is None else _shape(shape, "random.bernoulli")
+    return _unit(key, shape, p.dtype) < broadcasts_to(p, shape, "random.bernoulli")
+
+
+def _high_product(a: Tensor, b: Tensor) -> Tensor:
+    """The upper 64 bits of a 128-bit product."""
+    mask = 2**32 - 1
+    first = (a >> 32) * (b & mask) + (((a & mask) * (b & mask)) >> 32)
+    second = (a & mask) * (b >> 32) + (first & mask)
+    return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
+
+
+def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = INT64) -> Tensor:
+    """Integers from `minval` up to, but without, `maxval`. An empty range gives `minval`."""
+    shape, dtype = _shape(shape, "random.randint"), as_dtype(dtype)
+    if dtype not in INTEGERS:
+        raise DTypeError(f"random.randint: draws integers, not {dtype}")
+    limits = np.iinfo(dtype)
+    if (isinstance(minval, int) and minval < limits.min) or (isinstance(maxval, int) and maxval > limits.max + 1):
+        raise ArgumentError(f"random.randint: the range from {minval} to {maxval} does not fit in {dtype}")
+    low, high = (
+        broadcasts_to(_as_uint64(x, "random.randint: a bound"), shape, "random.randint") for x in (minval, maxval)
+    )
+    span = high - low
+    # The whole part of span times a 128-bit fraction, whose bias is under 2**-64 for any span.
+    fraction, finer = _wide_bits(key, shape), _wide_bits(key, shape, stream=1)
+    rest = fraction * span
+    carry = rest + _high_product(finer, span) < rest
+    offset = where(span == 0, fraction, _high_product(fraction, span) + cast(carry, UINT64))  # 2**64 wraps to 0
+    is_range = maxval > minval if type(minval) is type(maxval) is int else elementwise("greater", maxval, minval)
+    return cast(where(is_range, low + offset, low), dtype)
+
+
+def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Tensor:
+    """Class numbers with the probabilities `softmax(logits, axis)`. The other axes broadcast to `shape`."""
+    logits, _ = real_operand(logits, "random.categorical")
+    logits = move_axis(logits, sorted_axes(axis, logits, "random.categorical")[0], logits.ndim - 1)
+    require_size(shape_of(logits)[-1] - 1, "random.categorical: there is no class to draw")
+    shape = shape_of(logits) if shape is None else (*_shape(shape, "random.categorical"), shape_of(logits)[-1])
+    level = _unit(key, shape, logits.dtype) + float(np.finfo(logits.dtype).eps) / 2
+    perturbed = broadcasts_to(logits, shape, "random.categorical") - log(-log(level))  # Gumbel noise
+    return ArgReduce("maximum", len(shape) - 1)(perturbed)
+
+
+def permutation(key: Any, x: Any, axis: int = 0) -> Tensor:
+    """`x` shuffled along an axis, or for an integer `x` a shuffle of `range(x)`."""
+    if not getattr(x, "ndim", isinstance(x, (list, tuple))):
+        return argsort(_wide_bits(key, _shape(x, "random.permutation")))
+    x = as_tensor(x)
+    (axis,) = sorted_axes(axis, x, "random.permutation")
+    return Gather(axis)(x, argsort(_wide_bits(key, (shape_of(x)[axis],))))

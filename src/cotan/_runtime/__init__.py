@@ -1,0 +1,1 @@
+"""Compiling LLVM IR and running it, on the CPU or a GPU."""

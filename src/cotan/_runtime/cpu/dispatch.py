@@ -1,0 +1,232 @@
+"""The native entry that all programs share: it checks arguments, makes results and runs the program."""
+
+import ctypes
+
+from numpy._core._multiarray_umath import _ARRAY_API
+
+from cotan._codegen.llvm.builder import F64, I1, I8, I32, I64, PTR, VOID, Module, Val
+from cotan._runtime.cpu import context as contexts
+from cotan._runtime.cpu import memory, process
+from cotan._runtime.cpu.context import Context
+from cotan._runtime.cpu.native import View, call_python, decref, define, incref, jump_if, record, return_if
+
+ENTRY = "cotan_entry"
+# Places in NumPy's table of C functions, which never change.
+NUMPY_API = {"PyArray_Type": 2, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+
+Table = record(
+    "*shapes *main *idle "
+    "arguments inputs results sizes dims slots guarded release_gil single "
+    "*input_rows "  # for each input: the bound array or null, the dtype, the rank, then the axes
+    "*result_rows "  # for each result: the dtype, the rank, the item size
+    "*box data_offset key_offset *memory_handler "
+    "*on_host *raise_failure *raise_too_large *add_late_results"
+)
+
+_HEAD = object.__basicsize__
+# PyArrayObject_fields after the object's head. `rank` and `flags` are C ints, with padding.
+_Array = record("*data rank *dims *strides *base *dtype flags *weak_references *buffer_info *memory_handler")
+_C_CONTIGUOUS, _OWNS_DATA, _ALIGNED, _WRITEABLE = 0x1, 0x4, 0x100, 0x400
+_RECYCLE_FROM = 1024  # NumPy keeps smaller blocks itself
+
+
+def _fields(array: Val) -> View:
+    return View(_Array, array.offset(_HEAD))
+
+
+def _type_of(instance: Val) -> Val:
+    return instance.offset(_HEAD - 8).load(PTR)
+
+
+class _Scratch:
+    """The working arrays of one call. `held` has a reference per input, then one per result."""
+
+    def __init__(self, table: View, context: View) -> None:
+        count = table.inputs + table.results
+        self.held = context.scratch
+        self.buffers = self.held.offset(count, PTR)
+        self.sizes = self.buffers.offset(count, PTR)
+        self.dims = self.sizes.offset(table.sizes, I64)
+
+    @staticmethod
+    def words(table: View) -> Val:
+        return (table.inputs + table.results) * 2 + table.sizes + table.dims
+
+
+def _define_bind(module: Module) -> None:
+    """Check the inputs, hold them and read their sizes. Runs no Python code, so they cannot change meanwhile."""
+    with define(module, "bind", I1, PTR, PTR, PTR) as (fn, (table_pointer, context, args)):
+        table = View(Table, table_pointer)
+        scratch, mismatch = _Scratch(table, View(Context, context)), fn.label()
+        rows = fn.variable(table.input_rows)
+        with fn.loop(0, table.inputs) as index:
+            row = rows.get()
+            given = fn.variable((index < table.arguments).select(args.offset(index, PTR), row).load(PTR))
+            with fn.when(_type_of(given.get()).eq(table.box)):
+                given.set(given.get().offset(table.data_offset).load(PTR))
+                jump_if(given.get().eq(0), mismatch)
+            array = given.get()
+            jump_if(_type_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
+            fields, dtype, rank = _fields(array), row.offset(8).load(PTR), row.offset(16).load(I64)
+            missing_flags = ~fields.at("flags").load(I32) & (_C_CONTIGUOUS | _ALIGNED)
+            jump_if((missing_flags | (fields.at("rank").load(I32) ^ rank.convert("trunc", I32))).ne(0), mismatch)
+            with fn.when(fields.dtype.ne(dtype), rare=True):
+                jump_if(fn.call("PyArray_EquivTypes", I8, fields.dtype, dtype).eq(0), mismatch)
+            with fn.loop(0, rank) as axis:
+                length, code = fields.dims.offset(axis, I64).load(I64), row.offset(axis + 3, I64).load(I64)
+                expected = fn.variable(code)
+                with fn.when(code < 0):
+                    size = scratch.sizes.offset(~code >> 1, I64)
+                    expected.set((code & 1).eq(0).select(length, size.load(I64)))
+                    size.store(length)
+                jump_if(length.ne(expected.get()), mismatch)
+            scratch.held.offset(index, PTR).store(incref(array))
+            scratch.buffers.offset(index, PTR).store(fields.data)
+            rows.set(row.offset(rank + 3, I64))
+        fn.ret(fn.call(table.shapes, I32, scratch.sizes, scratch.dims).ne(0))
+        fn.enter(mismatch)
+        fn.ret(fn.const(0, I1))
+
+
+def axis_code(size: int, first_use: bool) -> int:
+    """How an input row spells symbolic size number `size`. A fixed axis is spelt as its length."""
+    return ~(2 * size + first_use)
+
+
+def _new_array(dtype: Val, rank: Val, dims: Val, data: Val, flags: int) -> Val:
+    fn = dtype.fn
+    null = fn.const(0, PTR)
+    args = incref(dtype), rank.convert("trunc", I32), dims, null, data, fn.const(flags, I32), null
+    return fn.call("PyArray_NewFromDescr", PTR, fn.symbol("PyArray_Type"), *args)
+
+
+def _define_large_array(module: Module) -> None:
+    with define(module, "large_array", PTR, PTR, PTR, I64, PTR, F64) as (fn, parameters):
+        table_pointer, dtype, rank, dims, size = parameters
+        table, data = View(Table, table_pointer), fn.variable(fn.const(0, PTR))
+        with fn.when(size <= process.view(fn).memory_limit.convert("sitofp", F64)):
+            data.set(fn.call(memory.TAKE_RESULT, PTR, size.convert("fptosi", I64), table.guarded))
+        with fn.when(data.get().eq(0)):
+            fn.ret(call_python(table.raise_too_large, dtype, rank, dims.convert("ptrtoint", I64)))
+        array = _new_array(dtype, rank, dims, data.get(), _WRITEABLE)
+        with fn.when(array.eq(0)):
+            fn.call(memory.FREE_RESULT, VOID, array, data.get(), fn.const(0))
+            fn.ret(array)
+        # Installing the handler through NumPy would set a context variable twice for each call.
+        fields = _fields(array)
+        fields.at("flags").store(fields.at("flags").load(I32) | _OWNS_DATA)
+        fields.memory_handler = incref(table.memory_handler)
+        fn.ret(array)
+
+
+def _define_allocate(module: Module) -> None:
+    with define(module, "allocate", I1, PTR, PTR) as (fn, (table_pointer, context)):
+        table = View(Table, table_pointer)
+        scratch = _Scratch(table, View(Context, context))
+        next_dims = fn.variable(scratch.dims)
+        with fn.loop(0, table.results) as index:
+            row, dims = table.result_rows.offset(index * 3, I64), next_dims.get()
+            dtype, rank = row.load(PTR), row.offset(8).load(I64)
+            # A float cannot wrap round, and is exact for any size that fits in memory.
+            size = fn.variable(row.offset(16).load(I64).convert("sitofp", F64))
+            with fn.loop(0, rank) as axis:
+                length = dims.offset(axis, I64).load(I64)
+                size.set(size.get() * (length < 0).select(float("inf"), length.convert("sitofp", F64)))
+            box = fn.call("PyType_GenericAlloc", PTR, table.box, fn.const(0))
+            return_if(box.eq(0), 0)
+            scratch.held.offset(table.inputs + index, PTR).store(box)
+            box.offset(table.key_offset).store(incref(fn.symbol("_Py_NoneStruct")))
+            place, is_small = box.offset(table.data_offset), (size.get() < _RECYCLE_FROM) & table.guarded.eq(0)
+            with fn.when(is_small):
+                place.store(_new_array(dtype, rank, dims, fn.const(0, PTR), 0))
+            with fn.when(~is_small):
+                place.store(fn.call("large_array", PTR, table_pointer, dtype, rank, dims, size.get()))
+            return_if(place.load(PTR).eq(0), 0)
+            scratch.buffers.offset(table.inputs + index, PTR).store(_fields(place.load(PTR)).data)
+            next_dims.set(dims.offset(rank, I64))
+        fn.ret(fn.const(1, I1))
+
+
+def _define_run(module: Module) -> None:
+    """Gives what the entry returns. References that it takes are left in the context."""
+    with define(module, "run", PTR, PTR, PTR, PTR) as (fn, (table_pointer, pointer, args)):
+        table, context = View(Table, table_pointer), View(Context, pointer)
+        with fn.when(~fn.call("bind", I1, table_pointer, pointer, args)):
+            fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))
+        return_if(~fn.call("allocate", I1, table_pointer, pointer), 0)
+        scratch, thread = _Scratch(table, context), fn.variable(fn.const(0, PTR))
+        context.next_signal_check = 0
+        with fn.when(table.release_gil.ne(0)):
+            thread.set(fn.call("PyEval_SaveThread", PTR))
+        status = fn.call(table.main, I32, pointer, scratch.buffers, scratch.sizes)
+        with fn.when(table.release_gil.ne(0)):
+            fn.call("PyEval_RestoreThread", VOID, thread.get())
+        with fn.when(status.ne(0) | context.failed.ne(0)):
+            return_if(context.raised.ne(0), 0)
+            fn.ret(call_python(table.raise_failure, context.failed, context.site, context.a, context.b))
+        boxes = scratch.held.offset(table.inputs, PTR)
+        with fn.when(table.single.ne(0) & table.results.ne(0)):
+            fn.ret(incref(boxes.load(PTR)))
+        results = fn.call("PyTuple_New", PTR, table.results)
+        return_if(results.eq(0), 0)
+        with fn.loop(0, table.results) as index:
+            fn.call("PyTuple_SetItem", I32, results, index, incref(boxes.offset(index, PTR).load(PTR)))
+        return_if(context.state.eq(0), results)
+        extended = call_python(table.add_late_results, results, context.state)
+        decref(results)
+        fn.ret(extended)
+
+
+def _define_entry(module: Module) -> None:
+    """A METH_FASTCALL function. Its `self` is a tuple that starts with an array over the table."""
+    with define(module, ENTRY, PTR, PTR, PTR, I64) as (fn, (owner, args, count)):
+        table, shared = View(Table, _fields(owner.offset(tuple.__basicsize__).load(PTR)).data), process.view(fn)
+        with fn.when(count.ne(table.arguments)):
+            fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))
+        with fn.when(shared.calls.eq(0)):
+            shared.threads = shared.wanted_threads
+
+        # The GIL guards the list of idle contexts.
+        idle = View(Context, table.idle)
+        with fn.when(idle.pointer.ne(0)), fn.when(idle.threads.ne(shared.threads)):
+            fn.call(contexts.FREE, VOID, idle.pointer)
+            table.idle = 0
+        with fn.when(table.idle.eq(0)):
+            table.idle = fn.call(contexts.NEW, PTR, table.slots, table.guarded, _Scratch.words(table))
+            with fn.when(table.idle.eq(0)):
+                fn.ret(fn.call("PyErr_NoMemory", PTR))
+        context = View(Context, table.idle)
+        table.idle, context.next_idle, context.on_host = context.next_idle, 0, table.on_host
+
+        shared.calls += 1
+        result = fn.call("run", PTR, table.pointer, context.pointer, args)
+        shared.calls = (shared.calls - 1).intrinsic("smax", 0)  # a fork from within the call zeroes the count
+
+        held = context.scratch
+        with fn.loop(0, table.inputs + table.results) as index:
+            decref(held.offset(index, PTR).load(PTR))
+            held.offset(index, PTR).store(fn.const(0, PTR))
+        decref(context.state)
+        context.state = 0
+        # A failed call may have taken all the memory there is. Guard pages must fit the next call's sizes.
+        with fn.when(result.eq(0) | table.guarded.ne(0)):
+            fn.call(contexts.FREE, VOID, context.pointer)
+            fn.ret(result)
+        context.next_idle, table.idle = table.idle, context.pointer
+        fn.ret(result)
+
+
+def define_dispatch(module: Module) -> None:
+    for name in ("PyArray_Type", "_Py_NoneStruct", "_Py_NotImplementedStruct"):
+        module.add_global(name, "external global i8")
+    _define_bind(module)
+    _define_large_array(module)
+    _define_allocate(module)
+    _define_run(module)
+    _define_entry(module)
+
+
+def numpy_symbols() -> dict[str, int]:
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)
+    return {name: table[index] for name, index in NUMPY_API.items()}

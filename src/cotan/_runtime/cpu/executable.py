@@ -1,0 +1,160 @@
+"""A graph as a native function in this process."""
+
+import ctypes
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._codegen import abi
+from cotan._codegen.llvm.builder import Module
+from cotan._codegen.llvm.program import AroundKernel, HostSite, Printed, print_program
+from cotan._compiler.collector import collector_paused
+from cotan._compiler.pipeline import build_program, debugging, optimise
+from cotan._compiler.program import Program, Repeat, Return, all_steps
+from cotan._compiler.scheduling.schedule import work_of
+from cotan._compiler.target import Target
+from cotan._core.tensor import Tensor
+from cotan._core.trace import blaming
+from cotan._ir import sizes
+from cotan._ir.errors import RUN_TIME_ERRORS, OutOfMemoryError
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.interpreter import evaluate
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.checks import fill_in
+from cotan._runtime.cpu import engine
+from cotan._runtime.cpu.entry import make_entry
+from cotan._statements.tree import Check
+
+_KEEPS_GIL = 5000  # element operations; a shorter call would spend more on handing the lock over
+
+
+def entry_sizes(types: Sequence[TensorType]) -> tuple[list[Symbol], list[list[int]], list[Size]]:
+    """The symbols that a call binds, each input's axes as the entry takes them, and what must then be >= 0."""
+    symbols: dict[Size, Symbol] = {}
+    guards: list[Size] = []
+    for size in (size for type in types for size in type.shape):
+        if not isinstance(size, int) and size not in symbols:
+            symbol = symbols[size] = sizes.as_symbol(size) or Symbol("axis")
+            guards += [symbol.poly - symbol.least] if symbol.poly == size else [symbol.poly - size, size - symbol.poly]
+    numbers: dict[Size, Any] = {size: ~number for number, size in enumerate(symbols)}
+    return list(symbols.values()), [[numbers.get(size, size) for size in type.shape] for type in types], guards
+
+
+class Executable:
+    """`entry(*arrays or tensors)` gives tensors, or NotImplemented if the arguments do not fit as they are.
+
+    `bound` stands for the graph's last inputs. With `single`, the one result is not wrapped in a tuple.
+    """
+
+    @collector_paused()
+    def __init__(
+        self,
+        graph: Graph,
+        guards: Sequence[Size] = (),
+        bound: Sequence[np.ndarray] = (),
+        single: bool = False,
+        around_kernel: AroundKernel | None = None,
+    ) -> None:
+        target = engine.host_target()
+        self.graph = optimise(graph, target)
+        program = build_program(self.graph, target, fixed=len(bound))
+        arrays = [as_native(array) for array in bound]
+        if program.preparation:
+            self._link(program.preparation, target)
+            arrays += [packed._data for packed in self.entry(*arrays)]
+        self._link(program, target, guards, arrays, single, around_kernel)
+
+    def _link(
+        self,
+        program: Program,
+        target: Target,
+        guards: Sequence[Size] = (),
+        bound: Sequence[np.ndarray] = (),
+        single: bool = False,
+        around_kernel: AroundKernel | None = None,
+    ) -> None:
+        symbols, axes, own_guards = entry_sizes([buffer.type for buffer in program.inputs])
+        self.printed = Printed(Module(target.function_attributes), program, target, True, around_kernel=around_kernel)
+        print_program(self.printed, symbols, [*own_guards, *guards])
+        self.llvm = str(self.printed.module)
+        if debugging("llvm"):
+            print(self.llvm, file=sys.stderr)
+        library = engine.load(self.llvm, target)
+        self.from_disk = library.from_disk
+        is_brief = not symbols and work_of(program.steps) < _KEEPS_GIL
+        self.entry: Callable[..., Any] = make_entry(
+            library,
+            [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)],
+            [(output.dtype, len(output.shape)) for output in program.outputs],
+            self.printed.slots,
+            _Server(self.printed.sites),
+            partial(_failure, self.printed.sites),
+            Tensor,
+            bound=bound,
+            release_gil=not is_brief or any(isinstance(step, Repeat) for step in all_steps(program.steps)),
+            single=single,
+        )
+        if True in program.returned and not single:
+            order = np.argsort(np.argsort(program.returned, kind="stable")).tolist()
+            self.entry = partial(_in_order, self.entry, order)
+
+    def run(self, arrays: Sequence[np.ndarray]) -> Any:
+        """Like `entry`, for arrays in any layout."""
+        results = self.entry(*arrays)
+        return self.entry(*map(as_native, arrays)) if results is NotImplemented else results
+
+
+def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) -> Any:
+    """Results whose size was born from data come back last."""
+    results = entry(*arguments)
+    return results if results is NotImplemented else tuple(results[at] for at in order)
+
+
+def as_native(array: np.ndarray) -> np.ndarray:
+    """`array` as compiled code reads it: in C order, aligned, in this machine's byte order."""
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
+
+
+def _failure(sites: Sequence[Any], site: int, a: int, b: int) -> BaseException:
+    if site == abi.OUT_OF_MEMORY:
+        wanted = f"{b:,} bytes" if b >= 0 else "more bytes than can be counted"
+        hint = "if this is the gradient of a long loop, pass checkpoints= to the loop; otherwise use smaller inputs"
+        return OutOfMemoryError(f"compiled code could not get {wanted}", hint)
+    check: Check = sites[site]
+    return RUN_TIME_ERRORS[check.error](fill_in(check.message, (a, b)[: len(check.details)]), check.hint, check.source)
+
+
+class _Server:
+    """Answers the calls from compiled code into Python."""
+
+    def __init__(self, sites: Sequence[Any]) -> None:
+        self.sites = sites
+        self._last: dict[int, tuple[list[int], Any, list[Any]]] = {}  # per site: its sizes, op and arrays' forms
+
+    def __call__(self, number: int, address: int, late_results: list[Tensor]) -> None:
+        site: HostSite = self.sites[number]
+        step, count = site.step, len(site.buffers)
+        words = (ctypes.c_int64 * (count + len(site.symbols))).from_address(address)[:]
+        last = self._last.get(number)
+        if last is None or last[0] != words[count:]:
+            bindings = dict(zip(site.symbols, words[count:]))
+            types: Any = [buffer.type.substitute(bindings) for buffer in site.buffers]
+            op: Any = None if isinstance(step, Return) else step.op.substitute(bindings)
+            last = self._last[number] = words[count:], op, [(x.shape, x.dtype, ctypes.c_char * x.nbytes) for x in types]
+        _, op, forms = last
+
+        def view(at: int) -> np.ndarray:
+            """No variable may hold this: a traceback outlives the memory."""
+            shape, dtype, raw = forms[at]
+            return np.ndarray(shape, dtype, raw.from_address(words[at]))
+
+        if isinstance(step, Return):
+            late_results.append(Tensor(view(0).copy()))
+            return
+        with blaming(step.source), np.errstate(all="ignore"):
+            results = evaluate(op, [view(at).copy() for at in range(len(step.inputs))])
+        for at, result in zip(range(len(step.inputs), count), results, strict=True):
+            view(at)[...] = result

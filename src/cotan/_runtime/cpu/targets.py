@@ -1,0 +1,90 @@
+"""From the name of a processor to a `Target`."""
+
+import dataclasses
+import functools
+import os
+
+from cotan._compiler.target import Target
+from cotan._runtime.cpu.binding import locked_llvm, parsed
+
+_PROBE = """
+define void @probe(ptr %a, ptr %b) "min-legal-vector-width"="512" "prefer-vector-width"="512" {
+  %i = load <16 x i32>, ptr %a
+  %j = mul <16 x i32> %i, %i
+  store <16 x i32> %j, ptr %a
+  %x = load double, ptr %b
+  %y = call double @llvm.fmuladd.f64(double %x, double %x, double %x)
+  store double %y, ptr %b
+  ret void
+}
+"""
+
+
+def _probe(triple: str, cpu: str) -> str:
+    """LLVM does not list a processor's features, so see what it emits. An unknown name has none."""
+    with locked_llvm() as llvm, parsed(llvm, _PROBE) as module:
+        return llvm.Target.from_triple(triple).create_target_machine(cpu, codemodel="default").emit_assembly(module)
+
+
+def _x86(triple: str, cpu: str, features: str, vector_bytes: int, has_fma: bool) -> Target:
+    wide = vector_bytes == 64
+    return Target(triple, cpu, features, vector_bytes, 32 if wide else 16, has_fma, has_masks=wide)
+
+
+def _neon(triple: str, cpu: str, features: str) -> Target:
+    return Target(triple, cpu, features, 16, 32, has_fma=True, has_masks=False)
+
+
+def _is_x86(triple: str) -> bool:
+    architecture = triple.partition("-")[0]
+    if architecture not in ("x86_64", "aarch64", "arm64"):
+        raise ValueError(f"cannot compile for {triple!r}: the triple must start with x86_64, aarch64 or arm64")
+    return architecture == "x86_64"
+
+
+@functools.cache
+def target_for(cpu: str | None, triple: str | None = None) -> Target:
+    """The processor that LLVM calls `cpu`, or the baseline, of `triple` or of this machine."""
+    with locked_llvm() as llvm:
+        triple = triple or llvm.get_process_triple()
+    is_x86 = _is_x86(triple)
+    if cpu is None or cpu == "generic":
+        return _x86(triple, "x86-64", "", 16, has_fma=False) if is_x86 else _neon(triple, "generic", "")
+    if is_x86:
+        # In 64-bit mode LLVM aborts the process for a name it does not know.
+        code = _probe("i686-unknown-linux-gnu", cpu)
+        if "pmul" in code:
+            vector_bytes = 64 if "%zmm" in code else 32 if "%ymm" in code else 16
+            return _x86(triple, cpu, "+64bit", vector_bytes, has_fma="vfmadd" in code)
+    elif "fmadd" in _probe(triple, cpu):
+        return _neon(triple, cpu, "")
+    examples = "x86-64, x86-64-v3, x86-64-v4 or znver4" if is_x86 else "generic, neoverse-v1 or apple-m1"
+    raise ValueError(f"LLVM knows no CPU {cpu!r} for {triple}; use a name such as {examples}")
+
+
+def host_target() -> Target:
+    """This machine, or the processor in COTAN_CPU without any instruction that this machine lacks."""
+    return _host_target(os.environ.get("COTAN_CPU", "").strip().lower())
+
+
+@functools.cache
+def _host_target(cpu: str) -> Target:
+    with locked_llvm() as llvm:
+        triple, name, has = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    if _is_x86(triple):
+        vector_bytes = 64 if has.get("avx512f") else 32 if has.get("avx2") else 16
+        host = _x86(triple, name, has.flatten(), vector_bytes, has_fma=bool(has.get("fma")))
+    else:
+        host = _neon(triple, name, has.flatten())
+    if cpu in ("", "native", name):
+        return host
+    try:
+        named = target_for(cpu)
+    except ValueError as error:
+        raise ValueError(f"COTAN_CPU: {error}") from None
+    # On AArch64, LLVM reports too few of the host's features to vouch for another processor's code.
+    unchecked = not _is_x86(triple) and cpu != "generic"
+    if unchecked or named.vector_bytes > host.vector_bytes or named.has_fma > host.has_fma:
+        raise ValueError(f"COTAN_CPU: this machine ({name}) may not run code for {cpu!r}; unset it, or use 'generic'")
+    lacking = [f"-{feature}" for feature in sorted(has) if not has[feature]]
+    return dataclasses.replace(named, features=",".join(filter(None, [named.features, *lacking])))

@@ -1,0 +1,1 @@
+"""What cotan needs of Python and the process, with no knowledge of tensors."""

@@ -1,0 +1,284 @@
+"""`scan`, `while_loop`, `fori_loop`, `cond` and `switch`: trees and checks around the two primitives."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from cotan._core import tree
+from cotan._core.dim import Dim, as_size, decide_equal
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
+from cotan._core.trace import replay, trace_function
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, INT64, DType
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._ir.graph import Graph, TensorType
+from cotan._ir.sizes import Size
+from cotan._ops.checks import Require, conform, valid_size
+from cotan._ops.creation import as_tensor, constant, size_value, weak
+from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype
+from cotan._ops.movement import flip, pad_axis, reshape
+from cotan._transforms.control.branch import apply_branches
+from cotan._transforms.control.loop import Results, run_loop
+
+
+def flatten_tensors(value: Any) -> tuple[list[Tensor], tree.Structure]:
+    leaves, structure = tree.flatten(value)
+    return [as_tensor(leaf) for leaf in leaves], structure
+
+
+def traced_copy(x: Tensor) -> Tensor:
+    """An argument for the function being traced: its own object, which it may assign into."""
+    assert state.trace is not None
+    return type(x)(state.trace.value(x))
+
+
+def _predicate(value: Any, context: str) -> Tensor:
+    x = as_tensor(value)
+    if type_of(x).size != 1:
+        raise ShapeError(
+            f"{context}: the condition must be one value, not {type_of(x)}", "reduce it with ct.any or ct.all"
+        )
+    return cast(reshape(x, ()), BOOL)
+
+
+class _CarryWidened(Exception):
+    """The body gave a Python scalar in `init` a dtype, so it has to be traced again."""
+
+
+class _Carry:
+    """A loop's state as a tree, whose Python scalars take the dtypes that the body returns."""
+
+    def __init__(self, init: Any, context: str) -> None:
+        self.start, self.structure = flatten_tensors(init)
+        self.context = context
+
+    def unflatten(self, leaves: Sequence[Tensor]) -> Any:
+        pairs = zip(leaves, self.start, strict=True)
+        return self.structure.unflatten([weak(x) if type(start) is WeakTensor else snapshot(x) for x, start in pairs])
+
+    def flatten(self, returned: Any) -> list[Tensor]:
+        leaves, structure = flatten_tensors(returned)
+        if structure != self.structure:
+            raise DTypeError(
+                f"{self.context}: the carry enters as {tree.show_structure(self.structure)} "
+                f"but leaves as {tree.show_structure(structure)}",
+                hint="return the same tree, with the same kinds of container",
+            )
+        widened = False
+        for at, (start, x) in enumerate(zip(self.start, leaves)):
+            unchanged = type(x) is WeakTensor and x.dtype == start.dtype
+            if type(start) is WeakTensor and not unchanged and result_dtype(start, x) == x.dtype:
+                self.dtypes[at], widened = (x.dtype, type(x) is WeakTensor), True
+        if widened:
+            raise _CarryWidened
+        return [self._fitted(at, x) for at, x in enumerate(leaves)]
+
+    def _fitted(self, at: int, x: Tensor) -> Tensor:
+        start = self.start[at]
+        if type(x) is WeakTensor and result_dtype(start, x) == start.dtype:
+            x = convert(x, start.dtype)
+        if type_of(x) == type_of(start):
+            return x
+        name = f"{self.context}: {tree.leaf_names(self.structure, 'carry')[at]}"
+        change = f"{name} enters as {type_of(start)} but leaves as {type_of(x)}"
+        if x.dtype != start.dtype:
+            raise DTypeError(change, hint="give init the dtype that the body returns, or convert with astype")
+        try:
+            return conform(x, shape_of(start), name)
+        except ShapeError:
+            raise ShapeError(change, "keep its shape fixed, or return the growing part as a per-step output") from None
+
+    def run(self, loop: Callable[[list[Tensor]], Results[Tensor]]) -> Results[Tensor]:
+        while True:
+            self.dtypes: dict[int, tuple[DType, bool]] = {}
+            try:
+                return loop(self.start)
+            except _CarryWidened:
+                for at, (dtype, stays_weak) in self.dtypes.items():
+                    x = convert(self.start[at], dtype)
+                    self.start[at] = weak(x) if stays_weak else x
+
+
+def _checkpoint_count(checkpoints: int | None, context: str) -> int | None:
+    if checkpoints is not None and (not isinstance(as_size(checkpoints), int) or checkpoints < 1):
+        raise ArgumentError(f"{context}: checkpoints must be a positive int, not {checkpoints}")
+    return None if checkpoints is None else int(checkpoints)
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: Any = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+    *,
+    until: Callable[[Any], Any] | None = None,
+    pad: bool = False,
+    checkpoints: int | None = None,
+) -> tuple[Any, ...]:
+    """Run `carry, y = f(carry, x)` over the rows of `xs`, and return the last carry and the stacked `y`s.
+
+    `until(carry)` stops the loop after the step that makes it true, leaving one row per step taken. With `pad`, the
+    rows are zero-padded to the full length and the number of steps is returned too. `unroll` has no effect.
+    """
+    carry = _Carry(init, "scan")
+    sequences, row_structure = flatten_tensors(xs)
+    if any(x.ndim == 0 for x in sequences) or (length is None and not sequences):
+        raise ShapeError("scan: there is no axis to scan", hint="give every leaf of xs a leading axis, or pass length=")
+    steps: Size = shape_of(sequences[0])[0] if length is None else valid_size(as_size(length), "scan")
+    sequences = [conform(x, (steps, *shape_of(x)[1:]), f"scan over {steps} steps") for x in sequences]
+    stops = until is not None
+    if stops and reverse:
+        sequences = [flip(x, 0) for x in sequences]
+    structures = []
+
+    def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        returned = f(carry.unflatten(state[2 * stops :]), row_structure.unflatten(rows))
+        if not isinstance(returned, (tuple, list)) or len(returned) != 2:
+            raise DTypeError("scan: the body must return a pair", hint="return (carry, y), with None for no y")
+        leaves = carry.flatten(returned[0])
+        ys, structure = flatten_tensors(returned[1])
+        structures.append(structure)
+        if until is not None:
+            leaves = [~_predicate(until(carry.unflatten(leaves)), "scan"), state[1] + 1, *leaves]
+        return leaves, ys
+
+    control = [constant(True), constant(0)] if stops else []
+    options: dict[str, Any] = {"conditional": stops, "checkpoints": _checkpoint_count(checkpoints, "scan")}
+    final, ys = carry.run(
+        lambda start: run_loop(
+            step, control + start, sequences, steps, reverse=reverse and not stops, context="scan", **options
+        )
+    )
+    if pad:
+        ys = [pad_axis(y, 0, 0, steps) for y in ys]
+    if stops and reverse:
+        ys = [flip(y, 0) for y in ys]
+    results = carry.structure.unflatten(final[2 * stops :]), structures[-1].unflatten(ys)
+    return (*results, final[1] if stops else size_value(steps)) if pad else results
+
+
+def while_loop(
+    cond: Callable[[Any], Any],
+    body: Callable[[Any], Any],
+    init: Any,
+    *,
+    max_steps: int | None = None,
+    checkpoints: int | None = None,
+) -> Any:
+    """Apply `body` to the state for as long as `cond` holds. It differentiates in both modes, with no step bound."""
+    carry = _Carry(init, "while_loop")
+    limit = None if max_steps is None else valid_size(as_size(max_steps), "while_loop")
+
+    def test(leaves: list[Tensor], taken: list[Tensor]) -> list[Tensor]:
+        """Whether to go on, and then the steps taken, if they are limited."""
+        goes_on = _predicate(cond(carry.unflatten(leaves)), "while_loop")
+        if limit is None:
+            return [goes_on]
+        message = "while_loop: the condition still holds after max_steps={} steps"
+        check = Require("loop_limit", message, "raise max_steps, or loosen the condition")
+        return [check(goes_on, ~goes_on | (taken[0] < size_value(limit)), size_value(limit)), *taken]
+
+    control = 1 if limit is None else 2
+
+    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        leaves = carry.flatten(body(carry.unflatten(state[control:])))
+        return [*test(leaves, [taken + 1 for taken in state[1:control]]), *leaves], []
+
+    def loop(start: list[Tensor]) -> Results[Tensor]:
+        first = replay(*trace_function(lambda: test(list(map(traced_copy, start)), [constant(0)]), []))
+        count = _checkpoint_count(checkpoints, "while_loop")
+        return run_loop(step, [*first, *start], [], None, conditional=True, checkpoints=count, context="while_loop")
+
+    return carry.structure.unflatten(carry.run(loop).carries[control:])
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body: Callable[[Any, Any], Any],
+    init: Any,
+    *,
+    unroll: int | bool | None = None,
+    checkpoints: int | None = None,
+) -> Any:
+    """Apply `state = body(i, state)` for each `i` in `range(lower, upper)`. The bounds may be traced."""
+    if any(x.ndim or x.dtype.kind not in "iu" for x in map(as_tensor, (lower, upper))):
+        raise DTypeError(f"fori_loop: the bounds must be integer scalars, not {lower!r} and {upper!r}")
+    carry = _Carry(init, "fori_loop")
+    first, end = promote(lower, upper)
+    is_weak = all(type(x) in (int, Dim, WeakTensor) for x in (lower, upper))
+    traced = any(isinstance(x, Tensor) for x in (lower, upper))
+    length = None if traced else sizes.maximum(as_size(upper) - as_size(lower), 0)
+
+    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        index, *leaves = state[traced:]
+        leaves = carry.flatten(body(weak(index) if is_weak else snapshot(index), carry.unflatten(leaves)))
+        return [*[index + 1 < end] * traced, index + 1, *leaves], []
+
+    control = [first < end, first] if traced else [first]
+    count = _checkpoint_count(checkpoints, "fori_loop")
+    final = carry.run(lambda start: run_loop(step, control + start, [], length, conditional=traced, checkpoints=count))
+    return carry.structure.unflatten(final.carries[len(control) :])
+
+
+def cond(pred: Any, on_true: Callable[..., Any], on_false: Callable[..., Any], *operands: Any) -> Any:
+    """`on_true(*operands)` if `pred` holds, else `on_false(*operands)`. Only that one runs."""
+    return _choose("cond", cast(_predicate(pred, "cond"), INT64), [on_false, on_true], operands)
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """`branches[index](*operands)`, with the index clamped into range."""
+    index = as_tensor(index)
+    if index.ndim or index.dtype.kind not in "iub":
+        raise DTypeError(f"switch: the index must be an integer scalar, not {type_of(index)}")
+    if not branches:
+        raise ArgumentError("switch: there are no branches")
+    index = index if index.dtype == "uint64" else cast(index, INT64)
+    clamped = cast(elementwise("minimum", elementwise("maximum", index, 0), len(branches) - 1), INT64)
+    return _choose("switch", clamped, branches, operands)
+
+
+def _choose(context: str, index: Tensor, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
+    leaves, structure = flatten_tensors(operands)
+    structures, kinds = [], []
+
+    def flat(branch: Callable[..., Any]) -> list[Tensor]:
+        results, returned = flatten_tensors(branch(*structure.unflatten(map(traced_copy, leaves))))
+        structures.append(returned)
+        kinds.append(results)
+        return results
+
+    traced = [trace_function(partial(flat, branch), []) for branch in branches]
+    if len(set(structures)) > 1:
+        shown = " and ".join(map(tree.show_structure, structures))
+        raise DTypeError(f"{context}: the branches return different trees, {shown}")
+    names = tree.leaf_names(structures[0], "result")
+    types = [
+        _common_type(f"{context}: {name}", options, [g for g, _ in traced]) for name, options in zip(names, zip(*kinds))
+    ]
+
+    def with_dtypes(graph: Graph, captured: list[Tensor]) -> tuple[Graph, list[Tensor]]:
+        if graph.output_types == types:
+            return graph, captured
+        return trace_function(lambda: [cast(x, type.dtype) for x, type in zip(replay(graph, captured), types)], [])
+
+    return structures[0].unflatten(apply_branches(index, [with_dtypes(*pair) for pair in traced]))
+
+
+def _common_type(name: str, options: Sequence[Tensor], graphs: Sequence[Graph]) -> TensorType:
+    """Python scalars take the dtype that the other branches return; all else must agree."""
+    dtype, first = result_dtype(*options), type_of(options[0])
+    problem = f"{name} is {' in one branch and '.join(dict.fromkeys(str(type_of(x)) for x in options))} in another"
+    if any(x.dtype != dtype and type(x) is not WeakTensor for x in options):
+        raise DTypeError(problem, hint="convert one with astype")
+    born = frozenset().union(*(graph.born for graph in graphs))
+    for x in options:
+        fixed = [
+            (a, b) for a, b in zip(first.shape, shape_of(x)) if not (sizes.symbols_of(a) | sizes.symbols_of(b)) & born
+        ]
+        if x.ndim != first.rank or any(decide_equal(a, b) is False for a, b in fixed):
+            raise ShapeError(problem, hint="return the same shapes from every branch")
+    return TensorType(first.shape, dtype)

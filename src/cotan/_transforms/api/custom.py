@@ -1,0 +1,185 @@
+"""`custom_vjp` and `custom_jvp`: functions with a derivative that the user gives."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, ClassVar
+
+from cotan._core import tree
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, is_concrete, is_differentiated, snapshot
+from cotan._ir.errors import ArgumentError, DTypeError
+from cotan._ops.movement import or_zeros
+from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.derivatives import seeds_like, stop_gradient
+from cotan._transforms.custom.ops import RuleOnValues
+from cotan._transforms.custom.tracing import call_traced
+from cotan._transforms.engine.effects import raised, repeating
+from cotan._transforms.engine.linearize import fit
+
+_in_jvp_rule = ContextVar("in_jvp_rule", default=False)  # the rule may print, but not the function that it calls again
+
+
+class _Call:
+    """One call's arguments, as flat tensors and as the user's functions take them."""
+
+    def __init__(self, args: Sequence[Any], nondiff_argnums: Sequence[int]) -> None:
+        self.count = len(args)
+        self.fixed = {at: _without_gradient(x) for at, x in enumerate(args) if at in nondiff_argnums}
+        self.leaves, self.structure = flatten_tensors(tuple(x for at, x in enumerate(args) if at not in self.fixed))
+        self.kinds = [type(x) for x in self.leaves]
+        self.out_structure: Any = None
+
+    def varied(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
+        return tree.unflatten(self.structure, [kind(x._data, x._key) for kind, x in zip(self.kinds, inputs)])
+
+    def all_arguments(self, inputs: Sequence[Tensor]) -> list[Any]:
+        varied = iter(self.varied(inputs))
+        return [self.fixed[at] if at in self.fixed else next(varied) for at in range(self.count)]
+
+    def results(self, returned: Any, context: str) -> list[Tensor]:
+        leaves, structure = flatten_tensors(returned)
+        if self.out_structure is None:
+            self.out_structure = structure
+        if structure != self.out_structure:
+            raise DTypeError(
+                f"{context} gives {tree.show_structure(structure)}, "
+                f"but the function gives {tree.show_structure(self.out_structure)}"
+            )
+        return leaves
+
+
+def _without_gradient(value: Any) -> Any:
+    if not any(isinstance(x, Tensor) for x in tree.flatten(value)[0]):
+        return value
+    return tree.map_leaves(lambda x: stop_gradient(x) if isinstance(x, Tensor) else x, value)
+
+
+def _pair(returned: Any, context: str, parts: str) -> Any:
+    if not isinstance(returned, (tuple, list)) or len(returned) != 2:
+        raise DTypeError(f"{context} must return a pair, ({parts})")
+    return returned
+
+
+class _CustomFunction:
+    _forward: ClassVar[bool]
+    _definer: ClassVar[str]
+
+    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, fun, updated=())
+        self._fun, self._nondiff_argnums = fun, tuple(nondiff_argnums)
+        self._name = f"{type(self).__name__} of {getattr(fun, '__name__', 'a function')}"
+        self._rules: tuple[Callable[..., Any], ...] = ()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._rules:
+            raise ArgumentError(f"{self._name} has no rule", hint=f"give it one with .{self._definer}(...)")
+        if kwargs or getattr(self._fun, "__defaults__", None):
+            bound = inspect.signature(self._fun).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise ArgumentError(f"{self._name}: the rule cannot be given the keyword-only {list(bound.kwargs)}")
+            args = bound.args
+        call = _Call(args, self._nondiff_argnums)
+        outputs = self._on_values(call) if state.trace is None and all(map(is_concrete, call.leaves)) else None
+        if outputs is None:
+            code: Any = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
+            linear = functools.partial(self._linear_map, call)
+            outputs = call_traced(functools.partial(self._primal, call), linear, call.leaves, self._forward, code)
+        return call.out_structure.unflatten(outputs)
+
+    def _on_values(self, call: _Call) -> list[Tensor] | None:
+        """Run as Python, hidden from the tapes. None if it closes over something that they follow, or a graph."""
+        hidden = [Tensor(x._data) for x in call.leaves]
+        if not any(map(is_differentiated, call.leaves)):
+            return [snapshot(y) for y in self._primal(call, *hidden)]
+        outputs, linear = self._evaluate(call, hidden)
+        if any(is_differentiated(y) or not is_concrete(y) for y in outputs):
+            return None
+        outputs, op = [Tensor(y._data) for y in outputs], RuleOnValues(self._forward, linear)
+        for tape in state.tapes:
+            tape.record(op, call.leaves, outputs)
+        return outputs
+
+    def _primal(self, call: _Call, *inputs: Tensor) -> list[Tensor]:
+        with raised(repeating, _in_jvp_rule.get()):
+            return call.results(self._fun(*call.all_arguments(inputs)), self._name)
+
+    def _evaluate(self, call: _Call, inputs: list[Tensor]) -> tuple[list[Tensor], Callable[..., Sequence[Tensor]]]:
+        """The results for real values that are being differentiated, and the linear map to record with them."""
+        return self._primal(call, *inputs), functools.partial(self._linear_map, call)
+
+    def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class custom_vjp(_CustomFunction):
+    """`fun`, with the reverse derivative that `defvjp` gives. Forward mode uses that rule's transpose."""
+
+    _forward, _definer = False, "defvjp"
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` gives `(result, residuals)`, and `bwd(*nondiff, residuals, cotangent)` a tuple of cotangents."""
+        self._rules = fwd, bwd
+
+    def _fwd(self, call: _Call, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Any]:
+        context = f"{self._name}: fwd"
+        result, residuals = _pair(self._rules[0](*call.all_arguments(inputs)), context, "result, residuals")
+        return call.results(result, context), residuals
+
+    def _bwd(self, call: _Call, inputs: list[Tensor], residuals: Any, cotangents: Sequence[Tensor]) -> list[Tensor]:
+        context, arguments = f"{self._name}: bwd", call.structure.children()
+        parts = self._rules[1](*call.fixed.values(), residuals, call.out_structure.unflatten(map(snapshot, cotangents)))
+        if not isinstance(parts, (tuple, list)) or len(parts) != len(arguments):
+            raise DTypeError(f"{context} must return a tuple of {len(arguments)}: a cotangent or None per argument")
+        whole = [s.unflatten([None] * s.num_leaves) if part is None else part for part, s in zip(parts, arguments)]
+        return list(map(or_zeros, seeds_like(tuple(whole), call.structure, inputs, context), inputs))
+
+    def _evaluate(self, call: _Call, inputs: list[Tensor]) -> tuple[list[Tensor], Callable[..., Sequence[Tensor]]]:
+        outputs, residuals = self._fwd(call, inputs)
+
+        def linear(inputs: list[Tensor], cotangents: Sequence[Tensor]) -> list[Tensor]:
+            # No tape saw how the residuals were made, and a higher derivative has to.
+            saved = self._fwd(call, inputs)[1] if any(map(is_differentiated, inputs)) else residuals
+            return self._bwd(call, inputs, saved, cotangents)
+
+        return outputs, linear
+
+    def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
+        with raised(repeating):
+            outputs, residuals = self._fwd(call, inputs)
+        return self._bwd(call, inputs, residuals, fit(parts, outputs))  # type: ignore[arg-type]
+
+
+class custom_jvp(_CustomFunction):
+    """`fun`, with the forward derivative that `defjvp` gives. Reverse mode uses that rule's transpose."""
+
+    _forward, _definer = True, "defjvp"
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """`jvp(*nondiff, primals, tangents)` gives `(result, tangent)`, with the tangent linear in `tangents`."""
+        self._rules = (jvp,)
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """For each argument, `jvp(tangent, result, *primals)` or None. Their sum is the result's tangent."""
+        if self._nondiff_argnums:
+            raise ArgumentError(f"{self._name}: defjvps cannot be used with nondiff_argnums", hint="use defjvp")
+
+        def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
+            result = self(*primals)
+            terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(jvps, tangents) if jvp is not None]
+            add = functools.partial(tree.map_leaves, operator.add)
+            return result, functools.reduce(add, terms) if terms else tree.map_leaves(lambda _: None, result)
+
+        self.defjvp(rule)
+
+    def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
+        context = f"{self._name}: the rule"
+        with raised(_in_jvp_rule):
+            returned = self._rules[0](*call.fixed.values(), call.varied(inputs), call.varied(parts))
+        result, tangent = _pair(returned, context, "result, tangent")
+        outputs = call.results(result, context)
+        return list(map(or_zeros, seeds_like(tangent, call.out_structure, outputs, context), outputs))

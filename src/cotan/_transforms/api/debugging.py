@@ -1,0 +1,139 @@
+"""Reaching Python from compiled code, and finding the op that makes a NaN."""
+
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cotan._core import tree
+from cotan._core.dim import Dim, as_sizes
+from cotan._core.primitive import Primitive, apply
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor, type_of
+from cotan._ir.dtypes import as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._ir.graph import TensorType, define_op, show_shape
+from cotan._ops.creation import as_tensor
+from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.engine.effects import repeating
+
+
+@dataclass(frozen=True, eq=False)
+class PythonFunction:
+    """A user's function on trees as an attribute, equal to another if the function is the same object."""
+
+    function: Callable[..., Any]
+    arguments: tree.Structure
+    results: tree.Structure
+
+    @property
+    def _identity(self) -> tuple[Any, ...]:
+        return id(self.function), self.arguments, self.results
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PythonFunction) and self._identity == other._identity
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+@define_op
+class Callback(Primitive):
+    target: PythonFunction
+    types: tuple[TensorType, ...]
+
+    can_fail = True
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        return self.types
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        target = self.target
+        # It gets copies, as it may write to them or keep them.
+        args, kwargs = tree.unflatten(target.arguments, map(np.array, inputs))
+        with recording_into(None):
+            returned = target.function(*args, **kwargs)
+        try:
+            results = [np.asarray(x) for x in target.results.flatten_up_to(returned)]
+        except ValueError:
+            raise DTypeError(
+                f"callback: {target} must return a tree like {tree.show_structure(target.results)}"
+            ) from None
+        for result, type in zip(results, self.types):
+            problem = (
+                f"callback: {target} returned {result.dtype}{show_shape(result.shape)}, but result_like has {type}"
+            )
+            if result.shape != type.shape:
+                raise ShapeError(problem)
+            if not np.can_cast(result.dtype, type.dtype, "same_kind"):
+                raise DTypeError(problem)
+        return [np.array(result, type.dtype) for result, type in zip(results, self.types)]
+
+
+def callback(fn: Callable[..., Any], result_like: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call the pure Python function `fn` on NumPy arrays, from compiled code too.
+
+    `result_like` is a tree of anything with the `.shape` and `.dtype` of the results. `ct.custom_vjp` or
+    `ct.custom_jvp` gives it a derivative.
+    """
+
+    def has_type(x: Any) -> bool:
+        return hasattr(x, "shape") and hasattr(x, "dtype")
+
+    likes, results = tree.flatten(result_like, is_leaf=has_type)
+    types = [TensorType(as_sizes(x.shape), as_dtype(x.dtype)) if has_type(x) else type_of(as_tensor(x)) for x in likes]
+    inputs, arguments = flatten_tensors((args, kwargs))
+    return results.unflatten(apply(Callback(PythonFunction(fn, arguments, results), tuple(types)), inputs))
+
+
+@define_op
+class DebugPrint(Primitive):
+    format: str
+    arguments: tree.Structure
+    texts: tuple[str | None, ...]  # for each leaf of the arguments: its text, or None for the next input
+
+    has_effects = True
+    differentiable = False
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        return ()
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        arrays = iter(inputs)
+        args, kwargs = tree.unflatten(self.arguments, [next(arrays) if text is None else text for text in self.texts])
+        print(self.format.format(*args, **kwargs), flush=True)
+        return []
+
+
+def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
+    """Print `format.format(*args, **kwargs)` each time that this point of the program runs, compiled or not."""
+    for _, field, _, _ in string.Formatter().parse(format):
+        name = re.split(r"[.\[]", field or "")[0]
+        if name.isidentifier() and name not in kwargs:
+            raise ArgumentError(f"debug_print: nothing is given for {{{name}}}", hint=f"pass {name}=")
+    if repeating.get():
+        return
+    leaves, structure = tree.flatten((args, kwargs))
+    numbers = (Tensor, Dim, np.ndarray, np.number, np.bool_, int, float, complex)
+    texts = tuple(None if isinstance(x, numbers) else str(x) for x in leaves)
+    apply(DebugPrint(format, structure, texts), [as_tensor(x) for x, text in zip(leaves, texts) if text is None])
+
+
+@contextmanager
+def detect_nan() -> Iterator[None]:
+    """Raise `FloatingPointError` at the first op, or derivative of an op, that makes a NaN. Nothing runs compiled."""
+    outer, state.detecting_nan = state.detecting_nan, True
+    state.refresh()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        state.detecting_nan = outer
+        state.refresh()

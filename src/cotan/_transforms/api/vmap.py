@@ -1,0 +1,132 @@
+"""`vmap`, and the choice of how its lanes run."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core import tree
+from cotan._core.dim import as_size
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.trace import replay, trace_function
+from cotan._ir import sizes
+from cotan._ir.errors import ArgumentError, AxisError
+from cotan._ir.graph import Graph
+from cotan._ir.sizes import Size
+from cotan._ops.checks import conform, valid_size
+from cotan._ops.creation import as_tensor, iota, size_value
+from cotan._ops.elementwise import elementwise
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import move_axis, reshape, slice_axis
+from cotan._transforms.control.loop import Loop
+from cotan._transforms.engine.batching import LanesDiverge, batch_graph, lane_by_lane, lane_type
+from cotan._transforms.engine.linearize import pick
+
+BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, few enough to stay in registers
+_SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU
+
+
+def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[..., Any]:
+    """Map `fun` over an axis of its arguments. `in_axes` and `out_axes` are ints, None, or trees of them."""
+
+    @functools.wraps(fun)
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs))
+        axes = _axes_per_leaf((tuple(in_axes) if isinstance(in_axes, list) else in_axes, 0), (args, kwargs), "in_axes")
+        moved = {at: _lanes_first(as_tensor(leaves[at]), axis) for at, axis in enumerate(axes) if axis is not None}
+        if not moved and axis_size is None:
+            raise ArgumentError("vmap: no argument is mapped", hint="give in_axes an int, or pass axis_size=")
+        size = shape_of(next(iter(moved.values())))[0] if axis_size is None else valid_size(as_size(axis_size), "vmap")
+        inputs = [conform(x, (size, *shape_of(x)[1:]), f"vmap over {size} lanes") for x in moved.values()]
+        returned: list[Any] = []
+
+        def one_lane(*lanes: Tensor) -> list[Tensor]:
+            given = dict(zip(moved, lanes))
+            args, kwargs = structure.unflatten([given.get(at, leaf) for at, leaf in enumerate(leaves)])
+            returned.append(fun(*args, **kwargs))
+            return [as_tensor(leaf) for leaf in tree.flatten(returned[0])[0]]
+
+        graph, captured = trace_function(one_lane, map(lane_type, inputs))
+        placed = _axes_per_leaf(out_axes, returned[0], "out_axes")
+        has_lanes = [axis is not None for axis in placed]
+        with np.errstate(all="ignore"):  # lanes compute the branches that they do not take, too
+            lanes = iter(_map_graph(graph.pruned(pick(graph.outputs, has_lanes)), captured, inputs, size))
+        shared = iter(_unmapped_outputs(graph, captured, has_lanes))
+        results = [next(shared) if axis is None else _lanes_to(next(lanes), axis) for axis in placed]
+        return tree.flatten(returned[0])[1].unflatten(results)
+
+    return mapped
+
+
+def _axes_per_leaf(axes: Any, value: Any, name: str) -> list[int | None]:
+    prefix, structure = tree.flatten(axes, is_leaf=lambda axis: axis is None)
+    try:
+        parts = structure.flatten_up_to(value)
+    except ValueError:
+        raise ArgumentError(f"vmap: {name} is not a prefix of {tree.show_structure(tree.flatten(value)[1])}") from None
+    return [axis for axis, part in zip(prefix, parts) for _ in tree.flatten(part)[0]]
+
+
+def _checked(axis: int, x: Tensor) -> int:
+    if not -x.ndim <= axis < x.ndim:
+        raise AxisError(f"vmap: {type_of(x)} has no axis {axis}", hint="use None for a value that is not mapped")
+    return axis % x.ndim
+
+
+def _lanes_first(x: Tensor, axis: int) -> Tensor:
+    return move_axis(x, _checked(axis, x), 0)
+
+
+def _lanes_to(x: Tensor, axis: int) -> Tensor:
+    return move_axis(x, 0, _checked(axis, x))
+
+
+def _unmapped_outputs(graph: Graph, captured: Sequence[Tensor], has_lanes: Sequence[bool]) -> list[Tensor]:
+    part = graph.pruned(pick(graph.outputs, [not has for has in has_lanes]), keep_effects=False)
+    if not part.used_values().isdisjoint(graph.inputs[len(captured) :]):
+        raise ArgumentError("vmap: out_axes is None for a result that depends on a mapped argument")
+    return replay(Graph(graph.inputs[: len(captured)], part.nodes, part.outputs), captured)
+
+
+def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor], size: Size) -> list[Tensor]:
+    """Run `graph` over lanes: all at once, or, if it loops over little state, a block at a time."""
+    inputs, batched = [*shared, *mapped], [False] * len(shared) + [True] * len(mapped)
+    everything = [True] * len(graph.outputs)
+    carried = _largest_carry(graph)
+    if state.device != "cpu" and 0 < carried <= _THREAD_STATE and mapped:  # each lane is a thread
+        return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
+    try:
+        if (
+            0 < carried <= _SMALL_STATE
+            and mapped
+            and not graph.has_effects
+            and not graph.born
+            and not sizes.at_most(size, BLOCK)
+        ):
+            return _by_blocks(batch_graph(graph, batched, BLOCK, everything)[0], inputs, batched, size)
+        return replay(batch_graph(graph, batched, size, everything)[0], inputs)
+    except LanesDiverge:
+        pass
+    return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
+
+
+def _largest_carry(graph: Graph) -> int:
+    """The elements of the largest value that a loop changes from step to step, or 0 if there is no loop."""
+    loops = [node.op for node in graph.walk() if isinstance(node.op, Loop)]
+    carries = [value for loop in loops for value in loop.results(loop.body.outputs).carries]
+    return max((sizes.estimate(value.type.size) for value in carries), default=0)
+
+
+def _by_blocks(block: Graph, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
+    count = sizes.ceildiv(size, BLOCK)
+
+    def in_blocks(x: Tensor) -> Tensor:
+        if count * BLOCK != size:  # the last lane fills the last block, as it is sure to be harmless
+            x = Gather(0)(x, elementwise("minimum", iota(count * BLOCK), size_value(size - 1)))
+        return reshape(x, (count, BLOCK, *shape_of(x)[1:]))
+
+    blocks = [in_blocks(x) if has else x for x, has in zip(inputs, batched)]
+    results = lane_by_lane(lambda *xs: replay(block, xs), blocks, batched, count)
+    return [slice_axis(reshape(y, (count * BLOCK, *shape_of(y)[2:])), 0, 0, size) for y in results]

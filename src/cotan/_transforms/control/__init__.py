@@ -1,0 +1,1 @@
+"""The loop, branch and call ops, and their derivative and batching rules."""

@@ -1,0 +1,146 @@
+"""The branch primitive, which `cond` and `switch` become."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, shape_of
+from cotan._core.trace import replay, trace_function
+from cotan._ir import sizes
+from cotan._ir.dtypes import INT64
+from cotan._ir.errors import ShapeError
+from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ir.sizes import Size
+from cotan._ops.creation import iota
+from cotan._ops.elementwise import Cast, Elementwise, cast, where
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
+from cotan._ops.reduction import reduce
+from cotan._transforms.control.branch_indexing import choose_sparsely
+from cotan._transforms.control.call import run_graph
+from cotan._transforms.engine.batching import batch_graph
+from cotan._transforms.engine.effects import without_effects
+from cotan._transforms.engine.linearize import (
+    fit,
+    identity,
+    influenced,
+    influencing,
+    pick,
+    present,
+    pull_back,
+    push_forward,
+    spread,
+    with_captures,
+)
+
+
+@define_op
+class Branch(Primitive):
+    """Runs the one of `branches` that its first input, an int64 in range, picks, on the other inputs.
+
+    An axis of a result that the branches do not agree on is a size born from data.
+    """
+
+    branches: tuple[Graph, ...]
+
+    bears_sizes = True
+
+    def infer(self, index: TensorType, *operands: TensorType) -> Sequence[TensorType]:
+        outlines = {tuple((y.rank, y.dtype) for y in branch.output_types) for branch in self.branches}
+        if index != ((), INT64) or len(outlines) != 1 or any(b.input_types != list(operands) for b in self.branches):
+            raise ShapeError(f"branch: the branches return {[branch.output_types for branch in self.branches]}")
+        inner = frozenset().union(*(branch.born for branch in self.branches))
+        return [
+            types[0].with_shape(
+                options[0]
+                if len(set(options)) == 1 and not sizes.symbols_of(options[0]) & inner
+                else sizes.fresh_size()
+                for options in zip(*(type.shape for type in types))
+            )
+            for types in zip(*(branch.output_types for branch in self.branches))
+        ]
+
+    def reference(self, index: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
+        return run_graph(self.branches[int(index)], operands)
+
+    def runs_compiled(self, index: np.ndarray, *operands: np.ndarray) -> bool:
+        return any(node.op.graphs for node in self.branches[int(index)].nodes)
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True] * len(followed), False
+
+    def jvp(self, at: Site, _: Maybe, *tangents: Maybe) -> Sequence[Maybe]:
+        index, *operands = at.inputs
+        made = list(map(any, zip(*(influenced(branch, present(tangents)) for branch in self.branches))))
+
+        def tangent(branch: Graph) -> list[Tensor]:
+            outputs, results = push_forward(lambda *xs: replay(without_effects(branch), xs), operands, tangents)
+            return pick(map(or_zeros, results, outputs), made)
+
+        return fit(spread(run_branch(index, [partial(tangent, branch) for branch in self.branches]), made), at.outputs)
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        index, *operands = at.inputs
+        reached = map(any, zip(*(influencing(branch, present(cotangents)) for branch in self.branches)))
+        wanted, masked = [a and b for a, b in zip(at.wanted[1:], reached)], at.masked
+
+        def gradient(branch: Graph) -> list[Tensor]:
+            results = pull_back(lambda *xs: replay(without_effects(branch), xs), operands, wanted, cotangents, masked)
+            return pick(map(or_zeros, results, operands), wanted)
+
+        return [None, *spread(run_branch(index, [partial(gradient, branch) for branch in self.branches]), wanted)]
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
+        index, *operands = inputs
+        types = self.branches[0].output_types
+        if batched[0] and (self.has_effects or any(b.born or b.output_types != types for b in self.branches)):
+            return None
+        graphs = [batch_graph(branch, batched[1:], size, [True] * len(types))[0] for branch in self.branches]
+        if not batched[0]:
+            return apply(Branch(tuple(graphs)), inputs)
+
+        def where_taken(graph: Graph, taken: Tensor) -> list[Tensor]:
+            if not state.detecting_nan and all(
+                isinstance(node.op, (Elementwise, Cast, View, Pad, Concat)) or not node.inputs for node in graph.nodes
+            ):
+                return replay(graph, operands)  # `where` keeps these out of the other lanes' gradients
+            return run_branch(
+                cast(reduce("maximum", taken), INT64),
+                [
+                    lambda: [zeros(type) for type in graph.output_types],
+                    lambda: replay(graph, stand_in_for_idle_lanes(taken, operands, batched[1:])),
+                ],
+            )
+
+        results = where_taken(graphs[0], index == 0)
+        for number, graph in enumerate(graphs[1:], 1):
+            taken = index == number
+            pairs = zip(where_taken(graph, taken), results)
+            results = [where(align_lanes(taken, new.ndim - 1), new, old) for new, old in pairs]
+        return results
+
+
+def stand_in_for_idle_lanes(active: Tensor, inputs: Sequence[Tensor], batched: Sequence[bool]) -> list[Tensor]:
+    """The inputs with an active lane's values in the idle lanes, so that those compute nothing that no lane should."""
+    donor = reduce("maximum", where(active, iota(shape_of(active)[0]), 0))
+    return [
+        where(align_lanes(active, x.ndim - 1), x, Gather(0)(x, donor)) if has else x for x, has in zip(inputs, batched)
+    ]
+
+
+def run_branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Tensor]]]) -> list[Tensor]:
+    """Trace functions that may use any tensor in scope, and run the one that the int64 `index` picks."""
+    return apply_branches(index, [trace_function(branch, []) for branch in branches])
+
+
+def apply_branches(index: Tensor, traced: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
+    operands = list({identity(x): x for _, captured in traced for x in captured}.values())
+    graphs = [with_captures(*pair, operands) for pair in traced]
+
+    def choose(graphs: Sequence[Graph], operands: Sequence[Tensor]) -> list[Tensor]:
+        return apply(Branch(tuple(graphs)), [index, *operands])
+
+    return choose(graphs, operands) if state.trace is None else choose_sparsely(choose, graphs, operands)

@@ -1,0 +1,128 @@
+"""A call to a graph, which stays one node so that its body is transformed and compiled once."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor
+from cotan._core.trace import replay, trace_closed
+from cotan._ir import sizes
+from cotan._ir.graph import Graph, TensorType, bind_shape, define_op
+from cotan._ir.interpreter import interpret
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.movement import Identity, or_zeros
+from cotan._support.locks import cached_property
+from cotan._transforms.engine.batching import batch_graph, lane_type
+from cotan._transforms.engine.effects import without_effects
+from cotan._transforms.engine.linearize import (
+    cut,
+    fit,
+    influenced,
+    influencing,
+    pick,
+    present,
+    pull_back,
+    push_forward,
+    spread,
+)
+
+
+@define_op
+class Recompute(Identity):
+    """An identity that the compiler does not see through, so that what follows is neither shared nor saved."""
+
+
+def run_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """`interpret`, but under `detect_nan` each op is checked."""
+    if not state.detecting_nan:
+        return interpret(graph, arrays)
+    with recording_into(None):
+        return [y._data for y in replay(graph, [Tensor(array) for array in arrays])]
+
+
+def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:
+    key = key, state.detecting_nan
+    if key not in graph.memo:
+        graph.memo[key] = derive()
+    return graph.memo[key]
+
+
+def outer_types(graph: Graph) -> list[TensorType]:
+    """The types of the outputs, with a new symbol for each size that depends on one born inside."""
+    inner = [size for type in graph.output_types for size in type.shape if sizes.symbols_of(size) & graph.born]
+    renamed = {size: sizes.fresh_size() for size in inner}
+    return [type.with_shape(renamed.get(size, size) for size in type.shape) for type in graph.output_types]
+
+
+@define_op
+class Call(Primitive):
+    """The body takes the sizes that are axes of its inputs from the arguments, so one body serves every size."""
+
+    body: Graph
+    checkpoint: bool = False
+
+    bears_sizes = True
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.body.symbols - {sizes.as_symbol(size) for value in self.body.inputs for size in value.shape}
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        bindings: dict[Symbol, Size] = {}
+        for expected, given in zip(self.body.input_types, inputs, strict=True):
+            bind_shape(expected.shape, given.shape, bindings, self.body.symbols)
+        return [type.substitute(bindings) for type in outer_types(self.body)]
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        return run_graph(self.body, inputs)
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        return True
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True] * len(followed), False
+
+    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        body, given = without_effects(self.body), present(tangents)
+        made = influenced(body, given)
+
+        def tangent(*flat: Tensor) -> list[Tensor]:
+            inputs, seeds = cut(flat, len(given))
+            outputs, results = push_forward(lambda *xs: replay(body, xs), inputs, spread(seeds, given))
+            return pick(map(or_zeros, results, outputs), made)
+
+        types = [*body.input_types, *pick(body.input_types, given)]
+        graph = remembered(self.body, ("jvp", *given), partial(trace_closed, tangent, types))
+        results = apply(Call(graph, self.checkpoint), [*at.inputs, *pick(tangents, given)])  # type: ignore[list-item]
+        return fit(spread(results, made), at.outputs)
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        body, given, masked = without_effects(self.body), present(cotangents), at.masked
+        wanted = [a and b for a, b in zip(at.wanted, influencing(body, given))]
+        if True not in wanted:
+            return [None] * len(wanted)
+
+        def gradient(*flat: Tensor) -> list[Tensor]:
+            inputs, seeds = cut(flat, len(wanted))
+            if self.checkpoint:
+                inputs = list(map(Recompute(), inputs))
+            results = pull_back(lambda *xs: replay(body, xs), inputs, wanted, spread(seeds, given), masked)
+            return pick(map(or_zeros, results, inputs), wanted)
+
+        types = [*body.input_types, *pick(outer_types(body), given)]
+        key = "vjp", tuple(wanted), tuple(given), masked, self.checkpoint
+        graph = remembered(self.body, key, partial(trace_closed, gradient, types))
+        return spread(apply(Call(graph), [*at.inputs, *pick(cotangents, given)]), wanted)  # type: ignore[list-item]
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        lanes = map(lane_type, inputs, batched)
+        body = trace_closed(lambda *xs: replay(self.body, xs), lanes)
+        graph, _ = batch_graph(body, batched, size, [True] * len(body.outputs))
+        return apply(Call(graph, self.checkpoint), inputs)
+
+    def expand(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return replay(self.body, inputs)

@@ -1,0 +1,197 @@
+"""The one loop primitive, which `scan`, `while_loop`, `fori_loop` and imported loops all become."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.trace import trace_function
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL
+from cotan._ir.errors import ShapeError
+from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ir.sizes import Size, Symbol
+from cotan._support.locks import cached_property
+from cotan._transforms.control.call import run_graph
+from cotan._transforms.engine.linearize import cut
+
+T = TypeVar("T")
+
+
+class Operands(NamedTuple, Generic[T]):
+    captures: list[T]
+    carries: list[T]
+    sequences: list[T]
+
+    @property
+    def flat(self) -> list[T]:
+        return [*self.captures, *self.carries, *self.sequences]
+
+
+class Results(NamedTuple, Generic[T]):
+    carries: list[T]
+    stacked: list[T]
+
+
+@define_op
+class Loop(Primitive):
+    """Runs `body(captures, carries, a row of each sequence) -> (carries, a row of each stacked result)`.
+
+    It takes `length` steps, from the last row if `reverse`. A `conditional` loop also stops as soon as its first
+    carry, a bool, is false; it may have no `length`, and the length of its stacked results is born from data.
+    Each of `ragged` is a `(carry, axis)` whose size may change at every step. The body has a symbol of its own there.
+    """
+
+    body: Graph
+    captures: int
+    carries: int
+    length: Size | None
+    reverse: bool = False
+    conditional: bool = False
+    ragged: tuple[tuple[int, int], ...] = ()
+    checkpoints: int | None = None
+
+    bears_sizes = True
+
+    def operands(self, items: Sequence[T]) -> Operands[T]:
+        """Anything that has one item per input of the loop or its body, by role."""
+        return Operands(*cut(items, self.captures, self.carries))
+
+    def results(self, items: Sequence[T]) -> Results[T]:
+        return Results(*cut(items, self.carries))
+
+    def with_body(self, body: Graph, captures: int, carries: int, **changes: Any) -> Loop:
+        return dataclasses.replace(self, body=body, captures=captures, carries=carries, **changes)
+
+    @property
+    def can_fail(self) -> bool:
+        return self.length is None or self.body.can_fail
+
+    @cached_property
+    def ragged_symbols(self) -> list[Any]:
+        return [sizes.as_symbol(self.body.inputs[self.captures + carry].shape[axis]) for carry, axis in self.ragged]
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return self.body.symbols.difference(self.ragged_symbols) | sizes.symbols_of(
+            0 if self.length is None else self.length
+        )
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        given, taken, (returned, rows) = (
+            self.operands(inputs),
+            self.operands(self.body.input_types),
+            self.results(self.body.output_types),
+        )
+
+        def outline(types: Sequence[TensorType], size: Callable[[], Size] = lambda: 0) -> list[TensorType]:
+            shapes = [list(type.shape) for type in types]
+            for carry, axis in self.ragged:
+                shapes[carry][axis] = size()
+            return [type.with_shape(shape) for type, shape in zip(types, shapes)]
+
+        inner = self.body.born.union(self.ragged_symbols)
+        if (
+            given.captures != taken.captures
+            or not outline(given.carries) == outline(taken.carries) == outline(returned)
+            or [x.with_shape(x.shape[1:]) for x in given.sequences] != taken.sequences
+            or any(x.shape[:1] != (self.length,) for x in given.sequences)
+            or any(row.symbols & inner for row in rows)
+            or (given.carries[:1] != [((), BOOL)] or self.reverse if self.conditional else self.length is None)
+        ):
+            raise ShapeError(
+                f"loop: {list(inputs)} do not fit a body from {self.body.input_types} to {self.body.output_types}"
+            )
+        steps: Any = sizes.fresh_size("steps") if self.conditional else self.length
+        return [*outline(given.carries, sizes.fresh_size), *(row.with_shape((steps, *row.shape)) for row in rows)]
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        captures, carries, sequences = self.operands(inputs)
+        length: Any = self.length
+        history: list[list[np.ndarray]] = []
+        while len(history) != length and (not self.conditional or carries[0]):
+            at = length - 1 - len(history) if self.reverse else len(history)
+            carries, rows = self.results(run_graph(self.body, [*captures, *carries, *(x[at, ...] for x in sequences)]))
+            history.append(rows)
+        if self.reverse:
+            history.reverse()
+        types: list[Any] = self.results(self.body.output_types).stacked
+        stacked = [np.array([rows[at] for rows in history], type.dtype) for at, type in enumerate(types)]
+        return [*carries, *(rows.reshape(len(history), *type.shape) for rows, type in zip(stacked, types))]
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        return True
+
+    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
+        return [True] * len(followed), False
+
+    # The rules build loops themselves, so they are imported late.
+
+    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        from cotan._transforms.control.loop_derivatives import loop_jvp
+
+        return loop_jvp(self, at, tangents)
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        from cotan._transforms.control.loop_derivatives import loop_vjp
+
+        return loop_vjp(self, at, cotangents)
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
+        from cotan._transforms.control.loop_batching import batch_loop
+
+        return batch_loop(self, inputs, batched, size)
+
+
+Step = Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]
+
+
+def run_loop(
+    step: Step,
+    carries: Sequence[Tensor],
+    sequences: Sequence[Tensor],
+    length: Size | None,
+    *,
+    reverse: bool = False,
+    conditional: bool = False,
+    checkpoints: int | None = None,
+    context: str = "loop",
+) -> Results[Tensor]:
+    """Trace `step(carries, rows) -> (carries, rows)`, which may use any tensor in scope, and apply it as a `Loop`.
+
+    An axis of a carry that the step returns in another size becomes ragged, and the step is traced again.
+    """
+    types = [type_of(x) for x in carries]
+    rows = [type_of(x).with_shape(shape_of(x)[1:]) for x in sequences]
+    ragged: list[tuple[int, int]] = []
+
+    def flat(*inputs: Tensor) -> list[Tensor]:
+        return [x for part in step(*cut(inputs, len(carries))) for x in part]
+
+    while True:
+        body, captured = trace_function(flat, [*types, *rows])
+        changed = [
+            (carry, axis)
+            for carry, (before, after) in enumerate(zip(types, body.output_types))
+            for axis, (a, b) in enumerate(zip(before.shape, after.shape))
+            if a != b and (carry, axis) not in ragged
+        ]
+        if not changed:
+            break
+        ragged += changed
+        for carry, axis in changed:
+            shape = types[carry].shape
+            types[carry] = types[carry].with_shape((*shape[:axis], sizes.fresh_size(), *shape[axis + 1 :]))
+    op = Loop(body, len(captured), len(carries), length, reverse, conditional, tuple(sorted(ragged)), checkpoints)
+    for row in op.results(body.output_types).stacked:
+        if row.symbols & body.born.union(op.ragged_symbols):
+            raise ShapeError(
+                f"{context}: cannot stack a result of type {row}, whose size depends on data",
+                hint="reduce it, or give it a fixed size, as with nonzero(..., size=n)",
+            )
+    return op.results(apply(op, [*captured, *carries, *sequences]))

@@ -1,0 +1,1 @@
+"""Ops that carry a derivative rule of their own."""

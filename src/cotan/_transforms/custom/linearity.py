@@ -1,0 +1,76 @@
+"""Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cotan._core.primitive import Primitive
+from cotan._core.recording import Recording
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import INEXACT
+from cotan._ir.graph import Graph
+from cotan._ops.elementwise import Elementwise
+from cotan._transforms.control.branch import Branch
+from cotan._transforms.control.loop import Loop
+from cotan._transforms.control.loop_flow import active_operands
+from cotan._transforms.engine.linearize import both, pick
+
+# The operands in which each is linear, alone or together.
+_LINEAR_IN: dict[str, list[tuple[int, ...]]] = {
+    "add": [(0, 1)],
+    "subtract": [(0, 1)],
+    "where": [(1, 2)],
+    "multiply": [(0,), (1,)],
+    "masked_multiply": [(0,), (1,)],
+    "divide": [(0,)],
+    "negative": [(0,)],
+    "conj": [(0,)],
+    "real": [(0,)],
+    "imag": [(0,)],
+    "complex": [(0, 1)],
+}
+
+
+class LinearityCheck(Recording):
+    """A tape that keeps nothing but the names of the ops that are not linear in what it follows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nonlinear: list[str] = []
+
+    def record(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        varied = [x._key in self.followed for x in inputs]
+        if True in varied:
+            self.nonlinear += _nonlinear_ops(op, varied, outputs)
+            for y in outputs:
+                if y.dtype in INEXACT:
+                    self.follow(y)
+
+    pass_over = record
+
+
+def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Any]) -> Iterator[str]:
+    if op.has_own_rule or not outputs:  # that rule's own transpose is checked, and printing does no harm
+        return
+    if isinstance(op, Elementwise):
+        positions = set(pick(range(len(varied)), varied))
+        is_linear = any(map(positions.issubset, _LINEAR_IN.get(op.function, [])))
+    elif op.graphs:
+        if isinstance(op, Loop):
+            varied = active_operands(op, varied).flat
+        for graph in op.graphs:
+            yield from _nonlinear_nodes(graph, varied[isinstance(op, Branch) :])
+        return
+    else:  # the derivative of a linear op reads neither its varied inputs nor its results
+        reads_inputs, reads_outputs = op.keeps(varied)
+        gives_numbers = op.differentiable and all(y.dtype in INEXACT for y in outputs)
+        is_linear = gives_numbers and not reads_outputs and True not in both(reads_inputs, varied)
+    if not is_linear:
+        yield op.name
+
+
+def _nonlinear_nodes(graph: Graph, flags: Sequence[bool]) -> Iterator[str]:
+    reached = set(pick(graph.inputs, flags))
+    for node in graph.nodes:
+        if True in (varied := [value in reached for value in node.inputs]):
+            yield from _nonlinear_ops(node.op, varied, node.outputs)  # type: ignore[arg-type]
+            reached.update(value for value in node.outputs if value.dtype in INEXACT)

@@ -1,0 +1,1 @@
+"""Differentiating and batching flat functions and graphs, whatever ops they hold."""

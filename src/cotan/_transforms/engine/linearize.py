@@ -1,0 +1,129 @@
+"""Both derivative modes on flat lists of tensors, for the public transforms and for ops that hold graphs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from cotan._core.primitive import Maybe
+from cotan._core.recording import Recording
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.trace import Flat
+from cotan._ir.dtypes import INEXACT
+from cotan._ir.graph import Graph, Value
+from cotan._ops.checks import Expect
+from cotan._ops.movement import Identity
+
+T = TypeVar("T")
+
+
+def pick(items: Iterable[T], flags: Iterable[bool]) -> list[T]:
+    return [item for item, flag in zip(items, flags, strict=True) if flag]
+
+
+def spread(items: Iterable[T], flags: Iterable[bool]) -> list[T | None]:
+    """The inverse of `pick`, with None where a flag is off."""
+    remaining = iter(items)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+def both(first: Iterable[bool], second: Iterable[bool]) -> list[bool]:
+    return [a and b for a, b in zip(first, second, strict=True)]
+
+
+def present(items: Iterable[Any]) -> list[bool]:
+    return [item is not None for item in items]
+
+
+def cut(items: Sequence[T], *counts: int) -> list[list[T]]:
+    """Consecutive runs of these lengths, and then the rest."""
+    runs, start = [], 0
+    for count in counts:
+        runs.append(list(items[start : start + count]))
+        start += count
+    return [*runs, list(items[start:])]
+
+
+def alias(x: Tensor) -> Tensor:
+    """`x` under a new identity, so that a derivative in it is not confused with an outer one in `x`."""
+    return Tensor(x._data) if x._key is None and state.trace is None else Identity()(x)
+
+
+def identity(x: Tensor) -> tuple[int, object]:
+    """What tells a trace's captures apart."""
+    return id(x._data), x._key
+
+
+def with_captures(graph: Graph, captured: Sequence[Tensor], operands: Iterable[Tensor]) -> Graph:
+    """`graph`, whose first inputs are `captured`, taking all of `operands` there instead."""
+    own = dict(zip(map(identity, captured), graph.inputs))
+    inputs = [own.get(identity(x)) or Value(type_of(x)) for x in operands]
+    return Graph([*inputs, *graph.inputs[len(captured) :]], graph.nodes, graph.outputs)
+
+
+def new_recording() -> Recording:
+    if not state.detecting_nan:
+        return Recording()
+    from cotan._transforms.custom.nan_checks import NanCheckingRecording  # which is built on this module
+
+    return NanCheckingRecording()
+
+
+def record(
+    function: Callable[..., T], inputs: Sequence[Tensor], followed: Sequence[bool]
+) -> tuple[Recording, list[Tensor], T]:
+    """Run `function` under a new tape. Gives the tape, the inputs as it knows them, and the result."""
+    inputs = [alias(x) if follow else x for x, follow in zip(inputs, followed, strict=True)]
+    with new_recording() as tape:
+        for x in pick(inputs, followed):
+            tape.follow(x)
+        # The function gets its own objects, as it may assign into them.
+        return tape, inputs, function(*[Tensor(x._data, x._key) for x in inputs])
+
+
+def fit(parts: Sequence[Maybe], like: Sequence[Tensor]) -> list[Maybe]:
+    """Tangents or cotangents in the shapes of `like`.
+
+    They differ where a size born from data was born twice, and in a branch that is not the one taken.
+    """
+    return [
+        part if part is None or shape_of(part) == shape_of(x) else Expect(shape_of(x), "derivative")(part)
+        for part, x in zip(parts, like, strict=True)
+    ]
+
+
+def pull_back(
+    function: Flat, inputs: Sequence[Tensor], wanted: Sequence[bool], seeds: Sequence[Maybe], masked: bool
+) -> list[Maybe]:
+    tape, inputs, outputs = record(function, inputs, wanted)
+    return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted)
+
+
+def push_forward(function: Flat, inputs: Sequence[Tensor], seeds: Sequence[Maybe]) -> tuple[list[Tensor], list[Maybe]]:
+    tape, inputs, outputs = record(function, inputs, present(seeds))
+    return list(outputs), tape.forward(inputs, fit(seeds, inputs), outputs)
+
+
+def influenced(graph: Graph, inputs: Sequence[bool]) -> list[bool]:
+    """The outputs that may have a derivative in the flagged inputs."""
+    reached: set[Value] = set(pick(graph.inputs, inputs))
+    for node in graph.nodes:
+        if node.op.differentiable and not reached.isdisjoint(node.inputs):  # type: ignore[attr-defined]
+            reached.update(value for value in node.outputs if value.dtype in INEXACT)
+    return [value in reached for value in graph.outputs]
+
+
+def influencing(graph: Graph, outputs: Sequence[bool]) -> list[bool]:
+    """The inputs that the flagged outputs may have a derivative in."""
+    reached: set[Value] = set(pick(graph.outputs, outputs))
+    for node in reversed(graph.nodes):
+        if node.op.differentiable and not reached.isdisjoint(node.outputs):  # type: ignore[attr-defined]
+            reached.update(value for value in node.inputs if value.dtype in INEXACT)
+    return [value in reached for value in graph.inputs]
+
+
+def settle(flags: Sequence[bool], step: Callable[[list[bool]], Sequence[bool]]) -> list[bool]:
+    """Turn on what `step` turns on, until nothing changes."""
+    flags = list(flags)
+    while (following := [a or b for a, b in zip(flags, step(flags), strict=True)]) != flags:
+        flags = following
+    return flags
