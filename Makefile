@@ -12,7 +12,7 @@ test: lint
 # Needs an NVIDIA GPU and its driver.
 test-gpu: .venv-test/ready
 	.venv-test/bin/pip install --quiet --editable ".[cuda]"
-	COTAN_CUDA=hardware COTAN_TEST_SEEDS=40 .venv-test/bin/pytest -q tests/test_cuda_*.py $(ARGS)
+	COTAN_CUDA=hardware COTAN_TEST_SEEDS=40 .venv-test/bin/pytest -q tests/runtime/cuda $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["cotan._formats"]):
     from cotan._ir import sizes
     from cotan._ir.interpreter import interpret
 
-SAMPLE = TESTS / "cotan_samples" / "version1.cotan"
+SAMPLE = TESTS / "data" / "cotan_samples" / "version1.cotan"
 ARRAYS = safetensors.numpy.load_file(SAMPLE)
 VALUES = [None, True, False, "", "float32", "bool", [], {}, 0.5, 2**31, 2**56, 2**63, -(2**63), *vocabulary.VOCABULARY]
 

@@ -13,5 +13,5 @@ def target(data):
     load_bytes(data, ".pbtxt" if data.startswith((b"node", b"#")) else ".pb")
 
 
-paths = [TESTS.parent / "examples" / "dynamic_rnn.pb", *sorted((TESTS / "tensorflow_samples").rglob("*.pb"))]
+paths = [TESTS.parent / "examples" / "dynamic_rnn.pb", *sorted((TESTS / "data" / "tensorflow_samples").rglob("*.pb"))]
 fuzz(target, [path.read_bytes() for path in paths], 24_000, custom_mutator=mutator(GraphDef))

@@ -74,7 +74,7 @@ def write_object_model(folder: Path) -> None:
 if __name__ == "__main__":
     write_dynamic_rnn(ROOT / "examples" / "dynamic_rnn.pb")
     for name, write in {"session_model": write_session_model, "object_model": write_object_model}.items():
-        folder = ROOT / "tests" / "tensorflow_samples" / name
+        folder = ROOT / "tests" / "data" / "tensorflow_samples" / name
         shutil.rmtree(folder, ignore_errors=True)
         write(folder)
         (folder / "fingerprint.pb").unlink(missing_ok=True)

@@ -5,6 +5,10 @@ import os
 import shutil
 import tempfile
 
+from tests.support.paths import ROOT
+
+# Processes that tests start import from `tests` too.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
 os.environ.setdefault("COTAN_DEBUG", "verify")
 if "COTAN_CACHE_DIR" not in os.environ:
     os.environ["COTAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cotan-tests-")

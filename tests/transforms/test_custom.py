@@ -1,0 +1,321 @@
+"""Custom derivative rules, callbacks, printing and the NaN trap."""
+
+import numpy as np
+import pytest
+
+import cotan as ct
+from tests.support.transform_helpers import (
+    assert_close,
+    derivatives,
+    eager_and_compiled,
+    interpreted_and_compiled,
+    normal,
+)
+
+X = np.array([0.5, 1.0, 2.0])
+
+
+def sine_by_vjp(scale=1.0):
+    """`scale * sin(x)`, whose body has no derivative, so that only the rule can give one."""
+
+    @ct.custom_vjp
+    def f(x):
+        return scale * ct.sin(ct.stop_gradient(x))
+
+    f.defvjp(lambda x: (f(x), ct.cos(x)), lambda slope, g: (scale * slope * g,))
+    return f
+
+
+def sine_by_jvp(scale=1.0):
+    @ct.custom_jvp
+    def f(x):
+        return scale * ct.sin(ct.stop_gradient(x))
+
+    f.defjvp(lambda xs, ts: (f(*xs), f(xs[0] + np.pi / 2) * ts[0]))
+    return f
+
+
+def plain_sine(scale=1.0):
+    return lambda x: scale * ct.sin(x)
+
+
+USES = {
+    "alone": lambda sine, x: (sine()(x) ** 2).sum(),
+    "mapped": lambda sine, x: ct.vmap(lambda a, b: sine()(a * b) * sine()(x).sum())(x, x[::-1]).sum(),
+    "closure in a loop": lambda sine, x: ct.scan(lambda c, k: (sine(k)(c) + x, None), x, X)[0].sum(),
+    "closure in lanes": lambda sine, x: (ct.vmap(lambda k: sine(k)(x))(X) ** 2).sum(),
+    "in a branch": lambda sine, x: ct.cond(x[0] > 0, sine(X), ct.exp, x).prod(),
+}
+
+
+@interpreted_and_compiled
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_rules_nest_with_every_transform(run, use):
+    def results(x):
+        return [derivatives(lambda x, sine=sine: use(sine, x))(x) for sine in (sine_by_vjp, sine_by_jvp)]
+
+    assert_close(run(results)(X), [derivatives(lambda x: use(plain_sine, x))(X)] * 2)
+
+
+@eager_and_compiled
+def test_the_derivative_in_a_closure_is_the_bodys_own(run):
+    def f(x):
+        scale = x[0] * x[1]
+        g = ct.custom_vjp(lambda x: scale * ct.sin(x))
+        g.defvjp(lambda x: (g(x), x), lambda x, d: (scale * ct.cos(x) * d,))
+        return (g(x) ** 2).sum()
+
+    assert_close(run(derivatives(f))(X), derivatives(lambda x: ((x[0] * x[1] * ct.sin(x)) ** 2).sum())(X))
+
+
+def test_a_rule_that_alone_closes_over_a_loops_value():
+    def f(x):
+        def step(c, k):
+            g = ct.custom_vjp(lambda x: x * x)
+            g.defvjp(lambda x: (g(x), x), lambda x, ct_: (k * x * ct_,))
+            return g(c), None
+
+        return ct.scan(step, x, np.array([3.0, 5.0]))[0]
+
+    assert_close([ct.grad(f)(2.0), ct.grad(ct.grad(f))(2.0)], [15 * 2.0**3, 15 * (4 + 3 * 4.0)])
+
+
+def test_rules_with_symbolic_sizes():
+    @ct.custom_vjp
+    def mean(x):
+        return x.sum() / x.shape[0]
+
+    mean.defvjp(lambda x: (mean(x), x.shape[0]), lambda n, g: (ct.full((n,), 2 * g / n),))
+    f = ct.jit(ct.grad(lambda x: ct.vmap(mean)(x).sum() + mean(x[x > 0])), shapes={"x": "rows columns"})
+    for x in (normal(2, 3), normal(4, 5)):
+        assert_close(f(x), 2 / x.shape[1] + 2 * (x > 0) / (x > 0).sum())
+
+
+@eager_and_compiled
+def test_nondiff_argnums_trees_and_keywords(run):
+    def scaled(apply, p, n, shift=1.0):
+        return {"y": apply(p["a"]) * p["b"] + n + shift}
+
+    f, g = ct.custom_vjp(scaled, nondiff_argnums=(0,)), ct.custom_jvp(scaled, nondiff_argnums=(0,))
+    f.defvjp(lambda *args: (f(*args), ()), lambda apply, _, d: ({"a": apply(d["y"]), "b": None}, None, 7 * d["y"]))
+    g.defjvp(lambda apply, xs, ts: (g(apply, *xs), {"y": apply(ts[0]["a"]) + 7 * ts[2]}))
+
+    def gradients(p, shift):
+        return [ct.grad(lambda p, s, h=h: h(lambda v: 3 * v, p, 2, shift=s)["y"], (0, 1))(p, shift) for h in (f, g)]
+
+    assert_close(run(gradients)({"a": 1.0, "b": 5.0}, 0.5), [({"a": 3.0, "b": 0.0}, 7.0)] * 2)
+
+
+def test_eager_rules_may_use_python_and_numpy():
+    calls = []
+
+    @ct.custom_vjp
+    def f(x):
+        return np.asarray(x) ** 3
+
+    def fwd(x):
+        calls.append("fwd")
+        return f(x), np.asarray(x) if x[0] > 0 else None
+
+    f.defvjp(fwd, lambda x, g: (3 * x**2 * np.asarray(g),))
+    assert_close(ct.grad(lambda x: f(x).sum())(X), 3 * X**2)
+    assert calls == ["fwd"]
+    assert_close(ct.jacrev(f)(X), np.diag(3 * X**2))
+    ct.check_grads(f, (X,))
+    with pytest.raises(ct.TraceError, match="drop its gradient"):
+        ct.grad(lambda x: ct.grad(lambda x: f(x).sum())(x).sum())(X)
+    with pytest.raises(ct.UnsupportedError, match="custom_jvp"):
+        ct.jvp(f, (X,), (X,))
+
+
+def test_a_fixed_point_whose_rule_is_another_fixed_point():
+    def solve(f, a, x):
+        return ct.while_loop(lambda s: abs(s[0] - s[1]) > 1e-13, lambda s: (s[1], f(a, s[1])), (x, f(a, x)))[1]
+
+    def bwd(f, residuals, g):
+        def adjoint(given, u):
+            (a, x), g = given
+            return g + ct.vjp(lambda x: f(a, x), x)[1](u)[0]
+
+        a, x = residuals
+        return ct.vjp(lambda a: f(a, x), a)[1](fixed_point(adjoint, (residuals, g), g))[0], None
+
+    fixed_point = ct.custom_vjp(solve, nondiff_argnums=(0,))
+    fixed_point.defvjp(lambda f, a, x: (y := fixed_point(f, a, x), (a, y)), bwd)
+    slope = ct.grad(lambda a: fixed_point(lambda a, x: (x + a / x) / 2, a, a))
+    assert_close(ct.jit(ct.vmap(ct.value_and_grad(slope)))(X), [0.5 * X**-0.5, -0.25 * X**-1.5])
+
+
+def test_a_pullback_serves_as_the_residual():
+    f = ct.custom_vjp(lambda x: (x**3).sum())
+    f.defvjp(lambda x: ct.vjp(lambda x: (x**3).sum(), x), lambda pull_back, g: pull_back(g))
+    assert_close([ct.hessian(f)(X), ct.jit(ct.hessian(f))(X)], [np.diag(6 * X)] * 2)
+
+
+@eager_and_compiled
+def test_a_rule_need_not_be_linear_unless_it_is_transposed(run):
+    clip = ct.custom_vjp(lambda x: x)
+    clip.defvjp(lambda x: (x, None), lambda _, g: (ct.minimum(g, 1),))
+    assert_close(run(ct.grad(lambda x: (clip(x) * X).sum()))(X), [np.minimum(X, 1)])
+    with pytest.raises(ct.UnsupportedError, match="must be linear"):
+        run(ct.jacfwd(clip))(X)
+
+
+def with_tangent(rule):
+    f = ct.custom_jvp(lambda x: x)
+    f.defjvp(lambda xs, ts: (xs[0], rule(xs[0], ts[0])))
+    return f
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, t: ct.where(t > 0, t, 0),
+        lambda x, t: t + ct.floor(t),
+        lambda x, t: t + ct.stop_gradient(t),
+        lambda x, t: t.astype(int).astype(float),
+        lambda x, t: t.max() * x,
+        lambda x, t: ct.sort(t),
+        lambda x, t: t[ct.argsort(t)],
+        lambda x, t: (t @ t) * x,
+        lambda x, t: ct.cumprod(t),
+        lambda x, t: ct.nn.softmax(t),
+        lambda x, t: ct.fori_loop(0, 2, lambda _, c: c * t, x),
+        lambda x, t: ct.cond(x[0] > 0, ct.tanh, ct.negative, t),
+        lambda x, t: ct.jit(ct.square)(t),
+    ],
+)
+def test_no_nonlinear_rule_is_transposed(run, rule):
+    with pytest.raises(ct.UnsupportedError, match="must be linear"):
+        run(ct.jacrev(with_tangent(rule)))(X)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, t: ct.where(x > 0.7, t, 0) + t.mean(),
+        lambda x, t: ct.cumsum(t)[ct.argsort(-x)],
+        lambda x, t: ct.linalg.solve(ct.diag(x) + 1, ct.outer(x, x) @ t),
+        lambda x, t: ct.fft.ifft(ct.fft.fft(t) * x).real,
+        lambda x, t: ct.fori_loop(0, 2, lambda _, c: c * x + t, x * 0),
+        lambda x, t: ct.cond(x[0] > 0, ct.flip, ct.negative, t),
+        lambda x, t: x.at[1].set(0).at[::2].set(t[:2]),
+        lambda x, t: ct.jvp(lambda x: ct.nn.softmax(ct.cumprod(x)) * x.max(), (x,), (t,))[1],
+    ],
+)
+def test_linear_rules_are_transposed(run, rule):
+    expected = np.stack([rule(ct.asarray(X), t) for t in ct.eye(3)], 1)
+    assert_close(run(ct.jacrev(with_tangent(rule)))(X), [expected])
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    ("fwd", "bwd", "message"),
+    [
+        (lambda x: x, lambda _, g: (g,), "fwd must return a pair"),
+        (lambda x: (x, None), lambda _, g: g, "bwd must return a tuple of 1"),
+        (lambda x: (x, None), lambda _, g: (g[:2],), r"bwd: \[2\] does not match \[3\]"),
+    ],
+)
+def test_a_faulty_rule_is_named_only_when_it_is_needed(run, fwd, bwd, message):
+    f = ct.custom_vjp(lambda x: x)
+    f.defvjp(fwd, bwd)
+    assert_close(run(f)(X), X)
+    with pytest.raises(ct.Error, match=message):
+        run(ct.grad(lambda x: f(x).sum()))(X)
+
+
+@eager_and_compiled
+def test_callback_in_loops_and_lanes_with_a_rule(run):
+    @ct.custom_jvp
+    def f(x):
+        return ct.callback(lambda x, by: {"y": np.sinh(x) * by}, {"y": x}, x, by=2)["y"]
+
+    f.defjvps(lambda t, _, x: 2 * ct.callback(np.cosh, x, x) * t)
+    found = run(ct.vmap(ct.value_and_grad(lambda x: ct.fori_loop(0, 2, lambda _, c: f(c), x))))(X / 4)
+    inner = 2 * np.sinh(X / 4)
+    assert_close(found, [2 * np.sinh(inner), 4 * np.cosh(inner) * np.cosh(X / 4)])
+
+
+@eager_and_compiled
+def test_callback_errors(run):
+    with pytest.raises(ct.ShapeError, match=r"returned float64\[\], but result_like has float64\[3\]"):
+        run(lambda x: ct.callback(np.sum, x, x))(X)
+    with pytest.raises(ZeroDivisionError):
+        run(lambda x: ct.callback(lambda _: 1 // 0, x, x))(X)
+    with pytest.raises(ct.UnsupportedError, match="custom_vjp"):
+        run(ct.grad(lambda x: ct.callback(np.sin, x, x).sum()))(X)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize("checkpoints", [None, 2])
+def test_debug_print_runs_once_per_step_in_order(run, checkpoints, capsys):
+    def step(i, x):
+        ct.debug_print("{} {name} {x:.0f}", i, name="{step}", x=x)
+        ct.cond(i == 1, lambda: ct.debug_print("taken"), lambda: None)
+        return ct.checkpoint(lambda x: ct.debug_print("inner") or x * x)(x)
+
+    run(ct.grad(ct.grad(lambda x: ct.fori_loop(0, 2, step, x, checkpoints=checkpoints))))(2.0)
+    assert capsys.readouterr().out.split("\n") == ["0 {step} 2", "inner", "1 {step} 4", "taken", "inner", ""]
+
+
+@eager_and_compiled
+def test_debug_print_is_silent_in_finished_lanes(run, capsys):
+    def count_down(n):
+        n = ct.while_loop(lambda n: n > 0, lambda n: ct.debug_print("{n}", n=n) or n - 1, n)
+        return ct.cond(n < 0, lambda: ct.debug_print("negative"), lambda: None)
+
+    run(ct.vmap(count_down))(np.array([2, -1, 1]))
+    assert sorted(capsys.readouterr().out.split()) == ["1", "1", "2", "negative"]
+
+
+@eager_and_compiled
+def test_a_rule_prints_its_cotangents(run, capsys):
+    spy = ct.custom_vjp(lambda x: ct.debug_print("forward") or x)
+    spy.defvjp(lambda x: (spy(x), None), lambda _, g: (ct.debug_print("{g:.0f}", g=g) or g,))
+    run(ct.grad(lambda x: ct.fori_loop(0, 2, lambda _, c: 3 * spy(c), x)))(1.0)
+    assert capsys.readouterr().out.split() == ["forward", "forward", "3", "9"]
+
+
+@eager_and_compiled
+def test_a_forward_rule_prints_but_its_function_does_not_print_twice(run, capsys):
+    f = ct.custom_jvp(lambda x: ct.debug_print("value") or x)
+    f.defjvp(lambda xs, ts: (f(*xs), ct.debug_print("{:.0f}", *ts) or ts[0]))
+    run(lambda x: ct.jvp(f, (x,), (7.0,)))(1.0)
+    assert capsys.readouterr().out.split() == ["value", "7"]
+
+
+def test_debug_print_names_a_missing_field():
+    with pytest.raises(ValueError, match="pass x="):
+        ct.jit(lambda y: ct.debug_print("{x}", y=y))(X)
+
+
+def in_loop(f):
+    return lambda x: ct.fori_loop(0, 2, lambda i, c: ct.cond(i == 1, f, lambda c: c, c), x)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize("place", [lambda f: f, in_loop])
+def test_detect_nan_names_the_line(run, place):
+    def forward(x):
+        return ct.log(x - 1) * 0
+
+    def backward(x):
+        root = ct.sqrt(x - 0.5)
+        return root * 0
+
+    def guarded(x):
+        return ct.where(x > 0.5, ct.atan2(x - 0.5, x - 0.5) + ct.sqrt(x - 0.5), 0)
+
+    with ct.detect_nan():
+        with pytest.raises(FloatingPointError, match=r"log.* made a NaN\n.*return ct.log\(x - 1\)"):
+            run(place(forward))(X)
+        with pytest.raises(FloatingPointError, match=r"derivative of sqrt.*\n.*root = ct.sqrt"):
+            run(ct.grad(lambda x: place(backward)(x).sum()))(X)
+        assert_close(run(ct.grad(lambda x: place(guarded)(x).sum()))(X), np.array([0, 0.5**0.5, 6**-0.5]))
+        assert_close(run(ct.vmap(lambda x: ct.cond(x > 1, forward, abs, x)))(X), np.array([0.5, 1, 0]))
+        assert np.isnan(run(place(ct.exp))(np.array(np.nan)))
+    with np.errstate(all="ignore"):
+        assert np.isnan(run(place(forward))(X)[0])
