@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from cotan._compiler.program import Repeat, all_steps
+from cotan._compiler.program import LoopStep, all_steps
 from cotan._ir.interpreter import interpret
 
 rng = np.random.default_rng(0)
@@ -26,7 +26,7 @@ def checked(f, *args, shapes=None, tolerance=1e-10):
 
 
 def loops(report):
-    return [step for step in all_steps(report._printed.program.steps) if isinstance(step, Repeat)]
+    return [step for step in all_steps(report._printed.program.steps) if isinstance(step, LoopStep)]
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

@@ -1,4 +1,4 @@
-"""Symbolic sizes as users meet them: `Dim`, `assert_shape`, and sizes born from data."""
+"""Symbolic sizes as users meet them: `Dim`, `assert_shape`, and data-dependent sizes."""
 
 import numpy as np
 import pytest
@@ -86,7 +86,7 @@ def test_one_trace_gives_a_loops_derivatives_at_every_size(checkpoints):
 
 
 @interpreted_and_compiled
-def test_sizes_born_from_data_differentiate_in_loops_and_calls(run):
+def test_data_dependent_sizes_differentiate_in_loops_and_calls(run):
     def positive(x):
         return ct.concat([x[x > 0] ** 2, x[:1]])
 

@@ -103,7 +103,7 @@ def test_variables_are_named_by_path_and_tied_once():
     assert_close(model({})["y"], (W * W + 2 * W)[:2])
 
 
-def test_graphs_by_hand_hold_loops_transforms_and_sizes_born_from_data():
+def test_graphs_by_hand_hold_loops_transforms_and_data_dependent_sizes():
     def f(w, x):
         h, ys = ct.scan(lambda h, row: (ct.sin(h * w + row), h), w, x)
         h = ct.while_loop(lambda h: (h * h).sum() < 9, lambda h: h * (1 + w * w), h)

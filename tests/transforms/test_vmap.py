@@ -92,7 +92,7 @@ def test_idle_lanes_never_raise_hang_or_touch_a_gradient(run, width):
 
 
 @eager_and_compiled
-def test_a_size_born_from_data_may_be_used_but_not_returned(run):
+def test_a_data_dependent_size_may_be_used_but_not_returned(run):
     x = normal(4, 5)
     assert_close(run(ct.vmap(ct.value_and_grad(lambda r: r[r > 0].sum())))(x), [(x * (x > 0)).sum(1), 1.0 * (x > 0)])
     with pytest.raises(ct.ShapeError, match="depends on data"):

@@ -84,7 +84,7 @@ def several(values: Any) -> tuple[Any, ...]:
 
 
 def one_size(value: Any) -> Size:
-    """An int or a `Dim` as a size. A traced integer bears one from data."""
+    """An int or a `Dim` as a size. A traced integer gives a data-dependent one."""
     if not is_traced(value):
         return as_size(value)
     if value.ndim or value.dtype.kind not in "iu":

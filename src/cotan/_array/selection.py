@@ -58,7 +58,7 @@ def _wrapped(bound: Size, size: Size) -> Size:
 
 
 def _measured_span(part: slice, step: int, size: Size) -> Span:
-    """A slice with traced bounds, whose start and length are born from data."""
+    """A slice with traced bounds, whose start and length are data-dependent."""
     length, low = size_value(size), 0 if step > 0 else -1
 
     def clamped(bound: Any, default: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Distinct values. How many there are is a size born from data."""
+"""Distinct values. How many there are is a data-dependent size."""
 
 from typing import Any, NamedTuple
 

@@ -15,7 +15,7 @@ from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
 from cotan._ir.errors import ShapeError
-from cotan._ops.checks import Require, conform
+from cotan._ops.checks import Assert, conform
 from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, insert_axes, reshape, transpose
@@ -44,7 +44,7 @@ def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) ->
     """The values that the fractions `q` of the elements are below, interpolated linearly. The axes of `q` lead."""
     x = inexact(x)
     dtype, q, axes = result_dtype(x, q), convert(q, FLOAT64), some_axes(axis, x, "quantile")
-    q = Require("value", "quantile: q must be between 0 and 1")(q, reductions.all((q >= 0) & (q <= 1)))
+    q = Assert("value", "quantile: q must be between 0 and 1")(q, reductions.all((q >= 0) & (q <= 1)))
     x = transpose(cast(x, dtype), [*axes, *(at for at in range(x.ndim) if at not in axes)])
     count, rest = sizes.product(shape_of(x)[: len(axes)]), shape_of(x)[len(axes) :]
     ordered, last = sort(reshape(x, (count, *rest)), 0), convert(as_dim(count - 1), INT64)

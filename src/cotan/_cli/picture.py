@@ -17,7 +17,7 @@ from cotan._formats.standalone import standalone
 from cotan._ir.errors import ArgumentError
 from cotan._ir.graph import Graph, Node, TensorType, Value, show_shape
 from cotan._model.model import Model
-from cotan._ops.checks import Expect, Require
+from cotan._ops.checks import Assert, Expect
 from cotan._ops.elementwise import Cast, Elementwise
 from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import Reduce
@@ -25,9 +25,9 @@ from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
 
 FORMATS = ".svg", ".png", ".pdf", ".dot"
-_MOVES = View, Pad, Cast, Expect, Require
+_MOVES = View, Pad, Cast, Expect, Assert
 _CHEAP = *_MOVES, Elementwise, Reduce, Concat
-_END, _DEAR, _LIGHT, _PORT = "#cfe8d5", "#cfe0f5", "#f4f4f4", "#fff3cf"
+_END, _EXPENSIVE, _LIGHT, _PORT = "#cfe8d5", "#cfe0f5", "#f4f4f4", "#fff3cf"
 _WIDTH, _MOST_LINES = 44, 5
 _REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
 
@@ -146,7 +146,7 @@ class _Picture:
                 members[last[node]].append(node)
                 if last[node] is node:
                     reads = [origins[x] for member in members[node] for x in member.inputs if x in origins]
-                    colour = _LIGHT if isinstance(node.op, _CHEAP) else _DEAR
+                    colour = _LIGHT if isinstance(node.op, _CHEAP) else _EXPENSIVE
                     box = self.box(canvas, _caption(members[node]), node.outputs[0].type, colour, reads)
                     origins.update(dict.fromkeys(node.outputs, Origin(box)))
         return [origins[value] for value in graph.outputs]

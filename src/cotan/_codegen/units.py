@@ -18,7 +18,7 @@ class Unit(NamedTuple):
 
 
 def split(ir: str, threads: int) -> list[Unit]:
-    """Units that link to what `ir` is, the dearest first. `ir` is the text of a `Module`."""
+    """Units that link to what `ir` is, the most expensive first. `ir` is the text of a `Module`."""
     if KERNEL not in ir and STEPS not in ir:
         return [Unit(ir, only_kernels=False)]
     *definitions, declarations = ir.split("\n\n")

@@ -3,15 +3,15 @@
 import heapq
 from collections.abc import Iterable, Sequence
 
-from cotan._compiler.program import Choose, Repeat, Step, accesses
+from cotan._compiler.program import BranchStep, LoopStep, Step, accesses
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 
 def guards_sizes(step: Step) -> bool:
-    """Does it bear or check a size, which any later step may rely on?"""
+    """Does it define or check a size, which any later step may rely on?"""
     if isinstance(step, Check):
         return not accesses(step)[0]
-    return isinstance(step, BindSize) or (isinstance(step, (Repeat, Choose)) and bool(step.born))
+    return isinstance(step, BindSize) or (isinstance(step, (LoopStep, BranchStep)) and bool(step.defined_sizes))
 
 
 class Dependences:

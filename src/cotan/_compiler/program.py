@@ -93,13 +93,13 @@ class HostCall:
 
 @dataclass(eq=False)
 class Return:
-    """Hands a result whose size was born from data to Python, which copies it."""
+    """Hands a result of data-dependent size to Python, which copies it."""
 
     buffer: Buffer
 
 
 @dataclass(eq=False)
-class Repeat:
+class LoopStep:
     """A loop. Each pair of `carries` is the value in this step and in the next, which may share their storage.
 
     `sequences` and `stacks` pair a whole buffer with the body's view of one row. `prologue` prepares invariants.
@@ -114,20 +114,20 @@ class Repeat:
     resized: list[tuple[Buffer, Buffer]]
     sequences: list[tuple[Buffer, Buffer]]
     stacks: list[tuple[Buffer, Buffer]]
-    born: frozenset[Symbol]  # the sizes that it finds out: of resized carries, in and after it, and its steps
+    defined_sizes: frozenset[Symbol]  # the sizes that it finds out: of resized carries, in and after it, and its steps
     independent: bool  # its steps may run in any order, on any thread
     prologue: list[Step] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Choose:
+class BranchStep:
     """Runs the one of `branches` that `index` picks. Each of them fills `results`, the `resized` ones by `Transfer`."""
 
     index: Buffer
     branches: list[list[Step]]
     results: list[Buffer]
     resized: list[Buffer]
-    born: frozenset[Symbol]
+    defined_sizes: frozenset[Symbol]
 
 
 @dataclass(eq=False)
@@ -139,7 +139,9 @@ class Launch:
 
 
 # A bare statement in a scheduled program is small, and runs in registers.
-Step = Statement | Check | BindSize | Nest | Rows | Routine | Transfer | HostCall | Return | Repeat | Choose | Launch
+Step = (
+    Statement | Check | BindSize | Nest | Rows | Routine | Transfer | HostCall | Return | LoopStep | BranchStep | Launch
+)
 
 
 @dataclass(eq=False)
@@ -157,7 +159,13 @@ def _loaded(*roots: Expr) -> list[Buffer]:
 
 
 def blocks(step: Step) -> Sequence[list[Step]]:
-    return [step.prologue, step.body] if isinstance(step, Repeat) else step.branches if isinstance(step, Choose) else ()
+    return (
+        [step.prologue, step.body]
+        if isinstance(step, LoopStep)
+        else step.branches
+        if isinstance(step, BranchStep)
+        else ()
+    )
 
 
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
@@ -187,7 +195,7 @@ def own_accesses(step: Step) -> tuple[list[Buffer], list[Buffer]]:
         return step.inputs, step.outputs
     if isinstance(step, Return):
         return [step.buffer], []
-    if isinstance(step, Choose):
+    if isinstance(step, BranchStep):
         return [step.index], step.results
     written = [buffer for pairs in (step.carries, step.resized, step.stacks) for pair in pairs for buffer in pair]
     return [whole for whole, _ in step.sequences], written + [row for _, row in step.sequences]

@@ -161,7 +161,7 @@ def _add_by_hand(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
         if value.scope is not None:
             raise escaped(value)
     node = Node(op, values, op.result_types([value.type for value in values]), user_source())
-    for symbol in node.born:
+    for symbol in node.defined_sizes:
         symbol.origin = node
     node.after, state.unattached = state.unattached, () if node.outputs else (node,)
     return [Tensor(value) for value in node.outputs]

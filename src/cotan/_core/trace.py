@@ -118,9 +118,9 @@ def replay(
             inputs = [tensors[value] for value in node.inputs]
             results = visit(op, inputs, node) if visit else apply(op, inputs)
             tensors.update(zip(node.outputs, results, strict=True))
-            if born := node.born:
+            if defined_sizes := node.defined_sizes:
                 for value, result in zip(node.outputs, results):
-                    bind_shape(value.shape, shape_of(result), bindings, born)
+                    bind_shape(value.shape, shape_of(result), bindings, defined_sizes)
     return [tensors[value] for value in graph.outputs]
 
 

@@ -15,7 +15,7 @@ from cotan._codegen import abi
 from cotan._codegen.llvm.builder import Function, Val
 from cotan._codegen.llvm.program import Printed, print_program
 from cotan._compiler.pipeline import build_program, optimise
-from cotan._compiler.program import HostCall, Program, Repeat, all_steps
+from cotan._compiler.program import HostCall, LoopStep, Program, all_steps
 from cotan._compiler.target import Target
 from cotan._formats.atomic import replacing
 from cotan._formats.c_interface import Interface
@@ -74,8 +74,8 @@ def _target(cpu: str | None) -> Target:
 def _standalone_program(graph: Graph, interface: Interface, target: Target) -> Program:
     graph = optimise(graph, target, portable=True)
     for name, type in zip(interface.outputs, graph.output_types):
-        if born := type.symbols - graph.symbols:
-            node = next(node for node in graph.nodes if node.born & born)
+        if defined_sizes := type.symbols - graph.symbols:
+            node = next(node for node in graph.nodes if node.defined_sizes & defined_sizes)
             raise UnsupportedError(
                 f"export_c: the size of the output {name!r}, {type}, depends on data, through {node.op.name}",
                 "the caller allocates the outputs, so give it a fixed size: nonzero(size=) or scan(pad=True)",
@@ -90,7 +90,7 @@ def _standalone_program(graph: Graph, interface: Interface, target: Target) -> P
             calls[0].source,
         )
     for step in all_steps(program.steps):
-        if isinstance(step, Repeat):
+        if isinstance(step, LoopStep):
             step.independent = False  # with one thread, its body can live in the caller's workspace
     return program
 

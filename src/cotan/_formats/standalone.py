@@ -55,7 +55,7 @@ class _Expanding(Trace):
 
 
 def expanded(graph: Graph, expand: Expand = lambda *_: None, types: Sequence[TensorType] | None = None) -> Graph:
-    """A copy for inputs of these types, with calls inlined. No two of its nodes share a body or a born size."""
+    """A copy for inputs of these types, with calls inlined. No two nodes share a body or define the same size."""
     with recording_into(None):
         types = graph.input_types if types is None else types
         return trace_function(lambda *inputs: replay(graph, inputs), types, _Expanding(expand))[0]

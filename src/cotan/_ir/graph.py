@@ -71,7 +71,7 @@ _serials = itertools.count()
 
 
 class Node:
-    """One application of an op. A symbol in a result's shape that is not known before the node is born here."""
+    """One application of an op. A symbol in a result's shape that is not known before the node is defined here."""
 
     __slots__ = ("op", "inputs", "outputs", "source", "serial", "after")
 
@@ -92,8 +92,8 @@ class Node:
         return self.op.symbols.union(*[value.type.symbols for value in self.inputs])
 
     @property
-    def born(self) -> frozenset[Symbol]:
-        if not self.op.bears_sizes:
+    def defined_sizes(self) -> frozenset[Symbol]:
+        if not self.op.defines_sizes:
             return NO_SYMBOLS
         return NO_SYMBOLS.union(*[value.type.symbols for value in self.outputs]) - self.symbols
 
@@ -119,14 +119,14 @@ class Graph:
         return [value.type for value in self.outputs]
 
     @cached_property
-    def born(self) -> frozenset[Symbol]:
-        return NO_SYMBOLS.union(*[node.born for node in self.nodes])
+    def defined_sizes(self) -> frozenset[Symbol]:
+        return NO_SYMBOLS.union(*[node.defined_sizes for node in self.nodes])
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
         """The sizes that come from outside."""
         used = [value.type.symbols for value in self.inputs] + [node.op.symbols for node in self.nodes]
-        return NO_SYMBOLS.union(*used) - self.born
+        return NO_SYMBOLS.union(*used) - self.defined_sizes
 
     @cached_property
     def has_effects(self) -> bool:
@@ -174,7 +174,7 @@ def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value], keep_effects: 
         if (
             not live.isdisjoint(node.outputs)
             or (keep_effects and op.has_effects)
-            or (op.bears_sizes and not live_sizes.isdisjoint(node.born))
+            or (op.defines_sizes and not live_sizes.isdisjoint(node.defined_sizes))
         ):
             kept.append(node)
             live.update(node.inputs)
@@ -198,7 +198,7 @@ class Op:
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     __match_args__: ClassVar[tuple[str, ...]]  # the names of the attributes
-    bears_sizes: ClassVar[bool] = False  # may a result have a size born from data?
+    defines_sizes: ClassVar[bool] = False  # may a result have a data-dependent size?
 
     @property
     def name(self) -> str:

@@ -33,9 +33,9 @@ def interpret(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
                 blame.source = node.source
                 results = evaluate(node.op.substitute(bindings), [values[value] for value in node.inputs])
                 values.update(zip(node.outputs, results, strict=True))
-                if born := node.born:
+                if defined_sizes := node.defined_sizes:
                     for value, result in zip(node.outputs, results):
-                        bind_shape(value.shape, result.shape, bindings, born)
+                        bind_shape(value.shape, result.shape, bindings, defined_sizes)
                 for value in node.inputs:
                     if last_reader[value] is node:
                         values.pop(value, None)

@@ -46,7 +46,7 @@ def op_key(op: Op) -> Any:
 
 
 def structure(graph: Graph) -> Hashable:
-    """A key that is equal for graphs that differ only in source lines and in the names of sizes born inside."""
+    """A key that is equal for graphs that differ only in source lines and in the names of sizes defined inside."""
     if "structure" in graph.memo:
         return graph.memo["structure"]
     outer = graph.symbols
@@ -67,8 +67,10 @@ def structure(graph: Graph) -> Hashable:
             op: Any = node.op
             if op.graphs or op.symbols:
                 op = type(op), map_attribute(tuple(op.attributes().values()), describe)
-            born = map_attribute(tuple(value.shape for value in node.outputs), describe) if node.born else ()
-            rows.append((op, born, *[numbers[value] for value in node.inputs]))
+            defined_sizes = (
+                map_attribute(tuple(value.shape for value in node.outputs), describe) if node.defined_sizes else ()
+            )
+            rows.append((op, defined_sizes, *[numbers[value] for value in node.inputs]))
             for value in node.outputs:
                 numbers[value] = len(numbers)
         return (*rows, *[numbers[value] for value in graph.outputs])

@@ -41,7 +41,7 @@ class Symbol(Atom):
         self.name, self.least, self.extent = name, least, extent
         self.example = example  # the value seen while tracing, for an axis that jit made symbolic by itself
         self.symbols = frozenset((self,))
-        self.origin: Any = None  # the node that bears it, in a graph built by hand
+        self.origin: Any = None  # the node that defines it, in a graph built by hand
 
     def __repr__(self) -> str:
         return self.name
@@ -139,7 +139,7 @@ def named_size(name: str) -> Poly:
 
 
 def fresh_size(prefix: str = "n") -> Poly:
-    """A size born from data."""
+    """A data-dependent size."""
     symbol = Symbol(prefix)
     symbol.name = f"{prefix}#{symbol.serial}"
     return symbol.poly

@@ -30,6 +30,6 @@ def verify(graph: Graph, outer: frozenset[Symbol] | None = None) -> None:
             bound = {sizes.as_symbol(size) for value in inner.inputs for size in value.shape}
             verify(inner, frozenset(known).union(symbol for symbol in bound if symbol))
         defined.update(node.outputs)
-        known |= node.born
+        known |= node.defined_sizes
     if not defined.issuperset(graph.outputs):
         raise InvalidGraph(f"an output is undefined in\n{graph}")

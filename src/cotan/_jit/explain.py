@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from cotan._compiler.program import (
     THREADS,
-    Choose,
+    BranchStep,
     HostCall,
+    LoopStep,
     Nest,
-    Repeat,
     Rows,
     Step,
     all_steps,
@@ -145,13 +145,13 @@ class Explanation:
 
     def _outline(self, steps: Sequence[Step], indent: str) -> Iterator[str]:
         for step in steps:
-            if isinstance(step, Repeat):
+            if isinstance(step, LoopStep):
                 yield from self._outline(step.prologue, indent)
                 kind = "parallel loop" if step.independent else "while" if step.running else "loop"
                 steps_taken = "" if step.length is None else f" of {step.length}"
                 yield f"{indent}{kind}{steps_taken}{', reversed' * step.reverse}:"
                 yield from self._outline(step.body, indent + "    ")
-            elif isinstance(step, Choose):
+            elif isinstance(step, BranchStep):
                 for number, branch in enumerate(step.branches):
                     yield f"{indent}if {self._name(step.index)} == {number}:"
                     yield from self._outline(branch, indent + "    ")

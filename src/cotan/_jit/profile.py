@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cotan._codegen.llvm.builder import I32, I64, PTR, Function, Val
-from cotan._compiler.program import Nest, Repeat, Rows, Step, accesses, all_steps
+from cotan._compiler.program import LoopStep, Nest, Rows, Step, accesses, all_steps
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.graph import Graph, TensorType
@@ -62,7 +62,7 @@ def _statements(step: Step) -> list[Statement]:
 
 def _flops(step: Step) -> Size:
     """A multiply-add counts as two, and any other function of floats as one."""
-    if isinstance(step, Repeat):
+    if isinstance(step, LoopStep):
         return sum(map(_flops, step.body), 0) * (sizes.fresh_size() if step.length is None else step.length)
     total: Size = 2 * step.work if isinstance(step, Routine) else 0
     for statement in _statements(step):
@@ -74,7 +74,7 @@ def _flops(step: Step) -> Size:
 
 def _bytes(step: Step) -> Size:
     """The size of the buffers that it reads and writes, each counted once."""
-    rows = {row for _, row in step.sequences + step.stacks} if isinstance(step, Repeat) else set()
+    rows = {row for _, row in step.sequences + step.stacks} if isinstance(step, LoopStep) else set()
     return sum((x.type.nbytes for x in {x.storage for part in accesses(step) for x in part} - rows), 0)
 
 
@@ -85,7 +85,7 @@ def _description(step: Step, explanation: Explanation) -> str:
     main = step.statement if isinstance(step, Nest) else max(statements, key=lambda x: sizes.estimate(x.work))
     functions = [x.function for statement in statements for x in walk(statement.value) if isinstance(x, Apply)]
     names = [name for name in dict.fromkeys(functions) if name not in _NOT_ARITHMETIC]
-    kind = "parallel loop" if isinstance(step, Repeat) else "rows" if isinstance(step, Rows) else "map"
+    kind = "parallel loop" if isinstance(step, LoopStep) else "rows" if isinstance(step, Rows) else "map"
     kind = f"fold by {main.combiner}" if kind == "map" and main.combiner else kind
     space = "x".join(str(explanation._number(extent(axis)) or "?") for axis in main.axes)
     return f"{kind} over {space or 1}: {', '.join(names[:5]) or 'copy'}{', ...' * (len(names) > 5)}"

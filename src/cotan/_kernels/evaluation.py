@@ -18,7 +18,7 @@ from cotan._kernels.expressions import CONSTANTS, compute
 from cotan._kernels.parser import Text
 from cotan._kernels.program import Access, Program, Step
 from cotan._kernels.ranges import infer, span
-from cotan._ops.checks import Require
+from cotan._ops.checks import Assert
 from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor, iota, size_value, weak
 from cotan._ops.elementwise import convert, elementwise, promote, result_dtype, where
@@ -144,7 +144,7 @@ class _Space:
             return position
         low, high, length = reduce("minimum", position), reduce("maximum", position), size_value(size)
         cause = f"{access} is out of bounds: {ast.unparse(subscript)} reaches {{}} on an axis of length {{}}"
-        check = Require("index", line.point(subscript, cause), "subscripts never wrap; fill= gives the value outside")
+        check = Assert("index", line.point(subscript, cause), "subscripts never wrap; fill= gives the value outside")
         return check(position, (low >= 0) & (high < length), where(low < 0, low, high), length)
 
     def _product(self) -> Tensor | None:

@@ -13,7 +13,7 @@ from cotan._ir.dtypes import INT64, DType
 from cotan._ir.errors import DTypeError, LinAlgError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
-from cotan._ops.checks import Require
+from cotan._ops.checks import Assert
 from cotan._ops.contraction import contract
 from cotan._ops.creation import LITERAL_LIMIT, constant, iota, size_value
 from cotan._ops.elementwise import cast, where
@@ -146,7 +146,7 @@ class Failure:
     def unless(self, name: str, failed: Tensor, result: Tensor) -> Tensor:
         """`result`, which has as many rows as the matrix, provided that no element of `failed` holds."""
         message = self._message(name, shape_of(result)[-2])
-        return Require("linalg", message, self.hint)(result, ~reduce("maximum", failed))
+        return Assert("linalg", message, self.hint)(result, ~reduce("maximum", failed))
 
 
 SINGULAR = Failure("is singular", "add a small multiple of the identity, or use lstsq or pinv")

@@ -79,7 +79,7 @@ def graph_behind(outputs: Sequence[Tensor], context: str) -> Graph:
         )
     graph = extract(outputs)
     # A check hangs on whichever node was built next, which may belong to a graph that lacks its sizes.
-    known = graph.born.union(*(leaf.type.symbols for leaf in graph.inputs))
+    known = graph.defined_sizes.union(*(leaf.type.symbols for leaf in graph.inputs))
     return Graph(graph.inputs, [node for node in graph.nodes if node.outputs or node.symbols <= known], graph.outputs)
 
 

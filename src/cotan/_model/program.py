@@ -91,7 +91,9 @@ def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Valu
     """
     information = {value: sizes.estimate(value.type.size) for value in weights}
     for node in graph.nodes:
-        if not (node.op.has_effects or node.op.symbols or node.born) and all(x in information for x in node.inputs):
+        if not (node.op.has_effects or node.op.symbols or node.defined_sizes) and all(
+            x in information for x in node.inputs
+        ):
             source = sum(information[x] for x in node.inputs)
             information.update((y, min(source, sizes.estimate(y.type.size))) for y in node.outputs)
     needed, nodes = set(graph.outputs), []

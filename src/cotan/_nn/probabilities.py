@@ -7,7 +7,7 @@ from cotan._array.operands import mean, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._ops.checks import Require, broadcast_shapes, broadcasts_to, conform
+from cotan._ops.checks import Assert, broadcast_shapes, broadcasts_to, conform
 from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor, iota, size_value, weak
 from cotan._ops.elementwise import cast, convert, result_dtype, where
@@ -62,7 +62,7 @@ def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
 def _checked(labels: Tensor, logits: Tensor) -> Tensor:
     labels, classes = cast(labels, INT64), size_value(shape_of(logits)[-1])
     low, high = reduce("minimum", labels), reduce("maximum", labels)
-    check = Require("index", "cross_entropy: the label {} is out of range for {} classes")
+    check = Assert("index", "cross_entropy: the label {} is out of range for {} classes")
     return check(labels, (low >= 0) & (high < classes), where(low < 0, low, high), classes)
 
 

@@ -1,4 +1,4 @@
-"""Conditions that cannot be settled while tracing, and sizes that are born from data."""
+"""Conditions that cannot be settled while tracing, and data-dependent sizes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,7 @@ def fill_in(message: str, details: Sequence[Any]) -> str:
 
 
 @define_op
-class Require(Linear):
+class Assert(Linear):
     """Passes `x` on if the scalar `ok` holds, and raises otherwise. Up to two int64 scalars fill the message."""
 
     error: str  # a key of RUN_TIME_ERRORS
@@ -41,7 +41,7 @@ class Require(Linear):
 
     def infer(self, x: TensorType, ok: TensorType, *details: TensorType) -> TensorType:
         if ok != ((), BOOL) or len(details) > 2 or any(detail != ((), INT64) for detail in details):
-            raise DTypeError(f"require: takes a bool and up to two int64 scalars, not {[ok, *details]}")
+            raise DTypeError(f"assert: takes a bool and up to two int64 scalars, not {[ok, *details]}")
         return x
 
     def reference(self, x: np.ndarray, ok: np.ndarray, *details: np.ndarray) -> np.ndarray:
@@ -127,9 +127,9 @@ class CheckSize(Primitive):
 
 @define_op
 class Measure(Primitive):
-    """Bears a size `n` from an int64 scalar. The result has no elements: its shape `[n, 0]` is all there is to it."""
+    """Defines a size `n` from an int64 scalar. The result has no elements: its shape `[n, 0]` is all there is to it."""
 
-    bears_sizes = can_fail = True
+    defines_sizes = can_fail = True
 
     def infer(self, count: TensorType) -> TensorType:
         if count != ((), INT64):
@@ -149,7 +149,7 @@ class Measure(Primitive):
 
 
 def measure(count: Tensor) -> Size:
-    """An int64 scalar as a size: an int if it is real, and otherwise born from data."""
+    """An int64 scalar as a size: an int if it is real, and otherwise data-dependent."""
     return shape_of(Measure()(count))[0]
 
 

@@ -16,7 +16,7 @@ from cotan._ir.dtypes import INT64
 from cotan._ir.errors import DTypeError, OutOfRangeError, ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import Require, broadcast_shapes, fill_in
+from cotan._ops.checks import Assert, broadcast_shapes, fill_in
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.linear import Linear
@@ -203,16 +203,14 @@ def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:
             raise OutOfRangeError(fill_in(message, [array[bad].flat[0], size]))
     index, length = cast(index, INT64), size_value(size)
     low, high = reduce("minimum", index), reduce("maximum", index)
-    index = Require("index", message)(
-        index, (low >= -length) & (high < length), where(high < length, low, high), length
-    )
+    index = Assert("index", message)(index, (low >= -length) & (high < length), where(high < length, low, high), length)
     return where(index < 0, index + length, index)
 
 
 def checked_nonnegative(x: Tensor, message: str, hint: str | None = None, always: bool = False) -> Tensor:
     """Signed integers, passed on if none is negative. The lowest fills the message."""
     low = cast(reduce("minimum", x), INT64)
-    return Require("value", message, hint, always)(x, low >= 0, low)
+    return Assert("value", message, hint, always)(x, low >= 0, low)
 
 
 def scatter(

@@ -157,7 +157,7 @@ class Check:
 
 @dataclass(eq=False)
 class BindSize:
-    """The birth of a size from data."""
+    """Defines a size from data."""
 
     symbol: Symbol
     value: Expr

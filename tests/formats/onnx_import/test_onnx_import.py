@@ -71,7 +71,7 @@ def test_a_first_call_on_empty_tensors_does_not_mislead_later_ones(tmp_path):
         assert_agrees(model, proto, x=noise(length))
 
 
-def test_a_size_born_from_data_broadcasts_too(tmp_path):
+def test_a_data_dependent_size_broadcasts_too(tmp_path):
     proto = build("g (float[4] x, bool[4] keep, float[3] y) => (float[3] z) { k = Compress(x, keep) z = Add(k, y) }")
     model = load(tmp_path, proto)
     for keep in [1, 0, 1, 1], [0, 0, 1, 0]:

@@ -112,8 +112,8 @@ def test_a_cond_that_reads_the_inside_of_another_on_its_predicate(tmp_path):
 def test_the_results_of_a_cond_share_one_branch(tmp_path):
     g, x, _ = start()
     switch = g.raw("Switch", x, g.Greater(g.Sum(x, [0, 1]), 0.0))
-    dear = g.Exp(f"{switch}:1")
-    first, second = g.raw("Merge", switch, dear), g.raw("Merge", g.Neg(dear), g.Sin(switch))
+    expensive = g.Exp(f"{switch}:1")
+    first, second = g.raw("Merge", switch, expensive), g.raw("Merge", g.Neg(expensive), g.Sin(switch))
     model = g.load(tmp_path, g.AddV2(g.Cos(first), second), f"{second}:1")
     assert len(ops_of(model, "branch")) == len(ops_of(model, "exp")) == 1
     assert [int(model({"x": np.full((1, 3), value)})[f"{second}:1"]) for value in (1.0, -1.0)] == [0, 1]

@@ -197,7 +197,7 @@ def test_sizes_too_large_or_that_overflow(function):
     assert not np.asarray(f(np.empty((3, 0)))).any()
 
 
-def test_a_size_born_from_data_that_overflows():
+def test_a_data_dependent_size_that_overflows():
     f = ct.jit(lambda counts: ct.sort(ct.repeat(ct.ones(1), counts)).sum())
     for count in 1 << 45, 1 << 61, (1 << 61) + 1:
         with pytest.raises(MemoryError):

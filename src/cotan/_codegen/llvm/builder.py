@@ -259,7 +259,7 @@ class Function:
     """The body of one function.
 
     A pure instruction that is already in scope is not emitted again, and a new one goes before the outermost loop that
-    it does not depend on. So kernels need none of LLVM's dearer passes.
+    it does not depend on. So kernels need none of LLVM's more expensive passes.
     """
 
     def __init__(self, module: Module, result: Type = VOID) -> None:

@@ -19,11 +19,11 @@ from cotan._compiler.buffers.memory import MemoryPlan, plan_memory
 from cotan._compiler.pipeline import debugging
 from cotan._compiler.program import (
     THREADS,
-    Choose,
+    BranchStep,
     HostCall,
+    LoopStep,
     Nest,
     Program,
-    Repeat,
     Return,
     Rows,
     Step,
@@ -155,7 +155,7 @@ class Frame(Scope):
             self.arena = self._reserve(0, self.bytes(plan.arena_bytes, [buffer.type.nbytes for buffer in plan.offsets]))
         self.places.update({buffer: Variable(self.fn, PTR) for buffer in plan.slots})
         for loop in all_steps(steps):
-            for pair in loop.carries if isinstance(loop, Repeat) else ():
+            for pair in loop.carries if isinstance(loop, LoopStep) else ():
                 for buffer in pair if pair[0].storage is not pair[1].storage else ():
                     if buffer.storage in plan.offsets:
                         self.places[buffer.storage] = self.fn.variable(self.pointer(buffer))
@@ -228,9 +228,9 @@ class Frame(Scope):
                 self.symbols[step.symbol] = Lanes(self).value(step.value)
             elif isinstance(step, Transfer):
                 self._transfer(step)
-            elif isinstance(step, Choose):
+            elif isinstance(step, BranchStep):
                 self._choose(step)
-            elif isinstance(step, Repeat):
+            elif isinstance(step, LoopStep):
                 self.print_steps(step.prologue)
                 (self._independent_loop if step.independent else self._loop)(step)
             else:
@@ -277,19 +277,19 @@ class Frame(Scope):
             if (symbol := sizes.as_symbol(size)) and symbol in own:
                 self.symbols[symbol] = variable.get()
 
-    def _choose(self, step: Choose) -> None:
+    def _choose(self, step: BranchStep) -> None:
         index = self.pointer(step.index).load(I64)
         for number, branch in enumerate(step.branches):
             with self.fn.when(index.eq(number)):
                 self.print_steps(branch)
         for result in step.resized:
-            self._learn_sizes(result, result, step.born)
+            self._learn_sizes(result, result, step.defined_sizes)
 
-    def _point_at_rows(self, step: Repeat, row: Val, whole: Callable[[Buffer], Val]) -> None:
+    def _point_at_rows(self, step: LoopStep, row: Val, whole: Callable[[Buffer], Val]) -> None:
         for buffer, view in step.sequences + step.stacks:
             self.places[view] = whole(buffer).offset(row * self.size(view.type.nbytes))
 
-    def _poll(self, step: Repeat) -> None:
+    def _poll(self, step: LoopStep) -> None:
         cost = work_of(step.body)
         if isinstance(step.length, int) and step.length * cost < _FUEL and _has_fixed_cost(step.body):
             return
@@ -305,7 +305,7 @@ class Frame(Scope):
         yield
         self.depth -= 1
 
-    def _loop(self, step: Repeat) -> None:
+    def _loop(self, step: LoopStep) -> None:
         fn = self.fn
         length = None if step.length is None else self.size(step.length)
         growing = [(stack, row) for stack, row in step.stacks if step.running]
@@ -318,7 +318,7 @@ class Frame(Scope):
             with fn.when(finished if step.running is None else finished | self.pointer(step.running).load(I8).eq(0)):
                 fn.jump(done)
             for current, _ in step.resized:
-                self._learn_sizes(current, current, step.born)
+                self._learn_sizes(current, current, step.defined_sizes)
             if growing:
                 with fn.when(count >= capacity.get(), rare=True):
                     capacity.set(count + (count >> 1) + 4)
@@ -340,9 +340,9 @@ class Frame(Scope):
         for stack, _ in growing:
             self.symbols[sizes.as_symbol(stack.shape[0])] = counter.get()  # type: ignore[index]
         for current, final in step.resized:
-            self._learn_sizes(current, final, step.born)
+            self._learn_sizes(current, final, step.defined_sizes)
 
-    def _independent_loop(self, step: Repeat) -> None:
+    def _independent_loop(self, step: LoopStep) -> None:
         """The body becomes a function with memory of its own, which each thread runs on a range of steps."""
         assert step.length is not None
         closure = Closure(self.fn.module, self.target)
@@ -357,8 +357,8 @@ class Frame(Scope):
             if buffer not in written and buffer not in views:
                 frame.receive(buffer, closure.pointer(buffer), read_only=True)
         frame.places.update(dict.fromkeys(views, parent))
-        born = frozenset().union(*(born_in(inner) for inner in all_steps(step.body)))
-        frame.allocate(step.body, frozenset().union(*(buffer.type.symbols for buffer in written)) - born)
+        defined_sizes = frozenset().union(*(sizes_defined_by(inner) for inner in all_steps(step.body)))
+        frame.allocate(step.body, frozenset().union(*(buffer.type.symbols for buffer in written)) - defined_sizes)
         with fn.loop(begin, end) as row, frame._nested():
             frame._point_at_rows(step, row, closure.pointer)
             frame.print_steps(step.body)
@@ -373,10 +373,10 @@ class Frame(Scope):
         self._stop_if(self.fn.call(abi.FAILED, I32, self.context).ne(0))
 
 
-def born_in(step: Step) -> frozenset[Symbol]:
+def sizes_defined_by(step: Step) -> frozenset[Symbol]:
     if isinstance(step, BindSize):
         return step.symbol.symbols
-    return step.born if isinstance(step, (Repeat, Choose)) else frozenset()
+    return step.defined_sizes if isinstance(step, (LoopStep, BranchStep)) else frozenset()
 
 
 def _whole_type(buffer: Buffer) -> Type:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cotan._compiler.buffers.memory import MemoryPlan
-from cotan._compiler.program import Launch, Repeat, Rows, Step, own_accesses
+from cotan._compiler.program import Launch, LoopStep, Rows, Step, own_accesses
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
@@ -95,18 +95,18 @@ class Sequential(Kernel):
     """
 
     steps: list[Step]
-    lanes: Repeat | None
+    lanes: LoopStep | None
     plan: MemoryPlan
     copied: list[Buffer]  # small buffers from outside, which the thread works on a copy of
     scratch: dict[Buffer, Buffer]  # a thread's own large buffers, and the memory that holds them for all threads
     capacities: dict[Buffer, Symbol]  # in elements for each thread
-    born: list[Symbol]  # the sizes that the host learns from it
+    defined_sizes: list[Symbol]  # the sizes that the host learns from it
     restored: list[Buffer] = field(default_factory=list)  # changed in place, so put back before another attempt
 
     @property
     def report(self) -> list[Buffer | Symbol]:
         """What it tells the host, a word for each: the elements that a buffer lacked room for, or a size."""
-        return [*self.capacities, *self.born]
+        return [*self.capacities, *self.defined_sizes]
 
 
 FAILURE_WORDS = 3  # the status starts with the number of the check that failed, from 1, and its two details

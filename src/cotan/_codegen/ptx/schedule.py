@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from cotan._codegen.llvm.program import born_in
+from cotan._codegen.llvm.program import sizes_defined_by
 from cotan._codegen.ptx.kernels import LANE_BLOCK, TARGET, Sequential, touched
 from cotan._codegen.ptx.mapping import kernels_for, kernels_for_rows
 from cotan._compiler.buffers.memory import plan_memory, self_sized
 from cotan._compiler.lowering.lower import lower
 from cotan._compiler.program import (
     SMALL,
-    Choose,
+    BranchStep,
     HostCall,
     Launch,
+    LoopStep,
     Program,
-    Repeat,
     Return,
     Step,
     Transfer,
@@ -82,7 +82,7 @@ class _Grouping(Fusion):
 class _Scheduler(Scheduler):
     grouping = _Grouping
 
-    def _loop(self, loop: Repeat) -> None:
+    def _loop(self, loop: LoopStep) -> None:
         loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
 
 
@@ -97,18 +97,18 @@ def _for_one_thread(steps: Sequence[Step]) -> list[Step]:
     for step in steps:
         if isinstance(step, _RowWise):
             plain += [member.statement for member in step.members]
-        elif isinstance(step, Repeat):
+        elif isinstance(step, LoopStep):
             copies = [flat_copy(new, old) for old, new in step.carries if old.storage is not new.storage]
             plain.append(replace(step, body=[*_for_one_thread(step.body), *copies], carries=[], independent=False))
-        elif isinstance(step, Choose):
+        elif isinstance(step, BranchStep):
             plain.append(replace(step, branches=list(map(_for_one_thread, step.branches))))
         else:
             plain.append(step)
     return plain
 
 
-def _born(steps: Sequence[Step]) -> frozenset[Symbol]:
-    return frozenset[Symbol]().union(*map(born_in, all_steps(steps)))
+def _defined_sizes(steps: Sequence[Step]) -> frozenset[Symbol]:
+    return frozenset[Symbol]().union(*map(sizes_defined_by, all_steps(steps)))
 
 
 def _widths(steps: Sequence[Step]) -> list[Size] | None:
@@ -123,22 +123,22 @@ def _widths(steps: Sequence[Step]) -> list[Size] | None:
             widths.append(step.work)
         elif isinstance(step, _RowWise):
             widths.append(sizes.product(step.domain))
-        elif isinstance(step, Repeat) and step.independent and step.length is not None:
+        elif isinstance(step, LoopStep) and step.independent and step.length is not None:
             widths.append(step.length * (_LIGHT // 4))
-    ones = dict.fromkeys(_born(steps), 1)
+    ones = dict.fromkeys(_defined_sizes(steps), 1)
     return [sizes.substitute(width, ones) for width in widths]
 
 
 def _suits_one_thread(step: Step) -> bool:
     if isinstance(step, Check):
         return bool(own_accesses(step)[0])  # the host knows the sizes
-    if isinstance(step, (BindSize, Transfer)) or (isinstance(step, (Repeat, Choose)) and step.resized):
+    if isinstance(step, (BindSize, Transfer)) or (isinstance(step, (LoopStep, BranchStep)) and step.resized):
         return False
-    widths, limit = _widths([step]), _LIGHT if isinstance(step, (Repeat, Choose)) else SMALL
+    widths, limit = _widths([step]), _LIGHT if isinstance(step, (LoopStep, BranchStep)) else SMALL
     return widths is not None and all(isinstance(width, int) and width <= limit for width in widths)
 
 
-def _suits_lanes(loop: Repeat) -> bool:
+def _suits_lanes(loop: LoopStep) -> bool:
     widths = _widths(loop.body)
     if not loop.independent or loop.length is None or widths is None:
         return False
@@ -172,28 +172,28 @@ class _Placement:
             return kernels_for(step)
         if isinstance(step, _RowWise):
             return kernels_for_rows(step.members, step.domain, step.is_private)
-        if isinstance(step, Repeat):
+        if isinstance(step, LoopStep):
             if _suits_lanes(step):
                 return [self._sequential([step], step)]
             step.body, step.independent = self.block(step.body), False
-        elif isinstance(step, Choose):
+        elif isinstance(step, BranchStep):
             step.branches = [self.block(branch) for branch in step.branches]
         return [step]
 
-    def _sequential(self, run: Sequence[Step], lanes: Repeat | None) -> Sequential:
-        whole, born = _for_one_thread(run), _born(run)
+    def _sequential(self, run: Sequence[Step], lanes: LoopStep | None) -> Sequential:
+        whole, defined_sizes = _for_one_thread(run), _defined_sizes(run)
         everything = list(all_steps(whole))
         reads, writes = ({x.storage: None for x in buffers} for buffers in touched(everything))
-        views = {row for step in everything if isinstance(step, Repeat) for _, row in step.sequences + step.stacks}
+        views = {row for step in everything if isinstance(step, LoopStep) for _, row in step.sequences + step.stacks}
         inside, resized = _uses(run), {x for step in everything for x in self_sized(step)}
         outside = [
             x
             for x in reads | writes
-            if x not in views and x not in resized and not x.type.symbols & born and inside[x] < self.uses[x]
+            if x not in views and x not in resized and not x.type.symbols & defined_sizes and inside[x] < self.uses[x]
         ]
         if lanes:  # its stacks are every thread's, even if nothing reads them
             outside = list(dict.fromkeys(outside + [stack.storage for stack, _ in lanes.stacks]))
-        known = frozenset[Symbol]().union(*(x.type.symbols for x in reads | writes)) - born
+        known = frozenset[Symbol]().union(*(x.type.symbols for x in reads | writes)) - defined_sizes
         plan = plan_memory(whole, outside, known)
         blocks: Size = 1
         if lanes and lanes.length is not None:
@@ -227,5 +227,5 @@ class _Placement:
 
 def _sizes_learnt(steps: Sequence[Step]) -> list[Symbol]:
     """The numbers of steps that while loops took, where those are the lengths of histories."""
-    loops = [step for step in steps if isinstance(step, Repeat) and step.running]
+    loops = [step for step in steps if isinstance(step, LoopStep) and step.running]
     return sorted({symbol for loop in loops for stack, _ in loop.stacks for symbol in sizes.symbols_of(stack.shape[0])})

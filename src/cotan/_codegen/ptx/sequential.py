@@ -10,7 +10,7 @@ from cotan._codegen.ptx.kernels import FAILURE_WORDS, Sequential
 from cotan._codegen.ptx.points import KernelScope, Point, run_statement
 from cotan._codegen.ptx.schedule import flat_copy
 from cotan._codegen.ptx.threads import atomically, block_number, exchange_if, thread_number
-from cotan._compiler.program import Choose, Repeat, Step, Transfer, is_small
+from cotan._compiler.program import BranchStep, LoopStep, Step, Transfer, is_small
 from cotan._ir.sizes import Size
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
@@ -57,10 +57,10 @@ class Thread(Frame):
         for buffer in kernel.copied:
             if buffer in kernel.writes:
                 self._copy(self.pointer(buffer), outer.pointer(buffer), buffer)
-        for symbol in kernel.born:
+        for symbol in kernel.defined_sizes:
             self._reported(symbol).store(self.symbol(symbol))
 
-    def _lanes(self, loop: Repeat) -> None:
+    def _lanes(self, loop: LoopStep) -> None:
         fn, kernel = self.fn, self.kernel
         assert loop.length is not None
         first, count = block_number(fn) * kernel.threads + thread_number(fn), self.size(loop.length)
@@ -83,10 +83,10 @@ class Thread(Frame):
                 self.symbols[step.symbol] = Point(self).value(step.value)
             elif isinstance(step, Transfer):
                 self._transfer(step)
-            elif isinstance(step, Choose):
+            elif isinstance(step, BranchStep):
                 self._choose(step)
             else:
-                assert isinstance(step, Repeat)
+                assert isinstance(step, LoopStep)
                 self._loop(step)
 
     def _reported(self, item: Any) -> Val:
@@ -116,7 +116,7 @@ class Thread(Frame):
         copy = flat_copy(step.source, step.target)
         run_statement(self, copy, copy.axes)
 
-    def _point_at_rows(self, step: Repeat, row: Val, whole: Callable[[Buffer], Val]) -> None:
+    def _point_at_rows(self, step: LoopStep, row: Val, whole: Callable[[Buffer], Val]) -> None:
         if step.running:
             self._stop_without_room()
         for buffer, view in step.sequences + step.stacks:
@@ -132,5 +132,5 @@ class Thread(Frame):
                     self.status.offset(at, I64).store(Point(self).value(detail))
             self._stop()
 
-    def _poll(self, step: Repeat) -> None:
+    def _poll(self, step: LoopStep) -> None:
         """A kernel cannot see Ctrl-C."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from cotan._compiler.dependences import Dependences
-from cotan._compiler.program import Choose, Repeat, Step, accesses, is_small
+from cotan._compiler.program import BranchStep, LoopStep, Step, accesses, is_small
 from cotan._statements.tree import Buffer, Element, Statement
 
 
@@ -29,12 +29,12 @@ def remove_copies(
     changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
     placed = set(exported)
     for step in steps:
-        if isinstance(step, Repeat):
+        if isinstance(step, LoopStep):
             for current, following in step.carries:
                 (changed if following.storage is current else placed).add(current)
             placed.update(buffer for pair in step.resized for buffer in pair)
             placed.update(stack for stack, _ in step.stacks if step.running)
-        elif isinstance(step, Choose):
+        elif isinstance(step, BranchStep):
             placed.update(step.resized)
     swapped = placed.difference(exported)
     steps = _readers_first(steps, changed)

@@ -4,7 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from cotan._compiler.pipeline import debugging
-from cotan._compiler.program import THREADS, Choose, Repeat, Step, accesses, all_steps, blocks, is_small, own_accesses
+from cotan._compiler.program import (
+    THREADS,
+    BranchStep,
+    LoopStep,
+    Step,
+    accesses,
+    all_steps,
+    blocks,
+    is_small,
+    own_accesses,
+)
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.tree import Buffer
@@ -27,9 +37,9 @@ class MemoryPlan:
 
 def self_sized(step: Step) -> list[Buffer]:
     """The buffers whose size `step` finds out as it runs."""
-    if isinstance(step, Repeat):
+    if isinstance(step, LoopStep):
         return [current for current, _ in step.resized] + [stack for stack, _ in step.stacks if step.running]
-    return step.resized if isinstance(step, Choose) else []
+    return step.resized if isinstance(step, BranchStep) else []
 
 
 class _Lifetimes:
@@ -56,12 +66,12 @@ class _Lifetimes:
     def _visit(self, steps: Sequence[Step]) -> None:
         for step in steps:
             self.clock += 1
-            if isinstance(step, Repeat):
+            if isinstance(step, LoopStep):
                 self.external.update(row for _, row in step.sequences + step.stacks)
                 self.swapped += [(a.storage, b.storage) for a, b in step.carries]
             own = [buffer for buffers in own_accesses(step) for buffer in buffers]
             self._touch(step, own)
-            if isinstance(step, Repeat):
+            if isinstance(step, LoopStep):
                 self._visit(step.prologue)
                 start = self.clock
                 if not step.independent:

@@ -12,7 +12,7 @@ from cotan._core.trace import replay
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT
 from cotan._ir.interpreter import evaluate
-from cotan._ops.checks import CheckSize, Expect, Require
+from cotan._ops.checks import Assert, CheckSize, Expect
 from cotan._ops.creation import LITERAL_LIMIT, Constant, SizeValue, constant
 from cotan._ops.elementwise import Bitcast, Cast, Elementwise, elementwise
 from cotan._ops.indexing import Gather, Scatter
@@ -123,8 +123,8 @@ def _check_size(op: CheckSize) -> Rewritten:
     return [] if sizes.nonnegative(op.size) else None
 
 
-@_rule(Require)
-def _require(op: Require, x: Tensor, ok: Tensor, *details: Tensor) -> Rewritten:
+@_rule(Assert)
+def _assert(op: Assert, x: Tensor, ok: Tensor, *details: Tensor) -> Rewritten:
     return x if uniform(ok) else None
 
 

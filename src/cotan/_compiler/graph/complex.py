@@ -14,7 +14,7 @@ from cotan._core.trace import replay, trace_closed
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
 from cotan._ir.graph import Graph, Node, Value
-from cotan._ops.checks import Expect, Require, conform
+from cotan._ops.checks import Assert, Expect, conform
 from cotan._ops.complex import AsPairs, FromPairs
 from cotan._ops.contraction import Contract
 from cotan._ops.creation import Constant, constant, iota
@@ -45,7 +45,7 @@ class Split(Tensor):
 
     def __init__(self, real: Tensor, imaginary: Tensor, whole: Tensor | None = None) -> None:
         super().__init__(real._data)
-        # A size born from data is born once for each part.
+        # A data-dependent size is defined once for each part.
         self.parts, self.whole = (real, conform(imaginary, shape_of(real), "complex")), whole
 
 
@@ -138,7 +138,7 @@ def _on_parts(op: Primitive, *operands: Any) -> Parts | Tensor | None:
     if isinstance(op, Contract):
         (a, b), (c, d) = operands
         return op(a, c) - op(b, d), op(a, d) + op(b, c)
-    if isinstance(op, (View, Pad, Concat, Gather, Require, Expect)) or (
+    if isinstance(op, (View, Pad, Concat, Gather, Assert, Expect)) or (
         isinstance(op, (Scatter, Reduce, Cumulative)) and op.combiner in (None, "add")
     ):
         real, imaginary = (op(*[x[part] if isinstance(x, tuple) else x for x in operands]) for part in (0, 1))

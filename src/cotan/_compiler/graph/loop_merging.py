@@ -47,7 +47,7 @@ def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
     needed, needed_sizes = set(second.inputs), set[Symbol](second.symbols)
     moved = []
     for node in reversed(nodes[start:-1]):
-        if not needed.isdisjoint(node.outputs) or needed_sizes & node.born:
+        if not needed.isdisjoint(node.outputs) or needed_sizes & node.defined_sizes:
             if node is first or node.op.has_effects:
                 return None
             moved.append(node)

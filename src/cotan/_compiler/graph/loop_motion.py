@@ -1,6 +1,6 @@
 """Taking out of a loop all that is not recurrent.
 
-Invariants run once before it. Dear work on rows alone runs before it for all steps at once, and dear work that
+Invariants run once before it. Costly work on rows alone runs before it for all steps at once, and costly work that
 feeds no carry after it. A sum of outer products becomes one product of their stacked factors.
 """
 
@@ -40,9 +40,9 @@ class _Motion:
         self.carries, self.start = own.carries, given.carries
         self.following, self.stacked = loop.results(loop.body.outputs)
         self.nodes = list(loop.body.nodes)
-        # Sizes that are born in the body, or that it checks, are not to be relied on outside.
+        # Sizes that are defined in the body, or that it checks, are not to be relied on outside.
         checked = [node.op.symbols for node in self.nodes if isinstance(node.op, CheckSize)]
-        self.inner_sizes = loop.body.born.union(loop.ragged_symbols, *checked)
+        self.inner_sizes = loop.body.defined_sizes.union(loop.ragged_symbols, *checked)
         self.invariant = set(self.outer)
         self.sums: dict[int, list[tuple[Value, list[Node]]]] = {}  # per carry: terms to add after the loop
         self.later: list[Node] = []  # nodes that run after the loop, on stacked values
@@ -50,14 +50,14 @@ class _Motion:
     def movable(self, node: Node) -> bool:
         # The loop may take no steps, so whatever can fail stays inside it.
         op = node.op
-        return not (op.has_effects or op.can_fail or node.born or node.symbols & self.inner_sizes)
+        return not (op.has_effects or op.can_fail or node.defined_sizes or node.symbols & self.inner_sizes)
 
     def worth_batching(self, node: Node) -> bool:
         if isinstance(node.op, Contract):
             weights = [value for value in node.inputs if value in self.invariant]
             return _elements(*weights) >= 256 and _elements(*node.outputs) <= _elements(*weights) * 8
-        dear = isinstance(node.op, Elementwise) and cost_of(node.op.function) >= TRANSCENDENTAL
-        return dear and _elements(*node.outputs) < _NARROW
+        expensive = isinstance(node.op, Elementwise) and cost_of(node.op.function) >= TRANSCENDENTAL
+        return expensive and _elements(*node.outputs) < _NARROW
 
     def subgraph(self, known: dict[Value, Tensor], outputs: Sequence[Value]) -> tuple[Graph, list[Tensor]]:
         nodes: list[Node] = []

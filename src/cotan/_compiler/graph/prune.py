@@ -16,7 +16,7 @@ def prune(graph: Graph, wanted: Sequence[bool] | None = None) -> Graph:
     nodes = []
     for node in reversed(graph.nodes):
         used = [value in live for value in node.outputs]
-        for symbol in sorted(node.born & live_sizes):
+        for symbol in sorted(node.defined_sizes & live_sizes):
             bearers = [at for at, value in enumerate(node.outputs) if symbol in value.type.symbols]
             used[next((at for at in bearers if used[at]), bearers[-1])] = True
         if True in used or node.op.has_effects:

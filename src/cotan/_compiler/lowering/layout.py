@@ -7,7 +7,17 @@ on it is a plain vector op. Outside loops, converting to and from that order wou
 from collections.abc import Sequence
 from typing import Any
 
-from cotan._compiler.program import HostCall, Program, Repeat, Return, Step, Transfer, accesses, all_steps, own_accesses
+from cotan._compiler.program import (
+    HostCall,
+    LoopStep,
+    Program,
+    Return,
+    Step,
+    Transfer,
+    accesses,
+    all_steps,
+    own_accesses,
+)
 from cotan._ir import sizes
 from cotan._statements.tree import Buffer, Expr, Load, Routine, Statement
 
@@ -45,7 +55,7 @@ def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
 
 def choose_layouts(program: Program) -> None:
     steps = list(all_steps(program.steps))
-    loops = [step for step in steps if isinstance(step, Repeat)]
+    loops = [step for step in steps if isinstance(step, LoopStep)]
     fixed = {*program.inputs, *program.outputs, *program.constants}
     for step in steps:
         if isinstance(step, (HostCall, Return, Routine, Transfer)):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._compiler.program import SMALL, Choose, HostCall, Program, Repeat, Return, Step, Transfer, all_steps
+from cotan._compiler.program import SMALL, BranchStep, HostCall, LoopStep, Program, Return, Step, Transfer, all_steps
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.sizes import Symbol
@@ -63,9 +63,9 @@ class _Lowering:
     def node(self, node: Node, outputs: list[Buffer], inputs: list[Buffer]) -> Sequence[Step]:
         op: Any = node.op
         if isinstance(op, Loop):
-            return self.loop(op, node.born, outputs, inputs)
+            return self.loop(op, node.defined_sizes, outputs, inputs)
         if isinstance(op, Branch):
-            return self.branch(op, node.born, outputs, inputs)
+            return self.branch(op, node.defined_sizes, outputs, inputs)
         if op.name in _REINTERPRETING:
             return [Transfer(inputs[0], outputs[0])]
         if isinstance(op, Concat) and _is_shift(node):
@@ -81,7 +81,9 @@ class _Lowering:
             return []
         return [HostCall(op, inputs, outputs, node.source)]
 
-    def loop(self, loop: Loop, born: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]) -> list[Step]:
+    def loop(
+        self, loop: Loop, defined_sizes: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]
+    ) -> list[Step]:
         given, own, (final, stacks) = loop.operands(inputs), loop.operands(loop.body.inputs), loop.results(outputs)
         ragged = {carry for carry, _ in loop.ragged}
         current = [Buffer(value.type) if at in ragged else final[at] for at, value in enumerate(own.carries)]
@@ -92,7 +94,7 @@ class _Lowering:
         body += [Transfer(following[at], current[at]) for at in sorted(ragged)]
         for at in ragged:
             final[at].shares = current[at]
-        step = Repeat(
+        step = LoopStep(
             body,
             loop.length,
             loop.reverse,
@@ -101,18 +103,18 @@ class _Lowering:
             resized=[(current[at], final[at]) for at in sorted(ragged)],
             sequences=list(zip(given.sequences, rows)),
             stacks=list(zip(stacks, following[loop.carries :])),
-            born=born.union(loop.ragged_symbols),
+            defined_sizes=defined_sizes.union(loop.ragged_symbols),
             independent=not loop.carries and not any(isinstance(inner, HostCall) for inner in all_steps(body)),
         )
         starts = [(Transfer if at in ragged else copy)(*pair) for at, pair in enumerate(zip(given.carries, current))]
         return [*starts, step]
 
     def branch(
-        self, branch: Branch, born: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]
+        self, branch: Branch, defined_sizes: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]
     ) -> list[Step]:
-        resized = [output for output in outputs if output.type.symbols & born]
+        resized = [output for output in outputs if output.type.symbols & defined_sizes]
         blocks = []
         for graph in branch.branches:
             steps, results = self.block(graph, inputs[1:])
             blocks.append(steps + [(Transfer if y in resized else copy)(x, y) for x, y in zip(results, outputs)])
-        return [Choose(inputs[0], blocks, outputs, resized, born)]
+        return [BranchStep(inputs[0], blocks, outputs, resized, defined_sizes)]

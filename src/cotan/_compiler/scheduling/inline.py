@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotan._compiler.program import Repeat, Step, accesses, is_small
+from cotan._compiler.program import LoopStep, Step, accesses, is_small
 from cotan._compiler.scheduling.axes import stride
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
@@ -27,7 +27,7 @@ class _Cone:
 
     cost: int = 0
     leaves: set[Buffer] = field(default_factory=set)  # a few of the largest buffers read
-    dear: bool = False
+    expensive: bool = False
 
 
 @dataclass(eq=False)
@@ -87,7 +87,7 @@ def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) ->
 def overwritten_sources(steps: Sequence[Step]) -> set[Buffer]:
     """Large buffers that are copied and then changed, which is done in place if nothing reads them later."""
     mutated = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
-    mutated.update(current for step in steps if isinstance(step, Repeat) for current, _ in step.carries)
+    mutated.update(current for step in steps if isinstance(step, LoopStep) for current, _ in step.carries)
     copies = [step for step in steps if isinstance(step, Statement) and step.target.buffer in mutated]
     return {
         s.value.buffer for s in copies if not s.update and isinstance(s.value, Load) and not is_small(s.value.buffer)
@@ -116,13 +116,13 @@ class Inliner:
 
     def _cone(self, statement: Statement) -> _Cone:
         cost, size = arithmetic(statement.value), _size(statement.target.buffer)
-        cone = _Cone(cost, dear=cost >= TRANSCENDENTAL)
+        cone = _Cone(cost, expensive=cost >= TRANSCENDENTAL)
         for load in statement.reads():
             inner = self.cones.get(load.buffer)
             if inner is None or (inner.cost and (2 * _size(load.buffer) <= size or load.buffer in self.pinned)):
                 cone.leaves.add(load.buffer)
             else:
-                cone.cost, cone.dear = min(cone.cost + inner.cost, 1000), cone.dear or inner.dear
+                cone.cost, cone.expensive = min(cone.cost + inner.cost, 1000), cone.expensive or inner.expensive
                 cone.leaves |= inner.leaves
         if len(cone.leaves) > 8:
             cone.leaves = set(sorted(cone.leaves, key=_size)[-8:])
@@ -155,12 +155,12 @@ class Inliner:
             return False
         if sum(work) <= 1.3 * size:
             return True
-        if self.is_expansive(buffer) and (not cone.dear or buffer in recompute):
+        if self.is_expansive(buffer) and (not cone.expensive or buffer in recompute):
             return True
         return cone.cost <= _CHEAP and sum(2 * _size(leaf) > size for leaf in cone.leaves) <= 1
 
     def run(self, recompute: Collection[Buffer] = ()) -> list[Step]:
-        """The steps that remain. Expansive results in `recompute` are inlined, however dear."""
+        """The steps that remain. Expansive results in `recompute` are inlined, however expensive."""
         uses: dict[Buffer, dict[Any, _Use]] = {}
         use_of: dict[tuple[Statement, Load], _Use] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from cotan._compiler.buffers.copies import remove_copies
 from cotan._compiler.dependences import guards_sizes
-from cotan._compiler.program import Choose, Nest, Repeat, Rows, Step, accesses, all_steps
+from cotan._compiler.program import BranchStep, LoopStep, Nest, Rows, Step, accesses, all_steps
 from cotan._compiler.scheduling.axes import simplify_axes
 from cotan._compiler.scheduling.fusion import Fusion, runs_in_registers
 from cotan._compiler.scheduling.inline import Inliner, fold_into_transposes
@@ -24,12 +24,12 @@ class Scheduler:
         self.target, self.fixed = target, set(fixed)
         self.once: list[Step] = []
 
-    def block(self, steps: Sequence[Step], exported: Collection[Buffer], loop: Repeat | None = None) -> list[Step]:
+    def block(self, steps: Sequence[Step], exported: Collection[Buffer], loop: LoopStep | None = None) -> list[Step]:
         """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
         for step in steps:
-            if isinstance(step, Repeat):
+            if isinstance(step, LoopStep):
                 self._loop(step)
-            elif isinstance(step, Choose):
+            elif isinstance(step, BranchStep):
                 step.branches = [self.block(branch, step.results) for branch in step.branches]
         changing = set(accesses(loop)[1]) if loop else set()
         has_prologue = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
@@ -79,14 +79,14 @@ class Scheduler:
             for buffer in unshared:
                 buffer.shares = None
 
-    def _loop(self, loop: Repeat) -> None:
+    def _loop(self, loop: LoopStep) -> None:
         loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
         if loop.independent:
             assert loop.length is not None
             count = sizes.estimate(loop.length)
             loop.independent = count >= 4 and count * work_of(loop.body) >= _WORTH_THREADS
             for inner in all_steps(loop.body):
-                if isinstance(inner, Repeat) and loop.independent:
+                if isinstance(inner, LoopStep) and loop.independent:
                     inner.independent = False
 
 
@@ -94,9 +94,9 @@ def work_of(steps: Sequence[Step]) -> int:
     """A guess at the element operations in `steps`."""
     total = 0
     for step in steps:
-        if isinstance(step, Repeat):
+        if isinstance(step, LoopStep):
             total += work_of(step.body) * (100 if step.length is None else sizes.estimate(step.length))
-        elif isinstance(step, Choose):
+        elif isinstance(step, BranchStep):
             total += max(map(work_of, step.branches))
         elif isinstance(step, Routine):
             total += sizes.estimate(step.work)

@@ -19,7 +19,7 @@ from cotan._ir.graph import Op, TensorType
 from cotan._ir.sizes import Monomial, Shape, Size
 from cotan._linalg.fourier import Irfft
 from cotan._linalg.spectral import Pinv
-from cotan._ops.checks import CheckSize, Require, broadcast_shapes
+from cotan._ops.checks import Assert, CheckSize, broadcast_shapes
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import Cast, Elementwise, cast
@@ -46,7 +46,7 @@ class Bounds(NamedTuple):
 
 
 def is_guard(op: Op) -> bool:
-    return isinstance(op, Require) and op.hint == _HINT
+    return isinstance(op, Assert) and op.hint == _HINT
 
 
 def _view(starts: Shape, steps: Matrix, view: Shape, whole: Shape) -> Bounds:
@@ -147,9 +147,9 @@ def guarded(op: Op, inputs: list[Tensor], bounds: Bounds, results: Sequence[Tens
         return inputs
     ok, message = reduce(operator.and_, conditions), f"{op.name}: would reach outside its tensors"
     if not inputs:
-        Require("shape", message, _HINT, always=True)(ok, ok)
+        Assert("shape", message, _HINT, always=True)(ok, ok)
         return inputs
-    return [Require("shape", message, _HINT)(inputs[0], ok), *inputs[1:]]
+    return [Assert("shape", message, _HINT)(inputs[0], ok), *inputs[1:]]
 
 
 def _is_from_bool(index: Tensor) -> bool:
@@ -161,4 +161,4 @@ def guard_magnitude(monomial: Monomial, coefficient: int) -> None:
     """Proofs are about integers, and code computes in 64 bits. So each term of a size is also computed as a float."""
     term = reduce(operator.mul, [abs(cast(size_value(atom.poly), FLOAT64)) for atom in monomial])
     ok = term <= MOST_ELEMENTS / coefficient
-    Require("shape", "a size of this model is too large to count", _HINT, always=True)(ok, ok)
+    Assert("shape", "a size of this model is too large to count", _HINT, always=True)(ok, ok)

@@ -143,13 +143,15 @@ class _Reader:
         for symbol in op.symbols:
             scope.owner(symbol)
         inferred, bounds = op.result_types(given), guards.bounds_of(op, given)
-        born: dict[Symbol, Size] = {}
+        defined_sizes: dict[Symbol, Size] = {}
         for type, stated in zip(inferred, stored):
             new = type.symbols - op.symbols - frozenset().union(*(x.symbols for x in given))
-            bind_shape(type.shape, stated.shape, born, new)
-        check([type.substitute(born) for type in inferred] == stored, f"it gives {list(inferred)}, not {stored}")
-        symbols = [sizes.as_symbol(size) for size in born.values()]
-        check(all(symbols), "a size born from data is no symbol")
+            bind_shape(type.shape, stated.shape, defined_sizes, new)
+        check(
+            [type.substitute(defined_sizes) for type in inferred] == stored, f"it gives {list(inferred)}, not {stored}"
+        )
+        symbols = [sizes.as_symbol(size) for size in defined_sizes.values()]
+        check(all(symbols), "a data-dependent size is no symbol")
 
         for size in (*bounds.margins, *bounds.offsets):
             scope.limit(size)

@@ -101,7 +101,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "fft": _row(fourier.Fft, axis="int", norm=_NORM, inverse="bool"),
     "rfft": _row(fourier.Rfft, axis="int", norm=_NORM),
     "irfft": _row(fourier.Irfft, axis="int", norm=_NORM, length="size"),
-    "require": _row(checks.Require, error=tuple(RUN_TIME_ERRORS), message="text", hint=OrNull("text"), always="bool"),
+    "require": _row(checks.Assert, error=tuple(RUN_TIME_ERRORS), message="text", hint=OrNull("text"), always="bool"),
     "expect": _row(checks.Expect, shape=_SIZES, context="text"),
     "check_size": _row(checks.CheckSize, size="size", message="text", details=_SIZES),
     "measure": _row(checks.Measure),

@@ -77,7 +77,7 @@ class _Writer:
 
     def rule(self, op: Custom, depth: int) -> Any:
         """None if it cannot be stored. A rule may use its own function, so rules inside rules have to end."""
-        if depth == RULE_DEPTH or any(type.symbols & op.body.born for type in op.body.output_types):
+        if depth == RULE_DEPTH or any(type.symbols & op.body.defined_sizes for type in op.body.output_types):
             return None
         seeds = op.body.input_types[op.captures :] if op.forward else op.body.output_types
         try:

@@ -1,7 +1,7 @@
 """Broadcasting as the frameworks do: any axis may turn out to be 1, and differently named axes may be equal.
 
-The call being traced settles each doubt, which then guards the graph. Where there is no such call, or a size is born
-from data, the graph serves every case by indexing.
+The call being traced settles each doubt, which then guards the graph. Where there is no such call, or a size is
+data-dependent, the graph serves every case by indexing.
 """
 
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import Require, conform, measure
+from cotan._ops.checks import Assert, conform, measure
 from cotan._ops.creation import constant, size_value
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather
@@ -61,7 +61,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
     if not traced:
         raise errors[0]
     elements = {
-        at: _outside(x.element, traced[number][0].born)
+        at: _outside(x.element, traced[number][0].defined_sizes)
         for number in traced
         for at, x in enumerate(returned[number])
         if isinstance(x, TensorList) and x.shaped
@@ -73,7 +73,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
         return list(branches[settled_choice(index, len(branches))]())
     sound = next(iter(traced))
     graph = traced[sound][0]
-    types = [type.with_shape(_outside(type.shape, graph.born)) for type in graph.output_types]
+    types = [type.with_shape(_outside(type.shape, graph.defined_sizes)) for type in graph.output_types]
     for number, failure in errors.items():
         traced[number] = trace_function(partial(_fail, failure, types), [])
     results = apply_branches(cast(reshape(index, ()), INT64), [traced[number] for number in range(len(branches))])
@@ -82,7 +82,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
 
 def _fail(error: Any, types: Sequence[TensorType]) -> list[Tensor]:
     kind = next(name for cls, name in _FAILURES.items() if isinstance(error, cls))
-    Require(kind, error.message, error.hint, always=True)(constant(0), constant(False))
+    Assert(kind, error.message, error.hint, always=True)(constant(0), constant(False))
     return [zeros(type) for type in types]
 
 

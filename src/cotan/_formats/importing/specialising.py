@@ -22,7 +22,7 @@ from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Node, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Bindings, Size, Symbol, substitute
-from cotan._ops.checks import Require, measure, valid_size
+from cotan._ops.checks import Assert, measure, valid_size
 from cotan._ops.creation import LITERAL_LIMIT
 from cotan._ops.elementwise import cast
 from cotan._ops.movement import reshape, slice_axis
@@ -90,7 +90,7 @@ class Specialisation:
                 cone.sources[value] = self.sources[value]
             elif value.node is not None:
                 op = value.node.op
-                if op.bears_sizes or op.has_effects or any(symbol.example is None for symbol in value.node.symbols):
+                if op.defines_sizes or op.has_effects or any(symbol.example is None for symbol in value.node.symbols):
                     return None
                 cone.nodes.append(value.node)
                 pending += value.node.inputs
@@ -168,7 +168,7 @@ def settled_choice(index: Tensor, count: int) -> int:
         return int(known(index, "the choice between branches of different ranks").item())
     holds = cast(reshape(index, ()), INT64) == guess % count
     message = "these inputs take a branch whose results have other ranks than this graph was made for"
-    Require("shape", message, "load the original file, which serves both", always=True)(holds, holds)
+    Assert("shape", message, "load the original file, which serves both", always=True)(holds, holds)
     return guess % count
 
 
@@ -189,7 +189,7 @@ def maybe_sizes(x: Tensor) -> list[Size] | None:
 
 
 def sizes_in(x: Tensor) -> list[Size]:
-    """The elements of a small integer tensor, in row-major order. Those that come from data are born here."""
+    """The elements of a small integer tensor, in row-major order. Those that come from data are defined here."""
     if (found := maybe_sizes(x)) is not None:
         return found
     return [measure(item * (item > 0)) - measure(-item * (item < 0)) for item in scalars_in(x)]

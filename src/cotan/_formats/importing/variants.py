@@ -22,7 +22,7 @@ from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._model.model import Model
 from cotan._model.program import Program, Signature, trace_program
-from cotan._ops.checks import Require
+from cotan._ops.checks import Assert
 from cotan._ops.creation import LITERAL_LIMIT, constant
 from cotan._ops.reduction import reduce
 from cotan._support.locks import cached_property, new_lock
@@ -205,7 +205,7 @@ class _Variants:
             for name in sorted(found.assumed):
                 message = f"the param {name!r} decides a shape, so it cannot be changed while it is traced"
                 same = reduce("minimum", params[name] == constant(self.params[name]))
-                Require("value", message, "change it with model.with_params", always=True)(same, same)
+                Assert("value", message, "change it with model.with_params", always=True)(same, same)
             assert state.trace is not None
             guards.extend(state.trace.guards)
             return results

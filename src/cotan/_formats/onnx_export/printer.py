@@ -121,7 +121,7 @@ class Block:
             self.learn(name, value.type)
         for node in graph.nodes:
             names.update(zip(node.outputs, self._node(node, [names[x] for x in node.inputs]), strict=True))
-            for value in node.outputs if node.born else ():
+            for value in node.outputs if node.defined_sizes else ():
                 self.learn(names[value], value.type)
         return [names[value] for value in graph.outputs]
 

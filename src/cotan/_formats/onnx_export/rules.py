@@ -18,7 +18,7 @@ from cotan._ir.dtypes import FLOAT32, INT32, INT64, identity
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Shape, Size
 from cotan._ops import movement
-from cotan._ops.checks import CheckSize, Expect, Measure, Require, broadcast_shapes
+from cotan._ops.checks import Assert, CheckSize, Expect, Measure, broadcast_shapes
 from cotan._ops.contraction import Contract, contract
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import Constant, Iota, SizeValue, constant, iota, size_value
@@ -87,7 +87,7 @@ _rule.register(movement.Broadcast, lambda op, x: onnx("Expand", op.shape, x, vec
 _rule.register(movement.Reshape, lambda op, x: onnx("Reshape", op.shape, x, vector(op.shape), allowzero=1))
 _rule.register(movement.Transpose, lambda op, x: onnx("Transpose", _shape(op, x), x, perm=op.order) if x.ndim else x)
 _rule.register(movement.Concat, lambda op, *parts: onnx("Concat", _shape(op, *parts), *parts, axis=op.axis))
-_rule.register(Require, lambda op, x, ok, *details: checked(x, ok, op.message, op.always))
+_rule.register(Assert, lambda op, x, ok, *details: checked(x, ok, op.message, op.always))
 _rule.register(WindowMaximum, lambda op, x: reduce("maximum", x, range(x.ndim - op.rank, x.ndim)))
 
 

@@ -18,7 +18,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import INT64, DType
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import Require, conform, measure, require_size
+from cotan._ops.checks import Assert, conform, measure, require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.indexing import Gather, scatter
@@ -97,7 +97,7 @@ class Array:
         """A list like this one, of `value` cut into pieces of these lengths."""
         lengths, total = cast(lengths, INT64), size_value(shape_of(value)[0])
         found = reduce("add", lengths)
-        check = Require("shape", "the pieces of a list have {} rows in all, but the tensor has {}")
+        check = Assert("shape", "the pieces of a list have {} rows in all, but the tensor has {}")
         value = check(value, (found == total) & (reduce("minimum", lengths) >= 0), found, total)
         height = measure(elementwise("maximum", reduce("maximum", lengths), 0))
         return self._with(Gather(0)(value, _places(lengths, height)), count=None, extents={0: lengths})
@@ -183,7 +183,7 @@ def _repeated(size: Size, shape: Shape) -> Tensor:
 def _unpadded(values: Tensor, extents: dict[int, Tensor]) -> Tensor:
     for axis, lengths in extents.items():
         shortest, longest = reduce("minimum", lengths), elementwise("maximum", reduce("maximum", lengths), 0)
-        check = Require("shape", "cannot stack the elements of a list, as an axis is {} long in one and {} in another")
+        check = Assert("shape", "cannot stack the elements of a list, as an axis is {} long in one and {} in another")
         length = measure(check(longest, shortest >= longest, shortest, longest))
         values = slice_axis(values, axis, 0, sizes.minimum(length, shape_of(values)[axis]))
     return values

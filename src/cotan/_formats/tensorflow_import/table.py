@@ -14,7 +14,7 @@ from cotan._formats.tensorflow_import.nodes import Node
 from cotan._ir.dtypes import INT64, DType
 from cotan._ir.errors import FormatError, UnsupportedError
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import Require, conform, measure
+from cotan._ops.checks import Assert, conform, measure
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import cast, where
 from cotan._ops.reduction import reduce
@@ -87,5 +87,5 @@ def bounded(node: Node, index: Tensor, size: Size | Tensor) -> Tensor:
     """Indices as int64, checked as TensorFlow does on the CPU: a negative one is an error too."""
     index, length = cast(index, INT64), size if isinstance(size, Tensor) else size_value(size)
     low, high = reduce("minimum", index), reduce("maximum", index)
-    check = Require("index", f"{node.op}: the index {{}} is out of range for a length of {{}}, in {node.name!r}")
+    check = Assert("index", f"{node.op}: the index {{}} is out of range for a length of {{}}, in {node.name!r}")
     return check(index, (low >= 0) & (high < length), where(low < 0, low, high), length)

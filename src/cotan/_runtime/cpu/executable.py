@@ -13,7 +13,7 @@ from cotan._codegen.llvm.builder import Module
 from cotan._codegen.llvm.program import AroundKernel, HostSite, Printed, print_program
 from cotan._compiler.collector import collector_paused
 from cotan._compiler.pipeline import build_program, debugging, optimise
-from cotan._compiler.program import Program, Repeat, Return, all_steps
+from cotan._compiler.program import LoopStep, Program, Return, all_steps
 from cotan._compiler.scheduling.schedule import work_of
 from cotan._compiler.target import Target
 from cotan._core.tensor import Tensor
@@ -94,7 +94,7 @@ class Executable:
             partial(_failure, self.printed.sites),
             Tensor,
             bound=bound,
-            release_gil=not is_brief or any(isinstance(step, Repeat) for step in all_steps(program.steps)),
+            release_gil=not is_brief or any(isinstance(step, LoopStep) for step in all_steps(program.steps)),
             single=single,
         )
         if True in program.returned and not single:
@@ -108,7 +108,7 @@ class Executable:
 
 
 def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) -> Any:
-    """Results whose size was born from data come back last."""
+    """Results of data-dependent size come back last."""
     results = entry(*arguments)
     return results if results is NotImplemented else tuple(results[at] for at in order)
 

@@ -14,7 +14,7 @@ from cotan._codegen.ptx.schedule import build_program
 from cotan._compiler.buffers.memory import ALIGNMENT, plan_memory
 from cotan._compiler.collector import collector_paused
 from cotan._compiler.pipeline import debugging, optimise
-from cotan._compiler.program import Choose, Repeat, Return, Step, all_steps, is_small
+from cotan._compiler.program import BranchStep, LoopStep, Return, Step, all_steps, is_small
 from cotan._ir import sizes
 from cotan._ir.graph import Graph
 from cotan._ir.sizes import Size, Symbol
@@ -34,7 +34,7 @@ def _asks_device(step: Step) -> bool:
     """Does what the host does next depend on data?"""
     if isinstance(step, Sequential):
         return bool(step.report)
-    return isinstance(step, (BindSize, Choose, Return)) or (isinstance(step, Repeat) and step.running is not None)
+    return isinstance(step, (BindSize, BranchStep, Return)) or (isinstance(step, LoopStep) and step.running is not None)
 
 
 class CudaExecutable:
@@ -54,7 +54,7 @@ class CudaExecutable:
         self._symbols, self._axes, _ = entry_sizes([buffer.type for buffer in program.inputs])
         self.plan = plan = plan_memory(program.steps, given, self._symbols)
         # The plan leaves out small buffers, which a CPU keeps in registers.
-        given.update(plan.slots, (row for x in steps if isinstance(x, Repeat) for _, row in x.sequences + x.stacks))
+        given.update(plan.slots, (row for x in steps if isinstance(x, LoopStep) for _, row in x.sequences + x.stacks))
         small = {
             x.storage: None for buffers in touched(steps) for x in buffers if is_small(x) and x.storage not in given
         }

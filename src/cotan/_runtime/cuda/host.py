@@ -7,7 +7,7 @@ import numpy as np
 
 from cotan._codegen.ptx.kernels import FAILURE_WORDS, Kernel, Product, Sequential
 from cotan._compiler.buffers.memory import MemoryPlan
-from cotan._compiler.program import Choose, Repeat, Return, Step, Transfer
+from cotan._compiler.program import BranchStep, LoopStep, Return, Step, Transfer
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64, DType
 from cotan._ir.errors import RUN_TIME_ERRORS, Error, UnsupportedError
@@ -91,12 +91,12 @@ class Call:
                 self._launch_until_it_fits(step)
             elif isinstance(step, Kernel):
                 self._launch(step)
-            elif isinstance(step, Repeat):
+            elif isinstance(step, LoopStep):
                 self._loop(step)
-            elif isinstance(step, Choose):
+            elif isinstance(step, BranchStep):
                 self.run(step.branches[self._scalar(step.index)])
                 for result in step.resized:
-                    self._learn_sizes(result, result, step.born)
+                    self._learn_sizes(result, result, step.defined_sizes)
             elif isinstance(step, Transfer):
                 self._transfer(step.source, step.target)
             elif isinstance(step, BindSize):
@@ -155,7 +155,7 @@ class Call:
             report = self.status()
             needs = {x: need % (1 << 64) for x, need in zip(kernel.capacities, report) if need}
             if not needs:
-                self.known.update(zip(kernel.born, report[len(kernel.capacities) :]))
+                self.known.update(zip(kernel.defined_sizes, report[len(kernel.capacities) :]))
                 return
             capacities.update({buffer: 2 * need for buffer, need in needs.items()})
             for buffer, saved in before.items():
@@ -177,7 +177,7 @@ class Call:
             self.driver.multiply(dtype, a, b, c, *counts)
             self.launches += 1
 
-    def _loop(self, loop: Repeat) -> None:
+    def _loop(self, loop: LoopStep) -> None:
         length = None if loop.length is None else self.size(loop.length)
         rows = [(whole, row, self.size(row.type.nbytes)) for whole, row in loop.sequences + loop.stacks]
         growing = rows[len(loop.sequences) :] if loop.running else []
@@ -186,7 +186,7 @@ class Call:
         count = capacity = 0
         while count != length and (loop.running is None or self._scalar(loop.running, BOOL)):
             for current, _ in loop.resized:
-                self._learn_sizes(current, current, loop.born)
+                self._learn_sizes(current, current, loop.defined_sizes)
             if growing and count == capacity:
                 capacity = 2 * count + 4
                 for stack, _, nbytes in growing:
@@ -200,4 +200,4 @@ class Call:
         for stack, _, _ in growing:
             self.known.update(dict.fromkeys(sizes.symbols_of(stack.shape[0]), count))
         for current, final in loop.resized:
-            self._learn_sizes(current, final, loop.born)
+            self._learn_sizes(current, final, loop.defined_sizes)

@@ -14,7 +14,7 @@ from cotan._ir.dtypes import BOOL, INT64, DType
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
-from cotan._ops.checks import Require, conform, valid_size
+from cotan._ops.checks import Assert, conform, valid_size
 from cotan._ops.creation import as_tensor, constant, size_value, weak
 from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype
 from cotan._ops.movement import flip, pad_axis, reshape
@@ -178,7 +178,7 @@ def while_loop(
         if limit is None:
             return [goes_on]
         message = "while_loop: the condition still holds after max_steps={} steps"
-        check = Require("loop_limit", message, "raise max_steps, or loosen the condition")
+        check = Assert("loop_limit", message, "raise max_steps, or loosen the condition")
         return [check(goes_on, ~goes_on | (taken[0] < size_value(limit)), size_value(limit)), *taken]
 
     control = 1 if limit is None else 2
@@ -274,10 +274,12 @@ def _common_type(name: str, options: Sequence[Tensor], graphs: Sequence[Graph]) 
     problem = f"{name} is {' in one branch and '.join(dict.fromkeys(str(type_of(x)) for x in options))} in another"
     if any(x.dtype != dtype and type(x) is not WeakTensor for x in options):
         raise DTypeError(problem, hint="convert one with astype")
-    born = frozenset().union(*(graph.born for graph in graphs))
+    defined_sizes = frozenset().union(*(graph.defined_sizes for graph in graphs))
     for x in options:
         fixed = [
-            (a, b) for a, b in zip(first.shape, shape_of(x)) if not (sizes.symbols_of(a) | sizes.symbols_of(b)) & born
+            (a, b)
+            for a, b in zip(first.shape, shape_of(x))
+            if not (sizes.symbols_of(a) | sizes.symbols_of(b)) & defined_sizes
         ]
         if x.ndim != first.rank or any(decide_equal(a, b) is False for a, b in fixed):
             raise ShapeError(problem, hint="return the same shapes from every branch")

@@ -102,7 +102,7 @@ def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor],
             0 < carried <= _SMALL_STATE
             and mapped
             and not graph.has_effects
-            and not graph.born
+            and not graph.defined_sizes
             and not sizes.at_most(size, BLOCK)
         ):
             return _by_blocks(batch_graph(graph, batched, BLOCK, everything)[0], inputs, batched, size)

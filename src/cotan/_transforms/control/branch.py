@@ -41,18 +41,18 @@ from cotan._transforms.engine.linearize import (
 class Branch(Primitive):
     """Runs the one of `branches` that its first input, an int64 in range, picks, on the other inputs.
 
-    An axis of a result that the branches do not agree on is a size born from data.
+    An axis of a result that the branches do not agree on is a data-dependent size.
     """
 
     branches: tuple[Graph, ...]
 
-    bears_sizes = True
+    defines_sizes = True
 
     def infer(self, index: TensorType, *operands: TensorType) -> Sequence[TensorType]:
         outlines = {tuple((y.rank, y.dtype) for y in branch.output_types) for branch in self.branches}
         if index != ((), INT64) or len(outlines) != 1 or any(b.input_types != list(operands) for b in self.branches):
             raise ShapeError(f"branch: the branches return {[branch.output_types for branch in self.branches]}")
-        inner = frozenset().union(*(branch.born for branch in self.branches))
+        inner = frozenset().union(*(branch.defined_sizes for branch in self.branches))
         return [
             types[0].with_shape(
                 options[0]
@@ -96,7 +96,7 @@ class Branch(Primitive):
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
         index, *operands = inputs
         types = self.branches[0].output_types
-        if batched[0] and (self.has_effects or any(b.born or b.output_types != types for b in self.branches)):
+        if batched[0] and (self.has_effects or any(b.defined_sizes or b.output_types != types for b in self.branches)):
             return None
         graphs = [batch_graph(branch, batched[1:], size, [True] * len(types))[0] for branch in self.branches]
         if not batched[0]:

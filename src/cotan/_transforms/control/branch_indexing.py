@@ -22,7 +22,7 @@ Choose = Callable[[Sequence[Graph], Sequence[Tensor]], list[Tensor]]
 
 def _is_sparse(graph: Graph, node: Node, whole: Value, part: Value) -> bool:
     size = sizes.estimate(whole.type.size)
-    return size >= _LARGE and 8 * sizes.estimate(part.type.size) <= size and not node.symbols & graph.born
+    return size >= _LARGE and 8 * sizes.estimate(part.type.size) <= size and not node.symbols & graph.defined_sizes
 
 
 def _handing_out(graph: Graph, kept: Sequence[Value], handed: Sequence[tuple[Graph, Value]]) -> Graph:

@@ -52,8 +52,8 @@ def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:
 
 
 def outer_types(graph: Graph) -> list[TensorType]:
-    """The types of the outputs, with a new symbol for each size that depends on one born inside."""
-    inner = [size for type in graph.output_types for size in type.shape if sizes.symbols_of(size) & graph.born]
+    """The types of the outputs, with a new symbol for each size that depends on one defined inside."""
+    inner = [size for type in graph.output_types for size in type.shape if sizes.symbols_of(size) & graph.defined_sizes]
     renamed = {size: sizes.fresh_size() for size in inner}
     return [type.with_shape(renamed.get(size, size) for size in type.shape) for type in graph.output_types]
 
@@ -65,7 +65,7 @@ class Call(Primitive):
     body: Graph
     checkpoint: bool = False
 
-    bears_sizes = True
+    defines_sizes = True
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:

@@ -43,7 +43,7 @@ class Loop(Primitive):
     """Runs `body(captures, carries, a row of each sequence) -> (carries, a row of each stacked result)`.
 
     It takes `length` steps, from the last row if `reverse`. A `conditional` loop also stops as soon as its first
-    carry, a bool, is false; it may have no `length`, and the length of its stacked results is born from data.
+    carry, a bool, is false; it may have no `length`, and the length of its stacked results is data-dependent.
     Each of `ragged` is a `(carry, axis)` whose size may change at every step. The body has a symbol of its own there.
     """
 
@@ -56,7 +56,7 @@ class Loop(Primitive):
     ragged: tuple[tuple[int, int], ...] = ()
     checkpoints: int | None = None
 
-    bears_sizes = True
+    defines_sizes = True
 
     def operands(self, items: Sequence[T]) -> Operands[T]:
         """Anything that has one item per input of the loop or its body, by role."""
@@ -95,7 +95,7 @@ class Loop(Primitive):
                 shapes[carry][axis] = size()
             return [type.with_shape(shape) for type, shape in zip(types, shapes)]
 
-        inner = self.body.born.union(self.ragged_symbols)
+        inner = self.body.defined_sizes.union(self.ragged_symbols)
         if (
             given.captures != taken.captures
             or not outline(given.carries) == outline(taken.carries) == outline(returned)
@@ -189,7 +189,7 @@ def run_loop(
             types[carry] = types[carry].with_shape((*shape[:axis], sizes.fresh_size(), *shape[axis + 1 :]))
     op = Loop(body, len(captured), len(carries), length, reverse, conditional, tuple(sorted(ragged)), checkpoints)
     for row in op.results(body.output_types).stacked:
-        if row.symbols & body.born.union(op.ragged_symbols):
+        if row.symbols & body.defined_sizes.union(op.ragged_symbols):
             raise ShapeError(
                 f"{context}: cannot stack a result of type {row}, whose size depends on data",
                 hint="reduce it, or give it a fixed size, as with nonzero(..., size=n)",

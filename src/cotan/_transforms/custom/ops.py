@@ -116,7 +116,7 @@ class Custom(Rule):
     forward: bool
     captures: int
 
-    bears_sizes = True
+    defines_sizes = True
 
     @classmethod
     def of(cls, body: Graph, rule: LazyGraph, forward: bool, captures: int) -> Custom:
@@ -164,7 +164,7 @@ class Custom(Rule):
         return [_total(parts) for parts in zip(*terms)]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
-        if self.body.born & frozenset().union(*(type.symbols for type in self.body.output_types)):
+        if self.body.defined_sizes & frozenset().union(*(type.symbols for type in self.body.output_types)):
             return None
         types, arguments = [type_of(x) for x in inputs], batched[self.captures :]
         body = trace_closed(lambda *xs: _over_lanes(self.body, xs, batched, size), types)

@@ -68,8 +68,8 @@ def call_traced(
         else:
             operands = _distinct([*closure, *captured])
             graph = with_captures(graph, captured, operands)
-            born = frozenset().union(*(type.symbols for type in rule_types)) - body.symbols
-            rule = LazyGraph(lambda: graph, graph.symbols - born, structure(graph))
+            defined_sizes = frozenset().union(*(type.symbols for type in rule_types)) - body.symbols
+            rule = LazyGraph(lambda: graph, graph.symbols - defined_sizes, structure(graph))
     op = Custom.of(with_captures(body, closure, operands), rule, forward, len(operands))
     return apply(op, [*operands, *arguments])
 

@@ -30,7 +30,7 @@ def batch_graph(graph: Graph, batched: Sequence[bool], size: Size, force: Sequen
             return apply(op, inputs)
         results = op.batch(inputs, flags, size)
         if results is None:
-            if node.born:
+            if node.defined_sizes:
                 raise LanesDiverge
             results = lane_by_lane(lambda *xs: apply(op, xs), inputs, flags, size)
         # A loop or branch may have results that are the same in every lane; they keep their rank.

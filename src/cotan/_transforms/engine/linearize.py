@@ -83,7 +83,7 @@ def record(
 def fit(parts: Sequence[Maybe], like: Sequence[Tensor]) -> list[Maybe]:
     """Tangents or cotangents in the shapes of `like`.
 
-    They differ where a size born from data was born twice, and in a branch that is not the one taken.
+    They differ where a data-dependent size was defined twice, and in a branch that is not the one taken.
     """
     return [
         part if part is None or shape_of(part) == shape_of(x) else Expect(shape_of(x), "derivative")(part)

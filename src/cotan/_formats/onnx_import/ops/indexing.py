@@ -10,7 +10,7 @@ from cotan._formats.importing.specialising import shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import Require, conform, require_size
+from cotan._ops.checks import Assert, conform, require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.indexing import Gather, checked_index, scatter
 from cotan._ops.movement import full, insert_axes, move_axis, replaced, reshape, slice_axis
@@ -119,7 +119,7 @@ def compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
 def checked_lengths(lengths: Tensor, limit: Tensor) -> Tensor:
     lengths = cast(lengths, INT64)
     low, high = reduce("minimum", lengths), reduce("maximum", lengths)
-    check = Require("value", "a sequence cannot have length {} on an axis of {}")
+    check = Assert("value", "a sequence cannot have length {} on an axis of {}")
     return check(lengths, (low >= 0) & (high <= limit), ct.where(low < 0, low, high), limit)
 
 

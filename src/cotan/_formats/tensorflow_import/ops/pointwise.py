@@ -17,7 +17,7 @@ from cotan._ir.dtypes import BOOL, INEXACT, UINT8
 from cotan._ir.errors import DTypeError
 from cotan._nn import activations
 from cotan._ops import functions
-from cotan._ops.checks import Require, conform
+from cotan._ops.checks import Assert, conform
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import Bitcast, where
 from cotan._ops.movement import StopGradient, insert_axes, reshape
@@ -187,13 +187,13 @@ def check(node: Node, holds: Tensor) -> None:
     if not np.all(constant_value(holds)):
         texts = [text for array in node.attributes["texts"] if array.dtype == object for text in array.flat]
         holds = reshape(holds, ())
-        Require("value", f"the assertion {node.name!r} failed: {' '.join(texts).strip()!r}", always=True)(holds, holds)
+        Assert("value", f"the assertion {node.name!r} failed: {' '.join(texts).strip()!r}", always=True)(holds, holds)
 
 
 @OPS.op("CheckNumerics", "CheckNumericsV2", folds=False)
 def check_numerics(node: Node, x: Tensor) -> Tensor:
     message = f"{node.name!r} found a NaN or an infinity: {node.attributes.get('message', '')!r}"
-    return Require("nan", message, always=True)(x, reduce("minimum", abs(x) < math.inf))
+    return Assert("nan", message, always=True)(x, reduce("minimum", abs(x) < math.inf))
 
 
 @OPS.op("EnsureShape")
