@@ -55,14 +55,16 @@ def target(data):
         whole, at = SAMPLE.read_bytes(), choices.ConsumeIntInRange(0, 700)
         path.write_bytes(whole[:at] + (patch := choices.ConsumeBytes(8)) + whole[at + len(patch) :])
     model = ct.load(path)
-    graph = model._program.graph
+    graph = model._definition.general_graph.graph
     lengths = [node.op.length for node in graph.walk() if node.op.name == "loop"]
     counts = [value.type.size for node in graph.walk() for value in (*node.inputs, *node.outputs)]
     if None not in lengths and all(sizes.estimate(size, 4) < 10_000 for size in lengths + counts):
         types = graph.input_types[: len(model.inputs)]
         feeds = [np.ones([min(sizes.estimate(size, 4), 10) for size in type.shape], type.dtype) for type in types]
         if all(sizes.as_symbol(a) or a == b for x, type in zip(feeds, types) for a, b in zip(type.shape, x.shape)):
-            interpret(graph, [*feeds, *map(np.asarray, model.params.values()), *model._program.constants])
+            interpret(
+                graph, [*feeds, *map(np.asarray, model.params.values()), *model._definition.general_graph.constants]
+            )
 
 
 fuzz(target, [np.random.default_rng(seed).bytes(9) for seed in range(64)], 24)

@@ -52,4 +52,4 @@ def load_bytes(data, suffix):
     path.write_bytes(data)
     model = ct.load(path)
     repr(model)
-    return model._program
+    return model._definition.general_graph

@@ -43,7 +43,7 @@ _LAZY = {
     name: module
     for module, names in {
         "_formats.cotan_file.trees": "load_tree save_tree",
-        "_formats.load": "load",
+        "_model.loading": "load",
         "_kernels": "kernel reduce_window",
         "_model": "Model gradients placeholder replace variable variables",
         "_transforms.api.check_grads": "check_grads",
@@ -69,7 +69,6 @@ if _typing.TYPE_CHECKING:
     from cotan import random as random
     from cotan._formats.cotan_file.trees import load_tree as load_tree
     from cotan._formats.cotan_file.trees import save_tree as save_tree
-    from cotan._formats.load import load as load
     from cotan._kernels import kernel as kernel
     from cotan._kernels import reduce_window as reduce_window
     from cotan._model import Model as Model
@@ -78,6 +77,7 @@ if _typing.TYPE_CHECKING:
     from cotan._model import replace as replace
     from cotan._model import variable as variable
     from cotan._model import variables as variables
+    from cotan._model.loading import load as load
     from cotan._transforms.api.check_grads import check_grads as check_grads
     from cotan._transforms.api.checkpoint import checkpoint as checkpoint
     from cotan._transforms.api.custom import custom_jvp as custom_jvp

@@ -4,7 +4,7 @@ from cotan._formats.importing.faults import import_extra as _import_extra
 
 _import_extra("onnx", "onnx", "cotan.onnx")
 
-from cotan._formats.onnx_import.backend import Backend  # noqa: E402
+from cotan._model.onnx_backend import Backend  # noqa: E402
 
 is_compatible = Backend.is_compatible
 prepare = Backend.prepare

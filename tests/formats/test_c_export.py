@@ -12,6 +12,7 @@ import cotan as ct
 from cotan._formats import c_export
 from cotan._formats.c_interface import STATUSES
 from cotan._ir.errors import RUN_TIME_ERRORS
+from cotan._model_ir.definition import Definition
 from tests.generators.check_exported_programs import check
 from tests.generators.random_programs import generate
 from tests.support import c_harness
@@ -208,8 +209,10 @@ def test_hostile_names_stay_text(language, tmp_path):
 
 def test_an_input_with_a_default_may_be_null(tmp_path):
     x, scale = ct.placeholder("x", "2", ct.float64), ct.placeholder("scale", "2", ct.float64)
-    program = ct.Model({"y": x * scale})._program
-    model = ct.Model._from_program(program, ["x", "scale"], ["y"], {}, defaults={"scale": np.array([2.0, 3.0])})
+    program = ct.Model({"y": x * scale})._definition.general_graph
+    model = ct.Model._of(
+        Definition.of_graph(program, ["x", "scale"], ["y"], {}, defaults={"scale": np.array([2.0, 3.0])})
+    )
     exported, x = export(model, tmp_path), np.array([5.0, 7.0])
     assert exported([x, None], [], [x])[0].tolist() == [10, 21]
     assert exported([x, x], [], [x])[0].tolist() == [25, 49]

@@ -47,7 +47,7 @@ def test_large_constants_are_not_computed_until_the_model_runs(tmp_path, large):
     proto = build(text, tall=[2000, 1], repeats=[1, 4000])
     with memory_below(64e6):  # `large` has 128 MB
         model = load(tmp_path, proto)
-        assert model._program.graph.nodes
+        assert model._definition.general_graph.graph.nodes
     assert model({"x": np.float32(3)})["y"] == (6 if large.startswith("Add") else 3)
 
 

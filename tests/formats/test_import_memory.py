@@ -32,7 +32,7 @@ def test_a_constant_of_one_value_takes_no_memory(tmp_path, dtype, op):
     g = Graph()
     g.op(op, repeating(g, [3], [2**25], dtype), *{"Sum": [0], "TopKV2": [1]}.get(op, []), name="y")
     with memory_below(32e6):  # the constant has 134 MB
-        assert g.load(tmp_path, "y")._program.graph.outputs
+        assert g.load(tmp_path, "y")._definition.general_graph.graph.outputs
 
 
 @pytest.mark.parametrize("listed", [[], [3], [3, -1, 2]])
@@ -113,7 +113,7 @@ def test_folding_has_one_limit_for_the_graph(tmp_path):
         y = g.AddV2(y, np.uint8(1))
     with memory_below(100e6):  # each node gives 1 MB
         model = g.load(tmp_path, y)
-        assert model._program.graph.nodes
+        assert model._definition.general_graph.graph.nodes
     np.testing.assert_array_equal(model()[y], (np.arange(2**20) + 200).astype(np.uint8))
 
 
@@ -122,6 +122,6 @@ def test_stored_constants_past_that_limit_still_fold(tmp_path):
     y = g.constant(np.ones(2**23, np.int8))
     for _ in range(7):
         y = g.Neg(y)
-    program = g.load(tmp_path, y)._program
+    program = g.load(tmp_path, y)._definition.general_graph
     assert not program.graph.nodes
     assert np.all(program.constants[0] == -1)

@@ -81,7 +81,7 @@ def test_what_depends_on_weights_alone_is_evaluated_once():
     for n in (2, 4):
         assert_close(model({"x": DATA[:n]})["y"], np.full((1000, 3), DATA[:n].sum() * 2 * B[0]))
     assert len(calls) == 1
-    assert [array.shape for array in model._folded()[1]] == [(3,)]
+    assert [array.shape for array in model._definition.folded(model._definition.general_graph).constants] == [(3,)]
 
 
 def test_a_result_does_not_change_with_the_callers_array():

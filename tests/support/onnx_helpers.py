@@ -44,4 +44,4 @@ def assert_agrees(model, proto, **feeds):
 
 
 def graphs_made(model):
-    return len(model._choose.__self__.variants)
+    return len(model._definition.graphs.variants)

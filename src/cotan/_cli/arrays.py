@@ -11,8 +11,8 @@ import numpy as np
 from cotan._formats.atomic import replacing
 from cotan._ir.dtypes import FLOAT32, is_bfloat16
 from cotan._ir.errors import ArgumentError, FormatError
-from cotan._model.arguments import listing
 from cotan._model.model import Model
+from cotan._model_ir.arguments import listing
 
 
 def read_feeds(model: Model, options: Sequence[str]) -> dict[str, np.ndarray]:
@@ -23,7 +23,7 @@ def read_feeds(model: Model, options: Sequence[str]) -> dict[str, np.ndarray]:
         if repeated := feeds.keys() & found.keys():
             raise ArgumentError(f"the input {min(repeated)!r} is given twice")
         feeds |= found
-    missing = [name for name in model.inputs if name not in feeds and name not in model._defaults]
+    missing = [name for name in model.inputs if name not in feeds and name not in model._definition.defaults]
     if missing and feeds.keys() <= model.inputs.keys():
         wanted = ", ".join(f"{name!r}: {model.inputs[name]}" for name in missing)
         raise ArgumentError(f"no value for the input {wanted}", f"pass -i {missing[0]}=FILE.npy")

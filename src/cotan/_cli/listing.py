@@ -21,7 +21,7 @@ def list_model(model: Model) -> None:
     say(f"{len(params):,} weights: {count:,} numbers in {byte_count(sum(x._data.nbytes for x in params.values()))}")
     try:
         with working("tracing"):
-            ops = Counter(node.op.name for node in standalone(model).graph.walk())
+            ops = Counter(node.op.name for node in standalone(model._definition).graph.walk())
     except UnsupportedError as error:
         return say(f"the ops are not listed: {error.message}")
     show_table(["op", ">count"], ops.most_common())

@@ -17,6 +17,7 @@ from cotan._formats.standalone import standalone
 from cotan._ir.errors import ArgumentError
 from cotan._ir.graph import Graph, Node, TensorType, Value, show_shape
 from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 from cotan._ops.checks import Assert, Expect
 from cotan._ops.elementwise import Cast, Elementwise
 from cotan._ops.movement import Concat, Pad, View
@@ -44,7 +45,7 @@ def draw_model(model: Model, path: Path) -> None:
     if suffix not in FORMATS:
         raise ArgumentError(f"cannot draw to {path}", f"use {', '.join(FORMATS)}")
     graphviz = import_extra("graphviz", "plot", "drawing a model")
-    canvas = _Picture(graphviz).of(model)
+    canvas = _Picture(graphviz).of(model._definition)
     try:
         content = canvas.source.encode() if suffix == ".dot" else canvas.pipe(suffix[1:], quiet=True)
     except graphviz.ExecutableNotFound:
@@ -101,11 +102,11 @@ class _Picture:
             edge_attr={"color": "#555555", "arrowsize": "0.6"},
         )
 
-    def of(self, model: Model) -> Any:
+    def of(self, model: Definition) -> Any:
         graph, params, constants = standalone(model)
-        fed = [Origin(self.box(self.root, [name], x.type, _END)) for name, x in zip(model._inputs, graph.inputs)]
+        fed = [Origin(self.box(self.root, [name], x.type, _END)) for name, x in zip(model.inputs, graph.inputs)]
         weights = [Origin(None, (name,)) for name in params] + [Origin(None)] * len(constants)
-        for name, y, origin in zip(model._outputs, graph.outputs, self.graph(self.root, graph, fed + weights)):
+        for name, y, origin in zip(model.outputs, graph.outputs, self.graph(self.root, graph, fed + weights)):
             self.box(self.root, [name], y.type, _END, [origin])
         return self.root
 

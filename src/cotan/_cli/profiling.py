@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from cotan._cli.arrays import read_feeds
 from cotan._cli.terminal import byte_count, duration, say, show_table, working
 from cotan._jit.profile import profile
-from cotan._model.arguments import with_shapes
 from cotan._model.model import Model
+from cotan._model_ir.arguments import with_shapes
 
 
 def profile_model(model: Model, options: Sequence[str], seconds: float, top: int) -> None:
     fed = model._checked_feeds(read_feeds(model, options))
     with working("compiling and timing"):
-        program = model._fold(model._choose(fed, model._changed))
-        inputs = with_shapes(list(fed.values()), program.graph.input_types, (f"the input {name!r}" for name in fed))
-        found = profile(program.graph, [*(x._data for x in inputs), *program.constants], seconds)
+        folded = model._folded_graph(fed)
+        inputs = with_shapes(list(fed.values()), folded.graph.input_types, (f"the input {name!r}" for name in fed))
+        found = profile(folded.graph, [*(x._data for x in inputs), *folded.constants], seconds)
 
     def time_and_share(seconds: float) -> tuple[str, str]:
         return duration(seconds), f"{seconds / found.seconds:.1%}"

@@ -22,7 +22,7 @@ _SHOWN = 4  # elements of each result
 def run_model(model: Model, options: Sequence[str], output: Path | None, varied: Sequence[str]) -> None:
     feeds, varied = read_feeds(model, options), list(dict.fromkeys(varied))
     if output is not None:
-        check_destination(output, len(model._outputs) + len(varied))
+        check_destination(output, len(model._definition.outputs) + len(varied))
     start = time.perf_counter()
     with working("compiling and running"), np.errstate(all="ignore"):
         found = _with_gradients(model, feeds, varied) if varied else model(feeds)
@@ -48,7 +48,7 @@ def _with_gradients(model: Model, feeds: Mapping[str, Any], varied: Sequence[str
             raise unknown_name("input or param", name, known)
         if known[name].dtype not in INEXACT:
             raise DTypeError(f"{name!r} is {known[name].dtype}, which has no gradient")
-        if f"grad_{name}" in model._outputs:
+        if f"grad_{name}" in model._definition.outputs:
             raise ArgumentError(f"the model already has an output {f'grad_{name}'!r}", "leave it out with --to")
 
     def total(values: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -60,4 +60,5 @@ def _with_gradients(model: Model, feeds: Mapping[str, Any], varied: Sequence[str
         return sum(sums), outputs
 
     gradients, outputs = ct.grad(total, has_aux=True)({name: known[name] for name in varied})
-    return {name: outputs[name] for name in model._outputs} | {f"grad_{name}": gradients[name] for name in varied}
+    results = {name: outputs[name] for name in model._definition.outputs}
+    return results | {f"grad_{name}": gradients[name] for name in varied}

@@ -22,7 +22,7 @@ from cotan._formats.c_interface import Interface
 from cotan._formats.c_runtime import PrivateModule, define_runtime
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 from cotan._runtime.cpu import codegen, engine
 from cotan._runtime.cpu.executable import as_native
 
@@ -33,16 +33,19 @@ _ARM_FAMILIES = re.compile(
 )
 
 
-def export_c(model: Model, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None) -> list[Path]:
+def export_c(
+    model: Definition, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None
+) -> list[Path]:
     """Write `name.h`, `name.o` and, where there is a linker, a shared library. Returns their paths."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ArgumentError(
             f"export_c: the name {name!r} is no C identifier", "use a letter, then letters, digits or _"
         )
     target = _target(cpu)
-    graph, weights = model._folded()
+    folded = model.folded(model.general_graph)
+    graph, weights = folded.graph, folded.constants
     inputs = dict(zip(model.inputs, graph.input_types))
-    defaults = {key: x for key, x in model._defaults.items() if (x.shape, x.dtype) == inputs[key]}
+    defaults = {key: x for key, x in model.defaults.items() if (x.shape, x.dtype) == inputs[key]}
     interface = Interface(name, inputs, dict(zip(model.outputs, graph.output_types, strict=True)), defaults)
     code = _object_code(graph, interface, [*map(defaults.get, inputs), *weights], target)
 

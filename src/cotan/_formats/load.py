@@ -1,4 +1,4 @@
-"""`ct.load`: choosing a reader by the file's suffix."""
+"""Choosing a reader by the file's suffix."""
 
 import errno
 import os
@@ -6,17 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cotan._ir.errors import FormatError
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 
-def load(
-    path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
-) -> Model:
-    """The model in a `.cotan`, `.onnx`, `.pb` or `.pbtxt` file or a SavedModel folder.
-
-    `inputs` and `outputs` cut the graph at named tensors. Loading never runs code from the file.
-    """
-    path = Path(path)
+def load_definition(path: Path, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Definition:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     suffix = path.suffix.lower()

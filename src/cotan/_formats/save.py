@@ -1,14 +1,14 @@
-"""`Model.save`: choosing a writer by the file's suffix."""
+"""Choosing a writer by the file's suffix."""
 
 import os
 from pathlib import Path
 
 from cotan._formats.importing.faults import import_extra
 from cotan._ir.errors import ArgumentError
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+def save_definition(model: Definition, path: str | os.PathLike[str]) -> None:
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix == ".cotan":

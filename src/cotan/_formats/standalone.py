@@ -14,7 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, TensorType, Value
 from cotan._ir.sizes import Size, Symbol
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 from cotan._ops.creation import Constant, Literal
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call
@@ -61,24 +61,24 @@ def expanded(graph: Graph, expand: Expand = lambda *_: None, types: Sequence[Ten
         return trace_function(lambda *inputs: replay(graph, inputs), types, _Expanding(expand))[0]
 
 
-def standalone(model: Model, expand: Expand = lambda *_: None) -> Standalone:
-    if not all(map(is_concrete, model._params.values())):
+def standalone(model: Definition, expand: Expand = lambda *_: None) -> Standalone:
+    if not all(map(is_concrete, model.params.values())):
         raise TraceError("a model whose params are traced cannot be written", hint="save it outside jit and grad")
 
     def unread(graph: Graph) -> list[str]:
-        used, weights = graph.used_values(), graph.inputs[len(model._inputs) :]
-        return [name for name, value in zip(model._params, weights) if value not in used]
+        used, weights = graph.used_values(), graph.inputs[len(model.inputs) :]
+        return [name for name, value in zip(model.params, weights) if value not in used]
 
     # An importer builds small params into its graph, unless it is told that their values are not known.
-    unknown = {name: Tensor(Value(type_of(model._params[name]))) for name in unread(model._program.graph)}
-    program = model._usual(unknown | model._changed)
-    graph = expanded(program.graph, expand)
+    unknown = {name: Tensor(Value(type_of(model.params[name]))) for name in unread(model.general_graph.graph)}
+    general = model.graphs.general(unknown | model.changed)
+    graph = expanded(general.graph, expand)
     # What is still built in would ignore a new value, so it is no param of the file.
-    dropped = set(unread(graph)) - model._trainable
-    names = [None] * len(model._inputs) + list(model._params) + [None] * len(program.constants)
+    dropped = set(unread(graph)) - model.trainable
+    names = [None] * len(model.inputs) + list(model.params) + [None] * len(general.constants)
     inputs = [value for value, name in zip(graph.inputs, names, strict=True) if name not in dropped]
-    params = {name: np.asarray(x) for name, x in model._params.items() if name not in dropped}
-    return Standalone(Graph(inputs, graph.nodes, graph.outputs), params, program.constants)
+    params = {name: np.asarray(x) for name, x in model.params.items() if name not in dropped}
+    return Standalone(Graph(inputs, graph.nodes, graph.outputs), params, general.constants)
 
 
 def size_names(graph: Graph) -> dict[Symbol, str]:

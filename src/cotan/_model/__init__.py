@@ -1,6 +1,6 @@
 """Graphs built by hand, and `Model`: a graph with named inputs, weights and outputs."""
 
-from cotan._model.graphs import gradients, placeholder, replace, variable, variables
 from cotan._model.model import Model
+from cotan._model.placeholders import gradients, placeholder, replace, variable, variables
 
 __all__ = ["Model", "gradients", "placeholder", "replace", "variable", "variables"]

@@ -6,7 +6,7 @@ import copy
 import html
 import math
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
@@ -16,17 +16,16 @@ from cotan._core.primitive import Known
 from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
 from cotan._core.trace import replay
+from cotan._formats.save import save_definition
 from cotan._ir import sizes
-from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from cotan._ir.graph import Graph, Value
-from cotan._model.arguments import check_names, listing, with_dtype, with_shapes
-from cotan._model.graphs import Placeholder, Variable, graph_behind, same_leaf
-from cotan._model.program import Program, Signature, trace_program
+from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf
+from cotan._model_ir.arguments import check_names, listing, with_dtype, with_shapes
+from cotan._model_ir.definition import Definition, Tensors
+from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.creation import as_tensor
 
-Tensors = dict[str, Tensor]
-Arrays = Mapping[str, np.ndarray]
 _ROWS_SHOWN = 12
 _OUTLINES_KEPT = 1024  # the types of feeds that have passed the checks, which cost more than a small model does
 
@@ -54,99 +53,59 @@ class Model:
             named = dict(zip(inputs, fed)) | weights
             return replay(graph, [Tensor(x.array) if type(x) is Known else named[x.name] for x in graph.inputs])  # type: ignore[attr-defined]
 
-        program = trace_program(function, list(inputs.values()), params)
-        vars(self).update(vars(self._from_program(program, list(inputs), list(outputs), params)))
+        traced = trace_model(function, list(inputs.values()), params)
+        self._define(Definition.of_graph(traced, list(inputs), list(outputs), params))
 
     @classmethod
-    def _from_program(
-        cls,
-        program: Program,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        params: Arrays,
-        trainable: Iterable[str] | None = None,
-        defaults: Arrays | None = None,
-    ) -> Model:
-        taken = dict(zip(inputs, map(Signature.of, program.graph.input_types)))
-        given = dict(zip(outputs, map(Signature.of, program.graph.output_types), strict=True))
-        return cls._from_chooser(lambda *_: program, lambda _: program, taken, given, params, trainable, defaults)
-
-    @classmethod
-    def _from_chooser(
-        cls,
-        choose: Callable[[Tensors, Tensors], Program],
-        usual: Callable[[Tensors], Program],
-        inputs: Mapping[str, Signature],
-        outputs: Mapping[str, Signature],
-        params: Arrays,
-        trainable: Iterable[str] | None = None,
-        defaults: Arrays | None = None,
-    ) -> Model:
-        """A model whose graph depends on its feeds, and on those params that differ from `params`.
-
-        Each call runs `choose(feeds, changed)`, and `usual(changed)` is what is saved.
-        """
+    def _of(cls, definition: Definition) -> Model:
         model = object.__new__(cls)
-        model._choose, model._usual = choose, usual
-        model._inputs, model._outputs, model._defaults = dict(inputs), outputs, dict(defaults or {})
-        # With a key from the start, a tape that watches `model.params` follows the model's own tensors.
-        model._params = {name: Tensor(np.asarray(array), object()) for name, array in params.items()}
-        if trainable is None:
-            trainable = [name for name, x in model._params.items() if x.dtype in INEXACT and x.ndim]
-        model._trainable, model._changed, model._folds = frozenset(trainable), {}, WeakKeyDictionary()
-        model._accepted = set()
+        model._define(definition)
         return model
 
-    _choose: Callable[[Tensors, Tensors], Program]
-    _usual: Callable[[Tensors], Program]
-    _inputs: dict[str, Signature]
-    _outputs: Mapping[str, Signature]
-    _defaults: dict[str, np.ndarray]
-    _params: Tensors
-    _changed: Tensors  # by with_params
-    _trainable: frozenset[str]
-    _accepted: set[Hashable]
-    _folds: WeakKeyDictionary[Program, Program]
-    _has_traced_params = False
+    def _define(self, definition: Definition) -> None:
+        self._definition = definition
+        self._has_traced_params = not all(map(is_concrete, definition.params.values()))
+        self._accepted: set[Hashable] = set()
+        self._folds: WeakKeyDictionary[ModelGraph, ModelGraph] = WeakKeyDictionary()
 
     @property
     def inputs(self) -> dict[str, Signature]:
         """The `.shape` and `.dtype` of each input."""
-        return dict(self._inputs)
+        return dict(self._definition.inputs)
 
     @property
     def outputs(self) -> dict[str, Signature]:
         """The `.shape` and `.dtype` of each output."""
-        return dict(self._outputs)
+        return dict(self._definition.outputs)
 
     @property
     def params(self) -> dict[str, Tensor]:
         """The variables and float weights."""
-        return {name: snapshot(x) for name, x in self._params.items()}
+        return {name: snapshot(x) for name, x in self._definition.params.items()}
 
     @property
     def trainable(self) -> dict[str, Tensor]:
         """The params to hand an optimiser: no scalars, integers or running statistics."""
-        return {name: x for name, x in self.params.items() if name in self._trainable}
+        return {name: x for name, x in self.params.items() if name in self._definition.trainable}
 
     def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
         """The outputs by name. `params` overrides those that it names, for this call."""
-        feeds = {} if feeds is None else feeds
+        feeds, definition = {} if feeds is None else feeds, self._definition
         runs_now = params is None and not (state.busy or self._has_traced_params or jit_disabled())
         fed = self._real_feeds(feeds) if runs_now else None
         if fed is not None:
-            results = self._fold(self._choose(fed, self._changed)).executable.run([x._data for x in fed.values()])
+            results = self._folded_graph(fed).executable.run([x._data for x in fed.values()])
             if results is not NotImplemented:
-                return dict(zip(self._outputs, results))
+                return dict(zip(definition.outputs, results))
         fed = self._checked_feeds(feeds)
         given = self._watched_params() | ({} if params is None else self._checked_params(params))
-        program = self._choose(fed, self._changed | given)
-        if given or self._has_traced_params:
-            return dict(zip(self._outputs, program.apply(fed, list((self._params | given).values()))))
-        return dict(zip(self._outputs, self._fold(program).apply(fed, ())))
+        if not given and not self._has_traced_params:
+            return dict(zip(definition.outputs, self._folded_graph(fed).apply(fed, ())))
+        graph = definition.graphs.for_call(fed, definition.changed | given)
+        return dict(zip(definition.outputs, graph.apply(fed, list((definition.params | given).values()))))
 
     def _watched_params(self) -> Tensors:
-        return {name: x for name, x in self._params.items() if is_differentiated(x)} if state.busy else {}
+        return {name: x for name, x in self._definition.params.items() if is_differentiated(x)} if state.busy else {}
 
     def _real_feeds(self, feeds: Mapping[str, Any]) -> Tensors | None:
         """`_checked_feeds` if all are real. Arrays like some that have passed already are read in place, unchecked."""
@@ -156,7 +115,8 @@ class Model:
             arrays[name] = array = x._data if type(x) is Tensor else x
             outline.append((name, array.shape, array.dtype) if type(array) is np.ndarray else None)
         if (known := tuple(outline)) and known in self._accepted:
-            return {name: Tensor(arrays[name] if name in arrays else self._defaults[name]) for name in self._inputs}
+            inputs, defaults = self._definition.inputs, self._definition.defaults
+            return {name: Tensor(arrays[name] if name in arrays else defaults[name]) for name in inputs}
         fed = self._checked_feeds(feeds)
         unconverted = all(entry and entry[2] == fed[entry[0]].dtype for entry in outline)
         if unconverted and len(self._accepted) < _OUTLINES_KEPT:
@@ -165,13 +125,14 @@ class Model:
 
     def _checked_feeds(self, feeds: Mapping[str, Any]) -> Tensors:
         """Every input, in order, as a tensor of its declared dtype, rank and fixed sizes."""
-        check_names(feeds, self._inputs, "model", "input")
-        if missing := [name for name in self._inputs if name not in feeds and name not in self._defaults]:
-            needed = ", ".join(f"{name!r}: {self._inputs[name]}" for name in missing)
+        inputs, defaults = self._definition.inputs, self._definition.defaults
+        check_names(feeds, inputs, "model", "input")
+        if missing := [name for name in inputs if name not in feeds and name not in defaults]:
+            needed = ", ".join(f"{name!r}: {inputs[name]}" for name in missing)
             raise ArgumentError(f"model: no value for the input {listing(missing)}", hint=f"pass {{{needed}}}")
         fed = {}
-        for name, expected in self._inputs.items():
-            value = feeds[name] if name in feeds else self._defaults[name]
+        for name, expected in inputs.items():
+            value = feeds[name] if name in feeds else defaults[name]
             fed[name] = x = with_dtype(value, expected.dtype, f"model: the input {name!r}")
             if expected.shape is not None and (
                 x.ndim != len(expected.shape)
@@ -181,34 +142,25 @@ class Model:
         return fed
 
     def _checked_params(self, params: Mapping[str, Any]) -> dict[str, Tensor]:
-        check_names(params, self._params, "model", "param")
-        types, subjects = [type_of(self._params[name]) for name in params], [f"model: the param {n!r}" for n in params]
+        check_names(params, self._definition.params, "model", "param")
+        types = [type_of(self._definition.params[name]) for name in params]
+        subjects = [f"model: the param {name!r}" for name in params]
         tensors = [with_dtype(x, type.dtype, subject) for x, type, subject in zip(params.values(), types, subjects)]
         return dict(zip(params, with_shapes(tensors, types, subjects)))
 
-    def _fold(self, program: Program) -> Program:
-        folded = self._folds.get(program)
+    def _folded_graph(self, fed: Tensors) -> ModelGraph:
+        """The graph for these feeds and the model's own params."""
+        graph = self._definition.graphs.for_call(fed, self._definition.changed)
+        folded = self._folds.get(graph)
         if folded is None:
-            folded = self._folds[program] = program.folded([np.asarray(x) for x in self._params.values()])
+            folded = self._folds[graph] = self._definition.folded(graph)
         return folded
-
-    @property
-    def _program(self) -> Program:
-        """The one graph that is saved, exported and shown."""
-        return self._usual(self._changed)
-
-    def _folded(self) -> tuple[Graph, tuple[np.ndarray, ...]]:
-        """The graph for these weights, which takes the named inputs and then the arrays."""
-        program = self._fold(self._program)
-        return program.graph, program.constants
 
     def with_params(self, params: Mapping[str, Any]) -> Model:
         """A model with new values for the params that are named."""
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
         model = copy.copy(self)
-        model._params, model._changed = self._params | changed, self._changed | changed
-        model._folds = WeakKeyDictionary()
-        model._has_traced_params = not all(map(is_concrete, model._params.values()))
+        model._define(self._definition.with_params(changed))
         return model
 
     def __copy__(self) -> Model:
@@ -226,22 +178,20 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as `.cotan` or `.onnx`, by the suffix of `path`."""
-        from cotan._formats.save import save_model
-
-        save_model(self, path)
+        save_definition(self._definition, path)
 
     def export_c(self, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None) -> Any:
         """Write `name.h` and `name.o`, which need only libc and libm, for the baseline CPU or an LLVM CPU name."""
         from cotan._formats.c_export import export_c
 
-        return export_c(self, folder, name=name, cpu=cpu)
+        return export_c(self._definition, folder, name=name, cpu=cpu)
 
     def _summary(self) -> list[tuple[str, str, str]]:
         """A role, a name and a type for each input and output, and for the first params."""
-        params = [("param", name, str(type_of(x))) for name, x in self._params.items()]
-        count = sum(math.prod(x.shape) for x in self._params.values())
+        params = [("param", name, str(type_of(x))) for name, x in self._definition.params.items()]
+        count = sum(math.prod(x.shape) for x in self._definition.params.values())
         return [
-            *(("input", name, str(type)) for name, type in self._inputs.items()),
+            *(("input", name, str(type)) for name, type in self._definition.inputs.items()),
             *(("output", name, str(type)) for name, type in self.outputs.items()),
             *params[:_ROWS_SHOWN],
             *([("", f"{len(params)} params in all", f"{count:,} numbers")] if len(params) > _ROWS_SHOWN else []),

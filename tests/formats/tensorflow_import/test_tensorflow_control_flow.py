@@ -28,7 +28,7 @@ def check(model, reference, *runs):
 
 
 def ops_of(model, name):
-    return [node.op for node in model._program.graph.walk() if node.op.name == name]
+    return [node.op for node in model._definition.general_graph.graph.walk() if node.op.name == name]
 
 
 def runs(*counts):

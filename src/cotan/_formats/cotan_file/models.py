@@ -12,21 +12,21 @@ from cotan._formats.importing.faults import unknown_name
 from cotan._formats.standalone import standalone
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
-from cotan._model.model import Model
-from cotan._model.program import Program
+from cotan._model_ir.definition import Definition
+from cotan._model_ir.graph import ModelGraph
 
 Names = Sequence[str] | str | None
 
 
-def save_cotan(model: Model, path: Path) -> None:
+def save_cotan(model: Definition, path: Path) -> None:
     graph, params, constants = standalone(model)
     contents = {
         "kind": "model",
-        "inputs": list(model._inputs),
-        "outputs": list(model._outputs),
+        "inputs": list(model.inputs),
+        "outputs": list(model.outputs),
         "params": list(params),
-        "trainable": [name for name in params if name in model._trainable],
-        "defaults": list(model._defaults),
+        "trainable": [name for name in params if name in model.trainable],
+        "defaults": list(model.defaults),
         "constants": len(constants),
         **write_graph(graph),
     }
@@ -35,18 +35,18 @@ def save_cotan(model: Model, path: Path) -> None:
     except Malformed as error:
         raise UnsupportedError(f"this model cannot be saved as .cotan: {error}") from None
     arrays = {f"params/{name}": array for name, array in params.items()}
-    arrays |= {f"defaults/{name}": array for name, array in model._defaults.items()}
+    arrays |= {f"defaults/{name}": array for name, array in model.defaults.items()}
     arrays |= {f"constants/{number}": array for number, array in enumerate(constants)}
     container.write(path, contents, arrays)
 
 
-def load_cotan(path: Path, inputs: Names = None, outputs: Names = None) -> Model:
+def load_cotan(path: Path, inputs: Names = None, outputs: Names = None) -> Definition:
     with container.reading(path, "model") as (contents, arrays):
         model = read_model(contents, arrays, path)
     return model if inputs is None and outputs is None else _part(model, inputs, outputs)
 
 
-def read_model(contents: dict[str, Any], arrays: Arrays, subject: object) -> Model:
+def read_model(contents: dict[str, Any], arrays: Arrays, subject: object) -> Definition:
     inputs, outputs, trainable = (_names(contents[key]) for key in ("inputs", "outputs", "trainable"))
     params, defaults = ({x: arrays[f"{key}/{x}"] for x in _names(contents[key])} for key in ("params", "defaults"))
     constants = [arrays[f"constants/{number}"] for number in range(exactly(int, contents["constants"]))]
@@ -55,7 +55,7 @@ def read_model(contents: dict[str, Any], arrays: Arrays, subject: object) -> Mod
     check(len(graph.inputs) == len(inputs) + len(weights), "the graph has the wrong number of inputs")
     check(graph.input_types[len(inputs) :] == weights, "the weights do not fit the graph")
     check(len(graph.outputs) == len(outputs), "the graph has the wrong number of outputs")
-    return Model._from_program(Program(graph, constants), inputs, outputs, params, trainable, defaults)
+    return Definition.of_graph(ModelGraph(graph, constants), inputs, outputs, params, trainable, defaults)
 
 
 def _names(entry: Any) -> list[str]:
@@ -64,26 +64,26 @@ def _names(entry: Any) -> list[str]:
     return names
 
 
-def _part(model: Model, inputs: Names, outputs: Names) -> Model:
+def _part(model: Definition, inputs: Names, outputs: Names) -> Definition:
     """The chosen outputs, from the inputs that they need. Only a model's ends have names in this format."""
     fed, wanted = ([*dict.fromkeys([x] if isinstance(x, str) else x or ())] for x in (inputs, outputs))
-    for names, known, role in ((fed, model._inputs, "input"), (wanted, model._outputs, "output")):
+    for names, known, role in ((fed, model.inputs, "input"), (wanted, model.outputs, "output")):
         for name in names:
             if name not in known:
-                if name in model._outputs or name in model._params:
+                if name in model.outputs or name in model.params:
                     raise ArgumentError(f"a .cotan model cannot be cut at {name!r}", f"its {role}s are {list(known)}")
                 raise unknown_name(role, name, known)
-    program, wanted = model._program, wanted or list(model._outputs)
-    results = dict(zip(model._outputs, program.graph.outputs))
-    graph = program.graph.pruned([results[name] for name in wanted])
-    named, used = dict(zip(model._inputs, graph.inputs)), graph.used_values()
+    general, wanted = model.general_graph, wanted or list(model.outputs)
+    results = dict(zip(model.outputs, general.graph.outputs))
+    graph = general.graph.pruned([results[name] for name in wanted])
+    named, used = dict(zip(model.inputs, graph.inputs)), graph.used_values()
     fed += [name for name, value in named.items() if name not in fed and value in used]
     needed = frozenset().union(*(node.symbols for node in graph.nodes), *(y.type.symbols for y in graph.outputs))
     for name, value in named.items():  # an input may be there for its sizes alone
         if needed & value.type.symbols - frozenset().union(*(named[x].type.symbols for x in fed)):
             fed.append(name)
     graph = Graph([*(named[name] for name in fed), *graph.inputs[len(named) :]], graph.nodes, graph.outputs)
-    params = {name: x._data for name, x in model._params.items()}
-    return Model._from_program(
-        Program(graph, program.constants), fed, wanted, params, model._trainable, model._defaults
+    params = {name: x._data for name, x in model.params.items()}
+    return Definition.of_graph(
+        ModelGraph(graph, general.constants), fed, wanted, params, model.trainable, model.defaults
     )

@@ -20,14 +20,13 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
-from cotan._model.model import Model
-from cotan._model.program import Program, Signature, trace_program
+from cotan._model_ir.definition import Definition, Tensors, as_params
+from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.checks import Assert
 from cotan._ops.creation import LITERAL_LIMIT, constant
 from cotan._ops.reduction import reduce
 from cotan._support.locks import cached_property, new_lock
 
-Tensors = dict[str, Tensor]
 Function = Callable[[Tensors, Tensors], Sequence[Any]]
 
 _FREE_VARIANTS = 8  # after this many graphs, values are specialised on only where there is no other way
@@ -50,7 +49,7 @@ class Declared(NamedTuple):
 
 @dataclass
 class _Variant:
-    program: Program
+    graph: ModelGraph
     types: list[TensorType]
     guards: list[Size]  # each is at least 0
     conditions: list[tuple[Cone, np.ndarray]]
@@ -89,12 +88,12 @@ class _Variants:
         # Exponents, scales and bounds make better code as constants, and few callers ever change them.
         self.literals = {name for name, array in params.items() if array.size <= LITERAL_LIMIT} - set(trainable)
         self.variants: list[_Variant] = []
-        self.general: dict[frozenset[str], Program] = {}
+        self.general_graphs: dict[frozenset[str], ModelGraph] = {}
         # The small tensors that some variant depends on, and the graph for each call that has been seen.
-        self.memory: tuple[list[Source], dict[Hashable, Program]] = [], {}
+        self.memory: tuple[list[Source], dict[Hashable, ModelGraph]] = [], {}
         self.lock = new_lock()
 
-    def choose(self, feeds: Tensors, params: Tensors) -> Program:
+    def for_call(self, feeds: Tensors, params: Tensors) -> ModelGraph:
         """The graph for these feeds, which are in the order of the inputs. A call like an earlier one is one lookup."""
         key: list[Hashable] = [x._data.shape for x in feeds.values()]
         if params:
@@ -103,16 +102,16 @@ class _Variants:
         for role, name in watched:
             x = (feeds if role == "input" else params).get(name)
             key.append(x if x is None else is_concrete(x) and x._data.tobytes())
-        program = calls.get(tuple(key))
-        if program is not None:
-            return program
+        graph = calls.get(tuple(key))
+        if graph is not None:
+            return graph
         arrays, changed = self._small_arrays(feeds, params), self._changed(params)
         if not all(sizes.is_static(shape_of(x)) for x in feeds.values()):
             # The caller's own trace takes the guards, and keeps the result.
             own = self._trace([*map(type_of, feeds.values())], arrays, {}, changed)
             if state.trace is not None:
                 state.trace.guards.update(dict.fromkeys(own.guards))
-            return own.program
+            return own.graph
         with self.lock:
             variant = next((v for v in self.variants if v.serves(feeds, arrays, changed)), None)
             if variant is None:
@@ -121,14 +120,13 @@ class _Variants:
                 read = [source for cone, _ in variant.conditions for source in cone.sources.values()]
                 self.memory = list(dict.fromkeys(self.memory[0] + read + variant.assumed)), {}
             elif len(calls) < _REMEMBERED_CALLS:
-                calls[tuple(key)] = variant.program
-        return variant.program
+                calls[tuple(key)] = variant.graph
+        return variant.graph
 
-    def usual(self, params: Tensors) -> Program:
-        """The graph that relies on nothing but the declared shapes."""
+    def general(self, params: Tensors) -> ModelGraph:
         changed = self._changed(params)
-        if changed in self.general:
-            return self.general[changed]
+        if changed in self.general_graphs:
+            return self.general_graphs[changed]
         types = []
         for name, (shape, dtype) in self.inputs.items():
             if shape is None:
@@ -141,8 +139,8 @@ class _Variants:
         except (ShapeError, FormatError):
             variant = self._trace(types, arrays, {}, changed, guess=0)
         if not any(cone.sources for cone, _ in variant.conditions):
-            self.general[changed] = variant.program
-        return variant.program
+            self.general_graphs[changed] = variant.graph
+        return variant.graph
 
     def _changed(self, params: Tensors) -> frozenset[str]:
         def is_stored(name: str) -> bool:
@@ -212,10 +210,10 @@ class _Variants:
 
         token = current.set(found)
         try:
-            program = trace_program(traced, types, self.params)
+            graph = trace_model(traced, types, self.params)
         finally:
             current.reset(token)
-        return _Variant(program, types, guards, found.conditions, changed, [("param", name) for name in found.assumed])
+        return _Variant(graph, types, guards, found.conditions, changed, [("param", name) for name in found.assumed])
 
 
 def _as_output(x: Any) -> Tensor:
@@ -247,7 +245,7 @@ class _Outputs(Mapping[str, Signature]):
     @cached_property
     def traced(self) -> dict[str, Signature]:
         try:
-            types = self.variants.usual({}).graph.output_types
+            types = self.variants.general({}).graph.output_types
         except Error:
             return {}
         return dict(zip(self.declared, map(Signature.of, types)))
@@ -272,15 +270,9 @@ def imported_model(
     params: Mapping[str, np.ndarray],
     trainable: Sequence[str],
     defaults: Mapping[str, np.ndarray] | None = None,
-) -> Model:
+) -> Definition:
     """The model of `function(feeds, params)`, which returns the outputs in order and is traced as calls need it."""
     variants = _Variants(function, inputs, params, trainable)
-    return Model._from_chooser(
-        variants.choose,
-        variants.usual,
-        inputs={name: declared.signature() for name, declared in inputs.items()},
-        outputs=_Outputs(outputs, variants),
-        params=params,
-        trainable=trainable,
-        defaults=defaults,
-    )
+    signatures = {name: declared.signature() for name, declared in inputs.items()}
+    results = _Outputs(outputs, variants)
+    return Definition(variants, signatures, results, as_params(params), frozenset(trainable), dict(defaults or {}))

@@ -14,21 +14,21 @@ from cotan._formats.standalone import size_names, standalone
 from cotan._ir import sizes
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.graph import Graph, TensorType
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 OPSET = 18
 MOST_INLINE_BYTES = 1_900_000_000  # a protobuf message ends at 2 GiB
 
 
-def save_onnx(model: Model, path: Path) -> None:
+def save_onnx(model: Definition, path: Path) -> None:
     graph, params, constants = standalone(model, rewrite)
     _refuse_unprintable(graph)
-    if both := model._inputs.keys() & params.keys():
-        raise UnsupportedError(f"in ONNX an input and a param cannot both be named {min(both)!r}", "rename one")
-    block, axis_names = Block({*model._inputs, *params, *model._outputs}), size_names(graph)
+    if shared := model.inputs.keys() & params.keys():
+        raise UnsupportedError(f"in ONNX an input and a param cannot shared be named {min(shared)!r}", "rename one")
+    block, axis_names = Block({*model.inputs, *params, *model.outputs}), size_names(graph)
     weights = params | {next(block.fresh): array for array in constants}
-    for name, result in zip(model._outputs, block.run(graph, [*model._inputs, *weights])):
-        if name != result and (name in model._inputs or name in params):
+    for name, result in zip(model.outputs, block.run(graph, [*model.inputs, *weights])):
+        if name != result and (name in model.inputs or name in params):
             raise UnsupportedError(f"in ONNX an output cannot share the name {name!r} with another tensor", "rename it")
         if name != result:
             block.nodes.append(helper.make_node("Identity", [result], [name], next(block.fresh)))
@@ -37,13 +37,13 @@ def save_onnx(model: Model, path: Path) -> None:
         axes = [size if isinstance(size, int) else axis_names.get(sizes.as_symbol(size)) for size in type.shape]  # type: ignore[arg-type]
         return value_info(name, type.dtype, axes)
 
-    inputs, outputs = map(info, model._inputs, graph.input_types), map(info, model._outputs, graph.output_types)
+    inputs, outputs = map(info, model.inputs, graph.input_types), map(info, model.outputs, graph.output_types)
     proto = helper.make_model_gen_version(
         helper.make_graph(block.nodes, "model", list(inputs), list(outputs)),
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="cotan",
     )
-    _write(proto, weights | model._defaults, path)
+    _write(proto, weights | model.defaults, path)
 
 
 def _refuse_unprintable(graph: Graph) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cotan._formats.importing.faults import import_extra
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 
 def load_onnx(
     path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
-) -> Model:
+) -> Definition:
     """The model in an ONNX file, or its part between the named tensors."""
     import_extra("onnx", "onnx", "loading an ONNX model")
     from cotan._formats.onnx_import.files import read_model

@@ -17,13 +17,15 @@ from cotan._formats.onnx_import.nodes import OPS, Graph
 from cotan._formats.onnx_import.parsing import Parser, default_opset, reads
 from cotan._formats.onnx_import.running import Body
 from cotan._ir.errors import Error, FormatError, UnsupportedError
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 OLDEST_OPSET = 7
 Names = Sequence[str] | str | None
 
 
-def convert(proto: onnx.ModelProto, path: Path | None = None, inputs: Names = None, outputs: Names = None) -> Model:
+def convert(
+    proto: onnx.ModelProto, path: Path | None = None, inputs: Names = None, outputs: Names = None
+) -> Definition:
     """The model, or its part between the named tensors. External data are looked for beside `path`."""
     try:
         return _convert(proto, path, inputs, outputs)
@@ -33,7 +35,7 @@ def convert(proto: onnx.ModelProto, path: Path | None = None, inputs: Names = No
         raise FormatError(f"{path or 'the model'} is damaged: {error}") from error
 
 
-def _convert(proto: onnx.ModelProto, path: Path | None, inputs: Names, outputs: Names) -> Model:
+def _convert(proto: onnx.ModelProto, path: Path | None, inputs: Names, outputs: Names) -> Definition:
     subject = path or "the model"
     proto, opset = _in_supported_opset(proto, subject)
     parser = Parser(proto.functions, path, collects_params=True)

@@ -22,12 +22,12 @@ from cotan._formats.tensorflow_import.structure import Structure, changes_state
 from cotan._formats.tensorflow_import.table import OPS
 from cotan._ir.dtypes import BOOL, INEXACT
 from cotan._ir.errors import ArgumentError, FormatError, UnsupportedError
-from cotan._model.model import Model
+from cotan._model_ir.definition import Definition
 
 
 def load_tensorflow(
     path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
-) -> Model:
+) -> Definition:
     """The model in a frozen `.pb`, a `.pbtxt` or a SavedModel folder, cut at the named tensors."""
     file = files.model_file(Path(path))
     data = file.read_bytes()
@@ -45,7 +45,7 @@ class _Loader:
         self.library = Library(contents.graph)
         self.written = dict(self.library.nodes)  # as in the file, before any call is lowered
 
-    def load(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Model:
+    def load(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Definition:
         signature = ends.choose_signature(self.contents.meta_graph, outputs)
         cuts = ends.find_tensors(inputs or (), signature.inputs, self.written)
         if len(set(cuts.values())) < len(cuts):
@@ -103,7 +103,7 @@ class _Loader:
 
     def _model(
         self, cuts: dict[str, Edge], targets: dict[str, Edge], names: Mapping[Edge, str], expose_defaults: bool
-    ) -> Model:
+    ) -> Definition:
         fed = {edge: self._placeholder(name, edge) for name, edge in cuts.items()}
         results = [Edge(fed[edge].name) if edge in fed else self.library.resolve(edge) for edge in targets.values()]
         nodes = self.library.reach([edge.node for edge in results], fed)

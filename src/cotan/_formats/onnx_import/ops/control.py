@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import larger
 from cotan._formats.importing.control import branch, loop
@@ -62,7 +62,7 @@ def repeat(node: Node, limit: Tensor | None = None, condition: Tensor | None = N
 
     if limit is not None and (condition is None or _is_true(condition)) and not node.notes.get("may_stop"):
         try:
-            length = measure(ct.maximum(reshape(limit, ()), 0)) if count is None else count
+            length = measure(xp.maximum(reshape(limit, ()), 0)) if count is None else count
             final, stacked = loop(counted_step, [constant(0), *carries], [], length)
             return [*final[1:], *stacked]
         except _MayStop:

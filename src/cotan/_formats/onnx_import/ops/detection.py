@@ -3,7 +3,7 @@
 import functools
 import math
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, reduce
 from cotan._formats.onnx_import.nodes import OPS, Node
@@ -15,6 +15,7 @@ from cotan._ops.checks import conform, measure
 from cotan._ops.creation import constant, iota, size_value
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import insert_axes, move_axis, reshape
+from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.control.loop import run_loop
 
 
@@ -26,31 +27,31 @@ def _scalar(x: Tensor | None, default: float) -> Tensor:
 def suppress(node: Node, boxes: Tensor, scores: Tensor, *options: Tensor | None) -> Tensor:
     """Picks the best remaining box of every image and class at each step, and strikes out those that overlap it."""
     most, overlap, floor = map(_scalar, (*options, None, None, None), (0, 0.0, -math.inf))
-    boxes, scores = ct.stop_gradient(boxes), ct.stop_gradient(scores)
+    boxes, scores = stop_gradient(boxes), stop_gradient(scores)
     first, second = boxes[..., :2], boxes[..., 2:]
     if node["center_point_box"]:
         low, high = first - second / 2, first + second / 2
     else:
-        low, high = ct.minimum(first, second), ct.maximum(first, second)
+        low, high = xp.minimum(first, second), xp.maximum(first, second)
     areas, (batch, _, count) = reduce("multiply", high - low, [2]), shape_of(scores)
     images, numbers = reshape(iota(batch), (batch, 1, 1)), iota(count)
 
     def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         taken, left = state[1:]
-        is_best = left & (scores == reduce("maximum", ct.where(left, scores, -math.inf), [2], True))
-        best = reduce("minimum", ct.where(is_best, numbers, size_value(count)), [2], True)
+        is_best = left & (scores == reduce("maximum", xp.where(left, scores, -math.inf), [2], True))
+        best = reduce("minimum", xp.where(is_best, numbers, size_value(count)), [2], True)
         best_low, best_high, best_area = (Gather(0)(x, images, best) for x in (low, high, areas))
-        sides = ct.minimum(high[:, None], best_high) - ct.maximum(low[:, None], best_low)
-        shared = reduce("multiply", ct.maximum(sides, 0), [3])
+        sides = xp.minimum(high[:, None], best_high) - xp.maximum(low[:, None], best_low)
+        shared = reduce("multiply", xp.maximum(sides, 0), [3])
         covered = (shared > 0) & (shared / (areas[:, None] + best_area - shared) > cast(overlap, shared.dtype))
         left = left & ~covered & (numbers != best)
-        return [ct.any(left) & (taken + 1 < most), taken + 1, left], [best[..., 0]]
+        return [xp.any(left) & (taken + 1 < most), taken + 1, left], [best[..., 0]]
 
     candidates = scores > cast(floor, scores.dtype)
-    start = [ct.any(candidates) & (most > 0), constant(0), candidates]
+    start = [xp.any(candidates) & (most > 0), constant(0), candidates]
     picks = move_axis(run_loop(step, start, [], None, conditional=True).stacked[0], 0, 2)
-    image, kind, turn = ct.nonzero(picks < size_value(count))
-    return ct.stack([image, kind, Gather(0)(picks, image, kind, turn)], 1)
+    image, kind, turn = xp.nonzero(picks < size_value(count))
+    return xp.stack([image, kind, Gather(0)(picks, image, kind, turn)], 1)
 
 
 @OPS.op("RoiAlign", folds=False)
@@ -60,8 +61,8 @@ def align_regions(node: Node, x: Tensor, regions: Tensor, owners: Tensor) -> Ten
 
     def points(start: Tensor, end: Tensor, count: int, length: Size) -> tuple[Tensor, Tensor]:
         """The `[bin, sample]` positions along an axis, and which of them count."""
-        each = (end - start if is_centred else ct.maximum(end - start, 1)) / count
-        samples = node["sampling_ratio"] or measure(cast(ct.maximum(ct.ceil(each), 0), INT64))
+        each = (end - start if is_centred else xp.maximum(end - start, 1)) / count
+        samples = node["sampling_ratio"] or measure(cast(xp.maximum(xp.ceil(each), 0), INT64))
         within = (cast(iota(samples), x.dtype) + 0.5) * each / cast(size_value(samples), x.dtype)
         at, limit = (
             start + insert_axes(cast(iota(count), x.dtype), [1]) * each + within,
@@ -70,17 +71,17 @@ def align_regions(node: Node, x: Tensor, regions: Tensor, owners: Tensor) -> Ten
         return clipped(at, 0, limit - 1), (at >= -1) & (at <= limit)
 
     def pool(_: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        left, top, right, bottom = ct.unstack(rows[0] * node["spatial_scale"] - 0.5 * is_centred)
+        left, top, right, bottom = xp.unstack(rows[0] * node["spatial_scale"] - 0.5 * is_centred)
         ys, y_counts = (insert_axes(part, [2, 3]) for part in points(top, bottom, bins[0], shape_of(x)[2]))
         xs, x_counts = points(left, right, bins[1], shape_of(x)[3])
         counts = insert_axes(y_counts & x_counts, [4])
         corners, samples = weighted_taps(images, rows[1], [ys, xs]), size_value(shape_of(ys)[1] * shape_of(xs)[1])
         # In "max" mode, ONNX takes the largest of the four weighted corners rather than their sum.
         combiner = {"avg": "add", "max": "maximum"}[node["mode"]]
-        values = ct.where(counts, functools.reduce(getattr(ct, combiner), corners), 0)
+        values = xp.where(counts, functools.reduce(getattr(xp, combiner), corners), 0)
         pooled = reduce(combiner, values, [1, 3])
-        pooled = pooled / cast(ct.maximum(samples, 1), x.dtype) if combiner == "add" else pooled
-        return [], [ct.where(samples > 0, pooled, 0)]
+        pooled = pooled / cast(xp.maximum(samples, 1), x.dtype) if combiner == "add" else pooled
+        return [], [xp.where(samples > 0, pooled, 0)]
 
     count = shape_of(regions)[0]
     owners = checked_index(conform(owners, (count,), "batch_indices"), shape_of(x)[0], 0)

@@ -1,6 +1,6 @@
 """Gathers, scatters and searches."""
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.dim import decide_nonnegative
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, smaller
@@ -98,29 +98,29 @@ def write_cache(node: Node, cache: Tensor, update: Tensor, starts: Tensor | None
 def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
     axis, (count,) = axis_of(node["axis"], indices.ndim + 1), shape_in(depth)
     indices = insert_axes(cast(indices, INT64), [axis])
-    indices = ct.where(indices < 0, indices + size_value(count), indices)
-    return ct.where(indices == positions(replaced(shape_of(indices), axis, count), axis), values[1], values[0])
+    indices = xp.where(indices < 0, indices + size_value(count), indices)
+    return xp.where(indices == positions(replaced(shape_of(indices), axis, count), axis), values[1], values[0])
 
 
 @OPS.op("NonZero")
 def nonzero(node: Node, x: Tensor) -> Tensor:
-    found = ct.stack(ct.nonzero(x if x.ndim else reshape(x, [1])))
+    found = xp.stack(xp.nonzero(x if x.ndim else reshape(x, [1])))
     return found if x.ndim else slice_axis(found, 0, 0, 0)
 
 
 @OPS.op("Compress")
 def compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
-    x = ct.reshape(x, -1) if node.get("axis") is None else x
+    x = xp.reshape(x, -1) if node.get("axis") is None else x
     axis = axis_of(node.get("axis", 0), x.ndim)
     condition = slice_axis(condition, 0, 0, smaller(shape_of(condition)[0], shape_of(x)[axis]))
-    return Gather(axis)(x, ct.nonzero(condition)[0])
+    return Gather(axis)(x, xp.nonzero(condition)[0])
 
 
 def checked_lengths(lengths: Tensor, limit: Tensor) -> Tensor:
     lengths = cast(lengths, INT64)
     low, high = reduce("minimum", lengths), reduce("maximum", lengths)
     check = Assert("value", "a sequence cannot have length {} on an axis of {}")
-    return check(lengths, (low >= 0) & (high <= limit), ct.where(low < 0, low, high), limit)
+    return check(lengths, (low >= 0) & (high <= limit), xp.where(low < 0, low, high), limit)
 
 
 @OPS.op("ReverseSequence")
@@ -128,5 +128,5 @@ def reverse_sequences(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     shape, time, batch = shape_of(x)[:2], node["time_axis"], node["batch_axis"]
     lengths = checked_lengths(conform(lengths, (shape[batch],), "sequence_lens"), size_value(shape[time]))
     steps, ends = positions(shape, time), insert_axes(lengths, [time])
-    chosen = {time: ct.where(steps < ends, ends - 1 - steps, steps), batch: positions(shape, batch)}
+    chosen = {time: xp.where(steps < ends, ends - 1 - steps, steps), batch: positions(shape, batch)}
     return Gather(0)(x, chosen[0], chosen[1])

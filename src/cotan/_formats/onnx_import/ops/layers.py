@@ -1,7 +1,6 @@
 """Matrix products, softmax and normalisations."""
 
-import cotan as ct
-from cotan import nn
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise, reduce
 from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to, common_shape
@@ -11,13 +10,15 @@ from cotan._formats.onnx_import.ops.reductions import root, widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
 from cotan._ir.sizes import Shape
+from cotan._linalg import systems
+from cotan._nn import normalization, probabilities
 from cotan._ops.checks import conform
 from cotan._ops.movement import insert_axes, reshape
 from cotan._ops.sliding import slide
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    return ct.matmul(*broadcast_batches(a, b))
+    return xp.matmul(*broadcast_batches(a, b))
 
 
 @OPS.op("MatMul")
@@ -46,7 +47,7 @@ def einsum(node: Node, *operands: Tensor) -> Tensor:
         broadcast_to(x, tuple(1 if size == 1 else lengths[name][0] for name, size in zip(names, shape_of(x))))
         for names, x in zip(labels, operands)
     ]
-    return cast(ct.einsum(equation, *aligned), operands[0].dtype)
+    return cast(xp.einsum(equation, *aligned), operands[0].dtype)
 
 
 def _labels(term: str, rank: int) -> list[str | int]:
@@ -57,7 +58,7 @@ def _labels(term: str, rank: int) -> list[str | int]:
 
 @OPS.op("Det")
 def determinant(node: Node, x: Tensor) -> Tensor:
-    return cast(ct.linalg.det(widened(x)), x.dtype)
+    return cast(systems.det(widened(x)), x.dtype)
 
 
 @OPS.op("Softmax", "LogSoftmax", "Hardmax")
@@ -65,9 +66,9 @@ def softmax(node: Node, x: Tensor) -> Tensor:
     axis, shape = axis_of(node["axis"], x.ndim), shape_of(x)
     axes = (axis,) if node.opset >= 13 else tuple(range(axis, x.ndim))  # older opsets flatten from the axis on
     if node.op != "Hardmax":
-        return (nn.softmax if node.op == "Softmax" else nn.log_softmax)(x, axes)
+        return (probabilities.softmax if node.op == "Softmax" else probabilities.log_softmax)(x, axes)
     rows = reshape(x, (*shape[:axis], sizes.product(shape[a] for a in axes), *shape[axes[-1] + 1 :]))
-    return reshape(ct.one_hot(ct.argmax(rows, axis), rows.shape[axis], axis, dtype=x.dtype), shape)
+    return reshape(xp.one_hot(xp.argmax(rows, axis), rows.shape[axis], axis, dtype=x.dtype), shape)
 
 
 def per_channel(parameter: Tensor, x: Tensor) -> Tensor:
@@ -81,18 +82,18 @@ def batch_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor,
     wide, running = widened(x) if x.ndim > 1 else insert_axes(widened(x), [1]), []
     if node.get("training_mode") or (node.opset < 14 and len(node.outputs) > 1):
         others, keep = tuple(axis for axis in range(wide.ndim) if axis != 1), node["momentum"]
-        batch = ct.mean(wide, others), ct.var(wide, others)
+        batch = xp.mean(wide, others), xp.var(wide, others)
         running = [cast(old * keep + new * (1 - keep), old.dtype) for old, new in zip((mean, variance), batch)]
         mean, variance = batch
     # The factor and the shift depend on weights alone, so they are worked out once.
-    factor = widened(scale) / ct.sqrt(widened(variance) + node["epsilon"])
+    factor = widened(scale) / xp.sqrt(widened(variance) + node["epsilon"])
     y = wide * per_channel(factor, wide) + per_channel(bias - mean * factor, wide)
     return [reshape(cast(y, x.dtype), shape_of(x)), *running]
 
 
 @OPS.op("InstanceNormalization")
 def instance_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-    normal = nn.layer_norm(widened(x), axis=tuple(range(2, x.ndim)), eps=node["epsilon"])
+    normal = normalization.layer_norm(widened(x), axis=tuple(range(2, x.ndim)), eps=node["epsilon"])
     return cast(normal * per_channel(scale, normal) + per_channel(bias, normal), x.dtype)
 
 
@@ -100,7 +101,7 @@ def instance_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 def group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     (batch, channels, *rest), groups = shape_of(x), node["num_groups"]
     grouped = reshape_to(widened(x), (batch, groups, channels // groups, *rest))
-    normal = nn.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=node["epsilon"])
+    normal = normalization.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=node["epsilon"])
     if node.opset >= 21:  # before that, the scale and the bias were per group
         normal = reshape(normal, shape_of(x))
     return reshape(cast(normal * per_channel(scale, normal) + per_channel(bias, normal), x.dtype), shape_of(x))
@@ -109,23 +110,23 @@ def group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 @OPS.op("LayerNormalization")
 def layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> list[Tensor]:
     axes, wide = tuple(range(axis_of(node["axis"], x.ndim), x.ndim)), widened(x)
-    y = elementwise("multiply", cast(nn.layer_norm(wide, axis=axes, eps=node["epsilon"]), x.dtype), scale)
+    y = elementwise("multiply", cast(normalization.layer_norm(wide, axis=axes, eps=node["epsilon"]), x.dtype), scale)
     y = y if bias is None else elementwise("add", y, bias)
     if len(node.outputs) == 1:
         return [y]
-    statistics = ct.mean(wide, axes, keepdims=True), 1 / ct.sqrt(ct.var(wide, axes, keepdims=True) + node["epsilon"])
+    statistics = xp.mean(wide, axes, keepdims=True), 1 / xp.sqrt(xp.var(wide, axes, keepdims=True) + node["epsilon"])
     return [y, *(cast(part, FLOAT32) for part in statistics)]
 
 
 @OPS.op("LpNormalization")
 def lp_normalize(node: Node, x: Tensor) -> Tensor:
     norm = root(reduce("add", abs(widened(x)) ** node["p"], [axis_of(node["axis"], x.ndim)], True), node["p"])
-    return cast(ct.where(norm == 0, 0, x / ct.where(norm == 0, 1, norm)), x.dtype)
+    return cast(xp.where(norm == 0, 0, x / xp.where(norm == 0, 1, norm)), x.dtype)
 
 
 @OPS.op("LRN")
 def local_response_norm(node: Node, x: Tensor) -> Tensor:
-    size, squares = node["size"], ct.moveaxis(widened(x) ** 2, 1, -1)
+    size, squares = node["size"], xp.moveaxis(widened(x) ** 2, 1, -1)
     windows = slide(shape_of(squares)[-1:], size, 1, [((size - 1) // 2, size // 2)], 1, "LRN").view(squares)
-    total = ct.moveaxis(reduce("add", windows, [x.ndim]), -1, 1)
+    total = xp.moveaxis(reduce("add", windows, [x.ndim]), -1, 1)
     return cast(x / (node["bias"] + node["alpha"] / size * total) ** node["beta"], x.dtype)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import cotan as ct
-from cotan import nn
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise
 from cotan._formats.importing.broadcasting import broadcast, broadcast_to
@@ -17,6 +16,7 @@ from cotan._formats.importing.specialising import known
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT
 from cotan._ir.errors import UnsupportedError
+from cotan._nn import activations
 from cotan._ops import operators
 from cotan._ops.elementwise import Bitcast
 from cotan._ops.movement import full
@@ -91,13 +91,13 @@ def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
         return cast(elementwise("power", cast(base, FLOAT64), cast(exponent, FLOAT64)), base.dtype)
     base, exponent = broadcast([base, cast(exponent, base.dtype)], "power")
     # A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
-    return ct.where((exponent < 0) & (abs(base) != 1), 0, base ** ct.where(exponent < 0, exponent & 1, exponent))
+    return xp.where((exponent < 0) & (abs(base) != 1), 0, base ** xp.where(exponent < 0, exponent & 1, exponent))
 
 
 def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
     """With a gradient of 1 at a bound. If the bounds cross, `high` wins."""
-    x = x if low is None else ct.where(x < low, low, x)
-    return x if high is None else ct.where(x > high, high, x)
+    x = x if low is None else xp.where(x < low, low, x)
+    return x if high is None else xp.where(x > high, high, x)
 
 
 @OPS.op("Clip", settings=(1, 2))
@@ -105,17 +105,17 @@ def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None =
     if node.opset < 11:
         bounds = node["min"], node["max"]
         return clipped(x, *(None if abs(bound) >= np.finfo(np.float32).max else bound for bound in bounds))
-    return clipped(x, *(None if bound is None else ct.reshape(bound, ()) for bound in (low, high)))
+    return clipped(x, *(None if bound is None else xp.reshape(bound, ()) for bound in (low, high)))
 
 
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
-    "Relu": nn.relu,
-    "LeakyRelu": lambda x, alpha=0.01: nn.leaky_relu(x, alpha),
-    "ThresholdedRelu": lambda x, alpha=1.0: nn.relu(x, alpha),
-    "Elu": lambda x, alpha=1.0: nn.elu(x, alpha),
-    "Selu": lambda x, alpha, gamma: gamma * nn.elu(x, alpha),
-    "Gelu": lambda x, approximate: nn.gelu(x, {"tanh": True, "none": False}[approximate]),
-    "Softplus": nn.softplus,
+    "Relu": activations.relu,
+    "LeakyRelu": lambda x, alpha=0.01: activations.leaky_relu(x, alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: activations.relu(x, alpha),
+    "Elu": lambda x, alpha=1.0: activations.elu(x, alpha),
+    "Selu": lambda x, alpha, gamma: gamma * activations.elu(x, alpha),
+    "Gelu": lambda x, approximate: activations.gelu(x, {"tanh": True, "none": False}[approximate]),
+    "Softplus": activations.softplus,
     "Softsign": lambda x: x / (1 + abs(x)),
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: clipped(alpha * x + beta, 0, 1),
     "HardSwish": lambda x: x * clipped(x * (1 / 6) + 0.5, 0, 1),
@@ -134,7 +134,7 @@ def activation(node: Node, x: Tensor) -> Tensor:
 
 @OPS.op("PRelu")
 def parametric_relu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
-    return ct.where(x > 0, x, x * broadcast_to(slope, shape_of(x), "slope"))
+    return xp.where(x > 0, x, x * broadcast_to(slope, shape_of(x), "slope"))
 
 
 @OPS.op("Cast")

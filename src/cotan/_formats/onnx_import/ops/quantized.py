@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast
 from cotan._formats.importing.shapes import axis_of
@@ -10,7 +10,7 @@ from cotan._formats.onnx_import.files import dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.layers import matmul
 from cotan._formats.onnx_import.ops.reductions import widened
-from cotan._formats.onnx_import.ops.windows import convolution
+from cotan._formats.onnx_import.ops.windows import convolve
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
 from cotan._ops.checks import conform, require_size
 from cotan._ops.creation import iota
@@ -38,7 +38,7 @@ def _centred(x: Tensor, zero: Tensor | None, axis: int, block: int = 0) -> Tenso
 
 def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType) -> Tensor:
     limits = np.iinfo(dtype)
-    return cast(ct.clip(ct.round(widened(scaled)) + zero, limits.min, limits.max), dtype)
+    return cast(xp.clip(xp.round(widened(scaled)) + zero, limits.min, limits.max), dtype)
 
 
 @OPS.op("QuantizeLinear", settings=(1,))
@@ -60,8 +60,8 @@ def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None)
 
 @OPS.op("DynamicQuantizeLinear")
 def quantize_by_range(node: Node, x: Tensor) -> list[Tensor]:
-    low, high = ct.min(x, initial=0), ct.max(x, initial=0)
-    scale = ct.where(high == low, 1, (high - low) / 255)
+    low, high = xp.min(x, initial=0), xp.max(x, initial=0)
+    scale = xp.where(high == low, 1, (high - low) / 255)
     zero = _saturated(-low / scale, 0, UINT8)
     return [_saturated(x / scale, zero, UINT8), scale, zero]
 
@@ -77,7 +77,7 @@ def integer_product(
 def integer_convolution(
     node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
 ) -> Tensor:
-    return convolution(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0))
+    return convolve(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0))
 
 
 @OPS.op("QLinearMatMul", settings=(1, 4, 6))
@@ -91,6 +91,6 @@ def quantized_product(node: Node, *operands: Tensor) -> Tensor:
 @OPS.op("QLinearConv", settings=(1, 4, 6))
 def quantized_convolution(node: Node, *operands: Tensor) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = operands
-    y = convolution(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0), *bias)
+    y = convolve(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0), *bias)
     factor = _spread(x_scale, y, 1) * _spread(w_scale, y, 1) / _spread(scale, y, 1)
     return _saturated(cast(y, FLOAT32) * factor, _spread(zero, y, 1), zero.dtype)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import cotan as ct
-from cotan import nn
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.indexing import checked_lengths
 from cotan._formats.onnx_import.ops.maths import ACTIVATIONS, clipped
 from cotan._ir.errors import UnsupportedError
+from cotan._nn.activations import sigmoid
 from cotan._ops.checks import conform
 from cotan._ops.creation import iota, size_value
 from cotan._ops.movement import full, insert_axes, move_axis, stack
@@ -25,13 +25,13 @@ def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
 
 
 def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
-    return alpha * ct.tanh(beta * x)
+    return alpha * xp.tanh(beta * x)
 
 
 _ACTIVATIONS: dict[str, Activation] = {
     **{name.lower(): function for name, function in ACTIVATIONS.items()},
-    "tanh": ct.tanh,
-    "sigmoid": nn.sigmoid,
+    "tanh": xp.tanh,
+    "sigmoid": sigmoid,
     "affine": _affine,
     "scaledtanh": _scaled_tanh,
 }
@@ -55,21 +55,21 @@ class _Cell:
         return [self.activate(0, x + h @ self.recurrent + self.bias)]
 
     def gru(self, x: Tensor, h: Tensor) -> list[Tensor]:
-        x_update, x_reset, x_new = ct.split(x, 3, 1)
+        x_update, x_reset, x_new = xp.split(x, 3, 1)
         if self.node.get("linear_before_reset"):
-            h_update, h_reset, h_new = ct.split(h @ self.recurrent + self.bias, 3, 1)
+            h_update, h_reset, h_new = xp.split(h @ self.recurrent + self.bias, 3, 1)
             h_new = self.activate(0, x_reset + h_reset) * h_new
         else:
             gates = 2 * h.shape[1]
-            h_update, h_reset = ct.split(h @ self.recurrent[:, :gates] + self.bias[:gates], 2, 1)
+            h_update, h_reset = xp.split(h @ self.recurrent[:, :gates] + self.bias[:gates], 2, 1)
             h_new = (self.activate(0, x_reset + h_reset) * h) @ self.recurrent[:, gates:] + self.bias[gates:]
         update = self.activate(0, x_update + h_update)
         return [(1 - update) * self.activate(1, x_new + h_new) + update * h]
 
     def lstm(self, x: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-        enter, leave, forget, new = ct.split(x + h @ self.recurrent + self.bias, 4, 1)
+        enter, leave, forget, new = xp.split(x + h @ self.recurrent + self.bias, 4, 1)
         if self.peepholes is not None:
-            on_enter, on_leave, on_forget = ct.split(self.peepholes, 3)
+            on_enter, on_leave, on_forget = xp.split(self.peepholes, 3)
             enter, forget = enter + on_enter * c, forget + on_forget * c
         enter = self.activate(0, enter)
         c = (1 - enter if self.node["input_forget"] else self.activate(0, forget)) * c + enter * self.activate(1, new)
@@ -101,7 +101,7 @@ def _unrolled(cell: _Cell, xs: Tensor, state: list[Tensor], live: Tensor | None,
         new = getattr(cell, cell.node.op.lower())(rows[0], *state)
         if live is None:
             return new, new[:1]
-        return [ct.where(rows[1], a, b) for a, b in zip(new, state)], [ct.where(rows[1], new[0], 0)]
+        return [xp.where(rows[1], a, b) for a, b in zip(new, state)], [xp.where(rows[1], new[0], 0)]
 
     final, ys = run_loop(step, state, [xs] if live is None else [xs, live], shape_of(xs)[0], reverse=reverse)
     return [*ys, *final]
@@ -121,12 +121,12 @@ def layer(node: Node, x: Tensor, w: Tensor, r: Tensor, *optional: Tensor | None)
     if lengths is not None:
         lengths = checked_lengths(conform(lengths, (batch,), "sequence_lens"), size_value(time))
         live = insert_axes(insert_axes(iota(time), [1]) < lengths, [2])
-        x = ct.where(live, x, 0)  # the padding may hold anything
+        x = xp.where(live, x, 0)  # the padding may hold anything
     biases = full((len(reversals), 2 * shape_of(r)[1]), 0, x.dtype) if biases is None else biases
     activations, count = _activations(node, len(reversals)), len(_DEFAULT_ACTIVATIONS[node.op])
     results = []
     for at, reverse in enumerate(reversals):
-        input_bias, bias = ct.split(biases[at], 2)
+        input_bias, bias = xp.split(biases[at], 2)
         cell = _Cell(node, r[at].T, bias, None if peepholes is None else peepholes[at], activations[at * count :])
         results.append(_unrolled(cell, x @ w[at].T + input_bias, [part[at] for part in state], live, reverse))
     y, *final = [stack(parts, parts[0].ndim - 2) for parts in zip(*results)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, reduce
@@ -16,6 +16,7 @@ from cotan._ops.creation import iota
 from cotan._ops.indexing import Gather, scatter
 from cotan._ops.movement import flip, full, move_axis, reshape, slice_axis
 from cotan._ops.reduction import Cumulative, shifted
+from cotan._transforms.api.control_flow import scan
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "multiply", "ReduceMax": "maximum", "ReduceMin": "minimum"}
 
@@ -24,8 +25,8 @@ def root(total: Tensor, p: float) -> Tensor:
     """`total ** (1 / p)`, whose gradient at 0 is 0, as that of a norm is."""
     if p == 1:
         return total
-    safe = ct.where(total == 0, 1, total)
-    return ct.where(total == 0, 0, ct.sqrt(safe) if p == 2 else safe ** (1 / p))
+    safe = xp.where(total == 0, 1, total)
+    return xp.where(total == 0, 0, xp.sqrt(safe) if p == 2 else safe ** (1 / p))
 
 
 def widened(x: Tensor) -> Tensor:
@@ -34,12 +35,12 @@ def widened(x: Tensor) -> Tensor:
 
 
 _COMPOSED: dict[str, Callable[[Tensor, tuple[int, ...], bool], Tensor]] = {
-    "ReduceMean": lambda x, axes, keep: ct.mean(widened(x), axes, keepdims=keep),
+    "ReduceMean": lambda x, axes, keep: xp.mean(widened(x), axes, keepdims=keep),
     "ReduceL1": lambda x, axes, keep: reduce("add", abs(x), axes, keep),
     "ReduceL2": lambda x, axes, keep: root(reduce("add", widened(x) ** 2, axes, keep), 2),
     "ReduceSumSquare": lambda x, axes, keep: reduce("add", x * x, axes, keep),
-    "ReduceLogSum": lambda x, axes, keep: ct.log(reduce("add", widened(x), axes, keep)),
-    "ReduceLogSumExp": lambda x, axes, keep: ct.logsumexp(widened(x), axes, keepdims=keep),
+    "ReduceLogSum": lambda x, axes, keep: xp.log(reduce("add", widened(x), axes, keep)),
+    "ReduceLogSumExp": lambda x, axes, keep: xp.logsumexp(widened(x), axes, keepdims=keep),
 }
 
 
@@ -61,7 +62,7 @@ def reduction(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @OPS.op("ArgMax", "ArgMin")
 def position_of_extreme(node: Node, x: Tensor) -> Tensor:
-    axis, find = axis_of(node["axis"], x.ndim), ct.argmax if node.op == "ArgMax" else ct.argmin
+    axis, find = axis_of(node["axis"], x.ndim), xp.argmax if node.op == "ArgMax" else xp.argmin
     if node.get("select_last_index"):
         return x.shape[axis] - 1 - find(flip(x, axis), axis, keepdims=bool(node["keepdims"]))
     return find(x, axis, keepdims=bool(node["keepdims"]))
@@ -80,30 +81,30 @@ def top_k(node: Node, x: Tensor, k: Tensor | None = None) -> list[Tensor]:
     axis, count = axis_of(node["axis"], x.ndim), node["k"] if k is None else shape_in(k)[0]
     length = shape_of(x)[axis]
     require_size(length - count, "cannot take the top {} of {} elements", count, length)
-    order = ct.argsort(x, axis=axis, descending=bool(node.get("largest", 1)), stable=True)
+    order = xp.argsort(x, axis=axis, descending=bool(node.get("largest", 1)), stable=True)
     indices = slice_axis(order, axis, 0, count)
-    return [ct.take_along_axis(x, indices, axis), indices]
+    return [xp.take_along_axis(x, indices, axis), indices]
 
 
 @OPS.op("Unique")
 def unique(node: Node, x: Tensor) -> list[Tensor]:
     if node.get("axis") is None:
-        axis, x = 0, ct.reshape(x, -1)
+        axis, x = 0, xp.reshape(x, -1)
     else:
         axis = axis_of(node["axis"], x.ndim)
     count, *rest = shape_of(move_axis(x, axis, 0))
     rows = reshape(move_axis(x, axis, 0), (count, sizes.product(rest)))
 
     def by_column(order: Tensor, column: Tensor) -> tuple[Tensor, None]:
-        return Gather(0)(order, ct.argsort(Gather(0)(column, order), stable=True)), None
+        return Gather(0)(order, xp.argsort(Gather(0)(column, order), stable=True)), None
 
-    order, _ = ct.scan(by_column, iota(count), rows.T, reverse=True)
+    order, _ = scan(by_column, iota(count), rows.T, reverse=True)
     ranked = Gather(0)(rows, order)
     opens = reduce("maximum", ranked != shifted(ranked, 0, 0), [1]) | (iota(count) == 0)
-    (starts,) = ct.nonzero(opens)
+    (starts,) = xp.nonzero(opens)
     first, groups = Gather(0)(order, starts), Cumulative("add", 0)(cast(opens, INT64)) - 1
     if not node["sorted"]:
-        by_appearance = ct.argsort(first)
-        first, groups = Gather(0)(first, by_appearance), Gather(0)(ct.argsort(by_appearance), groups)
+        by_appearance = xp.argsort(first)
+        first, groups = Gather(0)(first, by_appearance), Gather(0)(xp.argsort(by_appearance), groups)
     inverse = scatter(full([count], 0, INT64), groups, [order], None)
-    return [Gather(axis)(x, first), first, inverse, ct.bincount(groups, length=as_dim(shape_of(first)[0]))]
+    return [Gather(axis)(x, first), first, inverse, xp.bincount(groups, length=as_dim(shape_of(first)[0]))]

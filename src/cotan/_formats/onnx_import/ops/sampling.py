@@ -9,7 +9,7 @@ from operator import add
 
 import numpy as np
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast
@@ -57,7 +57,7 @@ def _targets(
 def _cropped_positions(length: Size, size: Size, start: Tensor, end: Tensor) -> Tensor:
     at, last, steps = (cast(x, FLOAT64) for x in (iota(size), size_value(length - 1), size_value(size - 1)))
     return (
-        ct.where(steps > 0, at * (end - start) * last / ct.maximum(steps, 1), (end - start) * last / 2) + start * last
+        xp.where(steps > 0, at * (end - start) * last / xp.maximum(steps, 1), (end - start) * last / 2) + start * last
     )
 
 
@@ -99,9 +99,9 @@ def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
         cubic = {"linear": None, "cubic": node.get("cubic_coeff_a")}[mode]
         x = interpolate(x, axis, at, cubic, stretch, bool(node.get("exclude_outside")))
     for mask in inside:
-        x = ct.where(mask, x, node["extrapolation_value"])
+        x = xp.where(mask, x, node["extrapolation_value"])
     if x.dtype in INEXACT and dtype not in INEXACT:
-        x = clipped(ct.round(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        x = clipped(xp.round(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
     return cast(x, dtype)
 
 
@@ -123,22 +123,22 @@ def _within(at: Tensor, length: Size, edge: str, corners: bool) -> Tensor:
     last = cast(size_value(length - 1), at.dtype)
     if edge == "reflection":
         low, span = (0.0, last) if corners else (-0.5, last + 1)
-        at = low + span - abs((at - low) % ct.where(span > 0, 2 * span, 1) - span)
+        at = low + span - abs((at - low) % xp.where(span > 0, 2 * span, 1) - span)
     return at if edge == "zeros" else clipped(at, 0, last)
 
 
 def _taps(at: Tensor, length: Size, mode: str, edge: str, corners: bool) -> list[tuple[Tensor, Tensor]]:
     """The indices that a position reads along one axis, with their weights. `Gather` reads 0 outside."""
     if mode == "cubic":
-        below = ct.floor(at)
+        below = xp.floor(at)
         taps = [
             (_within(below + k, length, edge, corners), cubic_weight(abs(below + k - at), -0.75)) for k in range(-1, 3)
         ]
     else:
         at = _within(at, length, edge, corners)
-        below = ct.floor(at)
+        below = xp.floor(at)
         taps = (
-            [(ct.round(at), ct.ones_like(at))]
+            [(xp.round(at), xp.ones_like(at))]
             if mode == "nearest"
             else [(below, 1 - (at - below)), (below + 1, at - below)]
         )
@@ -169,7 +169,7 @@ def deformable_convolution(
     grid = (batch * parts, *window, *sliding.positions)
     offsets = reshape_to(offsets, (batch * parts, *window, rank, *sliding.positions))
     at = [
-        ct.take(offsets, axis, axis=1 + rank)
+        xp.take(offsets, axis, axis=1 + rank)
         + cast(positions(grid, 1 + axis) * dilations[axis] + positions(grid, 1 + rank + axis) * strides[axis], x.dtype)
         - sliding.below[axis]
         for axis in range(rank)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.dim import as_dim, decide_equal
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing.arithmetic import cast
@@ -99,9 +99,9 @@ def insert(node: Node, sequence: AnySequence, x: Tensor, position: Tensor | None
     if position is None:
         return longer
     position = cast(reshape(position, ()), INT64)
-    index, slots = checked_index(ct.where(position < 0, position - 1, position), longer.length, 0), iota(longer.length)
+    index, slots = checked_index(xp.where(position < 0, position - 1, position), longer.length, 0), iota(longer.length)
     return TensorList(
-        Gather(0)(longer.buffer, ct.where(slots == index, size_value(before.length), slots - (slots > index)))
+        Gather(0)(longer.buffer, xp.where(slots == index, size_value(before.length), slots - (slots > index)))
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import cotan as ct
+from cotan._array import namespace as xp
 from cotan._core.dim import as_dim, decide_equal
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing import shapes
@@ -52,7 +52,7 @@ def progression(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tens
 
 @OPS.op("EyeLike")
 def eye(node: Node, x: Tensor) -> Tensor:
-    return ct.eye(x.shape[0], x.shape[1], k=node["k"], dtype=node.get("dtype") or x.dtype)
+    return xp.eye(x.shape[0], x.shape[1], k=node["k"], dtype=node.get("dtype") or x.dtype)
 
 
 @OPS.op("Reshape", moves=(0,))
@@ -145,10 +145,10 @@ def sliced(node: Node, x: Tensor, *operands: Tensor) -> Tensor:
 
 def _slice_by_data(x: Tensor, axis: int, start: Tensor, end: Tensor, step: int) -> Tensor:
     length = size_value(shape_of(x)[axis])
-    start, end = (ct.where(bound < 0, bound + length, bound) for bound in (start, end))
+    start, end = (xp.where(bound < 0, bound + length, bound) for bound in (start, end))
     last = length if step > 0 else length - 1
-    start, end = ct.minimum(ct.maximum(start, 0), last), ct.minimum(ct.maximum(end, -(step < 0)), last)
-    return Gather(axis)(x, start + step * iota(measure(ct.maximum(-((start - end) // step), 0))))
+    start, end = xp.minimum(xp.maximum(start, 0), last), xp.minimum(xp.maximum(end, -(step < 0)), last)
+    return Gather(axis)(x, start + step * iota(measure(xp.maximum(-((start - end) // step), 0))))
 
 
 @OPS.op("Pad", settings=(2,))
@@ -166,8 +166,8 @@ def pad(
     pairs = dict(zip(chosen, zip(widths[: len(chosen)], widths[len(chosen) :], strict=True), strict=True))
     added = [[as_dim(larger(width, 0)) for width in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
     if node["mode"] != "constant":  # only what is left is mirrored or repeated
-        return ct.pad(_cropped(x, pairs), added, node["mode"])
-    return _cropped(ct.pad(x, added, constant_values=fill), pairs) if x.ndim else x
+        return xp.pad(_cropped(x, pairs), added, node["mode"])
+    return _cropped(xp.pad(x, added, constant_values=fill), pairs) if x.ndim else x
 
 
 def _cropped(x: Tensor, widths: dict[int, tuple[Size, Size]]) -> Tensor:
@@ -183,7 +183,7 @@ def _cropped(x: Tensor, widths: dict[int, tuple[Size, Size]]) -> Tensor:
 def triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     rows, columns = shape_of(x)[-2:]
     diagonal, offset = iota(columns) - movement.insert_axes(iota(rows), [1]), 0 if k is None else reshape(k, ())
-    return ct.where(diagonal >= offset if node["upper"] else diagonal <= offset, x, np.zeros((), x.dtype).item())
+    return xp.where(diagonal >= offset if node["upper"] else diagonal <= offset, x, np.zeros((), x.dtype).item())
 
 
 @OPS.op("DepthToSpace")

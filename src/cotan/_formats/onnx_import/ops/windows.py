@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-import cotan as ct
-from cotan import nn
+from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing.arithmetic import cast, larger, reduce
@@ -16,10 +15,12 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import identity
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Shape, Size
+from cotan._nn import convolution
 from cotan._ops.creation import constant, iota
 from cotan._ops.indexing import checked_index, scatter
 from cotan._ops.movement import full, insert_axes, reshape, transpose
 from cotan._ops.sliding import slide
+from cotan._transforms.api.derivatives import vjp
 
 Pairs = list[tuple[Size, Size]]
 
@@ -57,10 +58,12 @@ def _as_dims(pairs: Pairs) -> list[tuple[Any, Any]]:
 
 
 @OPS.op("Conv")
-def convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+def convolve(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     rank = x.ndim - 2
     padding = "same" if node["auto_pad"] == "SAME_UPPER" else _as_dims(_padding(node, shape_of(x)[2:], shape_of(w)[2:]))
-    return nn.conv(x, w, bias, steps(node, "strides", rank), padding, steps(node, "dilations", rank), node["group"])
+    return convolution.conv(
+        x, w, bias, steps(node, "strides", rank), padding, steps(node, "dilations", rank), node["group"]
+    )
 
 
 @OPS.op("ConvTranspose")
@@ -76,7 +79,7 @@ def transposed_convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None
         pairs = [_halved(larger(total, 0), node["auto_pad"] == "SAME_UPPER") for total in totals]
         extras = [as_dim(extra + larger(-total, 0)) for extra, total in zip(extras, totals)]
     dilations = steps(node, "dilations", rank)
-    return nn.conv_transpose(x, w, bias, strides, _as_dims(pairs), dilations, node["group"], extras)
+    return convolution.conv_transpose(x, w, bias, strides, _as_dims(pairs), dilations, node["group"], extras)
 
 
 class _Pool:
@@ -110,7 +113,7 @@ class _Pool:
 @OPS.op("MaxPool")
 def max_pool(node: Node, x: Tensor) -> list[Tensor]:
     pool = _Pool(node, x)
-    y = nn.max_pool(x, pool.window, pool.strides, _as_dims(pool.padding), pool.dilations)
+    y = convolution.max_pool(x, pool.window, pool.strides, _as_dims(pool.padding), pool.dilations)
     if not node.gives(1):
         return [y]
     order = (0, 1, *range(x.ndim - 1, 1, -1)) if node.get("storage_order") else range(x.ndim)
@@ -120,7 +123,7 @@ def max_pool(node: Node, x: Tensor) -> list[Tensor]:
         for part, fill in ((x, identity("maximum", x.dtype)), (numbers, -1))
     )
     hits = ((values == insert_axes(y, [y.ndim])) | (values != values)) & (numbers >= 0)
-    return [y, reshape(ct.take_along_axis(numbers, ct.argmax(hits, -1, keepdims=True), -1), shape_of(y))]
+    return [y, reshape(xp.take_along_axis(numbers, xp.argmax(hits, -1, keepdims=True), -1), shape_of(y))]
 
 
 @OPS.op("AveragePool")
@@ -128,7 +131,7 @@ def average_pool(node: Node, x: Tensor) -> Tensor:
     pool, counts_padding = _Pool(node, x), bool(node.get("count_include_pad"))
     if pool.padding == pool.declared or not counts_padding:
         counts_all = counts_padding or all(pair == (0, 0) for pair in pool.padding)
-        return nn.avg_pool(x, pool.window, pool.strides, _as_dims(pool.padding), pool.dilations, counts_all)
+        return convolution.avg_pool(x, pool.window, pool.strides, _as_dims(pool.padding), pool.dilations, counts_all)
     # What `ceil_mode` adds is not counted by PyTorch or ONNX Runtime, but is by ONNX's reference code. An undilated
     # pool of this kind comes from PyTorch; nothing says what a dilated one means.
     if set(pool.dilations) != {1} and not all(sizes.at_most(a[1], b[1]) for a, b in zip(pool.padding, pool.declared)):
@@ -152,7 +155,7 @@ def global_pool(node: Node, x: Tensor) -> Tensor:
     axes = tuple(range(2, x.ndim))
     if node.op == "GlobalLpPool":
         return cast(root(reduce("add", abs(widened(x)) ** node["p"], axes, True), node["p"]), x.dtype)
-    return ct.mean(x, axes, keepdims=True) if node.op == "GlobalAveragePool" else reduce("maximum", x, axes, True)
+    return xp.mean(x, axes, keepdims=True) if node.op == "GlobalAveragePool" else reduce("maximum", x, axes, True)
 
 
 @OPS.op("MaxUnpool")
@@ -174,5 +177,5 @@ def columns_to_image(node: Node, columns: Tensor, image: Tensor, block: Tensor) 
     channels = depth // math.prod(window)
     blocks = reshape_to(columns, (batch, channels, *window, *sliding.positions))
     # Adding the blocks into an image is the transpose of reading them from one.
-    _, add_up = ct.vjp(sliding.view, full((batch, channels, *lengths), 0, columns.dtype))
+    _, add_up = vjp(sliding.view, full((batch, channels, *lengths), 0, columns.dtype))
     return add_up(transpose(blocks, (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))))[0]

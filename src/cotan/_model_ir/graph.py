@@ -14,7 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
-from cotan._model.arguments import with_shapes
+from cotan._model_ir.arguments import with_shapes
 from cotan._ops.creation import constant
 from cotan._support.locks import cached_property
 from cotan._transforms.control.call import Call
@@ -39,7 +39,7 @@ class Signature(NamedTuple):
         return f"{'?' if self.dtype is None else self.dtype.name}{show_shape(axes)}"
 
 
-class Program:
+class ModelGraph:
     """A graph whose inputs are a model's inputs, then all its params, then `constants`."""
 
     def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = ()) -> None:
@@ -62,8 +62,8 @@ class Program:
 
         return Executable(self.graph, bound=self.constants)
 
-    def folded(self, params: Sequence[np.ndarray]) -> "Program":
-        """The program for these params alone: it takes the model's inputs, and then its own constants."""
+    def folded(self, params: Sequence[np.ndarray]) -> "ModelGraph":
+        """The graph for these params alone: it takes the model's inputs, and then its own constants."""
         graph, arrays = self.graph, [*params, *self.constants]
         inputs, weights = cut(graph.inputs, len(graph.inputs) - len(arrays))
         kept, remaining = _split_at_weights(graph, weights)
@@ -81,7 +81,7 @@ class Program:
 
             large = [x for x in values if x.size != 1]
             types = [*(x.type for x in inputs), *(TensorType(x.shape, x.dtype) for x in large)]
-            return Program(trace_closed(with_literals, types), large)
+            return ModelGraph(trace_closed(with_literals, types), large)
 
 
 def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:
@@ -107,12 +107,12 @@ def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Valu
     return [value for value in information if value in needed], nodes[::-1]
 
 
-def trace_program(
+def trace_model(
     function: Callable[[list[Tensor], dict[str, Tensor]], Sequence[Tensor]],
     input_types: Sequence[TensorType],
     params: Mapping[str, Any],
-) -> Program:
-    """The program of `function(inputs, params)`. The real tensors that it captures become the constants."""
+) -> ModelGraph:
+    """The graph of `function(inputs, params)`. The real tensors that it captures become the constants."""
 
     def flat(*arguments: Tensor) -> Sequence[Tensor]:
         inputs, weights = cut(arguments, len(input_types))
@@ -123,4 +123,4 @@ def trace_program(
     if not all(map(is_concrete, captured)):
         raise TraceError("a model cannot hold a traced tensor", hint="pass it to the model as an input")
     constants, named = cut(graph.inputs, len(captured))
-    return Program(Graph([*named, *constants], graph.nodes, graph.outputs), [x._data for x in captured])
+    return ModelGraph(Graph([*named, *constants], graph.nodes, graph.outputs), [x._data for x in captured])

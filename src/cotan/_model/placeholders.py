@@ -14,7 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, TraceError
 from cotan._ir.graph import Graph, TensorType, Value
-from cotan._model.arguments import check_names, with_dtype, with_shapes
+from cotan._model_ir.arguments import check_names, with_dtype, with_shapes
 from cotan._ops.creation import as_tensor
 from cotan._ops.movement import or_zeros
 from cotan._transforms.api.control_flow import flatten_tensors

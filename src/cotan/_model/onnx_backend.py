@@ -51,7 +51,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> PreparedModel:
         if not cls.supports_device(device):
             raise UnsupportedError(f"the backend runs on 'CPU', not on {device!r}")
-        return PreparedModel(convert(model), [value.name for value in model.graph.output])
+        return PreparedModel(Model._of(convert(model)), [value.name for value in model.graph.output])
 
     @classmethod
     def run_node(

@@ -1,0 +1,85 @@
+"""A model as data: its named inputs, outputs and params, and the graphs that compute it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import INEXACT
+from cotan._model_ir.graph import ModelGraph, Signature
+
+Tensors = dict[str, Tensor]
+Arrays = Mapping[str, np.ndarray]
+
+
+class Graphs(Protocol):
+    """An imported model's graph may depend on its feeds, and on the params that were `changed` since it was loaded."""
+
+    def for_call(self, feeds: Tensors, changed: Tensors) -> ModelGraph: ...
+
+    def general(self, changed: Tensors) -> ModelGraph:
+        """The graph that relies on nothing but the declared shapes."""
+
+
+@dataclass(frozen=True)
+class OneGraph:
+    graph: ModelGraph
+
+    def for_call(self, feeds: Tensors, changed: Tensors) -> ModelGraph:
+        return self.graph
+
+    def general(self, changed: Tensors) -> ModelGraph:
+        return self.graph
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    graphs: Graphs
+    inputs: dict[str, Signature]
+    outputs: Mapping[str, Signature]
+    params: Tensors
+    trainable: frozenset[str]
+    defaults: dict[str, np.ndarray]  # of the inputs that a call may leave out
+    changed: Tensors = field(default_factory=dict)  # by `with_params`
+
+    @classmethod
+    def of_graph(
+        cls,
+        graph: ModelGraph,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        params: Arrays,
+        trainable: Iterable[str] | None = None,
+        defaults: Arrays | None = None,
+    ) -> Definition:
+        if trainable is None:
+            trainable = [name for name, x in params.items() if x.dtype in INEXACT and x.ndim]
+        return cls(
+            OneGraph(graph),
+            dict(zip(inputs, map(Signature.of, graph.graph.input_types))),
+            dict(zip(outputs, map(Signature.of, graph.graph.output_types), strict=True)),
+            as_params(params),
+            frozenset(trainable),
+            dict(defaults or {}),
+        )
+
+    @property
+    def general_graph(self) -> ModelGraph:
+        """The one graph that is saved, exported and shown."""
+        return self.graphs.general(self.changed)
+
+    def folded(self, graph: ModelGraph) -> ModelGraph:
+        """`graph` for these params alone."""
+        return graph.folded([np.asarray(x) for x in self.params.values()])
+
+    def with_params(self, changed: Tensors) -> Definition:
+        return replace(self, params=self.params | changed, changed=self.changed | changed)
+
+
+def as_params(arrays: Arrays) -> Tensors:
+    # With a key from the start, a tape that watches `model.params` follows the model's own tensors.
+    return {name: Tensor(np.asarray(array), object()) for name, array in arrays.items()}
