@@ -2,13 +2,14 @@
 
 import linecache
 import os
-import sys
 import threading
 from types import FrameType
 from typing import NamedTuple
 
 import numpy as np
 import optree
+
+from cotan._support.private_apis import frame_above
 
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__, optree.__file__))
 
@@ -36,7 +37,7 @@ blame = _Blame()
 def user_source() -> Source | None:
     if blame.source is not None:
         return blame.source
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = frame_above(1)
     while frame is not None:
         file = frame.f_code.co_filename
         if not file.startswith(_LIBRARIES) and not file.endswith(("contextlib.py", "functools.py")):

@@ -1,23 +1,13 @@
 """Locks that a forked child can take, and a cached property that takes none."""
 
-import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, TypeVar
 
-T = TypeVar("T")
-_locks: "weakref.WeakSet[Any]" = weakref.WeakSet()
+from cotan._support.private_apis import cached_property as cached_property
+from cotan._support.private_apis import reset_lock
 
-
-class cached_property(functools.cached_property[T]):
-    """Python 3.11 locks a property for all instances at once, so two that read each other can deadlock."""
-
-    def __init__(self, function: Callable[[Any], T]) -> None:
-        super().__init__(function)
-        self.lock = nullcontext()
+_locks: "weakref.WeakSet[threading.RLock]" = weakref.WeakSet()
 
 
 def new_lock() -> "threading.RLock":
@@ -31,7 +21,7 @@ def _after_fork() -> None:
         if lock.acquire(blocking=False):
             lock.release()
         else:
-            lock._at_fork_reinit()
+            reset_lock(lock)
 
 
 os.register_at_fork(after_in_child=_after_fork)

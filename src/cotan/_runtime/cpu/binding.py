@@ -1,10 +1,8 @@
 """llvmlite, imported at its first use and used by one caller at a time.
 
-That caller may have helper threads, each with a context and a target machine of its own, as LLVM requires. llvmlite
-takes one lock around every call, so the two long calls go round it.
+That caller may have helper threads, each with a context and a target machine of its own, as LLVM requires.
 """
 
-import ctypes
 import functools
 import os
 import threading
@@ -56,22 +54,3 @@ def parsed(llvm: Any, ir: str) -> Iterator[Any]:
     with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.verify()
         yield module
-
-
-def run_passes(llvm: Any, passes: Any, module: Any, builder: Any) -> None:
-    """Run `passes`, and free them."""
-    llvm.ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
-    llvm.newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` finds an empty method first
-    passes.detach()
-
-
-def emit_object(llvm: Any, machine: Any, module: Any) -> bytes:
-    library = llvm.ffi.lib
-    with llvm.ffi.OutputString() as error:
-        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
-        if not buffer:
-            raise RuntimeError(str(error))
-    try:
-        return ctypes.string_at(library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer))
-    finally:
-        library.LLVMPY_DisposeMemoryBuffer(buffer)

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from cotan._codegen.units import Unit, split
 from cotan._compiler.target import Target
 from cotan._runtime.cpu import pool
-from cotan._runtime.cpu.binding import emit_object, locked_llvm, parsed, run_passes
+from cotan._runtime.cpu.binding import locked_llvm, parsed
+from cotan._support.private_apis import emit_object, run_passes
 
 Effort = Literal["none", "light", "full"]
 _LIGHT_PASSES = "always_inliner", "global_dead_code_eliminate", "sroa", "instruction_combine", "simplify_cfg"
@@ -26,7 +27,7 @@ def optimise(llvm: Any, module: Any, machine: Any, light: bool = False, unroll: 
     passes = llvm.create_new_module_pass_manager() if light else builder.getModulePassManager()
     for name in _LIGHT_PASSES if light else ():
         getattr(passes, f"add_{name}_pass")()
-    run_passes(llvm, passes, module, builder)
+    run_passes(passes, module, builder)
 
 
 @functools.cache
@@ -76,7 +77,7 @@ def _side_by_side(llvm: Any, units: Sequence[Unit], machines: Sequence[Any]) -> 
                 except IndexError:
                     return
                 with _prepared(llvm, unit.ir, machine, _effort(unit)) as module:
-                    objects[at] = emit_object(llvm, machine, module)
+                    objects[at] = emit_object(machine, module)
         except BaseException as error:
             errors.append(error)
 

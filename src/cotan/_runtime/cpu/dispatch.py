@@ -2,13 +2,13 @@
 
 import ctypes
 
-from numpy._core._multiarray_umath import _ARRAY_API
-
 from cotan._codegen.llvm.builder import F64, I1, I8, I32, I64, PTR, VOID, Module, Val
 from cotan._runtime.cpu import context as contexts
 from cotan._runtime.cpu import memory, process
 from cotan._runtime.cpu.context import Context
 from cotan._runtime.cpu.native import View, call_python, decref, define, incref, jump_if, record, return_if
+from cotan._support import private_apis
+from cotan._support.private_apis import NONE_SYMBOL, NOT_IMPLEMENTED_SYMBOL
 
 ENTRY = "cotan_entry"
 # Places in NumPy's table of C functions, which never change.
@@ -23,7 +23,6 @@ Table = record(
     "*on_host *raise_failure *raise_too_large *add_late_results"
 )
 
-_HEAD = object.__basicsize__
 # PyArrayObject_fields after the object's head. `rank` and `flags` are C ints, with padding.
 _Array = record("*data rank *dims *strides *base *dtype flags *weak_references *buffer_info *memory_handler")
 _C_CONTIGUOUS, _OWNS_DATA, _ALIGNED, _WRITEABLE = 0x1, 0x4, 0x100, 0x400
@@ -31,11 +30,11 @@ _RECYCLE_FROM = 1024  # NumPy keeps smaller blocks itself
 
 
 def _fields(array: Val) -> View:
-    return View(_Array, array.offset(_HEAD))
+    return View(_Array, array.offset(private_apis.OBJECT_HEADER_BYTES))
 
 
 def _type_of(instance: Val) -> Val:
-    return instance.offset(_HEAD - 8).load(PTR)
+    return instance.offset(private_apis.TYPE_OFFSET).load(PTR)
 
 
 class _Scratch:
@@ -135,7 +134,7 @@ def _define_allocate(module: Module) -> None:
             box = fn.call("PyType_GenericAlloc", PTR, table.box, fn.const(0))
             return_if(box.eq(0), 0)
             scratch.held.offset(table.inputs + index, PTR).store(box)
-            box.offset(table.key_offset).store(incref(fn.symbol("_Py_NoneStruct")))
+            box.offset(table.key_offset).store(incref(fn.symbol(NONE_SYMBOL)))
             place, is_small = box.offset(table.data_offset), (size.get() < _RECYCLE_FROM) & table.guarded.eq(0)
             with fn.when(is_small):
                 place.store(_new_array(dtype, rank, dims, fn.const(0, PTR), 0))
@@ -152,7 +151,7 @@ def _define_run(module: Module) -> None:
     with define(module, "run", PTR, PTR, PTR, PTR) as (fn, (table_pointer, pointer, args)):
         table, context = View(Table, table_pointer), View(Context, pointer)
         with fn.when(~fn.call("bind", I1, table_pointer, pointer, args)):
-            fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))
+            fn.ret(incref(fn.symbol(NOT_IMPLEMENTED_SYMBOL)))
         return_if(~fn.call("allocate", I1, table_pointer, pointer), 0)
         scratch, thread = _Scratch(table, context), fn.variable(fn.const(0, PTR))
         context.next_signal_check = 0
@@ -180,9 +179,10 @@ def _define_run(module: Module) -> None:
 def _define_entry(module: Module) -> None:
     """A METH_FASTCALL function. Its `self` is a tuple that starts with an array over the table."""
     with define(module, ENTRY, PTR, PTR, PTR, I64) as (fn, (owner, args, count)):
-        table, shared = View(Table, _fields(owner.offset(tuple.__basicsize__).load(PTR)).data), process.view(fn)
+        table_array = owner.offset(private_apis.TUPLE_ITEMS_OFFSET).load(PTR)
+        table, shared = View(Table, _fields(table_array).data), process.view(fn)
         with fn.when(count.ne(table.arguments)):
-            fn.ret(incref(fn.symbol("_Py_NotImplementedStruct")))
+            fn.ret(incref(fn.symbol(NOT_IMPLEMENTED_SYMBOL)))
         with fn.when(shared.calls.eq(0)):
             shared.threads = shared.wanted_threads
 
@@ -217,7 +217,7 @@ def _define_entry(module: Module) -> None:
 
 
 def define_dispatch(module: Module) -> None:
-    for name in ("PyArray_Type", "_Py_NoneStruct", "_Py_NotImplementedStruct"):
+    for name in ("PyArray_Type", NONE_SYMBOL, NOT_IMPLEMENTED_SYMBOL):
         module.add_global(name, "external global i8")
     _define_bind(module)
     _define_large_array(module)
@@ -228,5 +228,5 @@ def define_dispatch(module: Module) -> None:
 
 def numpy_symbols() -> dict[str, int]:
     signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)
+    table = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(private_apis.numpy_api_capsule(), None)
     return {name: table[index] for name, index in NUMPY_API.items()}

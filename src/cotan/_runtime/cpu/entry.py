@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -13,6 +12,7 @@ from cotan._compiler.pipeline import debugging
 from cotan._runtime.cpu import context, dispatch, memory, pool
 from cotan._runtime.cpu.engine import Library, runtime
 from cotan._runtime.cpu.native import permanent, record
+from cotan._support.private_apis import has_gil, slot_offset
 
 _MethodDef = record("*name *function flags *doc")
 _METH_FASTCALL = 0x80
@@ -44,22 +44,13 @@ def _memory_handler() -> object:
 
 @functools.cache
 def _function_maker() -> Callable[[tuple], Callable[..., Any]]:
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if not has_gil():
         raise RuntimeError("compiled calls need the GIL: start this free-threaded Python with PYTHON_GIL=1")
     method = _MethodDef.from_address(permanent(ctypes.sizeof(_MethodDef)))
     method.name, method.flags = _permanent_text(b"compiled"), _METH_FASTCALL
     method.function = runtime().address(dispatch.ENTRY)
     new_function = _python_api("PyCFunction_NewEx", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return lambda owner: new_function(ctypes.addressof(method), owner, None)
-
-
-def _slot_offset(box: type, name: str) -> int:
-    """Where instances keep a slot, found by filling it."""
-    instance: object = object.__new__(box)
-    marker = object()
-    object.__setattr__(instance, name, marker)
-    words = (ctypes.c_size_t * (box.__basicsize__ // 8)).from_address(id(instance))
-    return 8 * list(words).index(id(marker))
 
 
 def _input_rows(inputs: Sequence[tuple[np.dtype, Sequence[int]]], bound: Sequence[np.ndarray]) -> list[int]:
@@ -141,8 +132,8 @@ def make_entry(
         single=single,
         input_rows=input_rows.ctypes.data,
         result_rows=result_rows.ctypes.data,
-        data_offset=_slot_offset(box, "_data"),
-        key_offset=_slot_offset(box, "_key"),
+        data_offset=slot_offset(box, "_data"),
+        key_offset=slot_offset(box, "_key"),
         **{name: id(value) for name, value in objects.items()},
     )
     # The collector cannot see into an array, so it never frees the code while a finaliser could still call it.

@@ -1,0 +1,84 @@
+"""Every use of what CPython, NumPy and llvmlite do not promise to keep. Look here first when one of them is updated."""
+
+import ctypes
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# CPython's runtime
+
+frame_above = sys._getframe
+
+
+def has_gil() -> bool:
+    return sys._is_gil_enabled() if sys.version_info >= (3, 13) else True
+
+
+def reset_lock(lock: "threading.RLock") -> None:
+    """Free `lock` in a forked child, where the thread that holds it does not exist."""
+    lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+class cached_property(functools.cached_property[T]):
+    """Python 3.11 locks a property for all instances at once, so two that read each other can deadlock."""
+
+    def __init__(self, function: Callable[[Any], T]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
+# CPython's objects, as generated code sees them
+
+OBJECT_HEADER_BYTES = object.__basicsize__
+TYPE_OFFSET = OBJECT_HEADER_BYTES - 8
+TUPLE_ITEMS_OFFSET = tuple.__basicsize__
+NONE_SYMBOL, NOT_IMPLEMENTED_SYMBOL = "_Py_NoneStruct", "_Py_NotImplementedStruct"
+
+
+def slot_offset(cls: type, name: str) -> int:
+    """Where instances keep a slot, found by filling it."""
+    instance: object = object.__new__(cls)
+    marker = object()
+    object.__setattr__(instance, name, marker)
+    words = (ctypes.c_size_t * (cls.__basicsize__ // 8)).from_address(id(instance))
+    return 8 * list(words).index(id(marker))
+
+
+# NumPy
+
+
+def numpy_api_capsule() -> object:
+    """The capsule that holds NumPy's table of C functions."""
+    from numpy._core._multiarray_umath import _ARRAY_API
+
+    return _ARRAY_API
+
+
+# llvmlite takes one lock around every call. `_cfn` is the function without it, so that threads compile side by side.
+
+
+def run_passes(passes: Any, module: Any, builder: Any) -> None:
+    """Run `passes`, and free them."""
+    from llvmlite.binding import ffi, newpassmanagers
+
+    ffi.lib.LLVMPY_RunNewModulePassManager._cfn(passes, module, builder)
+    newpassmanagers.NewPassManager._dispose(passes)  # llvmlite's own `close` finds an empty method first
+    passes.detach()
+
+
+def emit_object(machine: Any, module: Any) -> bytes:
+    from llvmlite.binding import ffi
+
+    with ffi.OutputString() as error:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
