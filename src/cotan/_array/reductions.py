@@ -54,7 +54,8 @@ def prod(
 ) -> Tensor:
     """The product over `axis`. Its gradient is right even where elements are zero."""
     x = _for_totals(tensor(x), dtype)
-    return _fold("multiply", x, some_axes(axis, x, "prod"), keepdims, initial, where)
+    wide = cast(x, arithmetic_dtype(x.dtype))  # for the running products of its gradient
+    return cast(_fold("multiply", wide, some_axes(axis, x, "prod"), keepdims, initial, where), x.dtype)
 
 
 def _require_elements(x: Tensor, axes: tuple[int, ...], context: str) -> None:

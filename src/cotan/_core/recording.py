@@ -10,7 +10,7 @@ from cotan._core.primitive import Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
 from cotan._core.trace import blaming
-from cotan._ir.dtypes import INEXACT
+from cotan._ir.dtypes import FLOAT32, HALVES, INEXACT
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Value
 from cotan._ir.source import blame, user_source
@@ -90,13 +90,14 @@ class Recording:
         with blaming(blame.source), np.errstate(all="ignore"):
             for y, seed in zip(outputs, seeds):
                 if seed is not None and (key := y._key) in dependent:
-                    cotangents[key] = cotangents[key] + seed if key in cotangents else seed
+                    cotangents[key] = accumulate(cotangents[key], seed) if key in cotangents else seed
                     through_where.update([key] * masked)
             for site, wanted in reversed(path):
                 incoming, is_masked, is_reached = [], False, False
                 for y in site.outputs:
                     key = y._key
-                    incoming.append(part := cotangents.get(key) if key in sources else cotangents.pop(key, None))
+                    part = cotangents.get(key) if key in sources else cotangents.pop(key, None)
+                    incoming.append(rounded(part, y))
                     is_masked, is_reached = is_masked or key in through_where, is_reached or part is not None
                 if not is_reached:
                     continue
@@ -105,10 +106,10 @@ class Recording:
                 for x, want, part in zip(site.inputs, wanted, site.op.vjp(site, *incoming)):
                     if want and part is not None:
                         key = x._key
-                        cotangents[key] = cotangents[key] + part if key in cotangents else part
+                        cotangents[key] = accumulate(cotangents[key], part) if key in cotangents else part
                         if is_masked:
                             through_where.add(key)
-        return [cotangents.get(x._key) for x in inputs]
+        return [rounded(cotangents.get(x._key), x) for x in inputs]
 
     def forward(self, inputs: Sequence[Tensor], seeds: Sequence[Maybe], outputs: Sequence[Tensor]) -> list[Maybe]:
         """The tangents of `outputs`, given those of `inputs`."""
@@ -129,6 +130,16 @@ class Recording:
                         if part is not None and y._key is not None:
                             tangents[y._key] = part
         return [tangents.get(y._key) for y in outputs]
+
+
+def accumulate(total: Tensor, part: Tensor) -> Tensor:
+    """A running sum of cotangents. In half precision it would stop growing, so it is kept in float32."""
+    return (total.astype(FLOAT32) if total._data.dtype in HALVES else total) + part
+
+
+def rounded(total: Maybe, like: Tensor) -> Maybe:
+    """A finished sum from `accumulate`, in the dtype of the tensor whose cotangent it is."""
+    return total if total is None or total._data.dtype == like._data.dtype else total.astype(like.dtype)
 
 
 class _Dropped:

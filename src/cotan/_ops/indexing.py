@@ -3,6 +3,8 @@
 Both are total: outside its axis, an index reads 0 and writes nothing. `checked_index` adds Python's rules.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import INT64
+from cotan._ir.dtypes import FLOAT32, HALVES, INT64, DType
 from cotan._ir.errors import DTypeError, OutOfRangeError, ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Shape, Size
@@ -116,14 +118,23 @@ class Scatter(Primitive):
 
     def reference(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         whole, valid = (slice(None),) * self.axis, _in_range(self.axis, x, indices)
-        out = x.copy()
+        out = x.astype(FLOAT32) if self._accumulates_halves(x.dtype) else x.copy()
         # Flat index arrays fix the order of the writes.
         picks = (*whole, *(np.broadcast_to(index, valid.shape)[valid] for index in indices))
         if self.combiner is None:
             out[picks] = values[(*whole, valid)]
         else:
-            getattr(np, self.combiner).at(out, picks, values[(*whole, valid)])
-        return out
+            getattr(np, self.combiner).at(out, picks, values[(*whole, valid)].astype(out.dtype, copy=False))
+        return out.astype(x.dtype, copy=False)
+
+    def _accumulates_halves(self, dtype: DType) -> bool:
+        return dtype in HALVES and self.combiner in ("add", "multiply") and not self.unique
+
+    def expand(self, x: Tensor, values: Tensor, *indices: Tensor) -> Sequence[Tensor] | None:
+        is_single = all(type_of(index).size == 1 for index in indices)
+        if is_single or not self._accumulates_halves(x.dtype):
+            return None
+        return [_scatter_in_float32(self, x, cast(values, FLOAT32), indices)]
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         nonlinear = self.combiner not in (None, "add")
@@ -187,6 +198,24 @@ class Scatter(Primitive):
             define(out, lambda index: x[index]),
             Statement(axes, target, values[index], self.combiner, True, ordered),
         ]
+
+
+def _scatter_in_float32(op: Scatter, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """Accumulate into half-precision `x` with one rounding for each element.
+
+    A few updates to a large table, as in a loop, must not widen all of it. They are totalled among themselves, each at
+    the first position that has its index, and only those totals are written.
+    """
+    block = broadcast_shapes([shape_of(index) for index in indices], "index")
+    count = sizes.product(block)
+    if sizes.estimate(count) ** 2 > sizes.estimate(type_of(x).size):
+        return cast(op(cast(x, FLOAT32), values, *indices), x.dtype)
+    flat, own = [reshape(broadcast_to(index, block), (count,)) for index in indices], iota(count)
+    same = functools.reduce(operator.and_, [reshape(index, (count, 1)) == index for index in flat])
+    first = reduce("minimum", where(same, own, size_value(count)), [1])
+    old = cast(Gather(op.axis)(x, *flat), FLOAT32)
+    totals = cast(op(old, reshape(values, shape_of(old)), first), x.dtype)
+    return Scatter(op.axis, None, unique=True)(x, totals, where(first == own, flat[0], -1), *flat[1:])
 
 
 def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:

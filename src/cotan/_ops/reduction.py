@@ -64,7 +64,7 @@ class Reduce(Primitive):
         # Taken afresh, so that `==` compares two uses of one computation of x.
         x = StopGradient()(x)
         hits = x == insert_axes(self(x), self.axes)
-        return hits, reduce("add", cast(hits, x.dtype), self.axes)
+        return hits, reduce("add", cast(hits, arithmetic_dtype(x.dtype)), self.axes)
 
     def _others(self, x: Tensor) -> Tensor:
         """The product of all the other elements, with no division, so that zeros do no harm."""
@@ -76,17 +76,17 @@ class Reduce(Primitive):
         return transpose(reshape(before * after, shape_of(moved)), map(order.index, range(x.ndim)))
 
     def jvp(self, at: Site, tangent: Tensor) -> Sequence[Maybe]:
-        from cotan._ops.elementwise import where
+        from cotan._ops.elementwise import cast, where
 
         if self.combiner == "add":
             return [self(tangent)]
         if self.combiner == "multiply":
             return [reduce("add", tangent * self._others(at.inputs[0]), self.axes)]
         hits, count = self._shares(at.inputs[0])
-        return [reduce("add", where(hits, tangent, 0), self.axes) / count]
+        return [cast(reduce("add", where(hits, cast(tangent, count.dtype), 0), self.axes) / count, tangent.dtype)]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        from cotan._ops.elementwise import where
+        from cotan._ops.elementwise import cast, where
 
         (x,) = at.inputs
         if self.combiner == "add":
@@ -94,7 +94,7 @@ class Reduce(Primitive):
         if self.combiner == "multiply":
             return [insert_axes(grad, self.axes) * _conj(self._others(x))]
         hits, count = self._shares(x)
-        return [where(hits, insert_axes(grad / count, self.axes), 0)]
+        return [where(hits, insert_axes(cast(grad / count, x.dtype), self.axes), 0)]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Reduce(self.combiner, tuple(axis + 1 for axis in self.axes))(*inputs)]
