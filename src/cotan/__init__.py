@@ -11,7 +11,7 @@ from cotan._array.dtypes import NamespaceInfo as __array_namespace_info__  # noq
 from cotan._array.namespace import *
 from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
-from cotan._distributed import launcher as _launcher
+from cotan._distributed import failure as _failure
 from cotan._ir.dtypes import bfloat16 as _bfloat16
 from cotan._ir.errors import Error as Error
 from cotan._ir.errors import FormatError as FormatError
@@ -35,7 +35,7 @@ from cotan._transforms.api.vmap import vmap as vmap
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
 
-_launcher.report_early_failures()
+_failure.watch_from_the_start()
 
 # These load on first use, which keeps `import cotan` quick.
 _SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random")

@@ -10,6 +10,7 @@ import pytest
 
 import cotan as ct
 from cotan import distributed
+from cotan._distributed import collective
 from cotan._distributed.world import World
 from cotan._runtime.cpu import pool, process
 from cotan.distributed import all_gather, all_mean, all_sum, broadcast, shard
@@ -161,8 +162,38 @@ def cores():
     assert pool.thread_count() == max(process.usable_cores() // SIZE, 1)
 
 
+def long_messages():
+    """Every kind of exchange, with the limit so low that each is cut into uneven pieces."""
+    sent, send = [], collective.Collective._send
+
+    def recording(self, joined, packed):
+        sent.append((self.kind, packed.nbytes * (SIZE if self.kind == "gather" else 1)))
+        return send(self, joined, packed)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(collective, "_MESSAGE_BYTES", 56)
+        patch.setattr(collective.Collective, "_send", recording)
+        values()
+        higher_derivatives()
+    assert {kind for kind, _ in sent} == {"sum", "broadcast", "reduce", "gather", "scatter"}
+    assert max(nbytes for _, nbytes in sent) <= 56
+
+
+def over_two_gibibytes():
+    """In bytes, so that the count of elements is past a C int too."""
+    count = 2**31 + 8
+    x = np.broadcast_to(np.int8(RANK + 1), (count,))
+    for exchange, expected in (broadcast, 1), (all_sum, SIZE * (SIZE + 1) // 2):
+        found = np.asarray(exchange(x))
+        assert found.shape == (count,) and found.min() == found.max() == expected
+        del found
+    rows = np.asarray(all_gather(x[: count // SIZE + 1]))
+    assert rows.min(1).tolist() == rows.max(1).tolist() == [rank + 1 for rank in RANKS]
+    print("passed")
+
+
 def all_checks():
-    for check in values, shards, derivatives, higher_derivatives, mismatches, cores, order:
+    for check in values, shards, derivatives, higher_derivatives, long_messages, mismatches, cores, order:
         check()
     print("passed")
 

@@ -1,11 +1,6 @@
 """Real ranks on this machine, started by mpiexec, and the same functions in a process on its own."""
 
-import importlib.util
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,22 +8,15 @@ import pytest
 import cotan as ct
 from cotan import distributed
 from tests.distributed import rank_programs
+from tests.support.mpi import launch, needs_mpi
 from tests.support.paths import ROOT
 
 PROGRAMS = rank_programs.__file__
 EXAMPLE = ROOT / "examples" / "data_parallel.py"
-MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-needs_mpi = pytest.mark.skipif(not (MPIEXEC and importlib.util.find_spec("mpi4py")), reason="needs MPI")
-
-
-def launch(ranks, *arguments, **environment):
-    command = [*([MPIEXEC, "-n", str(ranks)] if ranks > 1 else []), sys.executable, *map(str, arguments)]
-    environment = os.environ | {"COTAN_NUM_THREADS": "", "MPIEXEC_TIMEOUT": "280"} | environment
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
 
 
 def train(ranks, checkpoint):
-    done = launch(ranks, EXAMPLE, "--steps", 50, "--checkpoint", checkpoint)
+    done = launch(ranks if ranks > 1 else None, EXAMPLE, "--steps", 50, "--checkpoint", checkpoint)
     assert done.returncode == 0, done.stderr
     assert f"ranks {ranks}" in done.stdout
     return ct.load_tree(checkpoint), done.stdout
@@ -62,12 +50,12 @@ def test_results_are_new_objects():
 
 def test_a_rank_without_mpi_does_not_train_alone():
     code = "import sys, cotan; sys.modules['mpi4py'] = None; cotan.distributed.rank()"
-    assert "started as an MPI rank, but MPI does not load" in launch(1, "-c", code, PMI_RANK="1").stderr
+    assert "started as an MPI rank, but MPI does not load" in launch(None, "-c", code, PMI_RANK="1").stderr
 
 
 @needs_mpi
 def test_a_rank_of_another_mpi_does_not_train_alone():
-    done = launch(1, "-c", "import cotan; cotan.distributed.rank()", PALS_RANKID="1")
+    done = launch(None, "-c", "import cotan; cotan.distributed.rank()", PALS_RANKID="1")
     assert "several ranks were started, but" in done.stderr
 
 
@@ -75,6 +63,13 @@ def test_a_rank_of_another_mpi_does_not_train_alone():
 def test_collectives_on_three_ranks():
     done = launch(3, PROGRAMS, "all_checks")
     assert (done.returncode, done.stdout.count("passed")) == (0, 3), done.stderr
+
+
+@needs_mpi
+@pytest.mark.skipif(not os.environ.get("COTAN_TEST_LARGE"), reason="takes 12 GiB: set COTAN_TEST_LARGE=1")
+def test_messages_of_over_two_gibibytes():
+    done = launch(2, PROGRAMS, "over_two_gibibytes")
+    assert done.stdout.count("passed") == 2, done.stderr
 
 
 @needs_mpi

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,11 +17,15 @@ from cotan._transforms.engine.linearize import pick, present, spread
 
 # Each kind is a linear map from all ranks' inputs to all ranks' results. `reduce` gives zeros except on the root.
 _TRANSPOSES = {"sum": "sum", "broadcast": "reduce", "reduce": "broadcast", "gather": "scatter", "scatter": "gather"}
+# MPI before version 4 counts in C ints, and Open MPI fails on larger messages. This also bounds the staging copies.
+_MESSAGE_BYTES = 1 << 28
+
+AnySize = TypeVar("AnySize", int, Size)
 
 
 @define_op
 class Collective(Primitive):
-    """Exchanges any number of tensors, in one message for each dtype.
+    """Exchanges any number of tensors, packed together by dtype.
 
     `gather` adds a leading axis of `ranks`. `scatter` sums over the ranks, and gives each its own row of that axis.
     """
@@ -34,12 +39,16 @@ class Collective(Primitive):
     has_effects = can_fail = True
 
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
-        added, dropped = (self.ranks,) * (self.kind == "gather"), self.kind == "scatter"
-        return [x.with_shape(added + x.shape[dropped:]) for x in inputs]
+        return [x.with_shape(self._result_shape(x.shape)) for x in inputs]
+
+    def _result_shape(self, shape: tuple[AnySize, ...]) -> tuple[AnySize | int, ...]:
+        if self.kind == "gather":
+            return (self.ranks, *shape)
+        return shape[1:] if self.kind == "scatter" else shape
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        joined = world()
-        assert joined is not None and joined.size == self.ranks
+        joined = world(self.call)
+        assert joined.size == self.ranks
         shown = (f"{leaf} as {x.dtype}{show_shape(x.shape)}" for leaf, x in zip(self.leaves, inputs, strict=True))
         joined.require_agreement(self.call, tuple(shown))
         groups: dict[DType, list[int]] = {}
@@ -51,16 +60,29 @@ class Collective(Primitive):
             packed = np.concatenate(parts, axis=1, out=np.empty((rows, sum(x.shape[1] for x in parts)), dtype))
             received, start = self._exchange(joined, packed), 0
             for at, part in zip(members, parts):
-                (type,) = self.infer(TensorType(inputs[at].shape, dtype))
-                results[at] = received[:, start : start + part.shape[1]].reshape(type.shape)  # type: ignore[arg-type]
+                results[at] = received[:, start : start + part.shape[1]].reshape(self._result_shape(inputs[at].shape))
                 start += part.shape[1]
         return results
 
     def _exchange(self, joined: World, packed: np.ndarray) -> np.ndarray:
         """Takes and gives a matrix with one row, or a row for each rank. It may overwrite `packed`."""
-        communicator = joined.communicator
         if not packed.size:
             return packed
+        rows = self.ranks if self.kind in ("gather", "scatter") else 1
+        width = max(_MESSAGE_BYTES // (rows * arithmetic_dtype(packed.dtype).itemsize), 1)
+        columns = packed.shape[1]
+        if columns <= width:
+            return self._send(joined, packed)
+        shape = self.ranks if self.kind == "gather" else 1, columns
+        received = packed if packed.shape == shape else np.empty(shape, packed.dtype)
+        for start in range(0, columns, width):
+            piece = np.s_[:, start : start + width]
+            received[piece] = self._send(joined, np.ascontiguousarray(packed[piece]))
+        return received
+
+    def _send(self, joined: World, packed: np.ndarray) -> np.ndarray:
+        """`_exchange`, in one message."""
+        communicator = joined.communicator
         if self.kind == "broadcast":
             communicator.Bcast(packed.view(np.uint8), self.root)
             return packed

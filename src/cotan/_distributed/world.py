@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from cotan._distributed import launcher
+from cotan._distributed import failure, launcher
 from cotan._ir.errors import Error, ShapeError, UnsupportedError
+from cotan._support.locks import new_lock
 
 _SPIN_SECONDS = 0.02
 _ENDED = "the end of the program"
+_joining = new_lock()
 
 
 class RankError(Error, RuntimeError):
@@ -30,14 +32,13 @@ class World:
         self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
         self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
         self._process, self._earlier_hook = os.getpid(), sys.excepthook
-        sys.excepthook = self._end_the_job
+        sys.excepthook = self._report
+        failure.end_job_on_failure()
         atexit.register(self._leave)
         self._share_cores()
 
     def require_agreement(self, call: str, types: tuple[str, ...]) -> None:
         """Raise on every rank unless all are making this call, on tensors of these types."""
-        if os.getpid() != self._process:
-            raise RankError(f"{call}: a forked process is no rank", "make collective calls from the rank itself")
         calls = self._differing_calls(call, types)
         if calls is None:
             return
@@ -72,21 +73,22 @@ class World:
 
     def _leave(self) -> None:
         """Answer every call that the others still make, so that they raise rather than wait."""
-        if os.getpid() == self._process and not self.mpi.Is_finalized():
-            while self._differing_calls(_ENDED, ()):
-                pass
-
-    def _end_the_job(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if os.getpid() != self._process or self.mpi.Is_finalized():
-            return self._earlier_hook(kind, error, trace)
-        try:
+            return
+        if failure.is_dying():
+            time.sleep(0.2)  # the job is about to be aborted, and the launcher drops what it has not yet forwarded
+            return
+        while self._differing_calls(_ENDED, ()):
+            pass
+
+    def _report(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        heading = f"rank {self.rank} of {self.size} failed:\n" if os.getpid() == self._process else ""
+        if self._earlier_hook is sys.__excepthook__:
             # One write, so that the ranks' messages do not interleave.
-            sys.stderr.write(f"rank {self.rank} of {self.size} failed:\n{''.join(traceback.format_exception(error))}")
-            sys.stderr.flush()
-            sys.stdout.flush()
-            time.sleep(0.2)  # the launcher drops what it has not yet forwarded
-        finally:
-            self.mpi.COMM_WORLD.Abort(1)
+            sys.stderr.write(heading + "".join(traceback.format_exception(error)))
+        else:
+            sys.stderr.write(heading)
+            self._earlier_hook(kind, error, trace)
 
     def _share_cores(self) -> None:
         """Divide this rank's cores among the ranks that may run on them. A launcher may already have bound each."""
@@ -106,7 +108,7 @@ class World:
 
 
 @functools.cache
-def world() -> World | None:
+def _join() -> World | None:
     """None for a process on its own, which needs no MPI."""
     if "mpi4py.MPI" not in sys.modules and not launcher.is_launched():
         return None
@@ -117,23 +119,50 @@ def world() -> World | None:
         raise UnsupportedError(
             f"this process was started as an MPI rank, but MPI does not load: {error}", hint
         ) from None
-    if MPI.COMM_WORLD.Get_size() > 1:
-        return World(MPI)
-    ranks = [os.environ.get(name, "0") for name in launcher.VARIABLES if "RANK" in name]
-    counts = [os.environ.get(name, "1") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")]
-    if set(ranks) != {"0"} or set(counts) != {"1"}:
+    rank, size = MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size()
+    if size == 1 and launcher.started_several():
         raise UnsupportedError(
             f"several ranks were started, but {MPI.get_vendor()[0]} sees only this one",
             "use the mpiexec of the MPI library that mpi4py loads, or give srun the right --mpi=",
         )
-    return None
+    joined = World(MPI) if size > 1 else None
+    if joined or launcher.is_launched():
+        launcher.mark_as_joined(rank, size)
+    return joined
+
+
+def world(call: str) -> World:
+    """The job of several ranks, for the collective `call`."""
+    if launcher.cannot_join():
+        hint = "make collective calls from the rank itself, and under `if __name__ == '__main__':` if it starts workers"
+        raise RankError(f"{call}: this process is the child of a rank, and no rank itself", hint)
+    with _joining:
+        joined = _join()
+    if joined is None:
+        raise RankError(f"{call}: this was traced for several ranks, but the process is on its own")
+    return joined
+
+
+def _rank_and_size() -> tuple[int, int]:
+    """A rank's child answers as the rank does, and leaves MPI to it."""
+    if known := launcher.who_joined():
+        return known.rank, known.size
+    if launcher.cannot_join() or (launcher.is_worker() and launcher.is_launched()):
+        rank, size = launcher.announced_rank(), launcher.announced_size()
+        if rank is None or size is None:
+            hint = "call distributed.rank() in the rank before it starts other processes"
+            raise RankError("this process is the child of a rank, and the launcher does not say of how many", hint)
+        return rank, size
+    with _joining:
+        joined = _join()
+    return (joined.rank, joined.size) if joined else (0, 1)
 
 
 def rank() -> int:
     """This process's number, from 0."""
-    return joined.rank if (joined := world()) else 0
+    return _rank_and_size()[0]
 
 
 def size() -> int:
     """The number of ranks."""
-    return joined.size if (joined := world()) else 1
+    return _rank_and_size()[1]

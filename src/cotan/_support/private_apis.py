@@ -24,6 +24,11 @@ def reset_lock(lock: "threading.RLock") -> None:
     lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
+def before_threads_are_joined(callback: Callable[[], None]) -> None:
+    """Call `callback` as shutdown begins. `atexit` comes only after every other thread has ended."""
+    threading._register_atexit(callback)  # type: ignore[attr-defined]
+
+
 class cached_property(functools.cached_property[T]):
     """Python 3.11 locks a property for all instances at once, so two that read each other can deadlock."""
 
