@@ -30,6 +30,8 @@ except RuntimeError as error:
     NO_DRIVER = type(error)
 
 STREAM = 0x5000
+INVALIDATED = api.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+BLAS_EXECUTION_FAILED = 13
 
 
 def host(address, nbytes):
@@ -41,6 +43,7 @@ class Hardware:
 
     def __init__(self):
         self.simulator, self.depth, self.objects, self.ir = Simulator(1 << 26), 0, [None], {}
+        self.is_invalidated = False  # the capture under way
 
     def _handle(self, kind, thing):
         self.objects.append(thing)
@@ -124,6 +127,9 @@ class Hardware:
 
     def cuStreamEndCapture(self, hStream):
         graph, self.simulator._recording = self.simulator._recording, None
+        if self.is_invalidated:
+            self.is_invalidated = False
+            return INVALIDATED, None
         return self._handle(api.CUgraph, graph)
 
     def cuGraphInstantiate(self, hGraph, flags):
@@ -141,6 +147,8 @@ class Hardware:
     def blas(self):
         def gemm(dtype):
             def run(handle, ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, batch):
+                if self.is_invalidated:
+                    return BLAS_EXECUTION_FAILED
                 assert [host(x, dtype.itemsize).view(dtype)[0] for x in (alpha, beta)] == [1, 0]
                 operands = Operand(a, ta, lda, sa), Operand(b, tb, ldb, sb), Operand(c, False, ldc, sc)
                 self.simulator.multiply(dtype, *operands, m, n, k, batch)
@@ -162,6 +170,7 @@ class Hardware:
 class Bindings:
     def __init__(self, hardware):
         self.hardware, self.called = hardware, set()
+        self.after = lambda name: None  # what another thread does between two calls
 
     def __getattr__(self, name):
         real = getattr(api, name)
@@ -180,7 +189,12 @@ class Bindings:
             assert self.hardware.depth or re.match("cuInit|cuDevice|cuCtxPush", name), "no context is current"
             assert int(dict(zip(names, arguments)).get("hStream", STREAM)) == STREAM
             self.called.add(name)
+            if self.hardware.is_invalidated and "hStream" in names and name != "cuStreamEndCapture":
+                return (INVALIDATED,)
             result = method(*arguments)
+            self.after(name)
+            if isinstance(result, tuple):
+                return result
             if isinstance(result, api.CUresult):
                 return (result,)
             return (api.CUresult.CUDA_SUCCESS, *([] if result is None else [result]))
@@ -219,6 +233,34 @@ def test_every_driver_call(bindings):
         ct.asarray(np.zeros(1 << 23), device="cuda")
     assert bindings.called == set(re.findall(r"\bcu[A-Z][a-z]\w+", Path(nvidia.__file__).read_text()))
     assert bindings.hardware.depth == 0
+
+
+@pytest.mark.parametrize("calls_before", range(6))
+def test_a_capture_that_another_thread_invalidates_falls_back_to_launches(bindings, calls_before):
+    def f(a):
+        return ct.fori_loop(0, 3, lambda _, x: ct.sin(x @ x / 90), a)
+
+    hardware, captured = bindings.hardware, []
+
+    def wait_for_the_context(name):
+        if hardware.simulator._recording is not None:
+            captured.append(name)
+            hardware.is_invalidated = len(captured) == calls_before + 1
+
+    a = np.random.default_rng(0).normal(size=(90, 90)) + 1
+    compiled, given, bindings.after = jit(f, device="cuda"), ct.asarray(a, device="cuda"), wait_for_the_context
+    for _ in range(2):
+        assert_close(compiled(given), f(a))
+    assert len(captured) == calls_before + 1 and "cuGraphLaunch" not in bindings.called
+    assert_close(compiled(given), f(a))
+    assert "cuGraphLaunch" in bindings.called
+
+
+def test_a_failure_of_its_own_during_a_capture_is_raised(bindings):
+    driver = device.current_device().driver
+    with driver.current(), pytest.raises(DeviceError, match="a grid cannot have 0 blocks"):
+        driver.record(lambda: bindings.hardware.simulator.launch(None, 0, 1, []))
+    assert bindings.hardware.simulator._recording is None and "cuGraphDestroy" in bindings.called
 
 
 def test_no_driver(monkeypatch):

@@ -99,6 +99,24 @@ def test_scatters_with_repeated_indices():
     assert check(f, normal(50, 3), rng.integers(-50, 50, 900), normal(900, 3)).count("atomic updates") == 5
 
 
+def subnormal_scatter():
+    """Subnormal terms, targets and sums, and terms on both sides of the size from which the hardware's sum is used."""
+    powers = 2.0 ** np.arange(-149, -90)
+    pairs = [(a, b) for a in (0, *powers) for b in (0, *powers, *-powers, -a * (1 + 2.0**-23), -a * (1 - 2.0**-24))]
+    x, terms = np.array(pairs, np.float32).T
+    found = jit(lambda x, at, terms: x.at[at].add(terms), device="cuda")(x, np.arange(len(x)), terms)
+    return np.asarray(found), x + terms
+
+
+def test_atomic_sums_keep_subnormals():
+    np.testing.assert_array_equal(*subnormal_scatter())
+
+
+def test_a_bare_atomic_sum_would_flush_them(monkeypatch):
+    monkeypatch.setattr(threads, "_LEAST_EXACT_TERM", 0.0)
+    assert not np.array_equal(*subnormal_scatter())
+
+
 def test_sorting_is_stable_and_puts_nan_last():
     cases = [(np.where(x > 1, np.nan, np.round(3 * x)),) for x in (normal(333, 3), normal(0, 2), normal(64, 65))]
     check(

@@ -1,6 +1,6 @@
 """What the threads of a GPU can do: know their place, meet, trade values and update memory atomically."""
 
-from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Type, Val
+from cotan._codegen.llvm.builder import F32, I32, I64, PTR, VOID, Function, Type, Val
 from cotan._codegen.llvm.operations import combine, fold_values
 from cotan._codegen.ptx.kernels import WARP
 from cotan._ir.dtypes import DType
@@ -9,6 +9,9 @@ THREAD, BLOCK_NUMBER = "llvm.nvvm.read.ptx.sreg.tid.x", "llvm.nvvm.read.ptx.sreg
 BARRIER, WARP_BARRIER = "llvm.nvvm.barrier.cta.sync.aligned.all", "llvm.nvvm.bar.warp.sync"
 SHUFFLE = "llvm.nvvm.shfl.sync.bfly.i32"
 _RELAXED = 'syncscope("device") monotonic'
+# `atom.global.add.f32` flushes subnormal operands and results to 0. With a term of this size or more that changes
+# nothing: a subnormal is lost in rounding, and what cancellation leaves is 0 or at least 2**-124.
+_LEAST_EXACT_TERM = 2.0**-100
 
 
 def thread_number(fn: Function) -> Val:
@@ -80,17 +83,27 @@ def exchange_if(address: Val, expected: Val, new: Val) -> Val:
 
 def combine_atomically(combiner: str, address: Val, x: Val, dtype: DType) -> None:
     """For elements of four or eight bytes."""
-    fn = address.fn
-    if combiner == "add":
+    if combiner == "add" and x.type == F32:
+        is_tiny = x.intrinsic("fabs") < _LEAST_EXACT_TERM
+        with x.fn.when(is_tiny):
+            _combine_by_exchange(combiner, address, x, dtype)
+        with x.fn.when(~is_tiny):
+            atomically("fadd", address, x)
+    elif combiner == "add":
         atomically("fadd" if x.type.is_float else "add", address, x)
     elif combiner != "multiply" and not x.type.is_float:
-        atomically("u" * (dtype.kind == "u") + combiner[:3], address, x)
+        signed = {"maximum": "max", "minimum": "min"}[combiner]
+        atomically(f"u{signed}" if dtype.kind == "u" else signed, address, x)
     else:
-        seen = fn.variable(_as_integer(address.load(x.type)))
-        with fn.forever() as done:
-            old = seen.get()
-            seen.set(
-                exchange_if(address, old, _as_integer(combine(combiner, old.convert("bitcast", x.type), x, dtype)))
-            )
-            with fn.when(seen.get().eq(old)):
-                fn.jump(done)
+        _combine_by_exchange(combiner, address, x, dtype)
+
+
+def _combine_by_exchange(combiner: str, address: Val, x: Val, dtype: DType) -> None:
+    fn = address.fn
+    seen = fn.variable(_as_integer(address.load(x.type)))
+    with fn.forever() as done:
+        old = seen.get()
+        new = combine(combiner, old.convert("bitcast", x.type), x, dtype)
+        seen.set(exchange_if(address, old, _as_integer(new)))
+        with fn.when(seen.get().eq(old)):
+            fn.jump(done)

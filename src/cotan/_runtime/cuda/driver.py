@@ -49,7 +49,7 @@ class Driver(Protocol):
     ) -> None: ...
 
     def record(self, work: Callable[[], None]) -> Any:
-        """A graph of what `work` queues, which is not run."""
+        """A graph of what `work` queues, which is not run, or None if another thread spoilt the recording."""
 
     def replay(self, graph: Any) -> None: ...
 

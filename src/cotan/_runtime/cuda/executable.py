@@ -22,7 +22,7 @@ from cotan._runtime.cpu.executable import entry_sizes
 from cotan._runtime.cuda.arrays import CudaArray, upload
 from cotan._runtime.cuda.device import Device, current_device
 from cotan._runtime.cuda.host import Call, Loaded
-from cotan._runtime.cuda.module import Printed, to_ptx
+from cotan._runtime.cuda.module import Printed, require_recent_llvm, to_ptx
 from cotan._statements.tree import BindSize
 from cotan._support.locks import cached_property
 
@@ -42,6 +42,7 @@ class CudaExecutable:
 
     @collector_paused()
     def __init__(self, graph: Graph, bound: Sequence[np.ndarray | CudaArray] = ()) -> None:
+        require_recent_llvm()
         self.graph, self._bound = optimise(graph, TARGET, portable=True), bound
         self.program = program = build_program(self.graph)
         self.printed = Printed(program)
@@ -101,11 +102,14 @@ class CudaExecutable:
         return [next(results[is_returned]) for is_returned in program.returned]
 
     def _carry_out(self, call: Call, arena: int) -> None:
-        """The second call with the same sizes and addresses is recorded as a CUDA graph, which later ones replay."""
+        """The second call with the same sizes and addresses is recorded as a CUDA graph, which later ones replay.
+
+        If the recording is spoilt, this call launches its kernels one by one, and the next tries again.
+        """
         driver, status, graphs = call.driver, self.printed.status, self._graphs
         key = arena, *call.known.values(), *call.places.values()
 
-        def work() -> None:
+        def work(call: Call) -> None:
             offsets: dict[Any, Size] = self.plan.offsets
             call.places.update({buffer: arena + call.size(offset) for buffer, offset in offsets.items()})
             driver.clear(call.address(status), call.size(status.type.nbytes))
@@ -114,11 +118,12 @@ class CudaExecutable:
         if key in graphs:
             graphs.move_to_end(key)
             if graphs[key] is None:
-                graphs[key] = driver.record(work)
-            call.places[status] = arena + call.size(self.plan.offsets[status])
-            driver.replay(graphs[key])
-            return
-        work()
+                graphs[key] = driver.record(lambda: work(Call(call.loaded, call.known, call.places)))
+            if graphs[key] is not None:
+                call.places[status] = arena + call.size(self.plan.offsets[status])
+                driver.replay(graphs[key])
+                return
+        work(call)
         if self._can_repeat and 1 < call.launches <= _LONGEST_GRAPH:
             graphs[key] = None
             if len(graphs) > _REMEMBERED and (oldest := graphs.popitem(last=False)[1]) is not None:

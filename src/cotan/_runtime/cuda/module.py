@@ -81,6 +81,14 @@ def _libdevice() -> bytes:
         raise UnsupportedError(f"cuda: NVIDIA's libdevice is needed for this function, but: {error}", INSTALL) from None
 
 
+def require_recent_llvm() -> None:
+    """The kernels' barriers and thread bounds, and the simulator's coroutines, are spelt as LLVM 22 spells them."""
+    with locked_llvm() as llvm:
+        major = llvm.llvm_version_info[0]
+    if major < 22:
+        raise UnsupportedError(f"cuda: this needs llvmlite 0.48 or later, and the one here has LLVM {major}", INSTALL)
+
+
 def to_ptx(ir: str) -> str:
     """A GPU has no libm, so the rare operands that the maths leaves to it go to libdevice."""
     ir, calls = _LIBM.subn(r"@__nv_\1(", ir)

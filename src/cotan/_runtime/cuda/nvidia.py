@@ -69,11 +69,14 @@ class NvidiaDriver:
 
     def _call(self, name: str, *arguments: Any) -> Any:
         outcome, *results = getattr(self._api, name)(*arguments)
+        self._check(name, outcome)
+        return results[0] if results else None
+
+    def _check(self, name: str, outcome: Any) -> None:
         if outcome == self._api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise OutOfMemoryError(f"cuda: {name} found no memory left on the GPU", "free some, or use smaller inputs")
         if outcome != self._api.CUresult.CUDA_SUCCESS:
             raise DeviceError(f"cuda: {name} failed with {outcome.name}")
-        return results[0] if results else None
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -142,12 +145,27 @@ class NvidiaDriver:
         self._call("cuStreamBeginCapture", self._stream, mode)
         try:
             work()
-        finally:
-            graph = self._call("cuStreamEndCapture", self._stream)
+        except BaseException as error:
+            graph = self._end_capture()
+            if graph is not None:
+                self._call("cuGraphDestroy", graph)
+            elif isinstance(error, DeviceError):  # every call fails once the capture is invalid, cuBLAS's too
+                return None
+            raise
+        if (graph := self._end_capture()) is None:
+            return None
         try:
             return self._call("cuGraphInstantiate", graph, 0)
         finally:
             self._call("cuGraphDestroy", graph)
+
+    def _end_capture(self) -> Any:
+        """The graph, or None if the capture became invalid, as it does when any thread waits for the whole context."""
+        outcome, graph = self._api.cuStreamEndCapture(self._stream)
+        if outcome == self._api.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
+            return None
+        self._check("cuStreamEndCapture", outcome)
+        return graph
 
     def replay(self, graph: Any) -> None:
         self._call("cuGraphLaunch", graph, self._stream)

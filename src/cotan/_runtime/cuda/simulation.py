@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cotan._codegen.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val
+from cotan._codegen.llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val
 from cotan._codegen.ptx.kernels import BLOCK, WARP
 from cotan._codegen.ptx.threads import BARRIER, BLOCK_NUMBER, SHUFFLE, THREAD, WARP_BARRIER
 
@@ -18,6 +18,7 @@ _KERNEL = re.compile(r"define ptx_kernel void @(\w+)\((.*?)\) [^\n]*\nentry:\n(.
 _MEETING = re.compile(
     rf"  (?:(%\w+) = )?call \w+ @({BARRIER}|{WARP_BARRIER}|{SHUFFLE})\((.*)\)\n  br label %(\w+)\n\w+:"
 )
+_FLOAT_ATOMIC = re.compile(r"atomicrmw fadd (ptr \S+, float \S+) .*")
 _SUSPEND = """  %state.{0} = call i8 @llvm.coro.suspend(token none, i1 {1})
   switch i8 %state.{0}, label %suspended [i8 0, label %{0}]
 {0}:"""
@@ -70,12 +71,29 @@ def for_cpu(ir: str) -> str:
             else f"define internal void @{name}({parameters}) {{\nentry:\n{body}\n}}"
         )
 
+    ir, float_atomics = _FLOAT_ATOMIC.subn(r"call float @add_flushing(\1)", ir)
+    if float_atomics:
+        _define_add_flushing(runners)
     ir = _KERNEL.sub(convert, ir)
     ir = ir.replace(f"call i32 @{THREAD}()", "load i32, ptr @thread")
     ir = ir.replace(f"call i32 @{BLOCK_NUMBER}()", "load i32, ptr @block")
     ir = re.sub(r"addrspacecast ptr addrspace\(3\) (@\w+) to ptr", r"getelementptr i8, ptr \1, i64 0", ir)
     ir = re.sub(r"(?m)^declare .*@llvm\.nvvm\..*$", "", ir).replace("addrspace(3) ", "")
     return ir + _SUPPORT + re.sub(r"(?m)^declare .*@kernel\d+\(.*$", "", str(runners))
+
+
+def _define_add_flushing(module: Module) -> None:
+    """A GPU's atomic sum of float32 in global memory takes subnormal operands and results for 0."""
+
+    def flushed(x: Val) -> Val:
+        return ((x > -(2.0**-126)) & (x < 2.0**-126)).select(x * 0.0, x)
+
+    fn = Function(module, F32)
+    address, term = fn.parameter(PTR), fn.parameter(F32)
+    old = address.load(F32)
+    address.store(flushed(flushed(old) + flushed(term)))
+    fn.ret(old)
+    module.define("add_flushing", fn, linkage="internal")
 
 
 def _coroutine(name: str, parameters: str, body: str) -> str:
