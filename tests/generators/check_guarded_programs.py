@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 import cotan as ct
-from cotan._compiler.pipeline import debugging
+from cotan._support.debug import debugging
 from tests.generators.check_random_programs import TOLERANCE, compare, functions
 from tests.generators.random_programs import generate
 

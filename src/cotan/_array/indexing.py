@@ -14,11 +14,11 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import broadcast_shapes, broadcasts_to, conform, measure
+from cotan._ops.checks import broadcast_shapes, conform, measure
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, iota, size_value
 from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.indexing import Gather, Scatter, checked_index, checked_nonnegative, scatter
-from cotan._ops.movement import Pad, Slice, broadcast_to, full, insert_axes, replaced, reshape
+from cotan._ops.movement import Pad, Slice, broadcast_to, broadcasts_to, full, insert_axes, replaced, reshape
 from cotan._ops.reduction import reduce
 
 __all__ = ["bincount", "one_hot", "segment_sum", "take", "take_along_axis"]

@@ -30,10 +30,11 @@ from cotan._ir.sizes import Size
 from cotan._ops import movement
 from cotan._ops.checks import measure, require_size
 from cotan._ops.creation import as_tensor, iota
+from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, convert, elementwise, promote
 from cotan._ops.indexing import Gather, checked_nonnegative, scatter
 from cotan._ops.movement import broadcast_to, full, insert_axes, replaced, reshape, slice_axis
-from cotan._ops.reduction import Cumulative, reduce
+from cotan._ops.reduction import reduce
 
 __all__ = [
     "append", "array_split", "column_stack", "concat", "concatenate", "diff", "hstack", "repeat", "roll", "split",

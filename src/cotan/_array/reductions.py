@@ -14,9 +14,10 @@ from cotan._ir.dtypes import BOOL, INT64, DType, arithmetic_dtype, as_dtype, ide
 from cotan._ir.errors import ArgumentError
 from cotan._ir.sizes import Size
 from cotan._ops.checks import conform, require_size
+from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, convert, elementwise
 from cotan._ops.movement import Concat, StopGradient, broadcast_to, full, insert_axes, replaced
-from cotan._ops.reduction import ArgReduce, Cumulative, reduce
+from cotan._ops.reduction import ArgReduce, reduce
 
 __all__ = [
     "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "array_equal", "count_nonzero", "cumprod", "cumsum",

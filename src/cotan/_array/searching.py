@@ -12,10 +12,11 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import measure
 from cotan._ops.creation import as_tensor, iota
+from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, elementwise
 from cotan._ops.indexing import Scatter
 from cotan._ops.movement import full, stack
-from cotan._ops.reduction import Cumulative, reduce
+from cotan._ops.reduction import reduce
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "unravel_index", "where"]
 

@@ -14,11 +14,11 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import broadcast_shapes, broadcasts_to, conform, measure
+from cotan._ops.checks import broadcast_shapes, conform, measure
 from cotan._ops.creation import _holds_tensors, as_tensor, size_value
 from cotan._ops.elementwise import convert, elementwise, where
 from cotan._ops.indexing import checked_index
-from cotan._ops.movement import insert_axes, reshape
+from cotan._ops.movement import broadcasts_to, insert_axes, reshape
 
 
 class Span(NamedTuple):

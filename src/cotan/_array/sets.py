@@ -9,10 +9,10 @@ from cotan._array.sorting import argsort, searchsorted, sort
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import INT64
 from cotan._ops.creation import iota
+from cotan._ops.cumulative import Cumulative, shifted
 from cotan._ops.elementwise import cast, promote
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import reshape
-from cotan._ops.reduction import Cumulative, shifted
 from cotan._support.locks import cached_property
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]

@@ -1,6 +1,5 @@
 """The compiler, top to bottom: graph passes, lowering, fusion and scheduling."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -19,12 +18,7 @@ from cotan._compiler.target import Target
 from cotan._core.state import recording_into
 from cotan._ir.graph import Graph
 from cotan._ir.verify import verify
-
-
-def debugging(topic: str) -> bool:
-    """Is `topic` among the words of COTAN_DEBUG? `1` stands for verifying and printing the graphs."""
-    words = os.environ.get("COTAN_DEBUG", "").lower().replace(",", " ").split()
-    return topic in words or ("1" in words and topic in ("verify", "graph"))
+from cotan._support.debug import debugging
 
 
 def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:

@@ -1,1 +1,3 @@
 """The graph language: dtypes, sizes, nodes, the `Op` interface, printing and verifying."""
+
+from cotan._ir import printer as printer  # gives graphs their repr

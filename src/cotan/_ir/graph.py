@@ -105,11 +105,6 @@ class Graph:
         self.inputs, self.nodes, self.outputs = tuple(inputs), tuple(nodes), tuple(outputs)
         self.memo: dict[Any, Any] = {}  # what has been derived from this graph, so that it is done once
 
-    def __repr__(self) -> str:
-        from cotan._ir.printer import show_graph
-
-        return show_graph(self)
-
     @property
     def input_types(self) -> list[TensorType]:
         return [value.type for value in self.inputs]

@@ -6,8 +6,10 @@ from typing import Any
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Op, Value, map_attribute
 from cotan._ir.sizes import Poly, Size, Symbol
+from cotan._support.late_methods import implements
 
 
+@implements(Graph, "__repr__")
 def show_graph(graph: Graph, remark: Callable[[Node], str] = lambda node: str(node.source or "")) -> str:
     """One line per node, each followed by `remark(node)` as a comment."""
     names: dict[Value, str] = {}

@@ -5,9 +5,9 @@ from typing import Any
 from cotan._array.operands import real_operand
 from cotan._core.tensor import Tensor, shape_of, snapshot
 from cotan._ir.errors import ArgumentError
-from cotan._ops.checks import broadcasts_to
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert, where
+from cotan._ops.movement import broadcasts_to
 from cotan._random import samplers as random
 
 

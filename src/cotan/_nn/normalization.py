@@ -7,11 +7,11 @@ from cotan._array.operands import real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.errors import ArgumentError
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import broadcasts_to, conform
+from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, result_dtype
 from cotan._ops.functions import sqrt
-from cotan._ops.movement import insert_axes
+from cotan._ops.movement import broadcasts_to, insert_axes
 
 
 def _finish(x: Tensor, dtype: Any, scale: Tensor | None, bias: Tensor | None) -> Tensor:

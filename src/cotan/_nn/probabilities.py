@@ -7,12 +7,12 @@ from cotan._array.operands import mean, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._ops.checks import Assert, broadcast_shapes, broadcasts_to, conform
+from cotan._ops.checks import Assert, broadcast_shapes, conform
 from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor, iota, size_value, weak
 from cotan._ops.elementwise import cast, convert, result_dtype, where
 from cotan._ops.functions import exp, log, masked_multiply
-from cotan._ops.movement import broadcast_to, insert_axes, reshape
+from cotan._ops.movement import broadcast_to, broadcasts_to, insert_axes, reshape
 from cotan._ops.reduction import reduce
 from cotan._ops.softmax import Softmax, below_maximum, total_weight
 

@@ -52,14 +52,7 @@ class Assert(Linear):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [grad]
 
-    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
-        from cotan._ops.elementwise import where
-        from cotan._ops.movement import with_lanes
-        from cotan._ops.reduction import reduce
-
-        x, ok, *details = with_lanes(inputs, batched, size)
-        worst = [reduce("maximum", where(ok, np.iinfo(INT64).min, detail)) for detail in details]
-        return [self(x, reduce("minimum", ok), *worst)]
+    # `batch` is in `mutual_rules`.
 
     def lower(self, outputs: Sequence[Buffer], x: Buffer, ok: Buffer, *details: Buffer) -> Lowered:
         check = Check(ok[()], self.error, self.message, tuple(detail[()] for detail in details), self.hint)
@@ -180,7 +173,7 @@ def conform(x: Tensor, shape: Shape, context: str) -> Tensor:
     return Expect(shape, context)(x)
 
 
-def _is_unit(size: Size) -> bool:
+def is_unit(size: Size) -> bool:
     """A symbolic length of 0 or 1, as `x[:1]` and `x[-1:]` have. It broadcasts."""
     return not isinstance(size, int) and sizes.at_most(size, 1)
 
@@ -191,9 +184,9 @@ def broadcast_shapes(shapes: Sequence[Shape], context: str) -> Shape:
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             known = result[axis]
-            if size in (1, known) or (known != 1 and _is_unit(size)):
+            if size in (1, known) or (known != 1 and is_unit(size)):
                 continue
-            if _is_unit(known):
+            if is_unit(known):
                 known = 1
             if known != 1 and decide_equal(known, size) is False:
                 raise ShapeError(
@@ -203,19 +196,3 @@ def broadcast_shapes(shapes: Sequence[Shape], context: str) -> Shape:
             if known == 1 or isinstance(size, int):
                 result[axis] = size
     return tuple(result)
-
-
-def broadcasts_to(x: Tensor, shape: Shape, context: str) -> Tensor:
-    """`x` with each axis either 1 or spelled as in `shape`."""
-    actual = shape_of(x)
-    if len(actual) <= len(shape):
-        for axis, (a, b) in enumerate(zip(actual, shape[len(shape) - len(actual) :])):
-            if a != b and b != 1 and _is_unit(a):
-                from cotan._ops.movement import pad_axis
-
-                require_size(a - sizes.minimum(b, 1), f"{context}: an empty axis does not broadcast to {{}}", b)
-                return broadcasts_to(pad_axis(x, axis, 0, 1), shape, context)
-        wanted = tuple(1 if a == 1 else b for a, b in zip(actual, shape[len(shape) - len(actual) :]))
-        if all(decide_equal(a, b) is not False for a, b in zip(actual, wanted)):
-            return conform(x, wanted, context)
-    raise ShapeError(f"{context}: {show_shape(actual)} does not broadcast to {show_shape(shape)}")

@@ -115,7 +115,7 @@ def as_tensor(x: Any) -> Tensor:
     if isinstance(x, np.ndarray):
         return Tensor(np.array(unmasked(x), as_dtype(x.dtype), copy=None if _is_frozen(x) else True))
     if isinstance(x, (list, tuple)) and _holds_tensors(x):
-        return _stack_nested(x)
+        return NestedTensors(x).stacked()
     if x is None or isinstance(x, (str, bytes, dict)):
         raise DTypeError(f"expected a tensor, an array or a number, not {type(x).__name__}")
     array = np.array(x)
@@ -144,11 +144,14 @@ def _holds_tensors(items: Any) -> bool:
     return any(isinstance(x, (Tensor, Dim)) or (isinstance(x, (list, tuple)) and _holds_tensors(x)) for x in items)
 
 
-def _stack_nested(items: Sequence[Any]) -> Tensor:
-    from cotan._ops.elementwise import promote
-    from cotan._ops.movement import stack
+class NestedTensors:
+    """Lists or tuples that hold tensors."""
 
-    return stack(promote(*items))
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+
+    def stacked(self) -> Tensor:
+        raise NotImplementedError  # it is in `mutual_rules`
 
 
 Dim._as_tensor = as_tensor

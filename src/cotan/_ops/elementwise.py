@@ -26,10 +26,10 @@ from cotan._ir.dtypes import (
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
-from cotan._ops.checks import broadcast_shapes, broadcasts_to
+from cotan._ops.checks import broadcast_shapes
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant
 from cotan._ops.linear import Linear
-from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to
+from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to, broadcasts_to
 from cotan._ops.reduction import sum_to
 from cotan._statements.tree import Apply, Buffer, define
 from cotan._support.locks import cached_property

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cotan._core.dim import decide_equal
 from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -12,7 +13,7 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import broadcasts_to, conform
+from cotan._ops.checks import conform, is_unit, require_size
 from cotan._ops.creation import constant
 from cotan._ops.linear import Linear
 from cotan._statements.rewrite import inside
@@ -76,10 +77,7 @@ class Broadcast(View):
     def reference(self, x: np.ndarray) -> np.ndarray:
         return np.broadcast_to(x, self.shape)  # type: ignore[arg-type]
 
-    def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        from cotan._ops.reduction import sum_to
-
-        return [sum_to(grad, shape_of(at.inputs[0]))]
+    # `vjp` is in `mutual_rules`.
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [broadcast_to(align_lanes(inputs[0], len(self.shape)), (size, *self.shape))]
@@ -299,6 +297,20 @@ def reshape(x: Tensor, shape: Iterable[Size]) -> Tensor:
     """`x` in a shape that the caller knows to have as many elements."""
     shape = tuple(shape)
     return x if shape == shape_of(x) else Reshape(shape)(x)
+
+
+def broadcasts_to(x: Tensor, shape: Shape, context: str) -> Tensor:
+    """`x` with each axis either 1 or spelled as in `shape`."""
+    actual = shape_of(x)
+    if len(actual) <= len(shape):
+        for axis, (a, b) in enumerate(zip(actual, shape[len(shape) - len(actual) :])):
+            if a != b and b != 1 and is_unit(a):
+                require_size(a - sizes.minimum(b, 1), f"{context}: an empty axis does not broadcast to {{}}", b)
+                return broadcasts_to(pad_axis(x, axis, 0, 1), shape, context)
+        wanted = tuple(1 if a == 1 else b for a, b in zip(actual, shape[len(shape) - len(actual) :]))
+        if all(decide_equal(a, b) is not False for a, b in zip(actual, wanted)):
+            return conform(x, wanted, context)
+    raise ShapeError(f"{context}: {show_shape(actual)} does not broadcast to {show_shape(shape)}")
 
 
 def broadcast_to(x: Tensor, shape: Iterable[Size]) -> Tensor:

@@ -14,12 +14,12 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import broadcasts_to, require_size, valid_size
+from cotan._ops.checks import require_size, valid_size
 from cotan._ops.creation import as_tensor, constant, iota
 from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.functions import cos, log, sqrt
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import broadcast_to, move_axis, reshape, slice_axis, stack
+from cotan._ops.movement import broadcast_to, broadcasts_to, move_axis, reshape, slice_axis, stack
 from cotan._ops.reduction import ArgReduce
 from cotan._ops.threefry import Threefry
 

@@ -16,7 +16,6 @@ from cotan._codegen.llvm.operations import memory_type
 from cotan._codegen.llvm.registers import print_in_registers
 from cotan._codegen.llvm.scope import Closure, Scope
 from cotan._compiler.buffers.memory import MemoryPlan, plan_memory
-from cotan._compiler.pipeline import debugging
 from cotan._compiler.program import (
     THREADS,
     BranchStep,
@@ -38,6 +37,7 @@ from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
+from cotan._support.debug import debugging
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
 _UNCACHED_BYTES = 16 << 20

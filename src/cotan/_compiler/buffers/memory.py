@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from cotan._compiler.pipeline import debugging
 from cotan._compiler.program import (
     THREADS,
     BranchStep,
@@ -18,6 +17,7 @@ from cotan._compiler.program import (
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.tree import Buffer
+from cotan._support.debug import debugging
 
 ALIGNMENT = 64
 _PAGE, _STAGGER = 4096, 320  # buffers that start at the same place in a page fight over the same cache sets

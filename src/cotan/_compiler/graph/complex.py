@@ -18,6 +18,7 @@ from cotan._ops.checks import Assert, Expect, conform
 from cotan._ops.complex import AsPairs, FromPairs
 from cotan._ops.contraction import Contract
 from cotan._ops.creation import Constant, constant, iota
+from cotan._ops.cumulative import Cumulative, Recurrence
 from cotan._ops.elementwise import Cast, Elementwise, cast, real_dtype, where
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import (
@@ -32,7 +33,7 @@ from cotan._ops.movement import (
     transpose,
     zeros,
 )
-from cotan._ops.reduction import Cumulative, Recurrence, Reduce
+from cotan._ops.reduction import Reduce
 from cotan._transforms.control.branch import Branch, run_branch
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop

@@ -22,11 +22,11 @@ from cotan._linalg.spectral import Pinv
 from cotan._ops.checks import Assert, CheckSize, broadcast_shapes
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import size_value
+from cotan._ops.cumulative import Recurrence
 from cotan._ops.elementwise import Cast, Elementwise, cast
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import Pad, Reshape, Slice
 from cotan._ops.polygamma import Polygamma
-from cotan._ops.reduction import Recurrence
 from cotan._ops.softmax import Softmax
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, reach
 from cotan._transforms.control.branch import Branch

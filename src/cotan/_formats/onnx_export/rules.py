@@ -22,10 +22,11 @@ from cotan._ops.checks import Assert, CheckSize, Expect, Measure, broadcast_shap
 from cotan._ops.contraction import Contract, contract
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import Constant, Iota, SizeValue, constant, iota, size_value
+from cotan._ops.cumulative import Cumulative, Recurrence
 from cotan._ops.elementwise import Bitcast, Cast, Elementwise, cast, elementwise, where
 from cotan._ops.indexing import Gather, Scatter, scatter
 from cotan._ops.movement import broadcast_to, concat, full, move_axis, replaced, reshape, slice_axis, transpose
-from cotan._ops.reduction import ArgReduce, Cumulative, Recurrence, Reduce, reduce
+from cotan._ops.reduction import ArgReduce, Reduce, reduce
 from cotan._ops.softmax import Softmax
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, window_steps
 from cotan._transforms.control.branch import Branch

@@ -20,10 +20,11 @@ from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import Assert, conform, measure, require_size
 from cotan._ops.creation import iota, size_value
+from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.indexing import Gather, scatter
 from cotan._ops.movement import broadcast_to, concat, full, insert_axes, pad_axis, reshape, slice_axis
-from cotan._ops.reduction import Cumulative, reduce
+from cotan._ops.reduction import reduce
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cotan._codegen import abi
-from cotan._compiler.pipeline import debugging
 from cotan._runtime.cpu import context, dispatch, memory, pool
 from cotan._runtime.cpu.engine import Library, runtime
 from cotan._runtime.cpu.native import permanent, record
+from cotan._support.debug import debugging
 from cotan._support.private_apis import has_gil, slot_offset
 
 _MethodDef = record("*name *function flags *doc")

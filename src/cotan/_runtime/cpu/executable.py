@@ -12,7 +12,7 @@ from cotan._codegen import abi
 from cotan._codegen.llvm.builder import Module
 from cotan._codegen.llvm.program import AroundKernel, HostSite, Printed, print_program
 from cotan._compiler.collector import collector_paused
-from cotan._compiler.pipeline import build_program, debugging, optimise
+from cotan._compiler.pipeline import build_program, optimise
 from cotan._compiler.program import LoopStep, Program, Return, all_steps
 from cotan._compiler.scheduling.schedule import work_of
 from cotan._compiler.target import Target
@@ -27,6 +27,7 @@ from cotan._ops.checks import fill_in
 from cotan._runtime.cpu import engine
 from cotan._runtime.cpu.entry import make_entry
 from cotan._statements.tree import Check
+from cotan._support.debug import debugging
 
 _KEEPS_GIL = 5000  # element operations; a shorter call would spend more on handing the lock over
 

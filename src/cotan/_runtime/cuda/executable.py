@@ -13,7 +13,7 @@ from cotan._codegen.ptx.kernels import TARGET, Sequential, touched
 from cotan._codegen.ptx.schedule import build_program
 from cotan._compiler.buffers.memory import ALIGNMENT, plan_memory
 from cotan._compiler.collector import collector_paused
-from cotan._compiler.pipeline import debugging, optimise
+from cotan._compiler.pipeline import optimise
 from cotan._compiler.program import BranchStep, LoopStep, Return, Step, all_steps, is_small
 from cotan._ir import sizes
 from cotan._ir.graph import Graph
@@ -24,6 +24,7 @@ from cotan._runtime.cuda.device import Device, current_device
 from cotan._runtime.cuda.host import Call, Loaded
 from cotan._runtime.cuda.module import Printed, require_recent_llvm, to_ptx
 from cotan._statements.tree import BindSize
+from cotan._support.debug import debugging
 from cotan._support.locks import cached_property
 
 _REMEMBERED = 16  # calls, by their sizes and addresses

@@ -13,9 +13,9 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64, arithmetic_dtype
 from cotan._ops.checks import require_size
 from cotan._ops.creation import iota
+from cotan._ops.cumulative import Cumulative, shifted
 from cotan._ops.indexing import Gather, scatter
 from cotan._ops.movement import flip, full, move_axis, reshape, slice_axis
-from cotan._ops.reduction import Cumulative, shifted
 from cotan._transforms.api.control_flow import scan
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "multiply", "ReduceMax": "maximum", "ReduceMin": "minimum"}

@@ -16,10 +16,11 @@ from cotan._ir.dtypes import INEXACT, INT32, INT64, DType, arithmetic_dtype, flo
 from cotan._ir.sizes import Size
 from cotan._ops import functions
 from cotan._ops.checks import conform, require_size
+from cotan._ops.cumulative import Cumulative, shifted
 from cotan._ops.elementwise import where
 from cotan._ops.indexing import Gather, scatter
 from cotan._ops.movement import flip, full, insert_axes
-from cotan._ops.reduction import ArgReduce, Cumulative, shifted
+from cotan._ops.reduction import ArgReduce
 
 _COMBINERS = {"Sum": "add", "Prod": "multiply", "Max": "maximum", "Min": "minimum", "Any": "maximum", "All": "minimum"}
 
