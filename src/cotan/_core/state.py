@@ -19,6 +19,7 @@ class State(threading.local):
     tapes: tuple[Recording, ...] = ()  # those open within that trace
     unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
+    nan_checking_tape: type[Recording]  # set along with `detecting_nan`
     busy = False  # any of the above, in one lookup for the fast paths
     most_elements: int | None = None  # in the result of an op that runs while a file's constants are folded
     device = "cpu"  # what the function being traced is compiled for

@@ -21,8 +21,8 @@ from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, with_lanes, zeros
 from cotan._ops.reduction import reduce
+from cotan._transforms.control.batching import lane_by_lane
 from cotan._transforms.control.branch import run_branch
-from cotan._transforms.engine.batching import lane_by_lane
 from cotan._transforms.engine.linearize import pull_back
 
 INLINE_ROWS = 8  # a larger matrix does not fit in registers

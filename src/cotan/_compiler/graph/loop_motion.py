@@ -18,9 +18,9 @@ from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Reshape, Transpose, View
 from cotan._ops.reduction import reduce
 from cotan._statements.costs import TRANSCENDENTAL, cost_of
+from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.call import Recompute
 from cotan._transforms.control.loop import Loop
-from cotan._transforms.engine.batching import batch_graph
 
 _NARROW = 8  # a row with fewer elements than this leaves most of a vector idle
 

@@ -19,6 +19,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ops.creation import as_tensor
 from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.custom.nan_checks import NanCheckingRecording
 from cotan._transforms.engine.effects import repeating
 
 
@@ -130,6 +131,7 @@ def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
 def detect_nan() -> Iterator[None]:
     """Raise `FloatingPointError` at the first op, or derivative of an op, that makes a NaN. Nothing runs compiled."""
     outer, state.detecting_nan = state.detecting_nan, True
+    state.nan_checking_tape = NanCheckingRecording
     state.refresh()
     try:
         with np.errstate(all="ignore"):

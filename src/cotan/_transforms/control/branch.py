@@ -19,9 +19,8 @@ from cotan._ops.elementwise import Cast, Elementwise, cast, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
 from cotan._ops.reduction import reduce
+from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch_indexing import choose_sparsely
-from cotan._transforms.control.call import run_graph
-from cotan._transforms.engine.batching import batch_graph
 from cotan._transforms.engine.effects import without_effects
 from cotan._transforms.engine.linearize import (
     fit,
@@ -35,6 +34,7 @@ from cotan._transforms.engine.linearize import (
     spread,
     with_captures,
 )
+from cotan._transforms.engine.running import run_graph
 
 
 @define_op

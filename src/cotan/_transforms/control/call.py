@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
-from cotan._core.state import recording_into, state
+from cotan._core.state import state
 from cotan._core.tensor import Tensor
 from cotan._core.trace import replay, trace_closed
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, TensorType, bind_shape, define_op
-from cotan._ir.interpreter import interpret
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.movement import Identity, or_zeros
 from cotan._support.locks import cached_property
-from cotan._transforms.engine.batching import batch_graph, lane_type
+from cotan._transforms.control.batching import batch_graph, lane_type
 from cotan._transforms.engine.effects import without_effects
 from cotan._transforms.engine.linearize import (
     cut,
@@ -29,19 +28,12 @@ from cotan._transforms.engine.linearize import (
     push_forward,
     spread,
 )
+from cotan._transforms.engine.running import run_graph
 
 
 @define_op
 class Recompute(Identity):
     """An identity that the compiler does not see through, so that what follows is neither shared nor saved."""
-
-
-def run_graph(graph: Graph, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """`interpret`, but under `detect_nan` each op is checked."""
-    if not state.detecting_nan:
-        return interpret(graph, arrays)
-    with recording_into(None):
-        return [y._data for y in replay(graph, [Tensor(array) for array in arrays])]
 
 
 def remembered(graph: Graph, key: Any, derive: Callable[[], Graph]) -> Graph:

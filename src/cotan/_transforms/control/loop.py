@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.primitive import Primitive, apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import trace_function
 from cotan._ir import sizes
@@ -17,8 +17,8 @@ from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Size, Symbol
 from cotan._support.locks import cached_property
-from cotan._transforms.control.call import run_graph
 from cotan._transforms.engine.linearize import cut
+from cotan._transforms.engine.running import run_graph
 
 T = TypeVar("T")
 
@@ -130,22 +130,7 @@ class Loop(Primitive):
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [True] * len(followed), False
 
-    # The rules build loops themselves, so they are imported late.
-
-    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
-        from cotan._transforms.control.loop_derivatives import loop_jvp
-
-        return loop_jvp(self, at, tangents)
-
-    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        from cotan._transforms.control.loop_derivatives import loop_vjp
-
-        return loop_vjp(self, at, cotangents)
-
-    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
-        from cotan._transforms.control.loop_batching import batch_loop
-
-        return batch_loop(self, inputs, batched, size)
+    # The rules build loops themselves: `jvp` and `vjp` are in `loop_derivatives`, and `batch` in `loop_batching`.
 
 
 Step = Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]]

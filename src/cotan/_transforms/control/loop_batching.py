@@ -8,12 +8,14 @@ from cotan._ir.sizes import Size
 from cotan._ops.elementwise import where
 from cotan._ops.movement import align_lanes, move_axis, with_lanes
 from cotan._ops.reduction import reduce
+from cotan._support.late_methods import implements
+from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
 from cotan._transforms.control.loop import Loop, run_loop
-from cotan._transforms.engine.batching import batch_graph
 from cotan._transforms.engine.linearize import settle
 
 
+@implements(Loop, "batch")
 def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
     captures, carries, sequences = loop.operands(inputs)
     flags = loop.operands(batched)

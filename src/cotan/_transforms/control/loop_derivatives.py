@@ -15,6 +15,7 @@ from cotan._ir.dtypes import BOOL
 from cotan._ir.graph import Graph, Node, TensorType
 from cotan._ops.checks import conform
 from cotan._ops.movement import or_zeros, pad_axis, slice_axis, zeros
+from cotan._support.late_methods import implements
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.control.loop_flow import Flow, active_operands
@@ -35,7 +36,8 @@ from cotan._transforms.engine.linearize import (
 )
 
 
-def loop_jvp(loop: Loop, at: Site, tangents: Sequence[Maybe]) -> Sequence[Maybe]:
+@implements(Loop, "jvp")
+def loop_jvp(loop: Loop, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
     body, active = without_effects(loop.body), active_operands(loop, present(tangents))
     made = loop.results(influenced(body, active.flat)).stacked
     given, seeds = loop.operands(at.inputs), loop.operands(tangents)
@@ -60,7 +62,8 @@ def loop_jvp(loop: Loop, at: Site, tangents: Sequence[Maybe]) -> Sequence[Maybe]
     return fit([*spread(final[loop.carries :], active.carries), *spread(stacked, made)], at.outputs)
 
 
-def loop_vjp(loop: Loop, at: Site, cotangents: Sequence[Maybe]) -> Sequence[Maybe]:
+@implements(Loop, "vjp")
+def loop_vjp(loop: Loop, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
     if state.trace is None and not loop.symbols and all(not type_of(x).symbols for x in at.inputs):
         # Eagerly, one compiled function does both passes, and the history never leaves it.
         whole = Call(trace_closed(lambda *xs: apply(loop, xs), map(type_of, at.inputs)))

@@ -17,10 +17,11 @@ from cotan._ir.sizes import Shape, Size, Symbol
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._support.locks import cached_property
-from cotan._transforms.control.call import Call, run_graph
+from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_by_lane
+from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linearity import LinearityCheck
-from cotan._transforms.engine.batching import LanesDiverge, batch_graph, lane_by_lane
 from cotan._transforms.engine.linearize import fit, influencing, pick, present, record, spread
+from cotan._transforms.engine.running import run_graph
 
 
 class Rule(Primitive):

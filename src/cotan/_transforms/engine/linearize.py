@@ -61,11 +61,7 @@ def with_captures(graph: Graph, captured: Sequence[Tensor], operands: Iterable[T
 
 
 def new_recording() -> Recording:
-    if not state.detecting_nan:
-        return Recording()
-    from cotan._transforms.custom.nan_checks import NanCheckingRecording  # which is built on this module
-
-    return NanCheckingRecording()
+    return state.nan_checking_tape() if state.detecting_nan else Recording()
 
 
 def record(

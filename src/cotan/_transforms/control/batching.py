@@ -8,6 +8,7 @@ from cotan._core.trace import Flat, replay, trace_closed
 from cotan._ir.graph import Graph, Node, TensorType, Value
 from cotan._ir.sizes import Size
 from cotan._ops.movement import with_lanes
+from cotan._transforms.control.loop import run_loop
 from cotan._transforms.engine.linearize import pick, spread
 
 
@@ -51,7 +52,6 @@ def batch_graph(graph: Graph, batched: Sequence[bool], size: Size, force: Sequen
 
 def lane_by_lane(function: Flat, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
     """Map `function` with a loop. It has no carries, so the compiler shares its steps among threads."""
-    from cotan._transforms.control.loop import run_loop
 
     def step(_: list[Tensor], lanes: list[Tensor]) -> tuple[list[Tensor], Sequence[Tensor]]:
         return [], function(*[x if lane is None else lane for x, lane in zip(inputs, spread(lanes, batched))])
