@@ -44,8 +44,10 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
         return shared
     if dtype is None:
         return tensor(np.array(obj) if copy and isinstance(obj, np.ndarray) else obj)
-    if obj is None or _holds_tensors([obj]):
-        return cast(tensor(obj), dtype)
+    if isinstance(obj, (list, tuple)) and _holds_tensors(obj):
+        return movement.stack([asarray(item, dtype) for item in obj])
+    if obj is None or isinstance(obj, (Tensor, Dim)):
+        return tensor(convert(obj, dtype))
     return _owning(np.array(obj, dtype))
 
 

@@ -14,7 +14,7 @@ from cotan._ir.dtypes import as_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import conform
 from cotan._ops.contraction import contract
-from cotan._ops.elementwise import convert, promote
+from cotan._ops.elementwise import convert, promote_as_arrays
 from cotan._ops.movement import replaced, transpose
 from cotan._ops.reduction import reduce
 
@@ -89,7 +89,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
     if len(arguments) < 2:
         raise ArgumentError("einsum: takes subscripts and at least one operand")
     operands, given, wanted = _split(arguments)
-    tensors = promote(*operands) if dtype is None else [convert(x, as_dtype(dtype)) for x in operands]
+    tensors = promote_as_arrays(*operands) if dtype is None else [convert(x, as_dtype(dtype)) for x in operands]
     terms = [_term(tensor(x), subscripts) for x, subscripts in zip(tensors, given)]
     known = {label for _, labels in terms for label in labels}
     leading = {label for label in known if isinstance(label, tuple)}

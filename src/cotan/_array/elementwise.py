@@ -9,11 +9,12 @@ import numpy as np
 from cotan._array.arguments import inexact, tensor
 from cotan._array.dtypes import finfo
 from cotan._array.views import viewing
-from cotan._core.tensor import Tensor, shape_of
-from cotan._ir.dtypes import BOOL, INEXACT, arithmetic_dtype
+from cotan._core.dim import Dim
+from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot
+from cotan._ir.dtypes import BOOL, FLOAT16, INEXACT, INT8, INT64, DType, arithmetic_dtype
 from cotan._ops import operators
-from cotan._ops.creation import PYTHON_SCALARS
-from cotan._ops.elementwise import cast, convert, elementwise, promote
+from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
+from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
 from cotan._ops.movement import Identity, full
 
 __all__ = [
@@ -87,6 +88,12 @@ def _where(condition: Any, on_true: Any, on_false: Any) -> Tensor:
     return elementwise("where", condition, on_true, on_false)
 
 
+def _as_floats(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
+    """Both in the float dtype that they promote to, so that a Python int need not fit a narrow array on the way."""
+    dtype = FLOAT16 if result_dtype(x1, x2) == BOOL else result_dtype(x1, x2, 1.0)
+    return convert(x1, dtype), convert(x2, dtype)
+
+
 def logical_not(x: Any, /) -> Tensor:
     """Whether each element is zero."""
     return ~convert(x, BOOL)
@@ -102,15 +109,22 @@ def power(x1: Any, x2: Any, /) -> Tensor:
     return operators.power(x1, x2)
 
 
+def bools_as(dtype: DType, x: Any) -> Tensor:
+    """A NumPy function with no loop for bools takes the smallest dtype that it has a loop for."""
+    x = tensor(x)
+    return cast(x, dtype) if x.dtype == BOOL else x
+
+
 def square(x: Any, /) -> Tensor:
     """`x * x`."""
-    x = tensor(x)
+    x = bools_as(INT8, x)
     return x * x
 
 
 def reciprocal(x: Any, /) -> Tensor:
     """`1 / x`."""
-    return divide(1, x)
+    x = tensor(x)
+    return cast(x, INT8) if x.dtype == BOOL else divide(1, x)
 
 
 def divmod(x1: Any, x2: Any, /) -> tuple[Tensor, Tensor]:
@@ -132,12 +146,13 @@ def imag(x: Any, /) -> Tensor:
 
 def conj(x: Any, /) -> Tensor:
     """The complex conjugate."""
-    x = tensor(x)
+    x = bools_as(INT8, x)
     return elementwise("conj", x) if x.dtype.kind == "c" else x
 
 
 def angle(z: Any, deg: bool = False) -> Tensor:
     """The argument of each complex number."""
+    z = bools_as(INT64, z)
     radians = atan2(imag(z), real(z))
     return rad2deg(radians) if deg else radians
 
@@ -172,7 +187,7 @@ def isneginf(x: Any, /) -> Tensor:
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`."""
-    a, b = map(inexact, promote(a, b))
+    a, b = _as_floats(a, b)
     with np.errstate(invalid="ignore"):
         close = ((absolute(a - b) <= atol + rtol * absolute(b)) & isfinite(b)) | (a == b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close
@@ -181,7 +196,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 def round(x: Any, /, decimals: int = 0) -> Tensor:
     """`x` rounded to `decimals` places, halves going to the even neighbour."""
     x = tensor(x)
-    if x.dtype not in INEXACT and decimals >= 0:
+    if x.dtype.kind in "iu" and decimals >= 0:
         return x
     if decimals == 0:
         return rint(x)
@@ -189,12 +204,23 @@ def round(x: Any, /, decimals: int = 0) -> Tensor:
     return cast(rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale, x.dtype)
 
 
+def _within_reach(bound: Any, dtype: DType, beyond: str) -> Any:
+    """A Python int that bounds nothing, as 256 above uint8, becomes the dtype's own limit."""
+    limit = np.iinfo(dtype).min if beyond == "less" else np.iinfo(dtype).max
+    if type(bound) is int:
+        return max(bound, limit) if beyond == "less" else min(bound, limit)
+    if type(bound) not in (Dim, WeakTensor) or (bound := as_tensor(bound)).dtype.kind not in "iu":
+        return bound
+    if not np.iinfo(bound.dtype).min <= limit <= np.iinfo(bound.dtype).max:
+        return bound
+    return weak(elementwise("maximum" if beyond == "less" else "minimum", snapshot(bound), limit))
+
+
 def _bounded(x: Tensor, bound: Any, beyond: str) -> Tensor:
     if bound is None:
         return x
-    if type(bound) is int and x.dtype.kind in "iu":
-        limits = np.iinfo(x.dtype)
-        bound = max(bound, limits.min) if beyond == "less" else min(bound, limits.max)
+    if x.dtype.kind in "iu":
+        bound = _within_reach(bound, x.dtype, beyond)
     outside = elementwise(beyond, x, bound)
     is_number = type(bound) in PYTHON_SCALARS and bound == bound
     return _where(outside if is_number else outside | isnan(bound), bound, x)
@@ -217,13 +243,13 @@ def fmin(x1: Any, x2: Any, /) -> Tensor:
 
 def heaviside(x1: Any, x2: Any, /) -> Tensor:
     """0 below zero, 1 above it, and `x2` at zero."""
-    x1, x2 = map(inexact, promote(x1, x2))
+    x1, x2 = _as_floats(x1, x2)
     return _where(x1 == 0, x2, (sign(x1) + 1) / 2)
 
 
 def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
     """`log2(2**x1 + 2**x2)`, without overflow."""
-    x1, x2 = promote(x1, x2)
+    x1, x2 = _as_floats(x1, x2)
     return logaddexp(x1 * math.log(2), x2 * math.log(2)) / math.log(2)
 
 
@@ -252,12 +278,12 @@ def sinc(x: Any, /) -> Tensor:
 
 def deg2rad(x: Any, /) -> Tensor:
     """Degrees as radians."""
-    return multiply(x, math.pi / 180)
+    return multiply(bools_as(FLOAT16, x), math.pi / 180)
 
 
 def rad2deg(x: Any, /) -> Tensor:
     """Radians as degrees."""
-    return multiply(x, 180 / math.pi)
+    return multiply(bools_as(FLOAT16, x), 180 / math.pi)
 
 
 abs, pow, mod, true_divide, conjugate = absolute, power, remainder, divide, conj

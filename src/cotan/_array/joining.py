@@ -31,7 +31,7 @@ from cotan._ops import movement
 from cotan._ops.checks import measure, require_size
 from cotan._ops.creation import as_tensor, iota
 from cotan._ops.cumulative import Cumulative
-from cotan._ops.elementwise import cast, convert, elementwise, promote
+from cotan._ops.elementwise import cast, convert, elementwise, promote, promote_as_arrays
 from cotan._ops.indexing import Gather, checked_nonnegative, scatter
 from cotan._ops.movement import broadcast_to, full, insert_axes, replaced, reshape, slice_axis
 from cotan._ops.reduction import reduce
@@ -185,7 +185,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     if n < 0:
         raise ArgumentError(f"diff: the order cannot be {n}")
     if n and (prepend is not None or append is not None):
-        parts = promote(*[part for part in (prepend, x, append) if part is not None])
+        parts = promote_as_arrays(*[part for part in (prepend, x, append) if part is not None])
         x = concat([part if part.ndim else broadcast_to(part, replaced(shape_of(x), axis, 1)) for part in parts], axis)
     for _ in range(n):
         length = sizes.maximum(shape_of(x)[axis] - 1, 0)

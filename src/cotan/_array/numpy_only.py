@@ -7,8 +7,11 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._array.arguments import along, inexact, is_plain, several, some_axes, tensor
+from cotan._array.elementwise import bools_as
 from cotan._core.tensor import Tensor, is_concrete
+from cotan._ir.dtypes import FLOAT16
 from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ops.functions import adjoint
 
 
 def _normaliser(name: str) -> Callable[..., Any]:
@@ -114,7 +117,7 @@ NUMPY_ONLY: dict[str, Callable[..., Any]] = {
     "diag_indices_from": lambda x, /: xp.diag_indices(x.shape[0], x.ndim),
     "diagflat": lambda x, /, k=0: xp.diag(xp.ravel(x), k),
     "dstack": _dstack,
-    "fabs": lambda x, /: xp.absolute(inexact(x)),
+    "fabs": lambda x, /: xp.absolute(inexact(bools_as(FLOAT16, x))),
     "fill_diagonal": _fill_diagonal,
     "fix": xp.trunc,
     "fliplr": lambda x, /: xp.flip(x, 1),
@@ -131,6 +134,6 @@ NUMPY_ONLY: dict[str, Callable[..., Any]] = {
     "tril_indices_from": lambda x, /, k=0: xp.tril_indices(x.shape[0], k, x.shape[1]),
     "triu_indices_from": lambda x, /, k=0: xp.triu_indices(x.shape[0], k, x.shape[1]),
     "vander": _vander,
-    "vecmat": lambda x, a, /: xp.matmul(xp.conj(x)[..., None, :], a)[..., 0, :],
+    "vecmat": lambda x, a, /: xp.matmul(adjoint(tensor(x))[..., None, :], a)[..., 0, :],
     "vsplit": lambda x, cuts, /: xp.split(x, cuts, 0),
 }

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from cotan._array.arguments import flattened, one_axis, several, some_axes, tensor
-from cotan._array.elementwise import conj
 from cotan._array.shapes import with_rank
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
@@ -15,7 +14,8 @@ from cotan._ir.dtypes import HALVES
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import conform
 from cotan._ops.contraction import Contract, contract
-from cotan._ops.elementwise import promote
+from cotan._ops.elementwise import promote, promote_as_arrays
+from cotan._ops.functions import adjoint
 from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, stack
 
 __all__ = ["cross", "dot", "inner", "kron", "matmul", "outer", "tensordot", "vdot", "vecdot"]
@@ -66,7 +66,7 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """`sum(conj(x1) * x2, axis)`."""
     a, b = (move_axis(x, one_axis(axis, x, "vecdot"), x.ndim - 1) for x in promote(x1, x2))
-    return _batched(conj(a), "k", b, "k", "", "vecdot")
+    return _batched(adjoint(a), "k", b, "k", "", "vecdot")
 
 
 def _over_axes(a: Tensor, first: Sequence[int], b: Tensor, second: Sequence[int], context: str) -> Tensor:
@@ -87,13 +87,13 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Tensor:
 
 def dot(a: Any, b: Any, /) -> Tensor:
     """The sum of products over the last axis of `a` and the last but one of `b`, or its only one."""
-    a, b = promote(a, b)
+    a, b = promote_as_arrays(a, b)
     return _over_axes(a, [a.ndim - 1], b, [max(b.ndim - 2, 0)], "dot") if a.ndim and b.ndim else a * b
 
 
 def inner(a: Any, b: Any, /) -> Tensor:
     """The sum of products over the last axis of each."""
-    a, b = promote(a, b)
+    a, b = promote_as_arrays(a, b)
     return _over_axes(a, [a.ndim - 1], b, [b.ndim - 1], "inner") if a.ndim and b.ndim else a * b
 
 
@@ -104,13 +104,13 @@ def vdot(a: Any, b: Any, /) -> Tensor:
 
 def outer(a: Any, b: Any, /) -> Tensor:
     """The product of each element of `a` with each of `b`, as a matrix."""
-    a, b = promote(a, b)
+    a, b = promote_as_arrays(a, b)
     return contract(flattened(a), "i", flattened(b), "j", "ij", "outer")
 
 
 def kron(a: Any, b: Any, /) -> Tensor:
     """The Kronecker product: a copy of `b` for each element of `a`, scaled by it."""
-    a, b = promote(a, b)
+    a, b = promote_as_arrays(a, b)
     a, b = with_rank(a, b.ndim), with_rank(b, a.ndim)
     blocks = insert_axes(a, range(1, 2 * a.ndim, 2)) * insert_axes(b, range(0, 2 * b.ndim, 2))
     return reshape(blocks, [m * n for m, n in zip(shape_of(a), shape_of(b))])

@@ -4,7 +4,7 @@ from typing import Any
 
 from cotan._array.arguments import inexact, one_axis, tensor
 from cotan._array.creation import progression
-from cotan._array.elementwise import clip, conj
+from cotan._array.elementwise import clip
 from cotan._array.joining import concat, diff
 from cotan._array.reductions import sum
 from cotan._array.shapes import with_rank
@@ -16,7 +16,8 @@ from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.contraction import contract
 from cotan._ops.creation import iota
-from cotan._ops.elementwise import convert, promote, result_dtype, where
+from cotan._ops.elementwise import convert, promote_as_arrays, result_dtype, where
+from cotan._ops.functions import adjoint
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
 from cotan._transforms.api.control_flow import scan
@@ -62,7 +63,7 @@ def trapezoid(y: Any, /, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor
 
 def polyval(p: Any, x: Any, /) -> Tensor:
     """The polynomial with coefficients `p`, highest power first, at `x`."""
-    p, x = promote(p, x)
+    p, x = promote_as_arrays(p, x)
     if not p.ndim:
         raise ShapeError("polyval: the coefficients need an axis")
     total = full(broadcast_shapes([shape_of(p)[1:], shape_of(x)], "polyval"), 0, x.dtype)
@@ -91,11 +92,11 @@ def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> 
 
 def convolve(a: Any, v: Any, /, mode: str = "full") -> Tensor:
     """The convolution of two vectors. `ct.nn.conv` has channels and more axes."""
-    a, v = promote(a, v)
+    a, v = promote_as_arrays(a, v)
     return _filtered(with_rank(a, 1), with_rank(v, 1), mode, False, "convolve")
 
 
 def correlate(a: Any, v: Any, /, mode: str = "valid") -> Tensor:
     """The cross-correlation of two vectors."""
-    a, v = promote(a, v)
-    return _filtered(a, flip(conj(_vector(v, "correlate")), 0), mode, True, "correlate")
+    a, v = promote_as_arrays(a, v)
+    return _filtered(a, flip(adjoint(_vector(v, "correlate")), 0), mode, True, "correlate")

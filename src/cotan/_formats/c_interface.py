@@ -20,6 +20,8 @@ STATUSES = {
     "loop_limit": ("LOOP_LIMIT", "a loop reached its max_steps"),
     "linalg": ("LINALG_ERROR", "a matrix is singular, or not positive definite"),
     "nan": ("NAN_ERROR", "a check for NaN failed"),
+    "overflow": ("OVERFLOW_ERROR", "a size or a loop index does not fit the integer type that it meets"),
+    "unsupported": ("UNSUPPORTED", "a custom derivative rule is not linear"),
 }
 
 # The keywords of C23 and C++23, and what compilers and the standard headers define.

@@ -8,7 +8,7 @@ from cotan._ir.errors import DTypeError
 
 DType = np.dtype[Any]
 
-BOOL, INT32, INT64, UINT8 = (np.dtype(name) for name in ("bool", "int32", "int64", "uint8"))
+BOOL, INT8, INT32, INT64, UINT8 = (np.dtype(name) for name in ("bool", "int8", "int32", "int64", "uint8"))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("float16", "float32", "float64"))
 COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 

@@ -59,6 +59,10 @@ class OutOfRangeError(Error, IndexError):
     """An index outside its axis."""
 
 
+class IntegerOverflowError(Error, OverflowError):
+    """A Python number that the integer dtype which it meets cannot hold."""
+
+
 class OutOfMemoryError(Error, builtins.MemoryError):
     """An allocation that failed."""
 
@@ -83,4 +87,6 @@ RUN_TIME_ERRORS: dict[str, type[Error]] = {
     "loop_limit": LoopLimitError,
     "linalg": LinAlgError,
     "nan": NanError,
+    "overflow": IntegerOverflowError,
+    "unsupported": UnsupportedError,
 }

@@ -9,13 +9,14 @@ import numpy as np
 
 from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.state import state
-from cotan._core.tensor import Tensor, WeakTensor, shape_of
+from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot
 from cotan._ir.dtypes import (
     BOOL,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INEXACT,
+    INT64,
     DType,
     arithmetic_dtype,
     as_dtype,
@@ -26,11 +27,11 @@ from cotan._ir.dtypes import (
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
-from cotan._ops.checks import broadcast_shapes
+from cotan._ops.checks import Assert, broadcast_shapes
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant
 from cotan._ops.linear import Linear
-from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to, broadcasts_to
-from cotan._ops.reduction import sum_to
+from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to, broadcasts_to, full
+from cotan._ops.reduction import reduce, sum_to
 from cotan._statements.tree import Apply, Buffer, define
 from cotan._support.locks import cached_property
 
@@ -288,8 +289,53 @@ def convert(x: Any, dtype: DType) -> Tensor:
     """A tensor, array or scalar as a strong tensor of `dtype`."""
     if type(x) in PYTHON_SCALARS:
         return constant(x, dtype)
-    x = cast(as_tensor(x), dtype)
-    return x if type(x) is Tensor else Tensor(x._data, x._key)
+    x = as_tensor(x)
+    if type(x) is WeakTensor:
+        x = _checked_to_fit(snapshot(x), dtype) if _may_overflow(x, dtype) else snapshot(x)
+    return cast(x, dtype)
+
+
+def _may_overflow(x: Any, dtype: DType) -> bool:
+    """Is `x` a Python number, traced or not, that an integer `dtype` is not sure to hold?"""
+    if dtype.kind not in "iu":
+        return False
+    if type(x) is int:
+        return not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
+    return type(x) is WeakTensor and x.dtype.kind in "iuf" and not np.can_cast(x.dtype, dtype)
+
+
+def _fits(x: Tensor, dtype: DType) -> Tensor:
+    limits = np.iinfo(dtype)
+    if x.dtype.kind == "f":
+        return (elementwise("trunc", x) >= float(limits.min)) & (x < float(limits.max + 1))
+    return (x >= limits.min) & (x <= limits.max)
+
+
+def _checked_to_fit(x: Tensor, dtype: DType) -> Tensor:
+    """Where NumPy refuses a Python number, a traced one raises when the code runs."""
+    fits, hint = _fits(x, dtype), "give the array a wider dtype, or wrap the number on purpose with ct.astype"
+    if x.dtype != INT64:
+        return Assert("overflow", f"a Python number is out of bounds for {dtype}", hint)(x, reduce("minimum", fits))
+    culprit = reduce("maximum", where(fits, np.iinfo(INT64).min, x)) if x.ndim else x
+    check = Assert("overflow", f"the Python integer {{}} is out of bounds for {dtype}", hint)
+    return check(x, reduce("minimum", fits), culprit)
+
+
+_MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
+
+
+def _compare_by_value(function: str, x: Any, number: Any, dtype: DType) -> Tensor:
+    """A Python int outside the range of `dtype` is on the same side of all its values, 0 among them.
+
+    So `pixels < k` is `pixels < uint8(k) if fits(k) else 0 < k`, and the array keeps its narrow type.
+    """
+    if not _may_overflow(number, dtype):
+        function, x, number = _MIRRORED.get(function, function), number, x
+    if type(number) is int:
+        shape, sample = ((), x) if type(x) is int else (shape_of(as_tensor(x)), 0)
+        return full(shape, FUNCTIONS[function].reference(sample, number), BOOL)
+    number = snapshot(number)
+    return where(_fits(number, dtype), elementwise(function, x, cast(number, dtype)), elementwise(function, 0, number))
 
 
 def promote(*operands: Any) -> list[Tensor]:
@@ -297,6 +343,13 @@ def promote(*operands: Any) -> list[Tensor]:
     operands = tuple(map(_operand, operands))
     dtype = result_dtype(*operands)
     return [convert(x, dtype) for x in operands]
+
+
+def promote_as_arrays(*operands: Any) -> list[Tensor]:
+    """`promote`, where NumPy first makes an array of each operand: there a Python int widens narrow integers."""
+    if result_dtype(*operands) in INEXACT:
+        return promote(*operands)
+    return promote(*[snapshot(as_tensor(x)) for x in operands])
 
 
 _OPS: dict[str, Elementwise] = {}
@@ -314,8 +367,8 @@ def elementwise(function: str, *operands: Any) -> Tensor:
         return out
     operands = tuple([x if type(x) is Tensor else _operand(x) for x in operands])
     signature = resolve(function, tuple(map(_promotion_key, operands)))
-    if signature[-1] == BOOL and signature[0] not in INEXACT and any(map(_overflows, operands, signature)):
-        signature = FLOAT64, FLOAT64, BOOL  # NumPy compares with any Python int
+    if signature[-1] == BOOL and any(map(_may_overflow, operands, signature)):
+        return _compare_by_value(function, operands[0], operands[1], signature[0])
     tensors = [convert(x, dtype) for x, dtype in zip(operands, signature)]
     shapes = [x._data.shape for x in tensors]
     if len({*shapes, ()}) > 2:
@@ -348,10 +401,6 @@ def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:
         for tape in state.tapes:
             (tape.record if op.differentiable else tape.pass_over)(op, operands, (out,))
     return out
-
-
-def _overflows(x: Any, dtype: DType) -> bool:
-    return type(x) is int and dtype.kind in "iu" and not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max
 
 
 def where(condition: Any, on_true: Any, on_false: Any) -> Tensor:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cotan._core.dim import Dim
-from cotan._core.tensor import Tensor, WeakTensor
-from cotan._ir.dtypes import INEXACT
+from cotan._core.tensor import Tensor, WeakTensor, snapshot
+from cotan._ir.dtypes import BOOL, INEXACT, INT8, INT64
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
-from cotan._ops.elementwise import convert, elementwise, result_dtype
+from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
 from cotan._ops.movement import Identity, full
 
 _WEAK = (*PYTHON_SCALARS, WeakTensor, Dim)
@@ -36,15 +36,30 @@ def power(base: Any, exponent: Any) -> Tensor:
     return square if exponent == 2 else square * x if exponent == 3 else square * square
 
 
-def _operator(function: Callable[[Any, Any], Tensor]) -> tuple[Any, Any]:
+def _power_operator(base: Any, exponent: Any) -> Tensor:
+    """NumPy's `x ** 2` is `square(x)`, which differs from `power` in making int8 of bools."""
+    squares_bools = type(exponent) is int and exponent == 2 and type(base) is Tensor and base.dtype == BOOL
+    return cast(base, INT8) if squares_bools else power(base, exponent)
+
+
+def _as_python_computes(x: Any, counts_bools: bool) -> Any:
+    """An operand among nothing but Python scalars. There `True + True` is 2, and an int above int64 keeps its value."""
+    if type(x) is not WeakTensor:
+        return x
+    if x.dtype == BOOL and counts_bools:
+        return weak(cast(x, INT64))
+    return snapshot(x) if x.dtype.kind == "u" else x
+
+
+def _operator(function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tuple[Any, Any]:
     def forward(left: Any, right: Any) -> Any:
         if type(left) is Tensor and type(right) in _COMMON:
             return function(left, right)
         if not isinstance(right, _OPERANDS) or not isinstance(left, _OPERANDS):
             return NotImplemented
-        result = function(left, right)
-        # As in Python, arithmetic on nothing but scalars gives a scalar.
-        return weak(result) if type(left) in _WEAK and type(right) in _WEAK else result
+        if type(left) not in _WEAK or type(right) not in _WEAK:
+            return function(left, right)
+        return weak(function(_as_python_computes(left, counts_bools), _as_python_computes(right, counts_bools)))
 
     return forward, lambda right, left: forward(left, right)
 
@@ -53,8 +68,8 @@ def _named(name: str) -> Callable[[Any, Any], Tensor]:
     return partial(elementwise, name)
 
 
-def _unary(function: Callable[[Tensor], Tensor]) -> Any:
-    return lambda x: weak(function(x)) if type(x) is WeakTensor else function(x)
+def _unary(function: Callable[[Tensor], Tensor], counts_bools: bool) -> Any:
+    return lambda x: weak(function(_as_python_computes(x, counts_bools))) if type(x) is WeakTensor else function(x)
 
 
 _ARITHMETIC = {
@@ -64,7 +79,7 @@ _ARITHMETIC = {
     "truediv": _named("divide"),
     "floordiv": _named("floor_divide"),
     "mod": _named("remainder"),
-    "pow": power,
+    "pow": _power_operator,
     "and": _named("bitwise_and"),
     "or": _named("bitwise_or"),
     "xor": _named("bitwise_xor"),
@@ -89,12 +104,12 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
 
 def _install() -> None:
     for name, function in _ARITHMETIC.items():
-        for prefix, method in zip(("", "r"), _operator(function)):
+        for prefix, method in zip(("", "r"), _operator(function, name not in ("and", "or", "xor"))):
             setattr(Tensor, f"__{prefix}{name}__", method)
     for name, comparison in _COMPARISONS.items():
-        setattr(Tensor, f"__{name}__", _operator(_named(comparison))[0])
+        setattr(Tensor, f"__{name}__", _operator(_named(comparison), False)[0])
     for name, unary in _UNARY.items():
-        setattr(Tensor, f"__{name}__", _unary(unary))
+        setattr(Tensor, f"__{name}__", _unary(unary, name != "invert"))
     Tensor.__hash__ = None  # type: ignore[assignment, method-assign]
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from cotan._array.operands import real_operand, sorted_axes
 from cotan._array.sorting import argsort
-from cotan._core.dim import as_sizes
+from cotan._core.dim import Dim, as_sizes
 from cotan._core.primitive import apply
-from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape
 from cotan._ops.checks import require_size, valid_size
-from cotan._ops.creation import as_tensor, constant, iota
+from cotan._ops.creation import as_tensor, constant, iota, weak
 from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.functions import cos, log, sqrt
 from cotan._ops.indexing import Gather
@@ -34,7 +34,7 @@ def _as_uint64(number: Any, what: str) -> Tensor:
     number = as_tensor(number)
     if number.dtype not in INTEGERS:
         raise DTypeError(f"{what} must be an integer, not {type_of(number)}")
-    return convert(number, UINT64)
+    return cast(snapshot(number), UINT64)  # a negative one wraps, as above
 
 
 def _halves(number: Tensor) -> list[Tensor]:
@@ -152,6 +152,10 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = INT64) 
     limits = np.iinfo(dtype)
     if (isinstance(minval, int) and minval < limits.min) or (isinstance(maxval, int) and maxval > limits.max + 1):
         raise ArgumentError(f"random.randint: the range from {minval} to {maxval} does not fit in {dtype}")
+    if type(minval) in (Dim, WeakTensor):  # traced Python ints are held to the same range when the code runs
+        minval = convert(minval, dtype)
+    if type(maxval) in (Dim, WeakTensor) and dtype.itemsize < 8:
+        maxval = cast(convert(weak(elementwise("maximum", maxval - 1, limits.min)), dtype), INT64) + 1
     low, high = (
         broadcasts_to(_as_uint64(x, "random.randint: a bound"), shape, "random.randint") for x in (minval, maxval)
     )

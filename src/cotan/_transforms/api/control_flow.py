@@ -263,7 +263,9 @@ def _choose(context: str, index: Tensor, branches: Sequence[Callable[..., Any]],
     def with_dtypes(graph: Graph, captured: list[Tensor]) -> tuple[Graph, list[Tensor]]:
         if graph.output_types == types:
             return graph, captured
-        return trace_function(lambda: [cast(x, type.dtype) for x, type in zip(replay(graph, captured), types)], [])
+        return trace_function(
+            lambda: [convert(weak(x), type.dtype) for x, type in zip(replay(graph, captured), types)], []
+        )
 
     return structures[0].unflatten(apply_branches(index, [with_dtypes(*pair) for pair in traced]))
 
