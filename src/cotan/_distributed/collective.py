@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from cotan._core.tensor import Tensor
 from cotan._distributed.world import World, world
 from cotan._ir.dtypes import DType, arithmetic_dtype
 from cotan._ir.graph import TensorType, define_op, show_shape
-from cotan._ir.sizes import Size
+from cotan._ir.sizes import Shape, Size, as_ints
 from cotan._ops.movement import move_axis, or_zeros, with_lanes
 from cotan._transforms.engine.linearize import pick, present, spread
 
@@ -19,8 +18,6 @@ from cotan._transforms.engine.linearize import pick, present, spread
 _TRANSPOSES = {"sum": "sum", "broadcast": "reduce", "reduce": "broadcast", "gather": "scatter", "scatter": "gather"}
 # MPI before version 4 counts in C ints, and Open MPI fails on larger messages. This also bounds the staging copies.
 _MESSAGE_BYTES = 1 << 28
-
-AnySize = TypeVar("AnySize", int, Size)
 
 
 @define_op
@@ -41,7 +38,7 @@ class Collective(Primitive):
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
         return [x.with_shape(self._result_shape(x.shape)) for x in inputs]
 
-    def _result_shape(self, shape: tuple[AnySize, ...]) -> tuple[AnySize | int, ...]:
+    def _result_shape(self, shape: Shape) -> Shape:
         if self.kind == "gather":
             return (self.ranks, *shape)
         return shape[1:] if self.kind == "scatter" else shape
@@ -60,7 +57,9 @@ class Collective(Primitive):
             packed = np.concatenate(parts, axis=1, out=np.empty((rows, sum(x.shape[1] for x in parts)), dtype))
             received, start = self._exchange(joined, packed), 0
             for at, part in zip(members, parts):
-                results[at] = received[:, start : start + part.shape[1]].reshape(self._result_shape(inputs[at].shape))
+                results[at] = received[:, start : start + part.shape[1]].reshape(
+                    as_ints(self._result_shape(inputs[at].shape))
+                )
                 start += part.shape[1]
         return results
 

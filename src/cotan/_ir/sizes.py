@@ -210,6 +210,16 @@ def is_static(shape: Iterable[Size]) -> bool:
     return not any(isinstance(size, Poly) for size in shape)
 
 
+def as_int(size: Size | None) -> int:
+    """A size that the caller knows to be static."""
+    assert isinstance(size, int), size
+    return size
+
+
+def as_ints(shape: Iterable[Size | None]) -> tuple[int, ...]:
+    return tuple(map(as_int, shape))
+
+
 def split(size: Size, atom: Atom) -> tuple[Size, Size]:
     """`(slope, rest)` with `size == slope * atom + rest`, and no term of `rest` a multiple of `atom`."""
     slope, rest = [], []

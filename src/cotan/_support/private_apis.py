@@ -16,7 +16,7 @@ frame_above = sys._getframe
 
 
 def has_gil() -> bool:
-    return sys._is_gil_enabled() if sys.version_info >= (3, 13) else True
+    return getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 def reset_lock(lock: "threading.RLock") -> None:

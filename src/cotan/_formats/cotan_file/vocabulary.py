@@ -9,7 +9,7 @@ from cotan._array import sorting
 from cotan._ir.errors import RUN_TIME_ERRORS
 from cotan._ir.graph import Op
 from cotan._linalg import determinants, fourier, solving, spectral
-from cotan._ops import checks, creation, indexing, movement, reduction, windows
+from cotan._ops import checks, creation, cumulative, indexing, movement, reduction, windows
 from cotan._ops.contraction import Contract
 from cotan._ops.convolution import Convolve
 from cotan._ops.elementwise import Bitcast, Cast, Elementwise
@@ -75,8 +75,8 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "scatter": _row(indexing.Scatter, axis="int", combiner=OrNull(_COMBINER)),
     "reduce": _row(reduction.Reduce, combiner=_COMBINER, axes=_INTS),
     "arg_reduce": _row(reduction.ArgReduce, combiner=("maximum", "minimum"), axis="int"),
-    "cumulative": _row(reduction.Cumulative, combiner=("add", "multiply"), axis="int"),
-    "recurrence": _row(reduction.Recurrence, axis="int"),
+    "cumulative": _row(cumulative.Cumulative, combiner=("add", "multiply"), axis="int"),
+    "recurrence": _row(cumulative.Recurrence, axis="int"),
     "window_maximum": _row(windows.WindowMaximum, rank="int"),
     "softmax": _row(Softmax, axes=_INTS),
     "contract": _row(Contract, left=_INTS, right=_INTS, result=_INTS),
