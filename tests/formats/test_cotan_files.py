@@ -15,7 +15,7 @@ from cotan._ir.graph import OPS
 from cotan._ops.elementwise import FUNCTIONS
 from tests.array import test_op_table as table
 from tests.support import sample_model
-from tests.support.paths import DATA
+from tests.support.paths import DATA, ROOT
 from tests.support.saved_models import check_random_program, feeds_of, model_of
 
 SAMPLES = DATA / "cotan_samples"
@@ -71,7 +71,7 @@ def test_every_op_is_in_the_vocabulary_or_left_out_on_purpose():
 
 
 def test_the_docs_list_the_vocabulary():
-    page = (SAMPLES.parents[1] / "docs" / "files.md").read_text()
+    page = (ROOT / "docs" / "files.md").read_text()
     for name, row in VOCABULARY.items():
         lines = [line for line in page.splitlines() if f"`{name}`" in line]
         assert any(all(f"`{key}`" in line for key in row.attributes) for line in lines), name
