@@ -103,18 +103,19 @@ class Collective(Primitive):
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [False] * len(followed), False
 
-    def _derived(self, kind: str, role: str, tensors: Sequence[Maybe], sent: Sequence[bool]) -> Sequence[Maybe]:
+    def _derived(self, kind: str, role: str, tensors: Sequence[Maybe]) -> Sequence[Maybe]:
+        sent = present(tensors)
         leaves = tuple(pick(self.leaves, sent))
         op = dataclasses.replace(self, kind=kind, call=f"the {role} of {self.call}", leaves=leaves)
-        return spread(apply(op, pick(tensors, sent)), sent)  # type: ignore[arg-type]
+        return spread(apply(op, [x for x in tensors if x is not None]), sent)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
-        return self._derived(self.kind, "tangent", tangents, present(tangents))
+        return self._derived(self.kind, "tangent", tangents)
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
         # A result that this rank does not use may have a cotangent on another.
         filled = [or_zeros(part, y) if want else None for part, y, want in zip(cotangents, at.outputs, at.wanted)]
-        return self._derived(_TRANSPOSES[self.kind], "gradient", filled, at.wanted)
+        return self._derived(_TRANSPOSES[self.kind], "gradient", filled)
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         inputs = with_lanes(inputs, batched, size)

@@ -7,14 +7,17 @@ import os
 import sys
 import time
 import traceback
-from types import TracebackType
-from typing import Any
+from types import ModuleType, TracebackType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cotan._distributed import failure, launcher
 from cotan._ir.errors import Error, ShapeError, UnsupportedError
 from cotan._support.locks import new_lock
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Request
 
 _SPIN_SECONDS = 0.02
 _ENDED = "the end of the program"
@@ -28,7 +31,7 @@ class RankError(Error, RuntimeError):
 class World:
     """All ranks of the job, on a communicator of cotan's own, so that users' messages never mix with these."""
 
-    def __init__(self, mpi: Any) -> None:
+    def __init__(self, mpi: ModuleType) -> None:
         self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
         self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
         self._process, self._earlier_hook = os.getpid(), sys.excepthook
@@ -61,7 +64,7 @@ class World:
         self._wait(self.communicator.Iallreduce(self.mpi.IN_PLACE, extremes, self.mpi.MAX))
         return None if extremes[0] == -extremes[1] else self.communicator.allgather((call, types))
 
-    def _wait(self, request: Any) -> None:
+    def _wait(self, request: "Request") -> None:
         """This is where a rank waits for a slower one. MPI's own wait would hold a core, and ignore Ctrl-C."""
         start = time.monotonic()
         while not request.Test():
@@ -98,7 +101,7 @@ class World:
 
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         host = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
-        sharers = sum(not own.isdisjoint(cores) for cores in host.allgather(own))
+        sharers = sum(1 for cores in host.allgather(own) if own & cores)
         host.Free()
         share = min(max(process.usable_cores() // sharers, 1), pool.MAX_THREADS)
         if not os.environ.get("COTAN_NUM_THREADS", "").strip():

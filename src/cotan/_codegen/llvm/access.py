@@ -16,7 +16,8 @@ def mask_value(fn: Function, mask: Mask, lanes: int) -> Val:
     return mask if isinstance(mask, Val) else fn.vector(mask.tolist(), I1)
 
 
-def both(fn: Function, a: Mask, b: Mask) -> Mask:
+def intersect(fn: Function, a: Mask, b: Mask) -> Mask:
+    """The lanes that are active in `a` and in `b`."""
     if a is None or b is None:
         return b if a is None else a
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
@@ -147,7 +148,7 @@ def blend(whole: Val, offsets: np.ndarray, value: Val, active: np.ndarray) -> Va
         return value.shuffle(sources.tolist())
     if value.type.lanes == 1:
         return whole.with_lane(int(offsets[0]), value)
-    return whole.shuffle([at + size * int(sources[at] >= 0) for at in range(size)], value.shuffle(sources.tolist()))
+    return whole.shuffle([size + at if sources[at] >= 0 else at for at in range(size)], value.shuffle(sources.tolist()))
 
 
 def interleave(rows: list[Val]) -> list[Val]:

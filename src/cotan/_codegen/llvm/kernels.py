@@ -1,7 +1,6 @@
 """Kernels as functions of their own, so that equal ones are compiled once, and sharing their tasks among threads."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from cotan._codegen import abi, units
 from cotan._codegen.llvm.builder import I64, PTR, VOID, Function, Val
@@ -9,7 +8,7 @@ from cotan._codegen.llvm.nests import NestPrinter, task_counts
 from cotan._codegen.llvm.routines import define_routine
 from cotan._codegen.llvm.rows import print_chunks
 from cotan._codegen.llvm.scope import Closure, Scope
-from cotan._codegen.llvm.sweeps import bound
+from cotan._codegen.llvm.sweeps import Bound, bound
 from cotan._compiler.program import THREADS, Nest, Rows, own_accesses
 from cotan._compiler.scheduling.likeness import Likeness
 from cotan._ir import sizes
@@ -49,10 +48,12 @@ def _print_kernel(caller: Scope, kernel: Nest | Rows, tasks: Size, is_shared: bo
     scope = Closure(caller.fn.module, caller.target)
     reads, writes = ({buffer.storage for buffer in buffers} for buffers in own_accesses(kernel))
     scope.streamed, scope.constant = streamed, reads - writes
+    begin: Bound
+    end: Bound
     if is_shared:
         begin, end, scope.symbols[kernel.thread] = (scope.fn.parameter(I64) for _ in range(3))
     else:
-        begin, end, scope.symbols[kernel.thread] = 0, bound(scope, tasks), scope.fn.const(0)  # type: ignore[assignment]
+        begin, end, scope.symbols[kernel.thread] = 0, bound(scope, tasks), scope.fn.const(0)
     if isinstance(kernel, Nest):
         NestPrinter(scope, kernel).print_tasks(begin, end)
     else:
@@ -63,7 +64,7 @@ def _print_kernel(caller: Scope, kernel: Nest | Rows, tasks: Size, is_shared: bo
 
 
 def call_kernel(
-    caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool, done: dict[Any, Printout]
+    caller: Scope, kernel: Nest | Rows, context: Val | None, inline: bool, done: dict[Hashable, Printout]
 ) -> None:
     """Call `kernel`, on the pool if there is a `context`. It is printed unless one like it is in `done`."""
     counts = task_counts(kernel) if isinstance(kernel, Nest) else [(kernel.chunk, extent(kernel.chunk))]

@@ -1,13 +1,12 @@
 """Evaluating scalar expressions for several points of a statement's domain at once, one in each vector lane."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import I32, I64, VOID, Val
+from cotan._codegen.llvm.builder import I32, I64, VOID, Operand, Val
 from cotan._codegen.llvm.maths import multiply_add
 from cotan._codegen.llvm.operations import (
     combine,
@@ -19,6 +18,7 @@ from cotan._codegen.llvm.operations import (
     to_memory,
 )
 from cotan._codegen.llvm.scope import Scope
+from cotan._compiler.scheduling.axes import target_of
 from cotan._compiler.scheduling.tiling import is_product
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOATS, identity
@@ -83,7 +83,7 @@ class Lanes:
         """Let later statements at these points read `buffer` from a register, rounded as memory would hold it."""
         self.forwarded[buffer.storage] = rounded(value, buffer.dtype)
 
-    def select(self, active: Val, idle: Any) -> Val:
+    def select(self, active: Val, idle: Operand) -> Val:
         return active if self.mask is None else access.mask_value(self.fn, self.mask, 0).select(active, idle)
 
     def _index(self, index: Size) -> Val:
@@ -93,9 +93,10 @@ class Lanes:
 
         return self.scope.size(index, lookup)
 
-    def _per_lane(self, index: Size) -> Any:
-        total: Any = 0
-        for monomial, term in sizes.terms_of(index):
+    def _per_lane(self, index: Size) -> np.ndarray:
+        total = np.zeros(self.count, int)
+        for monomial, coefficient in sizes.terms_of(index):
+            term = np.full(self.count, coefficient)
             for atom in monomial:
                 if isinstance(atom, Compound):
                     term = term * _NUMPY[atom.kind](self._per_lane(atom.left), self._per_lane(atom.right))
@@ -154,7 +155,7 @@ class Lanes:
             if isinstance(condition, Val) and condition.type.lanes == 1:
                 for_all = condition if for_all is None else for_all & condition
             else:
-                by_lane = access.both(self.fn, by_lane, condition)
+                by_lane = access.intersect(self.fn, by_lane, condition)
         return base, moved, offsets, by_lane, for_all
 
     def _pointer(self, element: Element, base: Size, moved: Val | None) -> Val:
@@ -172,9 +173,9 @@ class Lanes:
             return self.fn.const(0, register_type(element.dtype))
         base, moved, offsets, by_lane, for_all = self._locate(element)
         is_uniform = offsets is not None and not offsets.any()
-        mask = access.both(self.fn, by_lane, None if is_uniform or buffer in self.padded else self.mask)
+        mask = access.intersect(self.fn, by_lane, None if is_uniform or buffer in self.padded else self.mask)
         if self.scope.in_registers(buffer) and isinstance(base, int) and moved is None and offsets is not None:
-            size: Any = buffer.size
+            size = sizes.as_int(buffer.size)
             whole = self.scope.pointer(buffer).load(type.times(size))
             value = whole.shuffle(np.clip(base + offsets[: 1 if is_uniform else None], 0, size - 1).tolist())
             value = value if for_all is None else for_all.select(value, 0)
@@ -183,7 +184,7 @@ class Lanes:
             if for_all is not None and offsets is not None and 0 <= offsets.min() <= offsets.max() < _ZEROS // 8:
                 pointer = for_all.select(pointer, self.fn.symbol(self.fn.module.data(bytes(_ZEROS))))
             elif for_all is not None:
-                mask = access.both(self.fn, mask, for_all.splat(self.count))
+                mask = access.intersect(self.fn, mask, for_all.splat(self.count))
             if offsets is None:
                 assert moved is not None
                 value = access.gather(pointer, moved, type, mask)
@@ -197,12 +198,13 @@ class Lanes:
 
     def prefetch(self, element: Element, ahead: Size, nearest: bool = True) -> None:
         base, _ = self._split(element.offset)
-        hints = (self.fn.const(hint, I32) for hint in (0, 2 + nearest, 1))  # for reading, into L1 or L2, as data
+        locality = 3 if nearest else 2  # into L1, or L2
+        hints = (self.fn.const(hint, I32) for hint in (0, locality, 1))  # for reading, and as data
         self.fn.call("llvm.prefetch.p0", VOID, self._pointer(element, base + ahead, None), *hints)
 
     def store(self, element: Element, value: Val) -> None:
         base, moved, offsets, by_lane, for_all = self._locate(element)
-        mask, buffer = access.both(self.fn, by_lane, self.mask), element.buffer
+        mask, buffer = access.intersect(self.fn, by_lane, self.mask), element.buffer
         value = to_memory(value, element.dtype).splat(self.count)
         with self.fn.when(for_all) if for_all is not None else self.fn.scope():
             if offsets is None:
@@ -214,7 +216,7 @@ class Lanes:
                 and moved is None
                 and not isinstance(mask, Val)
             ):
-                size: Any = buffer.size
+                size = sizes.as_int(buffer.size)
                 pointer, active = self.scope.pointer(buffer), np.ones(self.count, bool) if mask is None else mask
                 if active.any():
                     pointer.store(access.blend(pointer.load(value.type.times(size)), base + offsets, value, active))
@@ -250,7 +252,7 @@ class Lanes:
 
     def run(self, statement: Statement, stored: bool = True) -> Val:
         """Carry out a pointwise statement or an update."""
-        target: Any = statement.target
+        target = target_of(statement)
         value = self.fold(statement, self._load(target)) if statement.combiner else self.value(statement.value)
         if stored:
             self.store(target, value)

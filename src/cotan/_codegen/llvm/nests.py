@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.builder import Val, Variable
@@ -18,7 +17,9 @@ from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.tree import Element, Statement, extent
 
-Tile = list[list[Any]]  # by row, then by vector
+# Both are by row, then by vector.
+Tile = list[list[Lanes]]
+TileValues = list[list[Val]]
 _LEFTOVER_ROWS = 2
 
 
@@ -117,8 +118,9 @@ class NestPrinter:
         (self.scope.symbols if axis in self.nest.outer else self.numbers)[axis] = number
 
     def _pack_panels(self) -> None:
+        segment = self.numbers.get(self.nest.vector) if self.nest.vector else None
         for panel, nest in self.nest.panels:
-            self.scope.symbols[panel] = self.numbers.get(self.nest.vector, self.fn.const(0))  # type: ignore[arg-type]
+            self.scope.symbols[panel] = self.fn.const(0) if segment is None else segment
             NestPrinter(self.scope, nest).print_all()
 
     def _task(self) -> None:
@@ -269,7 +271,7 @@ class NestPrinter:
                 after = lanes.fold(self.statement, before)
                 total.set(lanes.select(after, before) if self.nest.vector in self.nest.inner else after)
 
-    def _finish(self, vectors: Vectors, values: Tile) -> None:
+    def _finish(self, vectors: Vectors, values: TileValues) -> None:
         nest, fn = self.nest, self.fn
         if (
             len(self.rows) == 1
@@ -287,7 +289,7 @@ class NestPrinter:
             own = [parked.offset(row * len(vectors) + at, type).load(type) for at in range(len(vectors))]
             self._epilogue(self._lanes(vectors, [self.scope.bind(self._row(row))]), [own], vectors)
 
-    def _epilogue(self, tile: Tile, values: Tile, vectors: Vectors) -> None:
+    def _epilogue(self, tile: Tile, values: TileValues, vectors: Vectors) -> None:
         for statement in (self.statement, *self.nest.epilogue):
             if statement is not self.statement:
                 values = [[lanes.value(statement.value) for lanes in row] for row in tile]
@@ -307,7 +309,7 @@ class NestPrinter:
             and not out.args
         )
 
-    def _store(self, statement: Statement, tile: Tile, values: Tile, vectors: Vectors) -> None:
+    def _store(self, statement: Statement, tile: Tile, values: TileValues, vectors: Vectors) -> None:
         nest, out = self.nest, target_of(statement)
         if not self._transposes(statement):
             for row, results in zip(tile, values):
@@ -322,7 +324,7 @@ class NestPrinter:
             for lane in range(nest.lanes):
                 if isinstance(mask, Val) or mask is None or mask[lane]:
                     which, offset = divmod(lane * len(self.rows), nest.lanes)
-                    active = access.both(
+                    active = access.intersect(
                         self.fn, real, mask.lane(lane).splat(len(self.rows)) if isinstance(mask, Val) else None
                     )
                     bindings = {nest.vector: start + lane, nest.jam: self.rows[0] + in_block}

@@ -81,7 +81,7 @@ def _float_sign(x: Val) -> Val:
 
 def _integer_power(x: Val, y: Val, signed: bool) -> Val:
     fn = x.fn
-    negative = (y < 0) & int(signed)
+    negative = y < 0 if signed else (y < 0).like(False)
     # With a negative exponent only bases of 1 and -1 leave anything, and the parity is all that matters.
     result = fn.variable((negative & x.intrinsic("smax", -x).ne(1)).select(x.like(0), 1))
     base, left = fn.variable(x), fn.variable(negative.select(y & 1, y))

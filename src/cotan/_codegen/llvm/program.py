@@ -1,10 +1,9 @@
 """Printing a scheduled program: its memory, loops, branches and checks, around the calls to its kernels."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -65,7 +64,7 @@ class Printed:
     threaded: bool
     sites: list[Check | HostSite] = field(default_factory=list)
     plans: list[MemoryPlan] = field(default_factory=list)  # the main function's first
-    kernels: dict[Any, Printout] = field(default_factory=dict)  # by likeness
+    kernels: dict[Hashable, Printout] = field(default_factory=dict)  # by likeness
     # For profiling: wraps the code of each kernel in the main function.
     around_kernel: AroundKernel | None = None
 
@@ -175,8 +174,10 @@ class Frame(Scope):
     def _resize(self, buffer: Buffer, nbytes: Size) -> None:
         self._variable(buffer).set(self._reserve(self.plan.slots[buffer], self.bytes(nbytes, [nbytes])))
 
-    def _variable(self, buffer: Buffer) -> Any:
-        return self.places[buffer.storage]
+    def _variable(self, buffer: Buffer) -> Variable:
+        place = self.places[buffer.storage]
+        assert isinstance(place, Variable)
+        return place
 
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
         if not is_small(like):
@@ -191,15 +192,20 @@ class Frame(Scope):
         return self.fn.const(len(self.printed.sites) - 1)
 
     def print_steps(self, steps: Sequence[Step]) -> None:
-        for is_plain, run in itertools.groupby(
-            steps, lambda x: isinstance(x, Statement) and x not in self.plan.reserved_at
-        ):
-            (self._statements if is_plain else self._steps)(list(run))  # type: ignore[arg-type]
+        straight: list[Statement] = []
+        for step in steps:
+            if isinstance(step, Statement) and step not in self.plan.reserved_at:
+                straight.append(step)
+            else:
+                self._statements(straight)
+                straight = []
+                self._steps([step])
+        self._statements(straight)
 
     def _statements(self, statements: Sequence[Statement]) -> None:
         """Straight-line code, which is cut into functions if there is very much of it."""
         costs = list(itertools.accumulate(arithmetic(statement.value) + 2 for statement in statements))
-        if costs[-1] <= 3 * _OUTLINED:
+        if not costs or costs[-1] <= 3 * _OUTLINED:
             self._steps(statements)
             return
         for _, part in itertools.groupby(zip(statements, costs), lambda pair: pair[1] // _OUTLINED):
@@ -338,7 +344,8 @@ class Frame(Scope):
             counter.set(count + 1)
             self._poll(step)
         for stack, _ in growing:
-            self.symbols[sizes.as_symbol(stack.shape[0])] = counter.get()  # type: ignore[index]
+            (steps_taken,) = sizes.symbols_of(stack.shape[0])
+            self.symbols[steps_taken] = counter.get()
         for current, final in step.resized:
             self._learn_sizes(current, final, step.defined_sizes)
 
@@ -380,7 +387,7 @@ def sizes_defined_by(step: Step) -> frozenset[Symbol]:
 
 
 def _whole_type(buffer: Buffer) -> Type:
-    size: Any = buffer.size
+    size = sizes.as_int(buffer.size)
     if buffer.dtype.kind == "c":
         return Type(f"i{4 * buffer.dtype.itemsize}", max(2 * size, 1))
     return memory_type(buffer.dtype).times(max(size, 1))

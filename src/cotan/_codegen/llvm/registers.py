@@ -2,21 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import fold_lanes, fold_values
 from cotan._codegen.llvm.scope import Scope
 from cotan._compiler.program import SMALL
 from cotan._compiler.scheduling.axes import in_memory_order, target_of
-from cotan._ir.sizes import Symbol
+from cotan._ir.sizes import Symbol, as_int, as_ints
 from cotan._statements.tree import Statement
 
 
 def _grid(axes: Sequence[Symbol]) -> dict[Symbol, np.ndarray]:
-    shape: Any = [axis.extent for axis in axes]
+    shape = as_ints(axis.extent for axis in axes)
     return dict(zip(axes, np.indices(shape).reshape(len(axes), -1))) if axes else {}
 
 
@@ -27,21 +27,18 @@ def print_in_registers(scope: Scope, statement: Statement) -> None:
     if combiner is None or statement.update:
         results.run(statement)
         return
-    terms: Any = statement.work // results.count
+    terms = as_int(statement.work) // results.count
     if terms > results.count and terms * results.count <= SMALL:
         everything = Lanes(scope, positions=_grid([*reduced, *spatial]))
         total = fold_lanes(combiner, everything.value(statement.value).splat(everything.count), dtype, results.count)
     else:
         # Two chains of multiply-adds halve the wait for the last one.
-        chains: list[Any] = [None] * (2 if terms >= 4 else 1)
-        points: Any = [range(axis.extent) for axis in reduced]  # type: ignore[arg-type]
-        for at, point in enumerate(itertools.product(*points)):
-            lanes, chain = (
-                Lanes(scope, dict(zip(reduced, point)), results.positions, memo=results.memo),
-                at % len(chains),
-            )
-            chains[chain] = (
-                lanes.value(statement.value) if chains[chain] is None else lanes.fold(statement, chains[chain])
-            )
+        chain_count, chains = 2 if terms >= 4 else 1, list[Val]()
+        for at, point in enumerate(itertools.product(*(range(as_int(axis.extent)) for axis in reduced))):
+            lanes = Lanes(scope, dict(zip(reduced, point)), results.positions, memo=results.memo)
+            if at < chain_count:
+                chains.append(lanes.value(statement.value))
+            else:
+                chains[at % chain_count] = lanes.fold(statement, chains[at % chain_count])
         total = fold_values(combiner, chains, dtype)
     results.store(target_of(statement), total)

@@ -15,6 +15,7 @@ class Scope:
         self.symbols: dict[Symbol, Val] = {}
         self.constant: set[Buffer] = set()  # not written while this function runs
         self.streamed: set[Buffer] = set()  # aligned, and too large for any cache, so best written around it
+        self.spacing: dict[Buffer, int] = {}  # between the elements of a buffer that a GPU's threads interleave
 
     def symbol(self, symbol: Symbol) -> Val:
         return self.symbols[symbol]
@@ -60,7 +61,8 @@ class Scope:
             return left.intrinsic("s" + atom.kind, right)
         if sizes.nonnegative(atom.left) and sizes.nonnegative(atom.right - 1):
             return left.binary("udiv" if atom.kind == "floordiv" else "urem", right)
-        return floor_divmod(left, right)[atom.kind == "mod"]
+        quotient, remainder = floor_divmod(left, right)
+        return quotient if atom.kind == "floordiv" else remainder
 
     def bytes(self, size: Size, parts: list[Size]) -> Val:
         """`size`, or -1 if any of the products in `parts` overflows."""

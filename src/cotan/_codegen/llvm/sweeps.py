@@ -66,7 +66,7 @@ def sweep(
             masked(block, width, vectors)
     if rest == 0:
         return
-    left = stop - last * width  # type: ignore[operator]
+    left = stop - last * width
     if isinstance(left, int):
         masked(last, left, -(-left // lanes))
     elif isinstance(rest, int) or as_tiles:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from cotan._codegen.ptx.kernels import (
     BLOCK,
@@ -161,32 +160,33 @@ def _product(statement: Statement, spatial: list[Symbol], terms: list[Symbol]) -
     out, value = target_of(statement), statement.value
     if statement.combiner != "add" or not is_product(value) or len(terms) != 1 or len(spatial) not in (2, 3):
         return None
-    operands: Any = [*value.args, out]
-    if any(not isinstance(x, Element) or x.args or x.dtype != out.dtype for x in operands):
+    operands = [x for x in value.args if isinstance(x, Element)]
+    if len(operands) != 2 or any(x.args or x.dtype != out.dtype for x in (*operands, out)):
         return None
     (k,), m = terms, spatial[-1]
-    a, b = operands[:2] if m in operands[0].symbols else operands[1::-1]
+    a, b = operands if m in operands[0].symbols else operands[::-1]
     n = next((axis for axis in spatial[-2::-1] if axis in b.symbols and axis not in a.symbols), None)
     if n is None or m in b.symbols or out.dtype not in (FLOAT32, FLOAT64) or not sizes.at_most(1, extent(k)):
         return None
     if _count([m, n, k]) < _LIBRARY_WORK or sizes.symbols_of(extent(k)).intersection(spatial):
         return None
     batch = [axis for axis in spatial if axis not in (m, n)]
-    matrices: Any = tuple(_matrix(x, *axes, batch) for x, axes in ((a, (m, k)), (b, (k, n)), (out, (m, n))))
-    if None in matrices or matrices[2].transposed:
+    left, right, result = _matrix(a, m, k, batch), _matrix(b, k, n, batch), _matrix(out, m, n, batch)
+    if left is None or right is None or result is None or result.transposed:
         return None
+    matrices = left, right, result
     return Product(*_common(statement, 0, "cuBLAS"), matrices, (extent(m), extent(n), extent(k), volume(batch)))
 
 
 def _matrix(element: Element, row: Symbol, column: Symbol, batch: Sequence[Symbol]) -> Matrix | None:
     between = stride(element, batch[0]) if batch else 0
-    for transposed, (near, far) in enumerate([(row, column), (column, row)]):
+    for transposed, near, far in (False, row, column), (True, column, row):
         leading = stride(element, far)
         if stride(element, near) != 1 or leading is None or between is None:
             continue
         if sizes.at_most(extent(near), leading) and sizes.nonnegative(between):
             offset = sizes.substitute(element.offset, dict.fromkeys([row, column, *batch], 0))
-            return Matrix(element.buffer, offset, bool(transposed), leading, between)
+            return Matrix(element.buffer, offset, transposed, leading, between)
     return None
 
 

@@ -1,7 +1,6 @@
 """Printing the kernels in which threads share maps, folds and rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.operations import combine, memory_type
@@ -123,5 +122,5 @@ class _Row:
                 else:
                     point.forward(buffer, point.run(statement, buffer not in self.kernel.rows.unstored))
         for statement, total in totals.items():
-            combiner: Any = statement.combiner
-            self._finish(statement, group_total(combiner, total.get(), statement.value.dtype, group))
+            assert statement.combiner is not None
+            self._finish(statement, group_total(statement.combiner, total.get(), statement.value.dtype, group))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,6 @@ class KernelScope(Closure):
     def __init__(self, module: Module, written: Collection[Buffer]) -> None:
         super().__init__(module, TARGET)
         self.written = {buffer.storage for buffer in written}
-        self.spacing: dict[Buffer, int] = {}
 
     def pointer(self, buffer: Buffer) -> Val:
         storage = buffer.storage
@@ -38,9 +36,7 @@ class KernelScope(Closure):
 
 
 class Point(Lanes):
-    """One lane. The scope's `spacing` gives the distance between the elements of a buffer that threads interleave."""
-
-    scope: Any
+    """One lane."""
 
     def __init__(
         self, scope: Scope, bindings: Mapping[Symbol, Size] | None = None, memo: dict[Hashable, Val] | None = None
@@ -89,7 +85,7 @@ def locate(scope: Scope, axes: Sequence[Symbol], number: Val) -> None:
 
 def _visit(scope: Scope, axes: Sequence[Symbol], unrolled: bool) -> Iterator[dict[Symbol, Size]]:
     if unrolled or not axes:
-        lengths: Any = map(extent, axes)
+        lengths = sizes.as_ints(map(extent, axes))
         yield from (dict[Symbol, Size](zip(axes, point)) for point in product(*map(range, lengths)))
         return
     with scope.fn.loop(0, scope.size(extent(axes[0]))) as index:

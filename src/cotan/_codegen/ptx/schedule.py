@@ -212,7 +212,7 @@ class _Placement:
             threads,
             "a thread per lane" if lanes else "one thread",
             whole,
-            whole[0] if lanes else None,  # type: ignore[arg-type]
+            whole[0] if lanes and isinstance(whole[0], LoopStep) else None,
             plan,
             [x for x in outside if is_small(x) and not (lanes and x in writes)],
             scratch,

@@ -11,7 +11,7 @@ from cotan._codegen.ptx.points import KernelScope, Point, run_statement
 from cotan._codegen.ptx.schedule import flat_copy
 from cotan._codegen.ptx.threads import atomically, block_number, exchange_if, thread_number
 from cotan._compiler.program import BranchStep, LoopStep, Step, Transfer, is_small
-from cotan._ir.sizes import Size
+from cotan._ir.sizes import Size, Symbol, as_int
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 
@@ -26,7 +26,6 @@ class Thread(Frame):
         super().__init__(nothing, outer, nothing, threaded=False)
         self.kernel, self.plan, self.checks = kernel, kernel.plan, checks
         self.status = outer.pointer(status)
-        self.spacing: dict[Buffer, int] = {}
         self.lacks_room = self.fn.variable(self.fn.const(0, I1))
 
     def pointer(self, buffer: Buffer) -> Val:
@@ -89,7 +88,7 @@ class Thread(Frame):
                 assert isinstance(step, LoopStep)
                 self._loop(step)
 
-    def _reported(self, item: Any) -> Val:
+    def _reported(self, item: Buffer | Symbol) -> Val:
         return self.status.offset(FAILURE_WORDS + self.kernel.report.index(item), I64)
 
     def _resize(self, buffer: Buffer, nbytes: Size) -> None:
@@ -103,9 +102,8 @@ class Thread(Frame):
         self._stop_if(self.lacks_room.get())
 
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
-        size: Any = like.size
         type = memory_type(like.dtype)
-        for at in range(size):
+        for at in range(as_int(like.size)):
             target.offset(at, type).store(source.offset(at, type).load(type))
 
     def _transfer(self, step: Transfer) -> None:

@@ -3,13 +3,19 @@
 That caller may have helper threads, each with a context and a target machine of its own, as LLVM requires.
 """
 
+from __future__ import annotations
+
 import functools
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef
 
 _lock = threading.RLock()
 _postponed: deque[Callable[[], None]] = deque()
@@ -18,7 +24,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 @functools.cache
-def _initialised() -> Any:
+def _initialised() -> ModuleType:
     from llvmlite import binding
 
     binding.initialize_all_targets()
@@ -27,7 +33,7 @@ def _initialised() -> Any:
 
 
 @contextmanager
-def locked_llvm() -> Iterator[Any]:
+def locked_llvm() -> Iterator[ModuleType]:
     with _lock:
         yield _initialised()
         _catch_up()
@@ -49,7 +55,7 @@ def _catch_up() -> None:
 
 
 @contextmanager
-def parsed(llvm: Any, ir: str) -> Iterator[Any]:
+def parsed(llvm: ModuleType, ir: str) -> Iterator[ModuleRef]:
     """A verified module in a context of its own, since a context keeps every constant it has seen."""
     with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.verify()

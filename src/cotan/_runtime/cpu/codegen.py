@@ -1,11 +1,14 @@
 """From LLVM IR to object code, on several threads."""
 
+from __future__ import annotations
+
 import functools
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal
 
 from cotan._codegen.units import Unit, split
 from cotan._compiler.target import Target
@@ -13,12 +16,17 @@ from cotan._runtime.cpu import pool
 from cotan._runtime.cpu.binding import locked_llvm, parsed
 from cotan._support.private_apis import emit_object, run_passes
 
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef, TargetMachine
+
 Effort = Literal["none", "light", "full"]
 _LIGHT_PASSES = "always_inliner", "global_dead_code_eliminate", "sroa", "instruction_combine", "simplify_cfg"
 _MOST_THREADS = 8
 
 
-def optimise(llvm: Any, module: Any, machine: Any, light: bool = False, unroll: bool = False) -> None:
+def optimise(
+    llvm: ModuleType, module: ModuleRef, machine: TargetMachine, light: bool = False, unroll: bool = False
+) -> None:
     """llvmlite offers LICM and GVN only as part of a stock pipeline, which takes as long as the code generator."""
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False
@@ -31,7 +39,7 @@ def optimise(llvm: Any, module: Any, machine: Any, light: bool = False, unroll: 
 
 
 @functools.cache
-def machine_for(target: Target, optimised: bool = True, thread: int = 0) -> Any:
+def machine_for(target: Target, optimised: bool = True, thread: int = 0) -> TargetMachine:
     """A machine keeps state, so each `thread` has its own."""
     with locked_llvm() as llvm:
         return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -40,7 +48,7 @@ def machine_for(target: Target, optimised: bool = True, thread: int = 0) -> Any:
 
 
 @contextmanager
-def _prepared(llvm: Any, ir: str, machine: Any, effort: Effort) -> Iterator[Any]:
+def _prepared(llvm: ModuleType, ir: str, machine: TargetMachine, effort: Effort) -> Iterator[ModuleRef]:
     with parsed(llvm, ir) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         if effort != "none":
@@ -66,10 +74,10 @@ def compile_objects(ir: str, target: Target) -> list[bytes]:
         return _side_by_side(llvm, units, [machine_for(target, True, at) for at in range(min(threads, len(units)))])
 
 
-def _side_by_side(llvm: Any, units: Sequence[Unit], machines: Sequence[Any]) -> list[bytes]:
+def _side_by_side(llvm: ModuleType, units: Sequence[Unit], machines: Sequence[TargetMachine]) -> list[bytes]:
     waiting, objects, errors = deque(enumerate(units)), [b""] * len(units), list[BaseException]()
 
-    def work(machine: Any) -> None:
+    def work(machine: TargetMachine) -> None:
         try:
             while not errors:
                 try:

@@ -89,7 +89,7 @@ def _define_bind(module: Module) -> None:
 
 def axis_code(size: int, first_use: bool) -> int:
     """How an input row spells symbolic size number `size`. A fixed axis is spelt as its length."""
-    return ~(2 * size + first_use)
+    return ~(2 * size + 1) if first_use else ~(2 * size)
 
 
 def _new_array(dtype: Val, rank: Val, dims: Val, data: Val, flags: int) -> Val:

@@ -1,5 +1,7 @@
 """From LLVM IR, through the disk cache, to addresses in this process."""
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import itertools
@@ -7,7 +9,7 @@ import struct
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cotan._codegen import abi, units
 from cotan._codegen.llvm.builder import Module
@@ -16,6 +18,9 @@ from cotan._runtime.cpu import cache, codegen, context, dispatch, half, memory, 
 from cotan._runtime.cpu.binding import locked_llvm, when_free
 from cotan._runtime.cpu.native import IS_LINUX
 from cotan._runtime.cpu.targets import host_target, target_for
+
+if TYPE_CHECKING:
+    from llvmlite.binding import LLJIT, ResourceTracker
 
 __all__ = ["Library", "host_target", "load", "runtime", "target_for"]
 
@@ -27,7 +32,7 @@ _LENGTH = struct.Struct("<Q")  # before each object in a cache entry
 
 
 @functools.lru_cache(maxsize=1)
-def _jit(generation: int) -> Any:
+def _jit(generation: int) -> LLJIT:
     """JITLink puts all sections side by side, as the small code model needs."""
     with locked_llvm() as llvm:
         return llvm.create_lljit_compiler(codegen.machine_for(target_for(None), False), use_jit_link=True)
@@ -58,7 +63,7 @@ class Library:
             return self._addresses[name]
 
 
-def _unload(handles: list[Any]) -> None:
+def _unload(handles: list[LLJIT | ResourceTracker]) -> None:
     while len(handles) > 1:
         handles.pop().close()
     handles.clear()  # the JIT goes with its last library

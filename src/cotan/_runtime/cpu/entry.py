@@ -25,7 +25,7 @@ class _MemoryHandler(ctypes.Structure):
     _fields_ += [(name, ctypes.c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free")]
 
 
-def _python_api(name: str, *parameters: Any) -> Any:
+def _python_api(name: str, *parameters: type) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(ctypes.py_object, *parameters)((name, ctypes.pythonapi))
 
 
@@ -69,10 +69,16 @@ def _raise_too_large(dtype: np.dtype, rank: int, dims: int) -> NoReturn:
     raise MemoryError(f"not enough memory for a {dtype} result of shape {shape}")
 
 
+def _guarded_side() -> int:
+    if not debugging("guard"):
+        return 0
+    return memory.GUARD_START if debugging("underrun") else memory.GUARD_END
+
+
 class _Resources:
     """What a function owns outside Python's heap."""
 
-    def __init__(self, library: Library, table: Any) -> None:
+    def __init__(self, library: Library, table: ctypes.Structure) -> None:
         self.library, self.table = library, table
         self.free_contexts = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(runtime().address(context.FREE))
 
@@ -127,7 +133,7 @@ def make_entry(
         sizes=max([0, *(-axis for _, shape in inputs for axis in shape)]),
         dims=sum(rank for _, rank in results),
         slots=slots,
-        guarded=debugging("guard") and (memory.GUARD_START if debugging("underrun") else memory.GUARD_END),
+        guarded=_guarded_side(),
         release_gil=release_gil,
         single=single,
         input_rows=input_rows.ctypes.data,
@@ -138,5 +144,14 @@ def make_entry(
     )
     # The collector cannot see into an array, so it never frees the code while a finaliser could still call it.
     resources = np.array(_Resources(library, table), object)
-    owner = np.frombuffer(table, np.int64), resources, objects, inputs, results, bound, input_rows, result_rows
+    owner = (
+        np.frombuffer(memoryview(table), np.int64),
+        resources,
+        objects,
+        inputs,
+        results,
+        bound,
+        input_rows,
+        result_rows,
+    )
     return _function_maker()(owner)

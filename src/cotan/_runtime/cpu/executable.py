@@ -4,7 +4,7 @@ import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from cotan._compiler.target import Target
 from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
 from cotan._ir import sizes
+from cotan._ir.dtypes import DType
 from cotan._ir.errors import RUN_TIME_ERRORS, OutOfMemoryError
-from cotan._ir.graph import Graph, TensorType
+from cotan._ir.graph import Graph, Op, TensorType
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.checks import fill_in
@@ -40,8 +41,9 @@ def entry_sizes(types: Sequence[TensorType]) -> tuple[list[Symbol], list[list[in
         if not isinstance(size, int) and size not in symbols:
             symbol = symbols[size] = sizes.as_symbol(size) or Symbol("axis")
             guards += [symbol.poly - symbol.least] if symbol.poly == size else [symbol.poly - size, size - symbol.poly]
-    numbers: dict[Size, Any] = {size: ~number for number, size in enumerate(symbols)}
-    return list(symbols.values()), [[numbers.get(size, size) for size in type.shape] for type in types], guards
+    numbers = {size: ~number for number, size in enumerate(symbols)}
+    axes = [[size if isinstance(size, int) else numbers[size] for size in type.shape] for type in types]
+    return list(symbols.values()), axes, guards
 
 
 class Executable:
@@ -119,42 +121,57 @@ def as_native(array: np.ndarray) -> np.ndarray:
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
-def _failure(sites: Sequence[Any], site: int, a: int, b: int) -> BaseException:
+def _failure(sites: Sequence[Check | HostSite], site: int, a: int, b: int) -> BaseException:
     if site == abi.OUT_OF_MEMORY:
         wanted = f"{b:,} bytes" if b >= 0 else "more bytes than can be counted"
         hint = "if this is the gradient of a long loop, pass checkpoints= to the loop; otherwise use smaller inputs"
         return OutOfMemoryError(f"compiled code could not get {wanted}", hint)
-    check: Check = sites[site]
+    check = sites[site]
+    assert isinstance(check, Check)
     return RUN_TIME_ERRORS[check.error](fill_in(check.message, (a, b)[: len(check.details)]), check.hint, check.source)
+
+
+class _Specialised(NamedTuple):
+    """A host call for some values of its sizes."""
+
+    sizes: list[int]
+    op: Op | None  # None for a `Return`
+    arrays: list[tuple[tuple[int, ...], DType, "type[ctypes.Array[ctypes.c_char]]"]]  # shape, dtype and memory
+
+
+def _specialise(site: HostSite, numbers: list[int]) -> _Specialised:
+    bindings = dict(zip(site.symbols, numbers))
+    types = [buffer.type.substitute(bindings) for buffer in site.buffers]
+    arrays = [(sizes.as_ints(x.shape), x.dtype, ctypes.c_char * sizes.as_int(x.nbytes)) for x in types]
+    return _Specialised(numbers, None if isinstance(site.step, Return) else site.step.op.substitute(bindings), arrays)
 
 
 class _Server:
     """Answers the calls from compiled code into Python."""
 
-    def __init__(self, sites: Sequence[Any]) -> None:
+    def __init__(self, sites: Sequence[Check | HostSite]) -> None:
         self.sites = sites
-        self._last: dict[int, tuple[list[int], Any, list[Any]]] = {}  # per site: its sizes, op and arrays' forms
+        self._last: dict[int, _Specialised] = {}  # by site
 
     def __call__(self, number: int, address: int, late_results: list[Tensor]) -> None:
-        site: HostSite = self.sites[number]
+        site = self.sites[number]
+        assert isinstance(site, HostSite)
         step, count = site.step, len(site.buffers)
         words = (ctypes.c_int64 * (count + len(site.symbols))).from_address(address)[:]
         last = self._last.get(number)
-        if last is None or last[0] != words[count:]:
-            bindings = dict(zip(site.symbols, words[count:]))
-            types: Any = [buffer.type.substitute(bindings) for buffer in site.buffers]
-            op: Any = None if isinstance(step, Return) else step.op.substitute(bindings)
-            last = self._last[number] = words[count:], op, [(x.shape, x.dtype, ctypes.c_char * x.nbytes) for x in types]
+        if last is None or last.sizes != words[count:]:
+            last = self._last[number] = _specialise(site, words[count:])
         _, op, forms = last
 
         def view(at: int) -> np.ndarray:
             """No variable may hold this: a traceback outlives the memory."""
             shape, dtype, raw = forms[at]
-            return np.ndarray(shape, dtype, raw.from_address(words[at]))
+            return np.ndarray(shape, dtype, memoryview(raw.from_address(words[at])))
 
         if isinstance(step, Return):
             late_results.append(Tensor(view(0).copy()))
             return
+        assert op is not None
         with blaming(step.source), np.errstate(all="ignore"):
             results = evaluate(op, [view(at).copy() for at in range(len(step.inputs))])
         for at, result in zip(range(len(step.inputs), count), results, strict=True):

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Module, Operand, Type, Val
 
@@ -13,7 +12,7 @@ IS_LINUX = sys.platform == "linux"
 CACHE_LINE = 128  # Apple's line, and the pair of lines that x86 fetches together
 
 
-def record(fields: str) -> Any:
+def record(fields: str) -> type[ctypes.Structure]:
     """A struct for both Python and generated code. Fields are i64, or pointers if starred."""
     layout = [(name.lstrip("*"), ctypes.c_void_p if name[0] == "*" else ctypes.c_int64) for name in fields.split()]
     return type("Record", (ctypes.Structure,), {"_fields_": layout})
@@ -29,9 +28,9 @@ class View:
     """A record in generated code: reading an attribute emits a load, and assigning it a store."""
 
     pointer: Val
-    _layout: Any
+    _layout: type[ctypes.Structure]
 
-    def __init__(self, layout: Any, pointer: Val) -> None:
+    def __init__(self, layout: type[ctypes.Structure], pointer: Val) -> None:
         vars(self).update(_layout=layout, pointer=pointer)
 
     def at(self, name: str) -> Val:

@@ -84,7 +84,7 @@ def _host_target(cpu: str) -> Target:
         raise ValueError(f"COTAN_CPU: {error}") from None
     # On AArch64, LLVM reports too few of the host's features to vouch for another processor's code.
     unchecked = not _is_x86(triple) and cpu != "generic"
-    if unchecked or named.vector_bytes > host.vector_bytes or named.has_fma > host.has_fma:
+    if unchecked or named.vector_bytes > host.vector_bytes or (named.has_fma and not host.has_fma):
         raise ValueError(f"COTAN_CPU: this machine ({name}) may not run code for {cpu!r}; unset it, or use 'generic'")
     lacking = [f"-{feature}" for feature in sorted(has) if not has[feature]]
     return dataclasses.replace(named, features=",".join(filter(None, [named.features, *lacking])))

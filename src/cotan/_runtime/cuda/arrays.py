@@ -15,6 +15,7 @@ import numpy as np
 from cotan._core.tensor import OnDevice
 from cotan._ir.dtypes import as_dtype, bfloat16, is_bfloat16
 from cotan._ir.graph import TensorType
+from cotan._ir.sizes import as_int, as_ints
 from cotan._runtime.cpu.executable import as_native
 from cotan._runtime.cuda.device import Device, Memory, current_device
 
@@ -39,9 +40,10 @@ class _Description(ctypes.Structure):
     ]
 
 
-def description(capsule: Any) -> _Description:
+def description(capsule: object) -> _Description:
     name = _capsule_name(capsule)
-    return _Description.from_address(_capsule_pointer(capsule, name) + _VERSIONED_HEADER * (name != b"dltensor"))
+    header = 0 if name == b"dltensor" else _VERSIONED_HEADER
+    return _Description.from_address(_capsule_pointer(capsule, name) + header)
 
 
 class CudaArray(OnDevice):
@@ -54,8 +56,7 @@ class CudaArray(OnDevice):
         self.memory = memory
 
     def to_host(self) -> np.ndarray:
-        shape: Any = self.shape
-        array = np.empty(shape, self.dtype)
+        array = np.empty(as_ints(self.shape), self.dtype)
         with self.memory.device.using() as driver:
             if array.size:
                 driver.download(array, self.memory.address)
@@ -69,13 +70,13 @@ class CudaArray(OnDevice):
         with self.memory.device.using():
             return copied(self.memory.device, self.type, self.memory.address)
 
-    def to_dlpack(self, max_version: Any) -> Any:
+    def to_dlpack(self, max_version: tuple[int, int] | None) -> object:
         """The data is complete when this returns, whichever stream the consumer uses."""
         self.wait()
         self.memory.is_shared = True
         typestr = np.dtype(np.uint16 if is_bfloat16(self.dtype) else self.dtype).str
         interface = {"version": 3, "shape": self.shape, "typestr": typestr, "data": (self.memory.address, False)}
-        holder: Any = SimpleNamespace(__array_interface__=interface, memory=self.memory)
+        holder = SimpleNamespace(__array_interface__=interface, memory=self.memory)
         capsule = np.asarray(holder).__dlpack__(max_version=max_version)
         described = description(capsule)
         described.device_type = _CUDA
@@ -85,7 +86,7 @@ class CudaArray(OnDevice):
 
 
 def copied(device: Device, type: TensorType, address: int) -> CudaArray:
-    nbytes: Any = type.nbytes
+    nbytes = as_int(type.nbytes)
     memory = device.allocate(nbytes)
     if nbytes:
         device.driver.copy(memory.address, address, nbytes)
@@ -120,7 +121,7 @@ def from_dlpack(source: Any) -> CudaArray:
     described = description(capsule)
     is_bfloat = described.code == _BFLOAT
     with _disguised(described):
-        producer: Any = SimpleNamespace(__dlpack__=lambda **_: capsule)
+        producer = SimpleNamespace(__dlpack__=lambda **_: capsule)
         owners = [np.from_dlpack(producer)]
     flags, address = owners[0].flags, owners[0].ctypes.data
     if not flags.c_contiguous or not flags.aligned:

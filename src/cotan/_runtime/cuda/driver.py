@@ -8,6 +8,8 @@ import numpy as np
 
 from cotan._ir.dtypes import DType
 
+Handle = Any  # a module, a kernel or a graph, which only the driver that made it looks into
+
 
 class Operand(NamedTuple):
     """A stack of matrices as BLAS takes it: by columns, unless it is `transposed`. Distances are in elements."""
@@ -37,23 +39,23 @@ class Driver(Protocol):
 
     def clear(self, address: int, nbytes: int) -> None: ...
 
-    def load(self, ir: str, names: Sequence[str]) -> tuple[Any, list[Any]]:
+    def load(self, ir: str, names: Sequence[str]) -> tuple[Handle, list[Handle]]:
         """The module of the LLVM IR `ir`, and the kernels in it that have `names`."""
 
-    def unload(self, module: Any) -> None: ...
+    def unload(self, module: Handle) -> None: ...
 
-    def launch(self, kernel: Any, blocks: int, threads: int, words: Sequence[int]) -> None: ...
+    def launch(self, kernel: Handle, blocks: int, threads: int, words: Sequence[int]) -> None: ...
 
     def multiply(
         self, dtype: DType, a: Operand, b: Operand, c: Operand, m: int, n: int, k: int, batch: int
     ) -> None: ...
 
-    def record(self, work: Callable[[], None]) -> Any:
+    def record(self, work: Callable[[], None]) -> Handle | None:
         """A graph of what `work` queues, which is not run, or None if another thread spoilt the recording."""
 
-    def replay(self, graph: Any) -> None: ...
+    def replay(self, graph: Handle) -> None: ...
 
-    def discard(self, graph: Any) -> None: ...
+    def discard(self, graph: Handle) -> None: ...
 
     def synchronise(self) -> None:
         """Wait for all work on the device, other libraries' too."""

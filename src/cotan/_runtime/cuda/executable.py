@@ -5,7 +5,6 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,10 @@ from cotan._compiler.pipeline import optimise
 from cotan._compiler.program import BranchStep, LoopStep, Return, Step, all_steps, is_small
 from cotan._ir import sizes
 from cotan._ir.graph import Graph
-from cotan._ir.sizes import Size, Symbol
 from cotan._runtime.cpu.executable import entry_sizes
 from cotan._runtime.cuda.arrays import CudaArray, upload
 from cotan._runtime.cuda.device import Device, current_device
+from cotan._runtime.cuda.driver import Handle
 from cotan._runtime.cuda.host import Call, Loaded
 from cotan._runtime.cuda.module import Printed, require_recent_llvm, to_ptx
 from cotan._statements.tree import BindSize
@@ -65,7 +64,7 @@ class CudaExecutable:
             plan.arena_bytes += sizes.ceildiv(buffer.type.nbytes, ALIGNMENT) * ALIGNMENT
         self.printed.plans.append(plan)
         self._can_repeat = not plan.slots and not any(map(_asks_device, steps))
-        self._graphs: OrderedDict[Hashable, Any] = OrderedDict()  # None for a call that has been seen once
+        self._graphs: OrderedDict[Hashable, Handle | None] = OrderedDict()  # None for a call that has been seen once
 
     @cached_property
     def ptx(self) -> str:
@@ -85,22 +84,22 @@ class CudaExecutable:
         with device.using():
             loaded = self._loaded
             inputs = [_on_device(x) for x in (*arguments, *self._bound)]
-            known: dict[Symbol, Any] = {
-                self._symbols[~axis]: size
+            known = {
+                self._symbols[~axis]: sizes.as_int(size)
                 for x, axes in zip(inputs, self._axes, strict=True)
                 for axis, size in zip(axes, x.shape)
                 if axis < 0
             }
-            types: Any = [buffer.type.substitute(known) for buffer in program.outputs]
-            outputs = [CudaArray(type, device.allocate(type.nbytes)) for type in types]
+            types = [buffer.type.substitute(known) for buffer in program.outputs]
+            outputs = [CudaArray(type, device.allocate(sizes.as_int(type.nbytes))) for type in types]
             arrays = {**dict(zip(program.inputs + program.outputs, inputs + outputs)), **self._constants}
             call = Call(loaded, known, {buffer: x.memory.address for buffer, x in arrays.items()})
             arena = device.allocate(call.size(self.plan.arena_bytes))
             self._carry_out(call, arena.address)
             if self.printed.checks:
                 call.status()
-        results = iter(outputs), iter(call.returned)
-        return [next(results[is_returned]) for is_returned in program.returned]
+        allocated, returned = iter(outputs), iter(call.returned)
+        return [next(returned if is_returned else allocated) for is_returned in program.returned]
 
     def _carry_out(self, call: Call, arena: int) -> None:
         """The second call with the same sizes and addresses is recorded as a CUDA graph, which later ones replay.
@@ -111,7 +110,7 @@ class CudaExecutable:
         key = arena, *call.known.values(), *call.places.values()
 
         def work(call: Call) -> None:
-            offsets: dict[Any, Size] = self.plan.offsets
+            offsets = self.plan.offsets
             call.places.update({buffer: arena + call.size(offset) for buffer, offset in offsets.items()})
             driver.clear(call.address(status), call.size(status.type.nbytes))
             call.run(self.program.steps)
@@ -135,7 +134,7 @@ def _on_device(x: np.ndarray | CudaArray) -> CudaArray:
     return x if isinstance(x, CudaArray) else upload(x)
 
 
-def _unload(device: Device, module: Any, graphs: dict[Hashable, Any]) -> None:
+def _unload(device: Device, module: Handle | None, graphs: dict[Hashable, Handle | None]) -> None:
     for graph in graphs.values():
         if graph is not None:
             device.driver.discard(graph)

@@ -1,7 +1,6 @@
 """One call of a program on the host: it launches the kernels, and drives the loops and branches around them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from cotan._ir.sizes import Size, Symbol
 from cotan._ops.checks import fill_in
 from cotan._runtime.cuda.arrays import CudaArray, copied
 from cotan._runtime.cuda.device import Device, Memory
-from cotan._runtime.cuda.driver import Operand
+from cotan._runtime.cuda.driver import Handle, Operand
 from cotan._runtime.cuda.module import Printed
 from cotan._statements.tree import Apply, BindSize, Buffer, Check, Const, Element, Expr, IndexValue
 
@@ -28,7 +27,7 @@ class Loaded:
     def __init__(self, device: Device, printed: Printed, plan: MemoryPlan) -> None:
         self.device, self.printed, self.plan = device, printed, plan
         names = list(dict.fromkeys(entry.name for entry in printed.entries.values()))
-        self.module: Any
+        self.module: Handle | None
         self.module, kernels = device.driver.load(printed.llvm, names) if names else (None, [])
         self.kernels = dict(zip(names, kernels))
         self.capacities: dict[Buffer, int] = {}  # the most that each history has needed
@@ -48,14 +47,12 @@ class Call:
         self.launches = 0
 
     def size(self, size: Size) -> int:
-        number = sizes.substitute(size, self.known)
-        assert isinstance(number, int), size
-        return number
+        return sizes.as_int(sizes.substitute(size, self.known))
 
     def address(self, buffer: Buffer) -> int:
         return self.places[buffer.storage]
 
-    def _read(self, address: int, dtype: DType, count: int = 1) -> list[Any]:
+    def _read(self, address: int, dtype: DType, count: int = 1) -> list[int]:
         array = np.empty(count, dtype)
         self.driver.download(array, address)
         return array.tolist()
@@ -73,7 +70,7 @@ class Call:
             self.status()
         return self._read(self.address(buffer), dtype)[0]
 
-    def _evaluate(self, expr: Expr) -> Any:
+    def _evaluate(self, expr: Expr) -> int:
         if isinstance(expr, Apply):
             return getattr(np, expr.function)(*map(self._evaluate, expr.args))
         if isinstance(expr, Element):

@@ -1,8 +1,9 @@
 """All the kernels of a program as one LLVM module, and that module as PTX."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cotan._codegen.llvm.builder import F32, F64, Module
 from cotan._codegen.ptx.kernels import FAILURE_WORDS, TARGET, Fold, Kernel, Map, Product, RowGroups, Sequential, Tiles
@@ -21,7 +22,12 @@ from cotan._runtime.cpu.codegen import optimise
 from cotan._statements.tree import Buffer, Check
 
 INSTALL = "install the extra: pip install 'cotan[cuda]'"
-_PRINTERS: dict[type, Any] = {Map: print_map, Fold: print_fold, RowGroups: print_rows, Tiles: print_tiles}
+_PRINTERS: dict[type, Callable[..., None]] = {
+    Map: print_map,
+    Fold: print_fold,
+    RowGroups: print_rows,
+    Tiles: print_tiles,
+}
 _MOST_PARAMETERS = 32764 // 8
 _LIBM = re.compile(r"@(sin|cos|tan|pow|lgamma|round|fmodf?)\(")
 

@@ -3,13 +3,15 @@
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from cotan._ir.dtypes import FLOAT32, DType
 from cotan._ir.errors import DeviceError, OutOfMemoryError
-from cotan._runtime.cuda.driver import Operand
+from cotan._runtime.cuda.driver import Handle, Operand
 from cotan._runtime.cuda.module import INSTALL, to_ptx
 from cotan._support.locks import cached_property
 
@@ -17,7 +19,7 @@ _NO_GPU = "use device='cpu', or set COTAN_CUDA=simulator to check the kernels on
 _POINTER, _LONG, _ENUM = ctypes.c_void_p, ctypes.c_int64, ctypes.c_int
 _MATRIX = [_POINTER, _LONG, _LONG]
 _GEMM = [_POINTER, _ENUM, _ENUM, _LONG, _LONG, _LONG, _POINTER, *_MATRIX, *_MATRIX, _POINTER, *_MATRIX, _LONG]
-BLAS_SIGNATURES: dict[str, list[Any]] = {
+BLAS_SIGNATURES: dict[str, Sequence[type]] = {
     "cublasCreate_v2": [_POINTER],
     "cublasSetStream_v2": [_POINTER, _POINTER],
     "cublasSgemmStridedBatched_64": _GEMM,
@@ -26,7 +28,7 @@ BLAS_SIGNATURES: dict[str, list[Any]] = {
 _BLAS_OUT_OF_MEMORY = 3
 
 
-def load_bindings() -> Any:
+def load_bindings() -> ModuleType:
     try:
         from cuda.bindings import driver
     except ImportError:
@@ -34,7 +36,7 @@ def load_bindings() -> Any:
     return driver
 
 
-def load_blas() -> Any:
+def load_blas() -> ctypes.CDLL:
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
     try:
@@ -67,12 +69,12 @@ class NvidiaDriver:
             self._stream = self._call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING.value)
         self.stream = int(self._stream)
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def _call(self, name: str, *arguments: object) -> Any:
         outcome, *results = getattr(self._api, name)(*arguments)
         self._check(name, outcome)
         return results[0] if results else None
 
-    def _check(self, name: str, outcome: Any) -> None:
+    def _check(self, name: str, outcome: Enum) -> None:
         if outcome == self._api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise OutOfMemoryError(f"cuda: {name} found no memory left on the GPU", "free some, or use smaller inputs")
         if outcome != self._api.CUresult.CUDA_SUCCESS:
@@ -109,14 +111,14 @@ class NvidiaDriver:
     def clear(self, address: int, nbytes: int) -> None:
         self._call("cuMemsetD8Async", address, 0, nbytes, self._stream)
 
-    def load(self, ir: str, names: Sequence[str]) -> tuple[Any, list[Any]]:
+    def load(self, ir: str, names: Sequence[str]) -> tuple[Handle, list[Handle]]:
         module = self._call("cuModuleLoadData", to_ptx(ir).encode() + b"\0")
         return module, [self._call("cuModuleGetFunction", module, name.encode()) for name in names]
 
-    def unload(self, module: Any) -> None:
+    def unload(self, module: Handle) -> None:
         self._call("cuModuleUnload", module)
 
-    def launch(self, kernel: Any, blocks: int, threads: int, words: Sequence[int]) -> None:
+    def launch(self, kernel: Handle, blocks: int, threads: int, words: Sequence[int]) -> None:
         values = (_LONG * len(words))(*words)
         first = ctypes.addressof(values)
         pointers = (_POINTER * len(words))(*range(first, first + 8 * len(words), 8))
@@ -125,7 +127,7 @@ class NvidiaDriver:
         )
 
     @cached_property
-    def _blas(self) -> tuple[Any, ctypes.c_void_p]:
+    def _blas(self) -> tuple[ctypes.CDLL, ctypes.c_void_p]:
         library, handle = load_blas(), _POINTER()
         _call_blas(library, "cublasCreate_v2", ctypes.byref(handle))
         _call_blas(library, "cublasSetStream_v2", handle, self.stream)
@@ -140,7 +142,7 @@ class NvidiaDriver:
             library, name, handle, a.transposed, b.transposed, m, n, k, alpha, *first, *second, beta, *out, batch
         )
 
-    def record(self, work: Callable[[], None]) -> Any:
+    def record(self, work: Callable[[], None]) -> Handle | None:
         mode = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         self._call("cuStreamBeginCapture", self._stream, mode)
         try:
@@ -159,7 +161,7 @@ class NvidiaDriver:
         finally:
             self._call("cuGraphDestroy", graph)
 
-    def _end_capture(self) -> Any:
+    def _end_capture(self) -> Handle | None:
         """The graph, or None if the capture became invalid, as it does when any thread waits for the whole context."""
         outcome, graph = self._api.cuStreamEndCapture(self._stream)
         if outcome == self._api.CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED:
@@ -167,17 +169,17 @@ class NvidiaDriver:
         self._check("cuStreamEndCapture", outcome)
         return graph
 
-    def replay(self, graph: Any) -> None:
+    def replay(self, graph: Handle) -> None:
         self._call("cuGraphLaunch", graph, self._stream)
 
-    def discard(self, graph: Any) -> None:
+    def discard(self, graph: Handle) -> None:
         self._call("cuGraphExecDestroy", graph)
 
     def synchronise(self) -> None:
         self._call("cuCtxSynchronize")
 
 
-def _call_blas(library: Any, name: str, *arguments: Any) -> None:
+def _call_blas(library: ctypes.CDLL, name: str, *arguments: object) -> None:
     status = getattr(library, name)(*arguments)
     if status == _BLAS_OUT_OF_MEMORY:
         raise OutOfMemoryError(f"cuda: {name} found no memory left on the GPU", "free some, or use smaller inputs")

@@ -4,14 +4,13 @@ import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import DeviceError
 from cotan._runtime.cpu import engine
-from cotan._runtime.cuda.driver import Operand
+from cotan._runtime.cuda.driver import Handle, Operand
 from cotan._runtime.cuda.simulation import for_cpu
 
 _RUNNER = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -26,9 +25,9 @@ class Simulator:
     def __init__(self, capacity: int = 4 << 30) -> None:
         self.capacity = capacity
         self._memory: dict[int, np.ndarray] = {}
-        self._recording: list[Callable[[], Any]] | None = None
+        self._recording: list[Callable[[], object]] | None = None
 
-    def _queue(self, work: Callable[[], Any]) -> None:
+    def _queue(self, work: Callable[[], object]) -> None:
         if self._recording is None:
             work()
         else:
@@ -68,14 +67,14 @@ class Simulator:
     def clear(self, address: int, nbytes: int) -> None:
         self._queue(partial(ctypes.memset, address, 0, nbytes))
 
-    def load(self, ir: str, names: Sequence[str]) -> tuple[Any, list[Any]]:
+    def load(self, ir: str, names: Sequence[str]) -> tuple[Handle, list[Handle]]:
         library = engine.load(for_cpu(ir), engine.host_target())
         return [library], [_RUNNER(library.address(f"run_{name}")) for name in names]
 
-    def unload(self, module: Any) -> None:
+    def unload(self, module: Handle) -> None:
         module.clear()
 
-    def launch(self, kernel: Any, blocks: int, threads: int, words: Sequence[int]) -> None:
+    def launch(self, kernel: Handle, blocks: int, threads: int, words: Sequence[int]) -> None:
         if not 0 < blocks < 1 << 31:
             raise DeviceError(f"cuda: a grid cannot have {blocks} blocks")
         packed = (ctypes.c_int64 * len(words))(*words)
@@ -98,7 +97,7 @@ class Simulator:
 
         self._queue(partial(np.matmul, view(a, m, k), view(b, k, n), out=view(c, m, n)))
 
-    def record(self, work: Callable[[], None]) -> Any:
+    def record(self, work: Callable[[], None]) -> Handle | None:
         graph = self._recording = []
         try:
             work()
@@ -106,11 +105,11 @@ class Simulator:
             self._recording = None
         return graph
 
-    def replay(self, graph: Any) -> None:
+    def replay(self, graph: Handle) -> None:
         for work in graph:
             work()
 
-    def discard(self, graph: Any) -> None:
+    def discard(self, graph: Handle) -> None:
         graph.clear()
 
     def synchronise(self) -> None:

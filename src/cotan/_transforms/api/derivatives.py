@@ -132,11 +132,11 @@ def grad(
     fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """A function that gives the gradient of the scalar `fun` in the arguments `argnums`."""
-    both = value_and_grad(fun, argnums, has_aux, holomorphic)
+    with_value = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     @functools.wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, gradients = both(*args, **kwargs)
+        value, gradients = with_value(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
     return gradient

@@ -33,9 +33,9 @@ def _by_register(emit: Callable[..., Val], *operands: Val, narrowest: int = 128)
     step = next((bits for bits in (128, 256) if bits >= max(narrowest, type.lanes * type.bits)), 512) // type.bits
     parts = [emit(*(_window(x, start, step) for x in operands)) for start in range(0, type.lanes, step)]
     while len(parts) > 1:
-        both = range(2 * parts[0].type.lanes)
+        joined = range(2 * parts[0].type.lanes)
         parts += parts[-1:] * (len(parts) % 2)
-        parts = [left.shuffle(both, right) for left, right in zip(parts[::2], parts[1::2])]
+        parts = [left.shuffle(joined, right) for left, right in zip(parts[::2], parts[1::2])]
     return parts[0].shuffle(range(type.lanes))
 
 
