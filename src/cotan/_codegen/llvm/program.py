@@ -1,14 +1,15 @@
-"""Printing a scheduled program: its memory, loops, branches and checks, around the calls to its kernels."""
+"""Printing a scheduled program: its memory, checks and polls, around the calls to its kernels."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cotan._codegen import abi, units
-from cotan._codegen.llvm.builder import I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
+from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
+from cotan._codegen.llvm.control import ControlPrinter
 from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, run_on_pool
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import memory_type
@@ -111,20 +112,14 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
     sizes.forget_proofs()
 
 
-class Frame(Scope):
+class Frame(ControlPrinter):
     """A function that runs steps: the main one, or the body of a loop whose steps are shared among threads."""
 
     def __init__(self, printed: Printed, outer: Scope, context: Val, threaded: bool) -> None:
-        super().__init__(outer.fn, outer.target)
-        self.printed, self.outer, self.context, self.threaded = printed, outer, context, threaded
-        self.places: dict[Buffer, Val | Variable] = {}
+        super().__init__(outer)
+        self.printed, self.context, self.threaded = printed, context, threaded
         self.locals: set[Buffer] = set()
-        self.extents: dict[Buffer, list[Variable]] = {}  # of the buffers that `Transfer` resizes
         self.fuel = self.fn.variable(self.fn.const(_FUEL))
-        self.depth = 0
-
-    def symbol(self, symbol: Symbol) -> Val:
-        return self.symbols[symbol] if symbol in self.symbols else self.outer.symbol(symbol)
 
     def pointer(self, buffer: Buffer) -> Val:
         storage = buffer.storage
@@ -133,8 +128,7 @@ class Frame(Scope):
                 return self.arena.offset(self.size(self.plan.offsets[storage]))
             self.places[storage] = self.fn.alloca(_whole_type(storage), align=64)
             self.locals.add(storage)
-        place = self.places[storage]
-        return place.get() if isinstance(place, Variable) else place
+        return super().pointer(buffer)
 
     def in_registers(self, buffer: Buffer) -> bool:
         storage = buffer.storage
@@ -159,13 +153,6 @@ class Frame(Scope):
                     if buffer.storage in plan.offsets:
                         self.places[buffer.storage] = self.fn.variable(self.pointer(buffer))
 
-    def _stop_if(self, failed: Val) -> None:
-        with self.fn.when(failed, rare=True):
-            self._stop()
-
-    def _stop(self) -> None:
-        self.fn.ret(None if self.fn.result == VOID else self.fn.const(1, I32))
-
     def _reserve(self, slot: int, count: Val) -> Val:
         address = self.fn.call(abi.RESERVE, PTR, self.context, self.fn.const(slot), count)
         self._stop_if(address.eq(0))
@@ -173,11 +160,6 @@ class Frame(Scope):
 
     def _resize(self, buffer: Buffer, nbytes: Size) -> None:
         self._variable(buffer).set(self._reserve(self.plan.slots[buffer], self.bytes(nbytes, [nbytes])))
-
-    def _variable(self, buffer: Buffer) -> Variable:
-        place = self.places[buffer.storage]
-        assert isinstance(place, Variable)
-        return place
 
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
         if not is_small(like):
@@ -272,29 +254,6 @@ class Frame(Scope):
                 variable.set(self.size(size))
         self._copy(self.pointer(source), self.pointer(target), source)
 
-    def _extents(self, buffer: Buffer) -> list[Variable]:
-        if buffer not in self.extents:
-            self.extents[buffer] = [Variable(self.fn, I64) for _ in buffer.shape]
-        return self.extents[buffer]
-
-    def _learn_sizes(self, resized: Buffer, name: Buffer, own: frozenset[Symbol]) -> None:
-        """Bind the sizes in the shape of `name` to those that `resized` was last given."""
-        for variable, size in zip(self._extents(resized), name.shape):
-            if (symbol := sizes.as_symbol(size)) and symbol in own:
-                self.symbols[symbol] = variable.get()
-
-    def _choose(self, step: BranchStep) -> None:
-        index = self.pointer(step.index).load(I64)
-        for number, branch in enumerate(step.branches):
-            with self.fn.when(index.eq(number)):
-                self.print_steps(branch)
-        for result in step.resized:
-            self._learn_sizes(result, result, step.defined_sizes)
-
-    def _point_at_rows(self, step: LoopStep, row: Val, whole: Callable[[Buffer], Val]) -> None:
-        for buffer, view in step.sequences + step.stacks:
-            self.places[view] = whole(buffer).offset(row * self.size(view.type.nbytes))
-
     def _poll(self, step: LoopStep) -> None:
         cost = work_of(step.body)
         if isinstance(step.length, int) and step.length * cost < _FUEL and _has_fixed_cost(step.body):
@@ -304,50 +263,6 @@ class Frame(Scope):
         with self.fn.when(fuel < 0, rare=True):
             self.fuel.set(_FUEL)
             self._stop_if(self.fn.call(abi.POLL, I32, self.context).ne(0))
-
-    @contextmanager
-    def _nested(self) -> Iterator[None]:
-        self.depth += 1
-        yield
-        self.depth -= 1
-
-    def _loop(self, step: LoopStep) -> None:
-        fn = self.fn
-        length = None if step.length is None else self.size(step.length)
-        growing = [(stack, row) for stack, row in step.stacks if step.running]
-        counter, capacity = fn.variable(fn.const(0)), fn.variable(fn.const(0))
-        for stack, _ in growing:
-            self._resize(stack, 0)
-        with fn.forever() as done, self._nested():
-            count = counter.get()
-            finished = fn.const(0, I1) if length is None else count >= length
-            with fn.when(finished if step.running is None else finished | self.pointer(step.running).load(I8).eq(0)):
-                fn.jump(done)
-            for current, _ in step.resized:
-                self._learn_sizes(current, current, step.defined_sizes)
-            if growing:
-                with fn.when(count >= capacity.get(), rare=True):
-                    capacity.set(count + (count >> 1) + 4)
-                    for stack, row in growing:
-                        self._resize(stack, self.bind(capacity.get()) * row.type.nbytes)
-            self._point_at_rows(
-                step, length - 1 - count if length is not None and step.reverse else count, self.pointer
-            )
-            self.print_steps(step.body)
-            for current, following in step.carries:
-                if is_small(current):
-                    self._copy(self.pointer(following), self.pointer(current), current)
-                elif current.storage is not following.storage:
-                    addresses = self.pointer(following), self.pointer(current)
-                    for buffer, address in zip((current, following), addresses):
-                        self._variable(buffer).set(address)
-            counter.set(count + 1)
-            self._poll(step)
-        for stack, _ in growing:
-            (steps_taken,) = sizes.symbols_of(stack.shape[0])
-            self.symbols[steps_taken] = counter.get()
-        for current, final in step.resized:
-            self._learn_sizes(current, final, step.defined_sizes)
 
     def _independent_loop(self, step: LoopStep) -> None:
         """The body becomes a function with memory of its own, which each thread runs on a range of steps."""

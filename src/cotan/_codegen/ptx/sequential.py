@@ -1,11 +1,10 @@
 """Printing the kernels in which a thread runs whole steps: statements, checks, loops and branches."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from cotan._codegen.llvm.builder import I1, I64, Val
+from cotan._codegen.llvm.control import ControlPrinter
 from cotan._codegen.llvm.operations import memory_type
-from cotan._codegen.llvm.program import Frame
 from cotan._codegen.ptx.kernels import FAILURE_WORDS, Sequential
 from cotan._codegen.ptx.points import KernelScope, Point, run_statement
 from cotan._codegen.ptx.schedule import flat_copy
@@ -15,15 +14,14 @@ from cotan._ir.sizes import Size, Symbol, as_int
 from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 
-class Thread(Frame):
+class Thread(ControlPrinter):
     """The CPU's loops and branches, over scalar statements and memory that is handed out before the launch.
 
     The large buffers of a block's threads are interleaved element by element, so that their accesses coalesce.
     """
 
     def __init__(self, outer: KernelScope, kernel: Sequential, status: Buffer, checks: list[Check]) -> None:
-        nothing: Any = None
-        super().__init__(nothing, outer, nothing, threaded=False)
+        super().__init__(outer)
         self.kernel, self.plan, self.checks = kernel, kernel.plan, checks
         self.status = outer.pointer(status)
         self.lacks_room = self.fn.variable(self.fn.const(0, I1))
@@ -129,6 +127,3 @@ class Thread(Frame):
                 for at, detail in enumerate(check.details, 1):
                     self.status.offset(at, I64).store(Point(self).value(detail))
             self._stop()
-
-    def _poll(self, step: LoopStep) -> None:
-        """A kernel cannot see Ctrl-C."""

@@ -1,0 +1,125 @@
+"""Printing loops and branches, which a CPU and one thread of a GPU run alike."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from cotan._codegen.llvm.builder import I1, I8, I32, I64, VOID, Val, Variable
+from cotan._codegen.llvm.scope import Scope
+from cotan._compiler.program import (
+    BranchStep,
+    LoopStep,
+    Step,
+    is_small,
+)
+from cotan._ir import sizes
+from cotan._ir.sizes import Size, Symbol
+from cotan._statements.tree import Buffer
+
+
+class ControlPrinter(Scope):
+    """A subclass says where buffers live and how they grow, and prints the other steps."""
+
+    def __init__(self, outer: Scope) -> None:
+        super().__init__(outer.fn, outer.target)
+        self.outer = outer
+        self.places: dict[Buffer, Val | Variable] = {}
+        self.extents: dict[Buffer, list[Variable]] = {}  # of the buffers that `Transfer` resizes
+        self.depth = 0  # of loops
+
+    def print_steps(self, steps: Sequence[Step]) -> None:
+        raise NotImplementedError
+
+    def _resize(self, buffer: Buffer, nbytes: Size) -> None:
+        raise NotImplementedError
+
+    def _copy(self, source: Val, target: Val, like: Buffer) -> None:
+        raise NotImplementedError
+
+    def _poll(self, step: LoopStep) -> None:
+        """Look for Ctrl-C at the end of a step, where that can be done."""
+
+    def symbol(self, symbol: Symbol) -> Val:
+        return self.symbols[symbol] if symbol in self.symbols else self.outer.symbol(symbol)
+
+    def pointer(self, buffer: Buffer) -> Val:
+        place = self.places[buffer.storage]
+        return place.get() if isinstance(place, Variable) else place
+
+    def _variable(self, buffer: Buffer) -> Variable:
+        place = self.places[buffer.storage]
+        assert isinstance(place, Variable)
+        return place
+
+    def _stop_if(self, failed: Val) -> None:
+        with self.fn.when(failed, rare=True):
+            self._stop()
+
+    def _stop(self) -> None:
+        self.fn.ret(None if self.fn.result == VOID else self.fn.const(1, I32))
+
+    def _extents(self, buffer: Buffer) -> list[Variable]:
+        if buffer not in self.extents:
+            self.extents[buffer] = [Variable(self.fn, I64) for _ in buffer.shape]
+        return self.extents[buffer]
+
+    def _learn_sizes(self, resized: Buffer, name: Buffer, own: frozenset[Symbol]) -> None:
+        """Bind the sizes in the shape of `name` to those that `resized` was last given."""
+        for variable, size in zip(self._extents(resized), name.shape):
+            if (symbol := sizes.as_symbol(size)) and symbol in own:
+                self.symbols[symbol] = variable.get()
+
+    def _choose(self, step: BranchStep) -> None:
+        index = self.pointer(step.index).load(I64)
+        for number, branch in enumerate(step.branches):
+            with self.fn.when(index.eq(number)):
+                self.print_steps(branch)
+        for result in step.resized:
+            self._learn_sizes(result, result, step.defined_sizes)
+
+    def _point_at_rows(self, step: LoopStep, row: Val, whole: Callable[[Buffer], Val]) -> None:
+        for buffer, view in step.sequences + step.stacks:
+            self.places[view] = whole(buffer).offset(row * self.size(view.type.nbytes))
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def _loop(self, step: LoopStep) -> None:
+        fn = self.fn
+        length = None if step.length is None else self.size(step.length)
+        growing = [(stack, row) for stack, row in step.stacks if step.running]
+        counter, capacity = fn.variable(fn.const(0)), fn.variable(fn.const(0))
+        for stack, _ in growing:
+            self._resize(stack, 0)
+        with fn.forever() as done, self._nested():
+            count = counter.get()
+            finished = fn.const(0, I1) if length is None else count >= length
+            with fn.when(finished if step.running is None else finished | self.pointer(step.running).load(I8).eq(0)):
+                fn.jump(done)
+            for current, _ in step.resized:
+                self._learn_sizes(current, current, step.defined_sizes)
+            if growing:
+                with fn.when(count >= capacity.get(), rare=True):
+                    capacity.set(count + (count >> 1) + 4)
+                    for stack, row in growing:
+                        self._resize(stack, self.bind(capacity.get()) * row.type.nbytes)
+            self._point_at_rows(
+                step, length - 1 - count if length is not None and step.reverse else count, self.pointer
+            )
+            self.print_steps(step.body)
+            for current, following in step.carries:
+                if is_small(current):
+                    self._copy(self.pointer(following), self.pointer(current), current)
+                elif current.storage is not following.storage:
+                    addresses = self.pointer(following), self.pointer(current)
+                    for buffer, address in zip((current, following), addresses):
+                        self._variable(buffer).set(address)
+            counter.set(count + 1)
+            self._poll(step)
+        for stack, _ in growing:
+            (steps_taken,) = sizes.symbols_of(stack.shape[0])
+            self.symbols[steps_taken] = counter.get()
+        for current, final in step.resized:
+            self._learn_sizes(current, final, step.defined_sizes)
