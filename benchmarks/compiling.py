@@ -6,17 +6,13 @@ Each figure comes from a new process with an empty disk cache. The run fails if 
 times the ops take more than 15 times as long.
 """
 
-import os
 import subprocess
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from time import perf_counter
 
 import numpy as np
 
 import cotan as ct
+from harness import in_new_process, timed
 
 IMPORT_LIMIT, GROWTH_LIMIT = 0.15, 15
 TIMED_IMPORT = "import numpy, time; start = time.perf_counter(); import cotan; print(time.perf_counter() - start)"
@@ -39,15 +35,7 @@ def compile_seconds(kind, ops):
         return x
 
     ct.jit(ct.sin)(1.0)  # LLVM and the runtime load once for each process
-    start = perf_counter()
-    ct.jit(program)(np.zeros(shape), np.eye(100))
-    return perf_counter() - start
-
-
-def in_new_process(*arguments):
-    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as process:
-        os.environ["COTAN_CACHE_DIR"] = cache
-        return process.submit(compile_seconds, *arguments).result()
+    return timed(lambda: ct.jit(program)(np.zeros(shape), np.eye(100)))[0]
 
 
 def main():
@@ -55,7 +43,7 @@ def main():
     print(f"import cotan: {seconds:.3f} s")
     failed = seconds > IMPORT_LIMIT
     for kind in BLOCKS:
-        small, large = in_new_process(kind, 1000), in_new_process(kind, 10_000)
+        small, large = (in_new_process(compile_seconds, kind, ops) for ops in (1000, 10_000))
         print(f"{kind:12}{small:6.2f} s {large:6.2f} s {large / small:5.1f}x", flush=True)
         failed |= large > GROWTH_LIMIT * small
     return failed

@@ -6,7 +6,6 @@ The batch is the same for any number of ranks. The run fails if two ranks are le
 It also prints the cost model of docs/distributed.md.
 """
 
-import argparse
 import json
 import math
 import os
@@ -14,25 +13,24 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import cotan as ct
 from cotan import distributed, nn
+from harness import ONE_THREAD, argument_parser, take_turns, timed
 
 WIDTHS, TARGET, ROUNDS = (784, 512, 512, 10), 1.7, 3
 NETWORKS = {"10 Gb/s, 50 us": (1.25e9, 50e-6), "100 Gb/s, 2 us": (12.5e9, 2e-6)}
 
 
-def median_seconds(function, repeats):
+def slowest_rank_seconds(function, repeats):
     times = []
     for _ in range(repeats + 3):
         distributed.all_sum(0)  # the ranks start together
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
+        times.append(timed(function)[0])
     return statistics.median(np.max(np.asarray(distributed.all_gather(np.array(times[3:]))), axis=0))
 
 
@@ -56,10 +54,10 @@ def measure(batch):
     exchange, scalar = ct.jit(distributed.all_sum), np.zeros(1, np.float32)
     found = {
         "loss": float(step(layers, state, *local)[0]),
-        "step": median_seconds(lambda: step(layers, state, *local), 20),
-        "fixed": median_seconds(lambda: step(layers, state, *(x[:1] for x in local)), 20),
-        "exchange": median_seconds(lambda: exchange(layers), 20),
-        "latency": median_seconds(lambda: exchange(scalar), 200),
+        "step": slowest_rank_seconds(lambda: step(layers, state, *local), 20),
+        "fixed": slowest_rank_seconds(lambda: step(layers, state, *(x[:1] for x in local)), 20),
+        "exchange": slowest_rank_seconds(lambda: exchange(layers), 20),
+        "latency": slowest_rank_seconds(lambda: exchange(scalar), 200),
         "bytes": sum(4 * x.size for x in ct.tree.leaves(layers)),
     }
     if distributed.rank() == 0:
@@ -71,7 +69,7 @@ def launch(ranks, batch):
     if mpiexec is None:
         sys.exit("there is no mpiexec: pip install 'cotan[mpi]' mpich")
     command = [mpiexec, "-n", str(ranks), sys.executable, __file__, "--batch", str(batch), "--as-rank"]
-    return json.loads(subprocess.check_output(command, env=os.environ | {"COTAN_NUM_THREADS": "1"}))
+    return json.loads(subprocess.check_output(command, env=os.environ | ONE_THREAD))
 
 
 def print_model(one, two):
@@ -85,7 +83,7 @@ def print_model(one, two):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--ranks", type=int, default=2, help="the most to try; each needs a core")
     parser.add_argument("--batch", type=int, default=4096)
     parser.add_argument("--as-rank", action="store_true", help="measure in this job, as under srun, and print JSON")
@@ -93,8 +91,8 @@ def main():
     if options.as_rank:
         return measure(options.batch)
     counts = range(1, max(options.ranks, 2) + 1)
-    rounds = [[launch(ranks, options.batch) for ranks in counts] for _ in range(ROUNDS)]
-    best = [min(runs, key=lambda run: run["step"]) for runs in zip(*rounds)]
+    jobs = [partial(launch, ranks, options.batch) for ranks in counts]
+    best = take_turns(jobs, ROUNDS, lambda runs: min(runs, key=lambda run: run["step"]))
     print(
         f"Adam step of a {'-'.join(map(str, WIDTHS))} MLP, batch {options.batch}, {best[0]['bytes']:,} bytes exchanged"
     )

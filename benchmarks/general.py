@@ -3,15 +3,15 @@
 Each runs on JAX, on cotan with fixed sizes, and on cotan with its leading axes symbolic, in one process.
 """
 
-import statistics
 import sys
 from collections.abc import Callable
-from time import perf_counter
+from functools import partial
 
 import numpy as np
 
 from adapters import Cotan, Jax
 from cases import leaves, map_leaves
+from harness import median_seconds, relative_error, take_turns
 
 PROGRAMS: dict[str, tuple[Callable, Callable, dict[str, str]]] = {}
 
@@ -179,15 +179,6 @@ def poisson_hessian(B):
     return lambda a, b: (B.jax if isinstance(B, Jax) else B.xp).hessian(loss)(a, b)
 
 
-def median_seconds(backend, function: Callable, inputs: tuple, seconds: float) -> float:
-    times: list[float] = []
-    while len(times) < 5 or sum(times) < seconds:
-        start = perf_counter()
-        backend.wait(function(*inputs))
-        times.append(perf_counter() - start)
-    return statistics.median(times)
-
-
 def main() -> None:
     jax, cotan = Jax("float64", ("whole_loops",)), Cotan()
     print(f"{'':20}{'jax ms':>10}{'cotan ms':>10}{'ratio':>8}{'symbolic':>10}")
@@ -196,16 +187,14 @@ def main() -> None:
         arrays = make(np.random.default_rng(0))
         function, inputs = jax.jit(build(jax)), map_leaves(jax.asarray, arrays)
         expected = [np.asarray(x) for x in leaves(function(*inputs))]
-        peer = median_seconds(jax, function, inputs, 0.3)
+        peer = median_seconds(partial(function, *inputs), seconds=0.3, wait=jax.wait)
         functions = [cotan.jit(build(cotan), shapes=named) for named in (None, shapes)]
         inputs = map_leaves(cotan.asarray, arrays)
         for function in functions:
             for got, want in zip(map(np.asarray, leaves(function(*inputs))), expected, strict=True):
-                error = np.linalg.norm(got - want) / np.linalg.norm(want)
+                error = relative_error(got, want)
                 assert error < (1e-3 if got.dtype == np.float32 else 1e-7), f"{name} is off by {error:.1e}"
-        # Taking turns, both meet the same noise.
-        rounds = [[median_seconds(cotan, function, inputs, 0.05) for function in functions] for _ in range(7)]
-        times = list(map(statistics.median, zip(*rounds)))
+        times = take_turns([partial(median_seconds, partial(f, *inputs), seconds=0.05) for f in functions], rounds=7)
         print(
             f"{name:20}{peer * 1e3:10.3f}{times[0] * 1e3:10.3f}{peer / times[0]:7.1f}x{times[1] / times[0]:9.2f}x",
             flush=True,

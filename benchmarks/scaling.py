@@ -6,15 +6,12 @@ Each figure comes from a new process. The run fails if ten times the steps take 
 the memory, or if the checkpointed gradients peak at 500 MB.
 """
 
-import multiprocessing
-import resource
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import cotan as ct
+from harness import in_new_process, peak_rss_mb, timed
 
 GROWTH_LIMIT = 20  # linear is 10 and quadratic 100; the rest is for noise, and for leaving the caches
 PEAK_LIMIT_MB = 500
@@ -46,27 +43,21 @@ def set_in_place(steps):
     return loss, (np.full((steps, 16), 0.01),)
 
 
-def peak_mb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def measure(program, steps, repeats, options):
     loss, args = program(steps, **options)
     gradient, times = ct.jit(ct.grad(loss)), []
     gradient.explain(*args)  # compiles, so that the compiler's memory is not counted as the loop's
-    before = peak_mb()
+    before = peak_rss_mb()
     for _ in range(repeats):
-        start = time.perf_counter()
-        result = gradient(*args)
-        times.append(time.perf_counter() - start)
+        seconds, result = timed(lambda: gradient(*args))
+        times.append(seconds)
         assert np.isfinite(result).all()
         del result
-    return min(times), peak_mb() - before, peak_mb()
+    return min(times), peak_rss_mb() - before, peak_rss_mb()
 
 
 def report(program, steps, repeats=5, **options):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        seconds, added, peak = process.submit(measure, program, steps, repeats, options).result()
+    seconds, added, peak = in_new_process(measure, program, steps, repeats, options)
     name = " ".join([program.__name__, *(f"{key}={value}" for key, value in options.items())])
     print(f"{name:40} {steps:9,} steps {seconds * 1e3:9.1f} ms {added:7.0f} MB more {peak:7.0f} MB in all", flush=True)
     return seconds, added, peak

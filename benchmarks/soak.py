@@ -6,19 +6,16 @@ Each soak runs in a new process with an empty disk cache. Growth is that of the 
 of the soak, by when the bounded caches have filled. The run fails if it passes the soak's limit.
 """
 
-import argparse
 import gc
 import os
 import subprocess
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from multiprocessing import get_context
 
 import numpy as np
 
 import cotan as ct
+from harness import argument_parser, in_new_process
 
 CALL_LIMIT, CYCLE_LIMIT = 1, 1024  # bytes for each
 LLVMLITE_LEAK = 1488  # bytes for each run of LLVM's passes: it never frees a pass builder's callbacks
@@ -75,7 +72,7 @@ def soak(count, make_turn, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--cycles", type=int, default=2000)
     options, failed = parser.parse_args(), False
@@ -84,9 +81,7 @@ def main():
         ("cycles, from the disk cache", options.cycles, CYCLE_LIMIT, cycles, 1),
         ("cycles, each a new program", options.cycles, CYCLE_LIMIT + LLVMLITE_LEAK, cycles, options.cycles),
     ]:
-        with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(1, get_context("spawn")) as process:
-            os.environ["COTAN_CACHE_DIR"] = cache
-            levels = process.submit(soak, count, *work).result()
+        levels = in_new_process(soak, count, *work)
         growth = (levels[3] - levels[1]) / (count / 2)
         failed |= growth > limit
         shown = " ".join(f"{level / 1e6:.1f}" for level in levels)
