@@ -9,6 +9,7 @@ import json
 import atheris
 import numpy as np
 import safetensors.numpy
+
 from harness import TESTS, WORK, fuzz
 
 with atheris.instrument_imports(include=["cotan._formats"]):

@@ -1,6 +1,7 @@
 """Fuzzes kernels: the parser, the inference of ranges, and the gradient. See harness.py."""
 
 import atheris
+
 from harness import fuzz
 
 with atheris.instrument_imports(include=["cotan._kernels"]):

@@ -2,8 +2,9 @@
 
 import atheris
 import onnx
-from harness import TESTS, WORK, fuzz, load_bytes
 from protos import mutator
+
+from harness import TESTS, WORK, fuzz, load_bytes
 
 with atheris.instrument_imports(include=["cotan._formats"]):
     import cotan as ct

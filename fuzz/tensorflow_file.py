@@ -1,9 +1,10 @@
 """Fuzzes the TensorFlow loader, with binary and text graphs. See harness.py."""
 
 import atheris
-from harness import TESTS, fuzz, load_bytes
 from protos import mutator
 from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+from harness import TESTS, fuzz, load_bytes
 
 with atheris.instrument_imports(include=["cotan._formats"]):
     import cotan._formats.tensorflow_import.ops  # noqa: F401
