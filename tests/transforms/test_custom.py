@@ -319,3 +319,90 @@ def test_detect_nan_names_the_line(run, place):
         assert np.isnan(run(place(ct.exp))(np.array(np.nan)))
     with np.errstate(all="ignore"):
         assert np.isnan(run(place(forward))(X)[0])
+
+
+@eager_and_compiled
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, t: t + 1,
+        lambda x, t: ct.cos(x),
+        lambda x, t: ct.cos(x) + t,
+        lambda x, t: ct.where(x > 0.7, t, 1),
+        lambda x, t: ct.concat([t[:2], x[2:]]),
+        lambda x, t: x.at[0].set(t[0]),
+        lambda x, t: ct.checkpoint(lambda t: t - x)(t),
+        lambda x, t: ct.fori_loop(0, 2, lambda _, c: c * x + t, x),
+    ],
+)
+def test_no_affine_rule_is_transposed(run, rule):
+    with pytest.raises(ct.UnsupportedError, match=r"(?s)adds a term that is not 0.*test_custom.py"):
+        run(ct.grad(lambda x: with_tangent(rule)(x).sum()))(X)
+
+
+@eager_and_compiled
+def test_an_affine_reverse_rule_serves_its_own_mode_alone(run):
+    f = ct.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, x), lambda x, g: (g + x,))
+    assert_close(run(ct.grad(lambda x: f(x).sum()))(X), [1 + X])
+    with pytest.raises(ct.UnsupportedError, match="adds a term"):
+        run(ct.jacfwd(f))(X)
+
+
+def test_a_plainly_linear_rule_is_not_tested_when_the_code_runs():
+    def checks(rule):
+        plan = ct.jit(ct.grad(lambda x: with_tangent(rule)(x).sum())).explain(X)
+        return "assert" in str(plan.graph)
+
+    assert not checks(lambda x, t: ct.where(x > 0, t / x, 0) + ct.outer(x, x) @ t + ct.zeros(3).at[0].add(t[1]))
+    assert checks(lambda x, t: t + x)
+
+
+def self_calling(solver):
+    solve = ct.custom_jvp(solver)
+
+    @solve.defjvp
+    def _(primals, tangents):
+        (a, b), (da, db) = primals, tangents
+        x = solve(a, b)
+        return x, solve(a, db - da @ x)
+
+    return solve
+
+
+def by_iteration(a, b):
+    return ct.fori_loop(0, 60, lambda _, x: x + (b - a @ x) / 4, ct.zeros_like(b))
+
+
+def loss_through(solve):
+    return lambda x: (solve(ct.diag(x) + 2 * ct.eye(3) + 0.1, ct.sin(x)) ** 2).sum()
+
+
+@interpreted_and_compiled
+@pytest.mark.parametrize("solver", [ct.linalg.solve, by_iteration])
+def test_a_rule_may_apply_its_function_to_tangents(run, solver):
+    expected = derivatives(loss_through(ct.linalg.solve))(X)
+    assert_close(run(derivatives(loss_through(self_calling(solver))))(X), expected)
+
+
+@eager_and_compiled
+def test_a_rule_may_apply_its_function_to_tangents_in_a_loop_or_over_lanes(run):
+    divide = ct.custom_jvp(lambda a, b: b / a)
+
+    @divide.defjvp
+    def _(primals, tangents):
+        x = divide(*primals)
+        rest = tangents[1] - tangents[0] * x
+        return x, ct.scan(lambda _, row: (None, divide(*row)), None, (primals[0], rest))[1] if x.ndim else divide(
+            primals[0], rest
+        )
+
+    for f in (divide, ct.vmap(divide)):
+        assert_close(run(ct.grad(lambda a, b, f=f: f(a, b).sum(), (0, 1)))(X, X + 1), [-(X + 1) / X**2, 1 / X])
+
+
+@eager_and_compiled
+def test_a_self_calling_rule_whose_function_cannot_be_transposed_is_refused(run):
+    solve = self_calling(lambda a, b: ct.callback(np.linalg.solve, b, a, b))
+    with pytest.raises(ct.UnsupportedError, match=r"(?s)calls itself on tangents.*ct.custom_vjp"):
+        run(ct.grad(loss_through(solve)))(X)

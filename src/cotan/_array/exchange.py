@@ -1,6 +1,5 @@
-"""Handing tensors to other libraries: DLPack, pickle, the Array API's entry point, and NumPy's view of the class."""
+"""Handing tensors to other libraries: DLPack, pickle, and the Array API's entry point."""
 
-import ctypes
 import sys
 from functools import partial
 from typing import Any
@@ -45,17 +44,3 @@ def array_namespace(x: Tensor, /, *, api_version: str | None = None) -> Any:
     if api_version not in (None, *_VERSIONS):
         raise ArgumentError(f"cotan implements the Array API up to {_VERSIONS[-1]}, not {api_version!r}")
     return sys.modules["cotan"]
-
-
-def subscript_as_mapping(cls: type) -> None:
-    """Make `PySequence_Check` false for a class that has `__getitem__`, as it is for a dict.
-
-    When `array[i] = x` fails to convert a sequence, NumPy raises "setting an array element with a sequence" in place
-    of the error that says why. Python offers no way to fill `mp_subscript` without `sq_item`, so that slot is cleared.
-    """
-    sq_item, tp_as_sequence, within_table = 44, 13, 3  # the slot's number, and two offsets in words
-    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(("PyType_GetSlot", ctypes.pythonapi))
-    words = (ctypes.c_void_p * (type.__basicsize__ // ctypes.sizeof(ctypes.c_void_p))).from_address(id(cls))
-    at = ((words[tp_as_sequence] or 0) - id(cls)) // ctypes.sizeof(ctypes.c_void_p) + within_table
-    if 0 <= at < len(words) and words[at] == get_slot(cls, sq_item):  # an interpreter laid out otherwise is left alone
-        words[at] = None

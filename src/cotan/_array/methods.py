@@ -112,7 +112,5 @@ _METHODS: dict[str, Any] = {
 
 for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)
-for _class in (Tensor, WeakTensor):
-    exchange.subscript_as_mapping(_class)
 Dim.__array_ufunc__ = dispatch.size_ufunc  # type: ignore[assignment]
 einops.introduce()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cotan._core.failures import raise_the_cause
 from cotan._core.primitive import Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
@@ -32,9 +33,10 @@ class Recording:
         state.refresh()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         state.tapes = tuple(tape for tape in state.tapes if tape is not self)
         state.refresh()
+        raise_the_cause(error)
 
     def follow(self, x: Tensor) -> None:
         if x._key is None:

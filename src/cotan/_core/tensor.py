@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import ShapeError, TraceError
 from cotan._ir.graph import TensorType, Value
 from cotan._ir.sizes import Shape
+from cotan._support.private_apis import frame_above
 
 
 class OnDevice(Value):
@@ -62,6 +64,8 @@ class Tensor:
         return int(self.shape[0])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is None and _is_called_by_scipy():
+            return np.array(read(self, "an array"), dtype)
         view = read(self, "an array").view()
         view.flags.writeable = False
         return np.array(view, dtype=dtype, copy=copy)
@@ -181,6 +185,14 @@ def read(x: Tensor, wanted: str) -> np.ndarray:
             "or pass it through ct.stop_gradient",
         )
     return peek(x, wanted)
+
+
+def _is_called_by_scipy() -> bool:
+    """SciPy's solvers update in place what a user's function returns, so they get a copy, not a read-only view."""
+    frame: FrameType | None = frame_above(2)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("numpy."):
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__", "").startswith("scipy.")
 
 
 def _only_element(array: np.ndarray) -> Any:

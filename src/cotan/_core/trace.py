@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cotan._core.failures import clear_errors
 from cotan._core.primitive import Known, Primitive, apply, escaped
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
@@ -72,7 +73,7 @@ def trace_function(
     """The graph of `function`, and the tensors that it captured, which stand for the graph's first inputs."""
     trace = trace or Trace()
     try:
-        with recording_into(trace):
+        with clear_errors, recording_into(trace):
             inputs = [trace.new_input(type) for type in types]
             return trace.finish(inputs, function(*map(snapshot, inputs)))
     finally:
@@ -90,7 +91,8 @@ def trace_closed(function: Flat, types: Iterable[TensorType]) -> Graph:
 def blaming(source: Source | None) -> Iterator[None]:
     outer, blame.source = blame.source, source
     try:
-        yield
+        with clear_errors:
+            yield
     finally:
         blame.source = outer
 

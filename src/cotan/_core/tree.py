@@ -5,12 +5,22 @@ from typing import Any
 
 import optree
 
+from cotan._ir.errors import NestingError
+
 NAMESPACE = "cotan"
 Structure = optree.PyTreeSpec
 
 
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
-    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    try:
+        return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    except RecursionError as error:
+        if "flattening" not in str(error):  # Python's own stack is what ran out
+            raise
+        raise NestingError(
+            f"a tree is nested more than {optree.MAX_RECURSION_DEPTH} levels deep, or contains itself",
+            hint="keep its leaves in one list or dict",
+        ) from None
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -18,7 +28,8 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
-    return optree.tree_map(function, tree, *rest, namespace=NAMESPACE)
+    leaves, structure = flatten(tree)
+    return structure.unflatten(map(function, leaves, *map(structure.flatten_up_to, rest)))
 
 
 def leaf_names(structure: Structure, root: str) -> list[str]:

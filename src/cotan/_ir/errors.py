@@ -43,6 +43,10 @@ class UnsupportedError(Error, NotImplementedError):
     """Something valid that cotan cannot do."""
 
 
+class NestingError(UnsupportedError):
+    """Trees, loops or transforms that are nested past the limit."""
+
+
 class DTypeError(Error, TypeError):
     """A dtype, or a kind of argument, that the operation does not take."""
 

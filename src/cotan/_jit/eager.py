@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cotan._core.failures import clear_errors
 from cotan._core.primitive import Executor, Primitive, apply
 from cotan._core.state import recording_into
 from cotan._core.trace import trace_closed
@@ -43,7 +44,8 @@ def run_compiled(op: Primitive, arrays: Sequence[np.ndarray]) -> list[np.ndarray
     types = [TensorType(array.shape, array.dtype) for array in arrays]
     with recording_into(None):
         graph = op.body if isinstance(op, Call) else trace_closed(lambda *inputs: apply(op, inputs), types)
-    results = executable_for(graph).run(arrays)
+    with clear_errors:
+        results = executable_for(graph).run(arrays)
     if results is NotImplemented:
         raise ShapeError(f"{op.name}: the arguments {types} do not fit {graph.input_types}")
     return [result._data for result in results]

@@ -1,7 +1,6 @@
 """`jit`: tracing a function once for each kind of call, and finding the compiled code again quickly."""
 
 import functools
-import sys
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,10 +9,12 @@ import numpy as np
 import optree
 
 from cotan._core import tree
+from cotan._core.failures import clear_errors
 from cotan._core.primitive import apply
 from cotan._core.state import jit_disabled, recording_into, state
 from cotan._core.tensor import Tensor, WeakTensor, is_concrete, snapshot, type_of
 from cotan._core.trace import Trace, replay, trace_closed, trace_function
+from cotan._core.transformed import importable_name
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
@@ -106,7 +107,8 @@ class Jitted:
             result = self._latest(*args)
             if result is not NotImplemented:
                 return result
-        return self._dispatch(args, kwargs)
+        with clear_errors:
+            return self._dispatch(args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -115,9 +117,7 @@ class Jitted:
         return f"jit({self._fun!r})"
 
     def __reduce__(self) -> tuple[Any, ...] | str:
-        module = sys.modules.get(getattr(self, "__module__", ""))
-        name = getattr(self, "__qualname__", "")
-        return name if getattr(module, name, None) is self else (type(self), (self._fun, self._parameters))
+        return importable_name(self) or (type(self), (self._fun, self._parameters))
 
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self._traces, self._compilations, self._disk_hits)
@@ -190,7 +190,10 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
     orders = list(zip(dicts_in(structure), arguments.orders))
 
     def call(*args: Any) -> Any:
-        leaves, given = flatten(args, namespace=tree.NAMESPACE)
+        try:
+            leaves, given = flatten(args, namespace=tree.NAMESPACE)
+        except RecursionError:  # the slow path words the error
+            return NotImplemented
         if given != structure or (orders and any(tuple(get(args)) != keys for get, keys in orders)):
             return NotImplemented
         for at, kind in scalars:

@@ -10,13 +10,14 @@ from cotan._core.primitive import Lowered, Primitive
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import INT64, DType, as_dtype
-from cotan._ir.errors import DTypeError
+from cotan._ir.errors import DTypeError, NestingError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Poly, Size
 from cotan._statements.tree import Buffer, Const, IndexValue, define
 from cotan._support.locks import cached_property
 
 PYTHON_SCALARS = (bool, int, float, complex)
+MOST_AXES = 64  # NumPy's limit
 LITERAL_LIMIT = 64  # elements; larger arrays reach compiled code as arguments
 
 
@@ -140,8 +141,12 @@ def _is_frozen(array: Any) -> bool:
     return array is None or isinstance(array, bytes)
 
 
-def _holds_tensors(items: Any) -> bool:
-    return any(isinstance(x, (Tensor, Dim)) or (isinstance(x, (list, tuple)) and _holds_tensors(x)) for x in items)
+def _holds_tensors(items: Any, depth: int = 0) -> bool:
+    if depth > MOST_AXES:
+        raise NestingError(f"a list is nested too deeply for a tensor, which has at most {MOST_AXES} axes")
+    return any(
+        isinstance(x, (Tensor, Dim)) or (isinstance(x, (list, tuple)) and _holds_tensors(x, depth + 1)) for x in items
+    )
 
 
 class NestedTensors:

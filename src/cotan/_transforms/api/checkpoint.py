@@ -7,6 +7,7 @@ from typing import Any
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
+from cotan._core.transformed import Transformed
 from cotan._transforms.api.control_flow import flatten_tensors, traced_copy
 from cotan._transforms.control.call import Call
 
@@ -17,7 +18,6 @@ def checkpoint(
     """`fun`, but its gradient keeps only its arguments, and computes the rest again. `prevent_cse` has no effect."""
     numbers = [static_argnums] if isinstance(static_argnums, int) else static_argnums
 
-    @functools.wraps(fun)
     def call(*args: Any, **kwargs: Any) -> Any:
         static = {at: x for at, x in enumerate(args) if at in numbers or at - len(args) in numbers}
         leaves, structure = flatten_tensors(([None if at in static else x for at, x in enumerate(args)], kwargs))
@@ -32,4 +32,4 @@ def checkpoint(
         graph, captured = trace_function(flat, [])
         return structures[0].unflatten(apply(Call(graph, checkpoint=True), captured))
 
-    return call
+    return Transformed(call, functools.partial(checkpoint, static_argnums=static_argnums), fun)

@@ -5,11 +5,12 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 from cotan._core import tree
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, snapshot
+from cotan._core.transformed import importable_name
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.movement import or_zeros
 from cotan._transforms.api.control_flow import flatten_tensors
@@ -73,6 +74,9 @@ class _CustomFunction:
         self._name = f"{type(self).__name__} of {getattr(fun, '__name__', 'a function')}"
         self._rules: tuple[Callable[..., Any], ...] = ()
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        return importable_name(self) or super().__reduce_ex__(protocol)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not self._rules:
             raise ArgumentError(f"{self._name} has no rule", hint=f"give it one with .{self._definer}(...)")
@@ -85,7 +89,7 @@ class _CustomFunction:
         call = _Call(args, self._nondiff_argnums)
         outputs = self._on_values(call) if state.trace is None and all(map(is_concrete, call.leaves)) else None
         if outputs is None:
-            code: Any = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
+            code = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
             linear = functools.partial(self._linear_map, call)
             outputs = call_traced(functools.partial(self._primal, call), linear, call.leaves, self._forward, code)
         return call.out_structure.unflatten(outputs)
@@ -98,7 +102,8 @@ class _CustomFunction:
         outputs, linear = self._evaluate(call, hidden)
         if any(is_differentiated(y) or not is_concrete(y) for y in outputs):
             return None
-        outputs, op = [Tensor(y._data) for y in outputs], RuleOnValues(self._forward, linear)
+        outputs = [Tensor(y._data) for y in outputs]
+        op = RuleOnValues(self._forward, functools.partial(self._primal, call), linear)
         for tape in state.tapes:
             tape.record(op, call.leaves, outputs)
         return outputs
@@ -167,14 +172,14 @@ class custom_jvp(_CustomFunction):
         """For each argument, `jvp(tangent, result, *primals)` or None. Their sum is the result's tangent."""
         if self._nondiff_argnums:
             raise ArgumentError(f"{self._name}: defjvps cannot be used with nondiff_argnums", hint="use defjvp")
+        self._terms = jvps
+        self.defjvp(self._sum_of_terms)
 
-        def rule(primals: Any, tangents: Any) -> tuple[Any, Any]:
-            result = self(*primals)
-            terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(jvps, tangents) if jvp is not None]
-            add = functools.partial(tree.map_leaves, operator.add)
-            return result, functools.reduce(add, terms) if terms else tree.map_leaves(lambda _: None, result)
-
-        self.defjvp(rule)
+    def _sum_of_terms(self, primals: Any, tangents: Any) -> tuple[Any, Any]:
+        result = self(*primals)
+        terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(self._terms, tangents) if jvp is not None]
+        add = functools.partial(tree.map_leaves, operator.add)
+        return result, functools.reduce(add, terms) if terms else tree.map_leaves(lambda _: None, result)
 
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
         context = f"{self._name}: the rule"

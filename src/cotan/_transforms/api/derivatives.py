@@ -7,6 +7,7 @@ from typing import Any
 from cotan._core import tree
 from cotan._core.primitive import Maybe
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
+from cotan._core.transformed import Transformed
 from cotan._ir.dtypes import FLOATS, INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.checks import conform
@@ -111,7 +112,6 @@ def value_and_grad(
 ) -> Callable[..., Any]:
     """A function that gives the scalar result of `fun`, and its gradient in the arguments `argnums`."""
 
-    @functools.wraps(fun)
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         run = Linearized(*select_arguments(fun, args, kwargs, argnums, "grad"), has_aux, "grad")
         allowed = INEXACT if holomorphic else FLOATS
@@ -125,7 +125,7 @@ def value_and_grad(
             gradients = tree.map_leaves(functools.partial(elementwise, "conj"), gradients)
         return (run.value, run.aux) if has_aux else run.value, gradients[0] if isinstance(argnums, int) else gradients
 
-    return evaluate
+    return Transformed(evaluate, value_and_grad, fun, argnums, has_aux, holomorphic)
 
 
 def grad(
@@ -134,12 +134,11 @@ def grad(
     """A function that gives the gradient of the scalar `fun` in the arguments `argnums`."""
     with_value = value_and_grad(fun, argnums, has_aux, holomorphic)
 
-    @functools.wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, gradients = with_value(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
-    return gradient
+    return Transformed(gradient, grad, fun, argnums, has_aux, holomorphic)
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:

@@ -1,11 +1,11 @@
 """Whole Jacobians and Hessians: the function runs once, and its derivative is mapped over a basis."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, snapshot, type_of
+from cotan._core.transformed import Transformed
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.errors import DTypeError, TraceError
 from cotan._ops.creation import iota
@@ -22,14 +22,14 @@ def jacfwd(
     fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """The Jacobian of `fun` by forward mode, which suits few inputs. Its axes are the output's, then the input's."""
-    return _jacobian("jacfwd", _by_columns, fun, argnums, has_aux, holomorphic)
+    return _jacobian(jacfwd, _by_columns, fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
     fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[..., Any]:
     """The Jacobian of `fun` by reverse mode, which suits few outputs. Its axes are the output's, then the input's."""
-    return _jacobian("jacrev", _by_rows, fun, argnums, has_aux, holomorphic)
+    return _jacobian(jacrev, _by_rows, fun, argnums, has_aux, holomorphic)
 
 
 def hessian(
@@ -40,21 +40,22 @@ def hessian(
 
 
 def _jacobian(
-    name: str,
+    transform: Callable[..., Any],
     blocks: Callable[[Linearized, bool], Blocks],
     fun: Callable[..., Any],
     argnums: Argnums,
     has_aux: bool,
     holomorphic: bool,
 ) -> Callable[..., Any]:
-    @functools.wraps(fun)
+    name = transform.__name__
+
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         run = Linearized(*select_arguments(fun, args, kwargs, argnums, name), has_aux, name)
         rows = [run.in_structure.unflatten(map(snapshot, row)) for row in blocks(run, holomorphic)]
         result = run.out_structure.unflatten([row[0] if isinstance(argnums, int) else row for row in rows])
         return (result, run.aux) if has_aux else result
 
-    return jacobian
+    return Transformed(jacobian, transform, fun, argnums, has_aux, holomorphic)
 
 
 def _by_columns(run: Linearized, holomorphic: bool) -> Blocks:

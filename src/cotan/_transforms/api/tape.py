@@ -22,8 +22,8 @@ class Tape:
         self._recording.__enter__()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._recording.__exit__(*exception)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._recording.__exit__(kind, error, traceback)
 
     def watch(self, *tensors: Any) -> None:
         """Follow these tensors, or trees of them, from here on."""

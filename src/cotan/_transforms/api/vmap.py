@@ -1,6 +1,5 @@
 """`vmap`, and the choice of how its lanes run."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from cotan._core.dim import as_size
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay, trace_function
+from cotan._core.transformed import Transformed
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, AxisError
 from cotan._ir.graph import Graph
@@ -31,7 +31,6 @@ _SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[..., Any]:
     """Map `fun` over an axis of its arguments. `in_axes` and `out_axes` are ints, None, or trees of them."""
 
-    @functools.wraps(fun)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
         axes = _axes_per_leaf((tuple(in_axes) if isinstance(in_axes, list) else in_axes, 0), (args, kwargs), "in_axes")
@@ -57,7 +56,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size
         results = [next(shared) if axis is None else _lanes_to(next(lanes), axis) for axis in placed]
         return tree.flatten(returned[0])[1].unflatten(results)
 
-    return mapped
+    return Transformed(mapped, vmap, fun, in_axes, out_axes, axis_size)
 
 
 def _axes_per_leaf(axes: Any, value: Any, name: str) -> list[int | None]:

@@ -1,13 +1,14 @@
 """Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cotan._core.primitive import Primitive
 from cotan._core.recording import Recording
 from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.graph import Graph
+from cotan._ir.graph import Graph, Node, Value
+from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
@@ -74,3 +75,31 @@ def _nonlinear_nodes(graph: Graph, flags: Sequence[bool]) -> Iterator[str]:
         if True in (varied := [value in reached for value in node.inputs]):
             yield from _nonlinear_ops(node.op, varied, node.outputs)  # type: ignore[arg-type]
             reached.update(value for value in node.outputs if value.dtype in INEXACT)
+
+
+def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
+    """The values that are zero, or NaN, whatever the data: zero constants, `given`, and linear maps of those alone."""
+    zero = set(given)
+    for node in nodes:
+        op, flags = node.op, [value in zero and value.dtype in INEXACT for value in node.inputs]
+        if isinstance(op, Constant):
+            zero.update([] if op.value.array.any() else node.outputs)
+        elif len(op.graphs) == 1 and not isinstance(op, (Loop, Branch)):  # a call
+            (body,) = op.graphs
+            inside = zero_values(body.nodes, pick(body.inputs, flags))
+            zero.update(y for y, result in zip(node.outputs, body.outputs) if result in inside)
+        elif True in flags and not op.graphs and _keeps_zero(node, flags):
+            zero.update(node.outputs)
+    return zero
+
+
+def _keeps_zero(node: Node, zero: list[bool]) -> bool:
+    """Is the op linear in some zero operands, with no other operand added to them? So for `0 * x`, not for `0 + x`."""
+
+    def is_linear(positions: set[int]) -> bool:
+        return not any(_nonlinear_ops(node.op, [at in positions for at in range(len(zero))], node.outputs))
+
+    zeros = set(pick(range(len(zero)), zero))
+    others = [at for at, value in enumerate(node.inputs) if at not in zeros and value.dtype in INEXACT]
+    candidates = [zeros] if is_linear(zeros) else [{at} for at in zeros if is_linear({at})]
+    return any(not any(is_linear(chosen | {at}) for at in others) for chosen in candidates)

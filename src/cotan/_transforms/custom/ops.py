@@ -2,26 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
-from cotan._core.tensor import Tensor, type_of
-from cotan._core.trace import replay, trace_closed
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._core.trace import Flat, replay, trace_closed
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import TraceError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Shape, Size, Symbol
+from cotan._ops.checks import Assert
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_by_lane
 from cotan._transforms.control.call import Call
-from cotan._transforms.custom.linearity import LinearityCheck
+from cotan._transforms.custom.linearity import LinearityCheck, zero_values
+from cotan._transforms.engine.effects import raised, repeating, without_effects
 from cotan._transforms.engine.linearize import fit, influencing, pick, present, record, spread
 from cotan._transforms.engine.running import run_graph
+
+T = TypeVar("T")
+LinearMap = Callable[[list[Tensor], Sequence[Tensor]], Sequence[Tensor]]  # of the arguments, and then the parts
+
+_MOST_TRANSPOSES = 8  # of rules inside each other; past that, a rule is taken to call itself for ever
+_open_transposes = ContextVar("open_transposes", default=0)
+_on_tangents = ContextVar("on_tangents", default=False)  # the ops being differentiated were applied to a rule's parts
+
+
+class _NotLinear(Exception):
+    """Says what keeps a function from being transposed."""
+
+
+def _transpose(
+    function: Flat, inputs: Sequence[Tensor], wanted: Sequence[bool], seeds: Sequence[Maybe], masked: bool
+) -> tuple[list[Maybe], Sequence[Tensor]]:
+    """The transpose of `function` in its `wanted` inputs, which is its reverse derivative there, and its results."""
+    check = LinearityCheck()
+
+    def checked(*parts: Tensor) -> Sequence[Tensor]:
+        for x in pick(parts, wanted):
+            check.follow(x)
+        with check:
+            return function(*parts)
+
+    try:
+        tape, inputs, outputs = record(checked, inputs, wanted)
+    except TraceError as error:
+        raise _NotLinear("and made of cotan's functions") from error
+    if check.nonlinear:
+        raise _NotLinear(f"but it applies {check.nonlinear[0]}")
+    with _setting(_on_tangents, True):
+        return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted), outputs
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 class Rule(Primitive):
@@ -32,43 +83,59 @@ class Rule(Primitive):
 
     has_own_rule = True
 
+    def primal(self, *inputs: Tensor) -> Sequence[Tensor]:
+        """The function itself, without its rule."""
+        raise NotImplementedError
+
     def linear_map(self, at: Site, parts: Sequence[Tensor]) -> Sequence[Tensor]:
         raise NotImplementedError
+
+    def _apply_rule(self, at: Site, *parts: Tensor) -> Sequence[Tensor]:
+        with _setting(_on_tangents, False):  # the user's code may take derivatives of its own
+            return self.linear_map(at, parts)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         arguments, tangents = at.inputs[self.captures :], tangents[self.captures :]
         if self.forward:
-            return fit(self.linear_map(at, list(map(or_zeros, tangents, arguments))), at.outputs)
+            return fit(self._apply_rule(at, *map(or_zeros, tangents, arguments)), at.outputs)
         return self._transposed(at, at.outputs, [y.dtype in INEXACT for y in at.outputs], tangents)
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        arguments, unruled = at.inputs[self.captures :], [None] * self.captures
-        if self.forward:
-            return [*unruled, *self._transposed(at, arguments, at.wanted[self.captures :], cotangents)]
-        return [*unruled, *self.linear_map(at, list(map(or_zeros, cotangents, at.outputs)))]
+        arguments, wanted, unruled = at.inputs[self.captures :], at.wanted[self.captures :], [None] * self.captures
+        if not self.forward:
+            return [*unruled, *self._apply_rule(at, *map(or_zeros, cotangents, at.outputs))]
+        if _on_tangents.get():
+            # A rule may apply its own function to tangents, as in d(solve(a, b)) = solve(a, db - da @ x). Transposing
+            # that call by the rule would meet the same call again, so the function is transposed where it can be.
+            with suppress(_NotLinear), _setting(_on_tangents, False), raised(repeating):
+                function = partial(self.primal, *at.inputs[: self.captures])
+                return [*unruled, *_transpose(function, arguments, wanted, cotangents, at.masked)[0]]
+        return [*unruled, *self._transposed(at, arguments, wanted, cotangents)]
 
     def _transposed(
         self, at: Site, like: Sequence[Tensor], wanted: Sequence[bool], seeds: Sequence[Maybe]
     ) -> list[Maybe]:
         mode, other = ("reverse", "custom_vjp") if self.forward else ("forward", "custom_jvp")
-        problem = f"{mode} mode transposes this custom rule, so the rule must be linear, and made of cotan's functions"
+        problem = f"{mode} mode transposes this custom rule, so the rule must be linear"
         hint = f"give the rule for this mode, with ct.{other}"
-        check = LinearityCheck()
-
-        def checked(*parts: Tensor) -> Sequence[Tensor]:
-            for x in pick(parts, wanted):
-                check.follow(x)
-            with check:
-                return self.linear_map(at, parts)
-
+        depth, first_node = _open_transposes.get(), len(state.trace.nodes) if state.trace else 0
         try:
-            tape, inputs, outputs = record(checked, [zeros(type_of(x)) for x in like], wanted)
-        except TraceError as error:
-            raise UnsupportedError(problem, hint, at.source) from error
-        if check.nonlinear:
-            raise UnsupportedError(f"{problem}, but it applies {check.nonlinear[0]}", hint, at.source)
-        masked = self.forward and at.masked
-        return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted)
+            if depth == _MOST_TRANSPOSES:
+                raise _NotLinear("but it calls itself on tangents, and its function cannot be transposed either")
+            with _setting(_open_transposes, depth + 1):
+                origin, masked = [zeros(type_of(x)) for x in like], self.forward and at.masked
+                parts, at_origin = _transpose(partial(self._apply_rule, at), origin, wanted, seeds, masked)
+        except _NotLinear as reason:
+            raise UnsupportedError(f"{problem}, {reason}", hint, at.source) from reason.__cause__
+        # A transpose would drop a constant term in silence. What is not zero by construction is tested by value.
+        proved = zero_values(state.trace.nodes[first_node:] if state.trace else [], [])
+        offsets = [y for y in at_origin if y.dtype in INEXACT and (is_concrete(y) or y._data not in proved)]
+        if not offsets:
+            return parts
+        is_zero = [reduce("minimum", (y == 0) | (y != y)) for y in offsets]  # a NaN may be 0 * inf
+        check = Assert("unsupported", f"{problem}, but it adds a term that is not 0 for zero input", hint)
+        ok = functools.reduce(operator.and_, is_zero)
+        return [check(or_zeros(part, x), ok) if want else None for part, x, want in zip(parts, like, wanted)]
 
 
 class RuleOnValues(Rule):
@@ -77,11 +144,14 @@ class RuleOnValues(Rule):
     captures = 0
     masks = False
 
-    def __init__(self, forward: bool, function: Callable[[list[Tensor], Sequence[Tensor]], Sequence[Tensor]]) -> None:
-        self.forward, self.function = forward, function
+    def __init__(self, forward: bool, function: Flat, rule: LinearMap) -> None:
+        self.forward, self.function, self.rule = forward, function, rule
+
+    def primal(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return self.function(*inputs)
 
     def linear_map(self, at: Site, parts: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.function(at.inputs, parts)
+        return self.rule(at.inputs, parts)
 
 
 class LazyGraph:
@@ -137,6 +207,9 @@ class Custom(Rule):
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [True] * len(followed), False
+
+    def primal(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return replay(without_effects(self.body), inputs)
 
     def _rule_graph(self) -> Graph:
         return self.rule.graph.substitute(dict(zip(self.rule.symbols, self.rule_sizes)))

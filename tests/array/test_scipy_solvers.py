@@ -1,0 +1,63 @@
+"""SciPy's solvers take functions that return tensors, though many write into what they are given."""
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize
+from scipy.sparse import linalg
+
+import cotan as ct
+
+B = np.arange(8.0)
+MATRIX = 3 * np.eye(8) - np.roll(np.eye(8), 1, 0) - np.roll(np.eye(8), -1, 0)
+product = ct.jit(lambda x: 3 * x - ct.roll(x, 1, 0) - ct.roll(x, -1, 0))
+OPERATOR = linalg.LinearOperator((8, 8), product, product, dtype=float)
+SOLUTION = np.linalg.solve(MATRIX, B)
+
+
+@pytest.mark.parametrize("name", ["gmres", "lgmres", "gcrotmk", "cg", "cgs", "bicg", "bicgstab", "minres", "qmr"])
+def test_krylov_solvers(name):
+    np.testing.assert_allclose(getattr(linalg, name)(OPERATOR, B, rtol=1e-10)[0], SOLUTION, rtol=1e-7)
+
+
+def test_other_uses_of_an_operator():
+    halve = linalg.LinearOperator((8, 8), ct.jit(lambda x: x / 2), dtype=float)
+    for found in (linalg.gmres(OPERATOR, ct.asarray(B), M=halve), linalg.lsqr(OPERATOR, B), linalg.lsmr(OPERATOR, B)):
+        np.testing.assert_allclose(found[0], SOLUTION, rtol=1e-5)
+    np.testing.assert_allclose(linalg.eigsh(OPERATOR, 1, v0=B)[0], 5)
+
+
+residual = ct.jit(lambda x: product(x) - B)
+energy = ct.jit(lambda x: x @ product(x) / 2 - B @ x)
+
+
+@pytest.mark.parametrize("method", ["hybr", "lm", "krylov", "broyden1", "anderson", "df-sane"])
+def test_root(method):
+    np.testing.assert_allclose(optimize.root(residual, np.ones(8), method=method).x, SOLUTION, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "method", ["CG", "BFGS", "L-BFGS-B", "TNC", "SLSQP", "Newton-CG", "trust-krylov", "trust-constr"]
+)
+def test_minimize(method):
+    curvature = {"hessp": lambda x, p: product(p)} if method.startswith(("Newton", "trust")) else {}
+    found = optimize.minimize(energy, np.ones(8), method=method, jac=residual, **curvature)
+    np.testing.assert_allclose(found.x, SOLUTION, rtol=2e-3)
+
+
+@pytest.mark.parametrize("loss", ["linear", "soft_l1"])
+def test_least_squares(loss):
+    found = optimize.least_squares(residual, np.ones(8), ct.jit(ct.jacfwd(residual)), loss=loss)
+    np.testing.assert_allclose(found.x, SOLUTION, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["RK45", "DOP853", "Radau", "BDF", "LSODA"])
+def test_solve_ivp(method):
+    found = integrate.solve_ivp(lambda t, x: -residual(x), (0, 20), np.ones(8), method, rtol=1e-6)
+    np.testing.assert_allclose(found.y[:, -1], SOLUTION, rtol=1e-4)
+
+
+def test_scipy_cannot_change_a_tensor():
+    kept = ct.asarray(B)
+    linalg.gmres(linalg.LinearOperator((8, 8), lambda x: kept, dtype=float), B + 1, maxiter=1)
+    np.testing.assert_array_equal(kept, B)
+    assert not np.asarray(kept).flags.writeable
