@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cotan._core import tree
-from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.checks import conform
@@ -15,6 +15,18 @@ from cotan._ops.movement import full
 from cotan._ops.reduction import reduce
 
 Rate = Any  # a number, or a function from the count of steps taken to a number
+Number = float | Tensor  # a hyperparameter may be traced or differentiated
+
+
+def _is_off(setting: Number) -> bool:
+    """Is it 0 for sure? A term that is left out would drop the gradient in its factor."""
+    is_fixed = not isinstance(setting, Tensor) or (is_concrete(setting) and not is_differentiated(setting))
+    return is_fixed and not setting
+
+
+def _weak(setting: Number) -> Number:
+    """As a Python number would, it leaves float32 parameters in float32."""
+    return setting if type(setting) in (int, float) else weak(convert(setting, FLOAT64))
 
 
 class Optimizer:
@@ -38,6 +50,11 @@ class Optimizer:
 
     def step(self, params: Any, grads: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         leaves, structure = tree.flatten(params)
+        if missing := [name for name in self.averages if name not in state]:
+            raise ArgumentError(
+                f"optimiser step: the state has no {missing[0]!r}",
+                "take it from the init of an optimiser of this kind, whose momentum is not a plain 0",
+            )
         others = [_leaves_like(structure, grads, "grads")]
         others += [_leaves_like(structure, state[name], f"state[{name!r}]") for name in self.averages]
         taken = as_tensor(state["step"])
@@ -78,50 +95,54 @@ def _squared(x: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class _SGD(Optimizer):
     learning_rate: Rate
-    momentum: float
+    momentum: Number
     nesterov: bool
-    weight_decay: float
+    weight_decay: Number
     averages: tuple[str, ...]
 
     def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, *averages: Tensor) -> tuple[Tensor, ...]:
-        g = g + self.weight_decay * p if self.weight_decay else g
+        g = g if _is_off(self.weight_decay) else g + _weak(self.weight_decay) * p
         if not averages:
             return (p - rate * g,)
-        velocity = self.momentum * averages[0] + g
-        return p - rate * (g + self.momentum * velocity if self.nesterov else velocity), velocity
+        momentum = _weak(self.momentum)
+        velocity = momentum * averages[0] + g
+        return p - rate * (g + momentum * velocity if self.nesterov else velocity), velocity
 
 
 @dataclass(frozen=True)
 class _Adam(Optimizer):
     learning_rate: Rate
-    b1: float
-    b2: float
-    eps: float
-    weight_decay: float
+    b1: Number
+    b2: Number
+    eps: Number
+    weight_decay: Number
     averages: tuple[str, ...] = ("mean", "square")
 
     def __post_init__(self) -> None:
-        if not (0 <= self.b1 < 1 and 0 <= self.b2 < 1):
+        if not all(0 <= b < 1 for b in (self.b1, self.b2) if not isinstance(b, Tensor) or is_concrete(b)):
             raise ArgumentError(f"adam: b1 and b2 must be at least 0 and under 1, not {self.b1} and {self.b2}")
 
     def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, m: Tensor, v: Tensor) -> tuple[Tensor, ...]:
-        m, v = self.b1 * m + (1 - self.b1) * g, self.b2 * v + (1 - self.b2) * _squared(g)
-        p = p * (1 - rate * self.weight_decay) if self.weight_decay else p
-        return p - rate / (1 - self.b1**count) * m / (sqrt(v * (1 / (1 - self.b2**count))) + self.eps), m, v
+        b1, b2, eps = map(_weak, (self.b1, self.b2, self.eps))
+        m, v = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * _squared(g)
+        p = p if _is_off(self.weight_decay) else p * (1 - rate * _weak(self.weight_decay))
+        # The slope of the root at 0 is infinite, and would spoil a gradient through the step.
+        size = where(v == 0, 0, sqrt(v * (1 / (1 - b2**count))))
+        return p - rate / (1 - b1**count) * m / (size + eps), m, v
 
 
-def sgd(learning_rate: Rate, momentum: float = 0.0, nesterov: bool = False, weight_decay: float = 0.0) -> Optimizer:
+def sgd(learning_rate: Rate, momentum: Number = 0.0, nesterov: bool = False, weight_decay: Number = 0.0) -> Optimizer:
     """Gradient descent. `learning_rate` is a number or a schedule."""
-    return _SGD(learning_rate, momentum, nesterov, weight_decay, ("velocity",) if momentum else ())
+    return _SGD(learning_rate, momentum, nesterov, weight_decay, () if _is_off(momentum) else ("velocity",))
 
 
-def adam(learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8) -> Optimizer:
+def adam(learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8) -> Optimizer:
     """Adam (Kingma and Ba, 2015). `learning_rate` is a number or a schedule."""
     return _Adam(learning_rate, b1, b2, eps, 0.0)
 
 
 def adamw(
-    learning_rate: Rate, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8, weight_decay: float = 0.01
+    learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8, weight_decay: Number = 0.01
 ) -> Optimizer:
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
     return _Adam(learning_rate, b1, b2, eps, weight_decay)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cotan._core.tensor import Tensor
+from cotan._core.tensor import Tensor, is_concrete
 from cotan._ir.dtypes import FLOAT64
 from cotan._ir.errors import ArgumentError
 from cotan._ops.elementwise import convert, where
@@ -15,7 +15,7 @@ Schedule = Callable[[Any], Tensor]
 
 
 def _positive(steps: int, context: str) -> int:
-    if steps <= 0:
+    if (not isinstance(steps, Tensor) or is_concrete(steps)) and steps <= 0:
         raise ArgumentError(f"{context}: steps must be positive, not {steps}")
     return steps
 
