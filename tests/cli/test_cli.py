@@ -67,6 +67,23 @@ def test_the_demos_solver_matches_scipy():
     np.testing.assert_allclose(np.asarray(lynx_hare.populations(np.log(guess), times)), exact.y.T, 1e-5)
 
 
+@pytest.mark.parametrize("option", ["x=d.npz", "d.npz"])
+@pytest.mark.parametrize("arrays", [{"x": np.ones((2, 96)), "meta": {"source": "lab"}}, {"arr_0": np.ones((2, 96))}])
+def test_run_reads_from_an_npz_only_the_inputs(cotan, option, arrays):
+    np.savez("d.npz", **arrays)
+    assert "48, 48" in cotan("run", "net.cotan", "-i", option)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cause"), [(object, "Python objects"), (str, "strings"), ("f8,f8", "no plain numbers")]
+)
+def test_an_array_that_is_not_of_numbers_is_named_as_the_cause(cotan, dtype, cause):
+    np.save("d.npy", np.ones((2, 96), dtype))  # DataFrame.values gives objects for mixed columns
+    np.savez("d.npz", x=np.ones((2, 96), dtype))
+    assert f"d.npy holds {cause}" in cotan("run", "net.cotan", "-i", "d.npy", status=1)
+    assert f"'x' in d.npz holds {cause}" in cotan("run", "net.cotan", "-i", "d.npz", status=1)
+
+
 def test_run_with_gradients(cotan):
     assert "float64[50, 80]" in cotan(
         "run", "net.cotan", "-i", "x=x.npy", "-o", "out.npz", "--grad", "x", "--grad", "w"
