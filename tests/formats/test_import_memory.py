@@ -125,3 +125,45 @@ def test_stored_constants_past_that_limit_still_fold(tmp_path):
     program = g.load(tmp_path, y)._definition.general_graph
     assert not program.graph.nodes
     assert np.all(program.constants[0] == -1)
+
+
+@pytest.mark.parametrize("passed", [False, True])
+def test_the_calls_of_an_onnx_function_share_its_constants(tmp_path, monkeypatch, passed):
+    monkeypatch.setenv("COTAN_DISABLE_JIT", "1")
+    proto, weight = build("g (float x) => (float y) { y = local.F8(x) }"), np.ones(2**18, np.float32)
+    value = helper.make_attribute("value", numpy_helper.from_array(weight))
+    reference = helper.make_attribute_ref("value", value.type, ref_attr_name="value")
+    body = [helper.make_node(*node) for node in [("Constant", [], ["w"]), ("Neg", ["w"], ["n"])]]
+    body += [helper.make_node("Mul", ["a", "n"], ["p"]), helper.make_node("ReduceMax", ["p"], ["b"], keepdims=0)]
+    body[0].attribute.append(reference if passed else value)
+    proto.graph.node[0].attribute.append(value)
+    for level in range(9):
+        proto.functions.append(helper.make_function("local", f"F{level}", ["a"], ["b"], body, proto.opset_import))
+        body = [helper.make_node(f"F{level}", [x], [y], domain="local") for x, y in ("am", "mb")]
+        for call in body:
+            call.attribute.append(reference)
+    with memory_below(64e6):  # 256 calls of 1 MB each
+        model = load(tmp_path, proto)
+        assert model({"x": 2.0})["y"] == 2
+    assert list(model.params) == ["w"]
+
+
+def reading_one_file(folder, offsets):
+    np.ones(2**18 + 200, np.float32).tofile(folder / "data")
+    proto = build(f"g (float x) => (float[?] y) {{ y = Sum(x, {', '.join(f'w{at}' for at in range(len(offsets)))}) }}")
+    for at, offset in enumerate(offsets):
+        tensor = proto.graph.initializer.add(name=f"w{at}", data_type=1, dims=[2**18], data_location=1)
+        tensor.external_data.add(key="location", value="data")
+        tensor.external_data.add(key="offset", value=str(offset))
+    return proto
+
+
+def test_external_tensors_that_name_the_same_bytes_share_them(tmp_path):
+    with memory_below(32e6):
+        model = load(tmp_path, reading_one_file(tmp_path, [0] * 200))
+    assert len(model.params) == 200 and np.all(model.params["w199"] == 1)
+
+
+def test_external_tensors_that_overlap_have_a_limit(tmp_path):
+    with memory_below(32e6), pytest.raises(ct.UnsupportedError, match="overlap.* over 4 times"):
+        load(tmp_path, reading_one_file(tmp_path, range(0, 800, 4)))

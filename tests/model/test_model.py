@@ -53,6 +53,21 @@ def test_a_model_is_an_ordinary_function(model, run):
     assert_close(results(lambda p, x: model.with_params(p)({"x": x})["y"]), expected)
 
 
+def test_a_model_pickles_with_its_params(model):
+    changed = model.with_params({"w": 2 * W})
+    for original in model, changed:
+        restored = pickle.loads(pickle.dumps(original))
+        assert repr(restored) == repr(original) and list(restored.trainable) == list(original.trainable)
+        assert_close(restored({"x": DATA}), original({"x": DATA}))
+        assert_close(restored({"x": DATA[:1]}, {"scale": 5.0}), original({"x": DATA[:1]}, {"scale": 5.0}))
+
+
+def test_a_model_that_calls_python_says_why_it_cannot_be_pickled():
+    x = ct.placeholder("x", "2")
+    with pytest.raises(ct.UnsupportedError, match="callback runs Python"):
+        pickle.dumps(ct.Model({"y": ct.callback(np.sin, x, x)}))
+
+
 def test_a_tape_may_watch_the_params(model):
     with ct.Tape() as tape:
         tape.watch(model.trainable)
@@ -169,7 +184,6 @@ def test_feeds_are_converted_only_where_nothing_is_lost_in_kind():
         (lambda m: m({"x": DATA.T}), r"'x' takes float64\[batch, 3\], not float64\[3, 4\]"),
         (lambda m: m({"x": DATA}, params={"v": W}), "no param 'v'"),
         (lambda m: m.with_params({"w": W.T}), r"'w' takes float64\[3, 2\], not float64\[2, 3\]"),
-        (pickle.dumps, r"cannot be pickled(.|\n)*model.save"),
         (lambda m: ct.replace(ct.placeholder("x", "2") + 1, {"y": B}), "no argument 'y'"),
         (lambda m: ct.replace(ct.placeholder("x", "2") + 1, {"x": W}), r"takes float64\[2\]"),
         (lambda m: ct.Model({"y": ct.variable("w", B) + ct.variable("w", -B)}), "two different"),

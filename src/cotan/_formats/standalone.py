@@ -11,7 +11,6 @@ from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, is_concrete, type_of
 from cotan._core.trace import Trace, replay, trace_function
 from cotan._ir import sizes
-from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, TensorType, Value
 from cotan._ir.sizes import Size, Symbol
 from cotan._model_ir.definition import Definition
@@ -62,8 +61,7 @@ def expanded(graph: Graph, expand: Expand = lambda *_: None, types: Sequence[Ten
 
 
 def standalone(model: Definition, expand: Expand = lambda *_: None) -> Standalone:
-    if not all(map(is_concrete, model.params.values())):
-        raise TraceError("a model whose params are traced cannot be written", hint="save it outside jit and grad")
+    arrays = model.arrays(model.params)
 
     def unread(graph: Graph) -> list[str]:
         used, weights = graph.used_values(), graph.inputs[len(model.inputs) :]
@@ -77,7 +75,7 @@ def standalone(model: Definition, expand: Expand = lambda *_: None) -> Standalon
     dropped = set(unread(graph)) - model.trainable
     names = [None] * len(model.inputs) + list(model.params) + [None] * len(general.constants)
     inputs = [value for value, name in zip(graph.inputs, names, strict=True) if name not in dropped]
-    params = {name: np.asarray(x) for name, x in model.params.items() if name not in dropped}
+    params = {name: x for name, x in arrays.items() if name not in dropped}
     return Standalone(Graph(inputs, graph.nodes, graph.outputs), params, general.constants)
 
 

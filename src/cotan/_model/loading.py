@@ -1,18 +1,43 @@
 """`ct.load`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+from cotan._formats.importing.faults import unknown_name
 from cotan._formats.load import load_definition
+from cotan._ir.errors import DTypeError
 from cotan._model.model import Model
 
 
 def load(
-    path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
+    path: str | os.PathLike[str],
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    frozen: Sequence[str] = (),
 ) -> Model:
     """The model in a `.cotan`, `.onnx`, `.pb` or `.pbtxt` file or a SavedModel folder.
 
-    `inputs` and `outputs` cut the graph at named tensors. Loading never runs code from the file.
+    `inputs` and `outputs` cut the graph at named tensors. `frozen` keeps params out of `model.trainable`, by their
+    names or by patterns such as `"encoder.*"`. Loading never runs code from the file.
     """
-    return Model._of(load_definition(Path(path), inputs, outputs))
+    definition = load_definition(Path(path), _names(inputs), _names(outputs))
+    fixed = {name for pattern in _names(frozen) or () for name in _matching(pattern, definition.params)}
+    return Model._of(replace(definition, trainable=definition.trainable - fixed))
+
+
+def _names(given: Sequence[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _matching(pattern: str, names: Collection[str]) -> list[str]:
+    if not isinstance(pattern, str):
+        raise DTypeError(f"load: frozen= takes names and patterns such as 'encoder.*', not {pattern!r}")
+    found = [name for name in names if name == pattern or fnmatchcase(name, pattern)]
+    if not found:  # a misspelt pattern would have its weights trained
+        raise unknown_name("param that matches", pattern, names)
+    return found

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import html
 import math
 import os
-from collections.abc import Hashable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,11 +19,11 @@ from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of,
 from cotan._core.trace import replay
 from cotan._formats.save import save_definition
 from cotan._ir import sizes
-from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf
 from cotan._model_ir.arguments import check_names, listing, with_dtype, with_shapes
-from cotan._model_ir.definition import Definition, Tensors
+from cotan._model_ir.definition import Arrays, Definition, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.creation import as_tensor
 
@@ -85,7 +86,7 @@ class Model:
 
     @property
     def trainable(self) -> dict[str, Tensor]:
-        """The params to hand an optimiser: no scalars, integers or running statistics."""
+        """The params to hand an optimiser: no scalars, integers, running statistics, masks or frozen weights."""
         return {name: x for name, x in self.params.items() if name in self._definition.trainable}
 
     def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
@@ -171,10 +172,14 @@ class Model:
     def __deepcopy__(self, memo: dict[int, Any]) -> Model:
         return copy.copy(self)  # a model never changes, so a copy may share its weights and code
 
-    def __reduce__(self) -> NoReturn:
-        raise UnsupportedError(
-            "pickle: a Model cannot be pickled", hint='write it with model.save("model.cotan"), and ct.load that file'
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An import is pickled as its file, which serves every call, where one graph might not."""
+        definition = self._definition
+        if definition.origin is not None:
+            return _unpickled, (definition.origin.recipe(), definition.arrays(definition.changed), definition.trainable)
+        from cotan._formats.cotan_file.models import recipe
+
+        return _unpickled, (recipe(definition), {}, definition.trainable)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as `.cotan` or `.onnx`, by the suffix of `path`."""
@@ -205,6 +210,10 @@ class Model:
     def _repr_html_(self) -> str:
         rows = ["".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in self._summary()]
         return f"<table><caption>Model</caption>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+
+
+def _unpickled(recipe: Callable[[], Definition], changed: Arrays, trainable: frozenset[str]) -> Model:
+    return Model._of(dataclasses.replace(recipe().with_params(as_params(changed)), trainable=trainable))
 
 
 def _named_leaves(graph: Graph) -> dict[str, Value]:

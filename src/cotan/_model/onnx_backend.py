@@ -51,7 +51,9 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> PreparedModel:
         if not cls.supports_device(device):
             raise UnsupportedError(f"the backend runs on 'CPU', not on {device!r}")
-        return PreparedModel(Model._of(convert(model)), [value.name for value in model.graph.output])
+        own = onnx.ModelProto()
+        own.CopyFrom(model)  # the caller may go on to change theirs
+        return PreparedModel(Model._of(convert(own)), [value.name for value in model.graph.output])
 
     @classmethod
     def run_node(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 
-from cotan._core.tensor import Tensor
+from cotan._core.tensor import Tensor, is_concrete
 from cotan._ir.dtypes import INEXACT
+from cotan._ir.errors import TraceError
 from cotan._model_ir.graph import ModelGraph, Signature
 
 Tensors = dict[str, Tensor]
@@ -23,6 +24,13 @@ class Graphs(Protocol):
 
     def general(self, changed: Tensors) -> ModelGraph:
         """The graph that relies on nothing but the declared shapes."""
+
+
+class Origin(Protocol):
+    """The file that a model was imported from."""
+
+    def recipe(self) -> Callable[[], Definition]:
+        """Imports the model again with no need of the disk, and can be pickled."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Definition:
     params: Tensors
     trainable: frozenset[str]
     defaults: dict[str, np.ndarray]  # of the inputs that a call may leave out
+    origin: Origin | None = None
     changed: Tensors = field(default_factory=dict)  # by `with_params`
 
     @classmethod
@@ -75,6 +84,12 @@ class Definition:
     def folded(self, graph: ModelGraph) -> ModelGraph:
         """`graph` for these params alone."""
         return graph.folded([np.asarray(x) for x in self.params.values()])
+
+    def arrays(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """The values of these params, for writing."""
+        if not all(map(is_concrete, self.params.values())):
+            raise TraceError("a model whose params are traced cannot be written", hint="save it outside jit and grad")
+        return {name: self.params[name]._data for name in names}
 
     def with_params(self, changed: Tensors) -> Definition:
         return replace(self, params=self.params | changed, changed=self.changed | changed)

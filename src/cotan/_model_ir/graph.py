@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from cotan._runtime.cpu.executable import Executable
 
 
+_FOLDED_PER_STORED = 24  # rounding a weight to levels and back, and transposing it, takes nearly so many steps
+_FOLDED_ANYWAY = 1 << 22
+
+
 class Signature(NamedTuple):
     """The type of a model's input or output. A size or a shape that the model leaves open is None."""
 
@@ -87,19 +91,23 @@ class ModelGraph:
 def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:
     """The values to evaluate once, and the nodes that are then left to run at each call.
 
-    A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read.
+    A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read. The
+    room for results is bounded, or a function that is called a thousand times would keep a thousand copies of a weight.
     """
     information = {value: sizes.estimate(value.type.size) for value in weights}
+    room = _FOLDED_PER_STORED * sum(information.values()) + _FOLDED_ANYWAY
     for node in graph.nodes:
-        if not (node.op.has_effects or node.op.symbols or node.defined_sizes) and all(
-            x in information for x in node.inputs
-        ):
+        op = node.op
+        if not (op.has_effects or op.symbols or node.defined_sizes) and all(x in information for x in node.inputs):
             source = sum(information[x] for x in node.inputs)
-            information.update((y, min(source, sizes.estimate(y.type.size))) for y in node.outputs)
+            results = {y: min(source, sizes.estimate(y.type.size)) for y in node.outputs}
+            if sum(results.values()) <= room:
+                information.update(results)
+                room -= sum(results.values())
     needed, nodes = set(graph.outputs), []
     for node in reversed(graph.nodes):
         wanted = [y for y in node.outputs if y in needed]
-        if node.outputs and node.outputs[0] in information and all(0 < y.type.size == information[y] for y in wanted):  # type: ignore[operator]
+        if node.outputs and node.outputs[0] in information and all(0 < information[y] == y.type.size for y in wanted):
             continue
         nodes.append(node)
         needed.difference_update(node.outputs)

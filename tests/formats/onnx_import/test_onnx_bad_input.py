@@ -204,3 +204,33 @@ def test_a_missing_extra_gives_its_install_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install .?cotan\[onnx\]"):
         ct.load(tmp_path / "model.onnx")
+
+
+def nested_graphs(op, depth):
+    """Each level passes `x` through an If or a Loop of one step, and the innermost negates it."""
+    proto = build("g (float[1] x, bool c) => (float[1] y0) { y0 = Neg(x) }", one=np.int64(1))
+    graph = proto.graph
+    for level in range(depth):
+        del graph.node[:]
+        inner, inputs = f"y{level + 1}", ["c"] if op == "If" else ["one", "", "x"]
+        node = graph.node.add(op_type=op, input=inputs, output=[f"y{level}"])
+        if op == "If":
+            other = helper.make_graph([], "other", [], [onnx.ValueInfoProto(name="x")])
+            node.attribute.append(helper.make_attribute("else_branch", other))
+        graph = node.attribute.add(name="then_branch" if op == "If" else "body", type=onnx.AttributeProto.GRAPH).g
+        if op == "Loop":
+            graph.input.extend(onnx.ValueInfoProto(name=name) for name in (f"i{level}", f"c{level}", f"x{level}"))
+            graph.output.add(name=f"c{level}")
+        graph.output.add(name=inner)
+        graph.node.add(op_type="Neg", input=["x"], output=[inner])
+    return proto
+
+
+@pytest.mark.parametrize("op", ["If", "Loop"])
+def test_graphs_nest_up_to_the_limit_and_are_refused_past_it(tmp_path, op):
+    assert load(tmp_path, nested_graphs(op, 24))({"x": [2.0], "c": True})["y0"][0] == -2
+    for depth in 25, 40, 1000:
+        with pytest.raises(ct.Error, match="more than 24 deep|nests too deep"):
+            load(tmp_path, nested_graphs(op, depth), outputs=["y0"])
+        with pytest.raises(ct.UnsupportedError, match="more than 24 deep"):
+            ct.onnx.prepare(nested_graphs(op, depth))

@@ -1,6 +1,7 @@
 """A `Model` to and from a `.cotan` file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,28 @@ from cotan._formats.cotan_file.container import Arrays, Malformed, check, exactl
 from cotan._formats.cotan_file.reader import read_graph
 from cotan._formats.cotan_file.writer import write_graph
 from cotan._formats.importing.faults import unknown_name
-from cotan._formats.standalone import standalone
+from cotan._formats.standalone import Standalone, expanded, standalone
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
 from cotan._model_ir.definition import Definition
 from cotan._model_ir.graph import ModelGraph
 
-Names = Sequence[str] | str | None
+Names = Sequence[str] | None
 
 
 def save_cotan(model: Definition, path: Path) -> None:
-    graph, params, constants = standalone(model)
+    container.write(path, *_written(model, standalone(model), path))
+
+
+def recipe(model: Definition) -> Callable[[], Definition]:
+    """Builds a model of one graph again, params that it never reads included, and can be pickled."""
+    general = model.general_graph
+    whole = Standalone(expanded(general.graph), model.arrays(model.params), general.constants)
+    return partial(read_model, *_written(model, whole, "the model"), "the pickled model")
+
+
+def _written(model: Definition, whole: Standalone, subject: object) -> tuple[dict[str, Any], Arrays]:
+    graph, params, constants = whole
     contents = {
         "kind": "model",
         "inputs": list(model.inputs),
@@ -31,13 +43,13 @@ def save_cotan(model: Definition, path: Path) -> None:
         **write_graph(graph),
     }
     try:  # better now than when the file is all that is left
-        read_graph(contents, path)
+        read_graph(contents, subject)
     except Malformed as error:
         raise UnsupportedError(f"this model cannot be saved as .cotan: {error}") from None
     arrays = {f"params/{name}": array for name, array in params.items()}
     arrays |= {f"defaults/{name}": array for name, array in model.defaults.items()}
     arrays |= {f"constants/{number}": array for number, array in enumerate(constants)}
-    container.write(path, contents, arrays)
+    return contents, arrays
 
 
 def load_cotan(path: Path, inputs: Names = None, outputs: Names = None) -> Definition:
@@ -66,7 +78,7 @@ def _names(entry: Any) -> list[str]:
 
 def _part(model: Definition, inputs: Names, outputs: Names) -> Definition:
     """The chosen outputs, from the inputs that they need. Only a model's ends have names in this format."""
-    fed, wanted = ([*dict.fromkeys([x] if isinstance(x, str) else x or ())] for x in (inputs, outputs))
+    fed, wanted = (list(dict.fromkeys(names or ())) for names in (inputs, outputs))
     for names, known, role in ((fed, model.inputs, "input"), (wanted, model.outputs, "output")):
         for name in names:
             if name not in known:

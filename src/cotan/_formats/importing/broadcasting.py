@@ -80,6 +80,12 @@ def broadcast_to(x: Tensor, shape: Shape, context: str = "broadcast") -> Tensor:
     return conform(expand(x, shape, context), shape, context)
 
 
+def aligned_with(x: Tensor, shape: Shape, context: str) -> Tensor:
+    """`x` ready to broadcast to `shape`, which it may not enlarge. Axes of length 1 are not expanded."""
+    x = _aligned(x, common_shape([shape, shape_of(x)], context), context)
+    return conform(x, tuple(1 if own == 1 else size for own, size in zip(shape_of(x), shape[-x.ndim :])), context)
+
+
 def broadcast_batches(a: Tensor, b: Tensor, context: str = "matmul") -> tuple[Tensor, Tensor]:
     """Two stacks of matrices, with all but their last two axes aligned."""
     batch = common_shape([shape_of(a)[:-2], shape_of(b)[:-2]], context)

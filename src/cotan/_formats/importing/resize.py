@@ -1,10 +1,9 @@
 """Resampling along one axis at a time, as a few weighted gathers."""
 
 import math
-from fractions import Fraction
 
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64, arithmetic_dtype
+from cotan._ir.dtypes import FLOAT32, INEXACT, INT64, DType, arithmetic_dtype
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Size
 from cotan._ops.creation import constant, iota, size_value
@@ -21,10 +20,10 @@ _ROUNDINGS = {
 }
 
 
-def source_positions(transform: str, length: Size, size: Size, scale: Fraction | None = None) -> Tensor:
-    """Where each of `size` results lies among `length` elements, in float64. The transforms have ONNX's names."""
-    at, old, new = (cast(x, FLOAT64) for x in (iota(size), size_value(length), size_value(size)))
-    up, down = (new, old) if scale is None else (float(scale.numerator), float(scale.denominator))
+def source_positions(transform: str, length: Size, size: Size, scale: float | None, dtype: DType) -> Tensor:
+    """Where each of `size` results lies among `length` elements. The transforms have ONNX's names."""
+    at, old, new = (cast(x, dtype) for x in (iota(size), size_value(length), size_value(size)))
+    up, down = (new, old) if scale is None else (scale, 1.0)
     if transform == "align_corners":
         return at * (old - 1) / where(new > 1, new - 1, 1)
     # Multiplying first keeps whole and half positions exact, so that they round as they should.

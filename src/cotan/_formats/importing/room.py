@@ -10,6 +10,7 @@ from cotan._ir.errors import UnsupportedError
 from cotan._ops.creation import LITERAL_LIMIT
 
 UNLISTED_LIMIT = 1 << 24  # elements that a file's constants have, in all, beyond those that their values vouch for
+OVERLAP_LIMIT = 4  # how many times over the tensors that a model reads from a file of data may cover it
 _VOUCHED_PER_VALUE = 1024
 _FOLDED_PER_OP = 1 << 20
 _FOLDED_PER_TRACE = 1 << 25

@@ -9,7 +9,7 @@ from cotan._formats.importing.arithmetic import larger, smaller
 from cotan._formats.importing.folded import whole_elements
 from cotan._formats.importing.specialising import maybe_known, maybe_sizes, scalars_in
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT64, INT64
+from cotan._ir.dtypes import FLOAT64, INT64, DType
 from cotan._ir.errors import AxisError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Size
@@ -53,7 +53,11 @@ def reshape_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     total, problem = type_of(x).size, f"{show_shape(shape_of(x))} cannot be reshaped to {show_shape(shape)}"
     if list(shape).count(-1) > 1:
         raise ShapeError(problem)
-    rest = sizes.floordiv(total, sizes.product(size for size in shape if size != -1))
+    if 0 in shape:  # an empty batch keeps the size of its rows
+        whole, named = (sizes.product(size for size in axes if size not in (0, -1)) for axes in (shape_of(x), shape))
+    else:
+        whole, named = total, sizes.product(size for size in shape if size != -1)
+    rest = sizes.floordiv(whole, named)
     shape = [rest if size == -1 else size for size in shape]
     if (excess := sizes.product(shape) - total) != 0:
         require_size(excess, problem)
@@ -100,14 +104,14 @@ def index_columns(indices: Tensor, shape: Sequence[object]) -> list[Tensor]:
     return [movement.reshape(movement.slice_axis(indices, len(lengths), at, 1), lengths) for at in range(depth)]
 
 
-def arange(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    """The numbers from `start` by `delta` that come before `limit`."""
+def arange(start: Tensor, limit: Tensor, delta: Tensor, quotient: DType = FLOAT64) -> Tensor:
+    """The numbers from `start` by `delta` that come before `limit`. Floats are counted in the dtype `quotient`."""
     count = (
         _whole_count(start, limit, delta) if whole_elements([start, limit, delta]) or start.dtype.kind in "iu" else None
     )
     start, limit, delta = (movement.reshape(x, ()) for x in (start, limit, delta))
     if count is None:
-        steps = elementwise("ceil", cast(limit - start, FLOAT64) / cast(delta, FLOAT64))
+        steps = elementwise("ceil", cast(limit - start, quotient) / cast(delta, quotient))
         steps = cast(elementwise("maximum", steps, 0), INT64)
         count = measure(steps) if (value := maybe_known(steps)) is None else valid_size(int(value), "range")
     return start + cast(iota(count), start.dtype) * delta

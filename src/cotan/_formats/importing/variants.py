@@ -20,7 +20,7 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
-from cotan._model_ir.definition import Definition, Tensors, as_params
+from cotan._model_ir.definition import Definition, Origin, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.checks import Assert
 from cotan._ops.creation import LITERAL_LIMIT, constant
@@ -269,10 +269,13 @@ def imported_model(
     outputs: Mapping[str, Declared | None],
     params: Mapping[str, np.ndarray],
     trainable: Sequence[str],
+    origin: Origin,
     defaults: Mapping[str, np.ndarray] | None = None,
 ) -> Definition:
     """The model of `function(feeds, params)`, which returns the outputs in order and is traced as calls need it."""
     variants = _Variants(function, inputs, params, trainable)
     signatures = {name: declared.signature() for name, declared in inputs.items()}
     results = _Outputs(outputs, variants)
-    return Definition(variants, signatures, results, as_params(params), frozenset(trainable), dict(defaults or {}))
+    return Definition(
+        variants, signatures, results, as_params(params), frozenset(trainable), dict(defaults or {}), origin
+    )

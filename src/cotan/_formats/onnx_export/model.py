@@ -3,15 +3,16 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import external_data_helper, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from cotan._formats.atomic import replacing
+from cotan._formats.onnx_export.original import Unwritten, with_weights
 from cotan._formats.onnx_export.printer import Block, value_info
 from cotan._formats.onnx_export.rules import PRINTED, rewrite
+from cotan._formats.onnx_import.model import OnnxOrigin
+from cotan._formats.onnx_import.trainable import TRAINABLE_KEY
 from cotan._formats.standalone import size_names, standalone
-from cotan._ir import sizes
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.graph import Graph, TensorType
 from cotan._model_ir.definition import Definition
@@ -21,11 +22,23 @@ MOST_INLINE_BYTES = 1_900_000_000  # a protobuf message ends at 2 GiB
 
 
 def save_onnx(model: Definition, path: Path) -> None:
+    origin = model.origin if isinstance(model.origin, OnnxOrigin) else None
+    if origin and origin.is_whole:
+        return _write(*with_weights(origin, model.arrays(model.changed)), path)
+    proto, unwritten = _printed(model)
+    if origin:
+        proto.metadata_props.extend(origin.proto.metadata_props)
+        proto.doc_string, proto.model_version = origin.proto.doc_string, origin.proto.model_version
+    _write(proto, unwritten, path)
+
+
+def _printed(model: Definition) -> tuple[onnx.ModelProto, Unwritten]:
     graph, params, constants = standalone(model, rewrite)
     _refuse_unprintable(graph)
     if shared := model.inputs.keys() & params.keys():
         raise UnsupportedError(f"in ONNX an input and a param cannot shared be named {min(shared)!r}", "rename one")
-    block, axis_names = Block({*model.inputs, *params, *model.outputs}), size_names(graph)
+    block = Block({*model.inputs, *params, *model.outputs})
+    axis_names = {symbol.poly: name for symbol, name in size_names(graph).items()}
     weights = params | {next(block.fresh): array for array in constants}
     for name, result in zip(model.outputs, block.run(graph, [*model.inputs, *weights])):
         if name != result and (name in model.inputs or name in params):
@@ -34,7 +47,7 @@ def save_onnx(model: Definition, path: Path) -> None:
             block.nodes.append(helper.make_node("Identity", [result], [name], next(block.fresh)))
 
     def info(name: str, type: TensorType) -> onnx.ValueInfoProto:
-        axes = [size if isinstance(size, int) else axis_names.get(sizes.as_symbol(size)) for size in type.shape]  # type: ignore[arg-type]
+        axes = [size if isinstance(size, int) else axis_names.get(size) for size in type.shape]
         return value_info(name, type.dtype, axes)
 
     inputs, outputs = map(info, model.inputs, graph.input_types), map(info, model.outputs, graph.output_types)
@@ -43,32 +56,42 @@ def save_onnx(model: Definition, path: Path) -> None:
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="cotan",
     )
-    _write(proto, weights | model.defaults, path)
+    unwritten = []
+    for name, array in (weights | model.defaults).items():
+        tensor = proto.graph.initializer.add(name=name, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+        tensor.dims.extend(array.shape)
+        tensor.metadata_props.add(key=TRAINABLE_KEY, value="true" if name in model.trainable else "false")
+        unwritten.append((tensor, array))
+    return proto, unwritten
 
 
 def _refuse_unprintable(graph: Graph) -> None:
     problems = Counter(node.op.name for node in graph.walk() if not isinstance(node.op, PRINTED))
     values = [*graph.inputs, *(value for node in graph.walk() for value in node.outputs)]
     listed = [f"{name} x{count}" for name, count in sorted(problems.items())]
-    listed += ["complex numbers"] * any(value.dtype.kind == "c" for value in values)
+    if any(value.dtype.kind == "c" for value in values):
+        listed.append("complex numbers")
     if listed:
         raise UnsupportedError(f"this model has no ONNX form: it uses {', '.join(listed)}", "save it as .cotan")
 
 
-def _write(proto: onnx.ModelProto, weights: dict[str, np.ndarray], path: Path) -> None:
-    if sum(array.nbytes for array in weights.values()) <= MOST_INLINE_BYTES:
-        proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+def _write(proto: onnx.ModelProto, unwritten: Unwritten, path: Path) -> None:
+    if proto.ByteSize() + sum(array.nbytes for _, array in unwritten) <= MOST_INLINE_BYTES:
+        for tensor, array in unwritten:
+            tensor.raw_data = numpy_helper.from_array(array).raw_data
         with replacing(path) as file:
             file.write(proto.SerializeToString())
         return
     beside = path.with_name(f"{path.name}.data")
     with replacing(path) as file, replacing(beside) as data:
-        for name, array in weights.items():
-            tensor = numpy_helper.from_array(array, name)
+        offsets: dict[int, int] = {}  # tensors that shared their bytes still do
+        for tensor, array in unwritten:
+            if id(array) not in offsets:
+                offsets[id(array)] = data.tell()
+                data.write(numpy_helper.from_array(array).raw_data)
             if array.size:
-                external_data_helper.set_external_data(tensor, beside.name, data.tell(), array.nbytes)
-                data.write(tensor.raw_data)
-                tensor.ClearField("raw_data")
-            proto.graph.initializer.append(tensor)
+                tensor.data_location = onnx.TensorProto.EXTERNAL
+                for key, value in ("location", beside.name), ("offset", offsets[id(array)]), ("length", array.nbytes):
+                    tensor.external_data.add(key=key, value=str(value))
         file.write(proto.SerializeToString())
         file.flush()  # a full disk shows before either old file is replaced

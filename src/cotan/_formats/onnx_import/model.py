@@ -1,51 +1,69 @@
 """From a `ModelProto` to a `Model`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.version_converter
 from onnx.shape_inference import InferenceError
 
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import refuse_unsupported, unknown_name
 from cotan._formats.importing.graphs import ordered_nodes
 from cotan._formats.importing.variants import Declared, imported_model
-from cotan._formats.onnx_import.files import dtype_of
-from cotan._formats.onnx_import.nodes import OPS, Graph
-from cotan._formats.onnx_import.parsing import Parser, default_opset, reads
+from cotan._formats.onnx_import.files import ExternalData, Stored, dtype_of, stored_in, tensors_in
+from cotan._formats.onnx_import.parsing import Parser, Scope, default_opset, reads
 from cotan._formats.onnx_import.running import Body
+from cotan._formats.onnx_import.trainable import find_trainable
 from cotan._ir.errors import Error, FormatError, UnsupportedError
 from cotan._model_ir.definition import Definition
 
-OLDEST_OPSET = 7
-Names = Sequence[str] | str | None
+Names = Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxOrigin:
+    """The file behind a model, all in memory."""
+
+    proto: onnx.ModelProto
+    external: ExternalData
+    inputs: Names
+    outputs: Names
+    sources: Mapping[str, Stored]  # where each param is in `proto`
+    is_whole: bool  # is the model all of the file, with all of its data read?
+
+    def recipe(self) -> Callable[[], Definition]:
+        return partial(_restore, self.proto.SerializeToString(), self.external.pieces, self.inputs, self.outputs)
+
+
+def _restore(data: bytes, pieces: dict[tuple[str, int, int], np.ndarray], inputs: Names, outputs: Names) -> Definition:
+    external = ExternalData(None)
+    external.pieces |= pieces
+    return _convert(onnx.ModelProto.FromString(data), external, inputs, outputs)
 
 
 def convert(
     proto: onnx.ModelProto, path: Path | None = None, inputs: Names = None, outputs: Names = None
 ) -> Definition:
-    """The model, or its part between the named tensors. External data are looked for beside `path`."""
+    """The model, or its part between the named tensors. It keeps `proto`. External data are sought beside `path`."""
     try:
-        return _convert(proto, path, inputs, outputs)
+        return _convert(proto, ExternalData(path), inputs, outputs)
     except Error:
         raise
     except (TypeError, ValueError, LookupError, InferenceError) as error:  # such as a name that is not text
         raise FormatError(f"{path or 'the model'} is damaged: {error}") from error
 
 
-def _convert(proto: onnx.ModelProto, path: Path | None, inputs: Names, outputs: Names) -> Definition:
-    subject = path or "the model"
-    proto, opset = _in_supported_opset(proto, subject)
-    parser = Parser(proto.functions, path, collects_params=True)
-    parser.inlined_size(proto.graph.node)
+def _convert(proto: onnx.ModelProto, external: ExternalData, inputs: Names, outputs: Names) -> Definition:
+    subject = external.model_path or "the model"
+    scope, parser = Scope(_opset(proto, subject)), Parser(proto.functions, external, collects_params=True)
     fed, wanted = _boundary(proto.graph, inputs, outputs)
-    graph = parser.graph(proto.graph, opset, cut=(fed, wanted))
+    graph = parser.graph(proto.graph, scope, cut=(fed, wanted))
     refuse_unsupported(subject, parser.unsupported)
     types = _declared_types(proto, fed)
-    settings = _find_settings(graph)[0] | parser.fixed
-    trainable = [name for name, array in parser.params.items() if name not in settings and _is_weight(array)]
+    trainable = find_trainable(proto, graph, parser.params, parser.sources)
 
     def function(feeds: Mapping[str, Tensor], params: Mapping[str, Tensor]) -> list[Tensor]:
         results = Body(graph, params)(*(feeds[name] for name in fed))
@@ -57,24 +75,31 @@ def _convert(proto: onnx.ModelProto, path: Path | None, inputs: Names, outputs: 
     declared = {name: _declared(name, types[name]) for name in fed}
     # After a cut, the file's names for sizes may no longer be those of the inputs.
     results = {name: _declared(name, types[name]) if name in types and not inputs else None for name in wanted}
-    return imported_model(function, declared, results, parser.params, trainable)
+    is_whole = (fed, wanted) == _boundary(proto.graph, None, None) and _read_remaining_data(proto, external)
+    origin = OnnxOrigin(proto, external, inputs, outputs, parser.sources, is_whole)
+    return imported_model(function, declared, results, parser.params, trainable, origin)
 
 
-def _in_supported_opset(proto: onnx.ModelProto, subject: object) -> tuple[onnx.ModelProto, int]:
-    if not proto.opset_import:
+def _read_remaining_data(proto: onnx.ModelProto, external: ExternalData) -> bool:
+    """Read the tensors that no output needs, as saving may overwrite their file. False if some cannot be read."""
+    try:
+        for tensor in (tensor for place in stored_in(proto) for tensor in tensors_in(place)):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                external.read(tensor)
+    except (Error, ValueError):
+        return False
+    return True
+
+
+def _opset(proto: onnx.ModelProto, subject: object) -> int:
+    # Before version 3 of the format there were no opsets, and the ops were those of the first.
+    if not proto.opset_import and not 0 < proto.ir_version < 3:
         raise FormatError(f"{subject} is truncated or damaged: it names no opset")
     newest = onnx.defs.onnx_opset_version()
-    opset = default_opset(proto.opset_import) or newest
+    opset = default_opset(proto.opset_import) or (newest if proto.opset_import else 1)
     if opset > newest:
         raise UnsupportedError(f"{subject} uses opset {opset}, but onnx knows only {newest}", "pip install -U onnx")
-    if opset >= OLDEST_OPSET:
-        return proto, opset
-    try:
-        return onnx.version_converter.convert_version(proto, OLDEST_OPSET), OLDEST_OPSET
-    except Exception as error:  # the converter raises several unrelated classes
-        raise UnsupportedError(
-            f"{subject} uses opset {opset}, and cannot be raised to {OLDEST_OPSET}: {error}"
-        ) from None
+    return opset
 
 
 def _boundary(graph: onnx.GraphProto, inputs: Names, outputs: Names) -> tuple[list[str], list[str]]:
@@ -84,9 +109,7 @@ def _boundary(graph: onnx.GraphProto, inputs: Names, outputs: Names) -> tuple[li
     if inputs is None and outputs is None:
         return own, list(dict.fromkeys(value.name for value in graph.output))
     producers = {name: node for node in graph.node for name in node.output if name}
-    fed, wanted = (
-        list(dict.fromkeys([names] if isinstance(names, str) else names or ())) for names in (inputs, outputs)
-    )
+    fed, wanted = (list(dict.fromkeys(names or ())) for names in (inputs, outputs))
     names = dict.fromkeys([*own, *producers, *sorted(weights)])
     for name in fed + wanted:
         if name not in names:
@@ -137,34 +160,3 @@ def _declared(name: str, type: onnx.TypeProto) -> Declared:
     tensor = type.tensor_type
     shape = tuple(map(axis, tensor.shape.dim)) if tensor.HasField("shape") else None
     return Declared(shape, dtype_of(tensor.elem_type, f"the tensor {name!r}"))
-
-
-def _is_weight(array: np.ndarray) -> bool:
-    """Neither a scalar nor a mask of infinities."""
-    return array.ndim > 0 and array.size > 0 and bool(np.isfinite(array.min()) and np.isfinite(array.max()))
-
-
-def _find_settings(graph: Graph) -> tuple[set[str], set[str]]:
-    """The params that ops read as statistics, scales or bounds, and the other tensors that lead to such operands."""
-    params: set[str] = set()
-    names: set[str] = set()
-    for node in reversed(graph.nodes):
-        for inner in node.attributes.values():
-            if isinstance(inner, Graph):
-                found, leading = _find_settings(inner)
-                params, names = params | found, names | leading
-        if node.inlined is not None:
-            found, leading = _find_settings(node.inlined)
-            params |= found
-            names.update(
-                name for name, formal in zip(filter(None, node.inputs), node.inlined.inputs) if formal in leading
-            )
-        elif (entry := OPS.get(node.op)) is not None:
-            passes_on = not names.isdisjoint(node.outputs)
-            names.update(
-                name
-                for at, name in enumerate(node.inputs)
-                if at in entry.settings or (passes_on and (at in entry.moves or node.op == "Cast"))
-            )
-            names.discard("")
-    return params | {param for name, param in graph.params.items() if name in names}, names

@@ -20,6 +20,7 @@ class Node:
     attributes: dict[str, Any]  # with the schema's defaults
     opset: int
     proto: onnx.NodeProto
+    given: dict[str, onnx.AttributeProto] = field(default_factory=dict)  # the attributes that the file sets
     inlined: "Graph | None" = None  # the body of one of the model's own functions
     notes: dict[str, Any] = field(default_factory=dict)  # what one trace learns for the next
 
@@ -41,3 +42,4 @@ class Graph:
     constants: dict[str, Tensor] = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)  # the model's name for each, which is unique
     ranks: list[int | None] = field(default_factory=list)  # of the inputs, as declared
+    size: int = 0  # its nodes and those inside them, once functions are inlined

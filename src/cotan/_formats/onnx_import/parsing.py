@@ -1,8 +1,13 @@
-"""From protos to graphs: pruned, ordered, checked against the schemas, and with their weights read."""
+"""From protos to graphs: pruned, ordered, checked against the schemas, and with their weights read.
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+No proto is copied. The calls of a function share its constants, and like calls share its parsed body.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,22 +18,21 @@ from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import check_nesting
 from cotan._formats.importing.graphs import ordered_nodes
 from cotan._formats.importing.room import FillingRoom
-from cotan._formats.onnx_import.files import UnsupportedTypeError, array_of, dense_array, dtype_of
+from cotan._formats.onnx_import.files import ExternalData, Stored, UnsupportedTypeError, array_of, dense_array, dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Graph, Node
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.errors import FormatError, UnsupportedError
 
 NEWEST_REVIEWED = 29  # the table follows ONNX's changes up to this opset
 NODE_LIMIT = 2_000_000  # after functions are inlined
+_OPERANDS_PER_NODE = 16  # a node with more counts as several
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _CONSTANT_DTYPES = {
-    "value_float": np.float32,
-    "value_floats": np.float32,
-    "value_int": np.int64,
-    "value_ints": np.int64,
+    AttributeProto.FLOAT: np.float32,
+    AttributeProto.FLOATS: np.float32,
+    AttributeProto.INT: np.int64,
+    AttributeProto.INTS: np.int64,
 }
-
-FunctionKey = tuple[str, str, str]
 
 
 def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int | None:
@@ -40,6 +44,12 @@ def schema_of(op: str, opset: int) -> Any:
     return onnx.defs.get_schema(op, opset) if onnx.defs.has(op, opset, "") else None
 
 
+@cache
+def defaults_of(op: str, opset: int) -> dict[str, AttributeProto]:
+    entries = schema_of(op, opset).attributes.items()
+    return {name: entry.default_value for name, entry in entries if entry.default_value.type}
+
+
 def is_written_out(op: str, opset: int) -> bool:
     return op in OPS and schema_of(op, opset).since_version <= NEWEST_REVIEWED
 
@@ -48,177 +58,216 @@ def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
-def _defined(graph: onnx.GraphProto) -> set[str]:
-    weights = [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
-    return {value.name for value in (*graph.input, *weights)} | {name for node in graph.node for name in node.output}
+def _weights(graph: onnx.GraphProto) -> dict[str, Stored]:
+    dense: dict[str, Stored] = {tensor.name: tensor for tensor in graph.initializer}
+    return dense | {sparse.values.name: sparse for sparse in graph.sparse_initializer}
 
 
-def reads(node: onnx.NodeProto) -> list[str]:
+def reads(node: onnx.NodeProto, depth: int = 0) -> list[str]:
     """The node's inputs, and what its graphs take from the scopes around them."""
     names = [name for name in node.input if name]
     for graph in _subgraphs(node):
-        own = _defined(graph)
-        used = [*(name for inner in graph.node for name in reads(inner)), *(value.name for value in graph.output)]
+        check_nesting(depth + 1)
+        own = {*(value.name for value in graph.input), *_weights(graph), *(y for x in graph.node for y in x.output)}
+        used = [*(name for inner in graph.node for name in reads(inner, depth + 1)), *(y.name for y in graph.output)]
         names += dict.fromkeys(name for name in used if name not in own)
     return names
 
 
-def instantiate(function: onnx.FunctionProto, call: onnx.NodeProto, defaults: Iterable[AttributeProto]) -> Any:
-    """The function as a `GraphProto`, with the attributes and the absent inputs of this call filled in."""
-    given = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
-    passed = [formal for formal, actual in zip(function.input, call.input) if actual]
-    absent = set(function.input).difference(passed)
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Where a node stands: how deep, which outer tensors it sees, and the call of the function that holds it."""
 
-    def fill(node: onnx.NodeProto) -> None:
-        node.input[:] = ["" if name in absent else name for name in node.input]
-        for graph in _subgraphs(node):
-            for inner in graph.node:
-                fill(inner)
-        for at, attribute in reversed(list(enumerate(node.attribute))):
-            if attribute.ref_attr_name in given:
-                name = attribute.name
-                attribute.CopyFrom(given[attribute.ref_attr_name])
-                attribute.name = name
-            elif attribute.ref_attr_name:
-                del node.attribute[at]
+    opset: int
+    depth: int = 0
+    visible: Container[str] = ()
+    functions: tuple[int, ...] = ()  # the identities of those that it is inside
+    arguments: Mapping[str, Attribute] = field(default_factory=dict)  # the call's attributes
+    absent: frozenset[str] = frozenset()  # the function's inputs that the call leaves out
 
-    wanted = [formal for formal, actual in zip(function.output, call.output) if actual]
-    inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names] for names in (passed, wanted))
-    graph = onnx.GraphProto(node=function.node, input=inputs, output=outputs)
-    for node in graph.node:
-        fill(node)
-    return graph
+    def attributes(self, node: onnx.NodeProto) -> dict[str, Attribute]:
+        """The node's own, with each reference replaced by what the call gives, or dropped if it gives nothing."""
+        found = {}
+        for proto in node.attribute:
+            if proto.name.startswith("__"):  # ONNX leaves these names to tools, and its checker skips them
+                continue
+            if not proto.ref_attr_name:
+                found[proto.name] = Attribute(proto, self)
+            elif proto.ref_attr_name in self.arguments:
+                found[proto.name] = self.arguments[proto.ref_attr_name]
+        return found
+
+
+@dataclass(frozen=True)
+class Attribute:
+    proto: AttributeProto
+    scope: Scope  # where it is written
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.proto), self.scope if self.proto.HasField("g") else None
 
 
 class Parser:
     """Parses the graphs of one model. With `collects_params` its float constants become params."""
 
-    def __init__(self, functions: Iterable[onnx.FunctionProto], path: Path | None, collects_params: bool) -> None:
+    def __init__(self, functions: Iterable[onnx.FunctionProto], external: ExternalData, collects_params: bool) -> None:
         self.functions = {(f.domain, f.name, f.overload): f for f in functions}
-        self.path, self.collects_params = path, collects_params
+        self.external, self.collects_params = external, collects_params
         self.params: dict[str, np.ndarray] = {}
-        self.fixed: set[str] = set()  # the params that are written as numbers in the program, not as weights
+        self.sources: dict[str, Stored] = {}  # where each param is in the file
         self.unsupported: list[tuple[str, str]] = []
-        self.sizes: dict[FunctionKey, int | None] = {}
         self.room = FillingRoom()
-
-    def inlined_size(self, nodes: Iterable[onnx.NodeProto], depth: int = 0) -> int:
-        check_nesting(depth)
-        total = 0
-        for node in nodes:
-            key = node.domain, node.op_type, node.overload
-            if key in self.functions and key not in self.sizes:
-                self.sizes[key] = None
-                self.sizes[key] = self.inlined_size(self.functions[key].node, depth + 1)
-            own = self.sizes.get(key, 1)
-            if own is None:
-                raise FormatError(f"the graph has a cycle: the function {node.op_type!r} calls itself")
-            total += own + sum(self.inlined_size(graph.node, depth + 1) for graph in _subgraphs(node))
-        if total > NODE_LIMIT:
-            raise UnsupportedError(f"the model has more than {NODE_LIMIT:,} nodes, which is the limit")
-        return total
+        self.nodes_parsed = 0
+        # These go by the identity of protos, which lasts only while something holds them.
+        self.constants: dict[int, tuple[Stored, Tensor | str]] = {}
+        self.values: dict[tuple[int, str], tuple[AttributeProto, Any]] = {}
+        self.bodies: dict[Hashable, tuple[Scope, Graph]] = {}
 
     def graph(
-        self,
-        proto: onnx.GraphProto,
-        opset: int,
-        depth: int = 0,
-        outer: Container[str] = (),
-        cut: tuple[Sequence[str], Sequence[str]] | None = None,
+        self, proto: onnx.GraphProto, scope: Scope, cut: tuple[Sequence[str], Sequence[str]] | None = None
     ) -> Graph:
         """The part of `proto` that its outputs need, or the part between the inputs and outputs that `cut` names."""
-        check_nesting(depth)
-        inputs, outputs = cut or ([value.name for value in proto.input], [value.name for value in proto.output])
-        weights = {tensor.name: tensor for tensor in proto.initializer}
-        weights |= {sparse.values.name: sparse for sparse in proto.sparse_initializer}
-        if cut is None:
-            inputs = [name for name in inputs if name not in weights]
-        producers = _producers(proto, weights)
-        fed = set(inputs)
-        needs = {id(node): reads(node) for node in producers.values()}
-        used = {*outputs, *(name for names in needs.values() for name in names)}
-        given = fed | weights.keys() | {name for name in used if name not in producers and name in outer}
-        nodes = ordered_nodes(outputs, given, producers, lambda node: needs[id(node)])
-        graph = Graph(list(inputs), list(outputs))
-        graph.ranks = [len(value.type.tensor_type.shape.dim) for value in proto.input]
-        used = {*outputs, *(name for node in nodes for name in needs[id(node)])}
+        weights = _weights(proto)
+        inputs, outputs = cut or (
+            [x.name for x in proto.input if x.name not in weights],
+            [y.name for y in proto.output],
+        )
+        graph = Graph(list(inputs), list(outputs), ranks=[len(x.type.tensor_type.shape.dim) for x in proto.input])
+        return self._filled(graph, proto.node, weights, scope)
+
+    def function(
+        self, function: onnx.FunctionProto, call: Node, attributes: Mapping[str, Attribute], scope: Scope
+    ) -> Graph:
+        """The body for one call, which takes the inputs that the call passes and gives the outputs that it names."""
+        if len(call.inputs) > len(function.input) or len(call.outputs) > len(function.output):
+            raise FormatError(f"the node {call.name!r} has more inputs or outputs than the function {call.op!r}")
+        if id(function) in scope.functions:
+            raise FormatError(f"the graph has a cycle: the function {call.op!r} calls itself")
+        passed = [formal for formal, actual in zip(function.input, call.inputs) if actual]
+        wanted = [formal for formal, actual in zip(function.output, call.proto.output) if actual]
+        opset = default_opset(function.opset_import) or scope.opset
+        given = frozenset((name, attribute.identity) for name, attribute in attributes.items())
+        key = id(function), opset, scope.depth, tuple(passed), tuple(wanted), given
+        if key not in self.bodies:
+            defaults = {proto.name: Attribute(proto, Scope(opset)) for proto in function.attribute_proto}
+            absent = frozenset(function.input).difference(passed)
+            inner = Scope(
+                opset, scope.depth + 1, (), (*scope.functions, id(function)), {**defaults, **attributes}, absent
+            )
+            self.bodies[key] = inner, self._filled(Graph(passed, wanted), function.node, {}, inner)
+        return self.bodies[key][1]
+
+    def _filled(
+        self, graph: Graph, protos: Iterable[onnx.NodeProto], weights: Mapping[str, Stored], scope: Scope
+    ) -> Graph:
+        check_nesting(scope.depth)
+        producers, fed = _producers(protos, weights), set(graph.inputs)
+        needs = {
+            id(node): [x for x in reads(node, scope.depth) if x not in scope.absent] for node in producers.values()
+        }
+        used = {*graph.outputs, *(name for names in needs.values() for name in names)}
+        given = fed | weights.keys() | {name for name in used if name not in producers and name in scope.visible}
+        nodes = ordered_nodes(graph.outputs, given, producers, lambda node: needs[id(node)])
+        used = {*graph.outputs, *(name for node in nodes for name in needs[id(node)])}
         for name, tensor in weights.items():
             if name in used and name not in fed:
-                self._add_constant(graph, name, tensor, is_weight=True)
-        visible = given | producers.keys()
-        for node in nodes:
-            if node.op_type == "Constant" and node.domain in ("", "ai.onnx") and len(node.attribute) == 1:
-                self._add_constant(graph, node.output[0], node.attribute[0], is_weight=False)
-            elif (parsed := self._node(node, opset, depth, visible)) is not None:
-                parsed.outputs = ["" if name in fed else name for name in parsed.outputs]
-                graph.nodes.append(parsed)
+                self._add_constant(graph, name, tensor)
+        scope = replace(scope, visible=given | producers.keys())
+        for proto in nodes:
+            attributes, weight = (
+                scope.attributes(proto),
+                1 + (len(proto.input) + len(proto.output)) // _OPERANDS_PER_NODE,
+            )
+            if proto.op_type == "Constant" and proto.domain in ("", "ai.onnx") and len(attributes) == 1:
+                self._add_constant(graph, proto.output[0], next(iter(attributes.values())).proto)
+            elif (node := self._node(proto, attributes, scope)) is not None:
+                node.outputs = ["" if name in fed else name for name in node.outputs]
+                graph.nodes.append(node)
+                graph.size += sum(x.size for x in (node.inlined, *node.attributes.values()) if isinstance(x, Graph))
+            graph.size += weight
+            self.nodes_parsed += weight
+            if max(graph.size, self.nodes_parsed) > NODE_LIMIT:
+                raise UnsupportedError(f"the model has more than {NODE_LIMIT:,} nodes, which is the limit")
         return graph
 
-    def _add_constant(self, graph: Graph, name: str, proto: Any, is_weight: bool) -> None:
-        try:
-            array = self._array(proto, name)
-        except UnsupportedTypeError as error:
-            self.unsupported.append((f"Constant that {error.message.split(repr(name))[-1].strip()}", name))
-            return
+    def _add_constant(self, graph: Graph, name: str, proto: Stored) -> None:
+        if id(proto) not in self.constants:
+            try:
+                self.constants[id(proto)] = proto, self._constant(name, proto)
+            except UnsupportedTypeError as error:
+                self.unsupported.append((f"Constant that {error.message.split(repr(name))[-1].strip()}", name))
+                return
+        found = self.constants[id(proto)][1]
+        if isinstance(found, str):
+            graph.params[name] = found
+        else:
+            graph.constants[name] = found
+
+    def _constant(self, name: str, proto: Stored) -> Tensor | str:
+        """Its value, or the name of the param that it becomes."""
+        array = self._array(proto, name)
         if not self.collects_params or array.dtype not in FLOATS:
-            graph.constants[name] = Tensor(array)
-            return
-        unique = name
-        if unique in self.params:  # sibling graphs may use the same names
-            unique = f"{name}#{len(self.params)}"
-        graph.params[name], self.params[unique] = unique, array
-        if array.size == 1 and not is_weight:
-            self.fixed.add(unique)
+            return Tensor(array)
+        while name in self.params:  # sibling graphs may use the same names
+            name = f"{name}#{len(self.params)}"
+        self.params[name], self.sources[name] = array, proto
+        return name
 
-    def _array(self, proto: Any, name: str) -> np.ndarray:
+    def _array(self, proto: Stored, name: str) -> np.ndarray:
         if isinstance(proto, AttributeProto):
-            if proto.name in _CONSTANT_DTYPES:
-                return np.array(helper.get_attribute_value(proto), _CONSTANT_DTYPES[proto.name])
-            if proto.name.startswith("value_string"):
+            if proto.type in _CONSTANT_DTYPES:
+                return np.array(helper.get_attribute_value(proto), _CONSTANT_DTYPES[proto.type])
+            if proto.type in (AttributeProto.STRING, AttributeProto.STRINGS):
                 dtype_of(onnx.TensorProto.STRING, repr(name))
-            proto = proto.sparse_tensor if proto.name == "sparse_value" else proto.t
+            proto = proto.sparse_tensor if proto.HasField("sparse_tensor") else proto.t
         if isinstance(proto, onnx.SparseTensorProto):
-            return dense_array(proto, name, self.path, self.room)
-        return array_of(proto, name, self.path)
+            return dense_array(proto, name, self.external, self.room)
+        return array_of(proto, name, self.external)
 
-    def _node(self, proto: onnx.NodeProto, opset: int, depth: int, visible: Container[str]) -> Node | None:
-        op, name = proto.op_type, proto.name or next(filter(None, proto.output))
-        node = Node(op, name, list(proto.input), list(proto.output), {}, opset, proto)
+    def _node(self, proto: onnx.NodeProto, attributes: dict[str, Attribute], scope: Scope) -> Node | None:
+        op, name, opset = proto.op_type, proto.name or next(filter(None, proto.output)), scope.opset
+        inputs = ["" if name in scope.absent else name for name in proto.input]
+        node = Node(op, name, inputs, list(proto.output), {}, opset, proto)
         if (function := self.functions.get((proto.domain, op, proto.overload))) is not None:
-            if len(proto.input) > len(function.input) or len(proto.output) > len(function.output):
-                raise FormatError(f"the node {name!r} has more inputs or outputs than the function {op!r}")
-            body = instantiate(function, proto, function.attribute_proto)
-            node.inlined = self.graph(body, default_opset(function.opset_import) or opset, depth + 1)
+            node.inlined = self.function(function, node, attributes, scope)
             return node
         schema = schema_of(op, opset) if proto.domain in ("", "ai.onnx") else None
         if schema is None or not (is_written_out(op, opset) or _has_usable_body(schema)):
             self.unsupported.append((f"{proto.domain}.{op}" if proto.domain else op, name))
             for graph in _subgraphs(proto):
-                self.graph(graph, opset, depth + 1, visible)
+                self.graph(graph, replace(scope, depth=scope.depth + 1))
             return None
+        node.given = {name: attribute.proto for name, attribute in attributes.items()}
         _check_against_schema(node, schema)
-        defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
-        for attribute in (*defaults, *proto.attribute):
-            node.attributes[attribute.name] = self._attribute(attribute, node, depth, visible)
+        node.given.pop("consumed_inputs", None)  # before opset 6: a hint on reusing memory
+        for key, value in (defaults_of(op, opset) | node.given).items():
+            if value.type == AttributeProto.GRAPH:
+                home = attributes[key].scope  # a graph that a call passes in cannot see the function's tensors
+                visible = scope.visible if home is scope else ()
+                node.attributes[key] = self.graph(value.g, replace(home, depth=scope.depth + 1, visible=visible))
+            else:
+                if (id(value), key) not in self.values:
+                    self.values[id(value), key] = value, self._value(key, value, node)
+                node.attributes[key] = self.values[id(value), key][1]
         return node
 
-    def _attribute(self, proto: AttributeProto, node: Node, depth: int, visible: Container[str]) -> Any:
+    def _value(self, name: str, proto: AttributeProto, node: Node) -> Any:
         value = helper.get_attribute_value(proto)
-        if proto.type == AttributeProto.GRAPH:
-            return self.graph(value, node.opset, depth + 1, visible)
         if proto.type == AttributeProto.TENSOR:
-            return array_of(value, node.name, self.path)
-        if proto.type == AttributeProto.STRING:
-            return value.decode(errors="replace")
+            return array_of(value, node.name, self.external)
         if proto.type == AttributeProto.STRINGS:
             return [item.decode(errors="replace") for item in value]
-        if proto.name in _DTYPE_ATTRIBUTES:
-            try:
-                return dtype_of(value, f"the node {node.name!r}") if value else None
-            except UnsupportedTypeError:
-                self.unsupported.append((f"{node.op} to {onnx.TensorProto.DataType.Name(value)}", node.name))
-                return None
-        return value
+        if proto.type == AttributeProto.STRING:
+            value = value.decode(errors="replace")
+        if name not in _DTYPE_ATTRIBUTES:
+            return value
+        code = onnx.TensorProto.DataType.Value(value.upper()) if isinstance(value, str) else value  # before opset 6
+        try:
+            return dtype_of(code, f"the node {node.name!r}") if code or name == "to" else None
+        except UnsupportedTypeError:
+            self.unsupported.append((f"{node.op} to {onnx.TensorProto.DataType.Name(code)}", node.name))
+            return None
 
 
 def _has_usable_body(schema: Any) -> bool:
@@ -226,9 +275,9 @@ def _has_usable_body(schema: Any) -> bool:
     return (schema.has_function or schema.has_context_dependent_function) and schema.name != "Bernoulli"
 
 
-def _producers(proto: onnx.GraphProto, weights: Mapping[str, Any]) -> dict[str, onnx.NodeProto]:
+def _producers(nodes: Iterable[onnx.NodeProto], weights: Container[str]) -> dict[str, onnx.NodeProto]:
     producers: dict[str, onnx.NodeProto] = {}
-    for node in proto.node:
+    for node in nodes:
         for name in filter(None, node.output):
             if name in producers or name in weights:
                 raise FormatError(f"the tensor {name!r} is defined twice")
@@ -237,12 +286,11 @@ def _producers(proto: onnx.GraphProto, weights: Mapping[str, Any]) -> dict[str, 
 
 
 def _check_against_schema(node: Node, schema: Any) -> None:
-    place = f"{node.op} node {node.name!r}"
+    place, allowed = f"{node.op} node {node.name!r}", schema.attributes
     if not schema.min_input <= len(node.inputs) <= schema.max_input or len(node.outputs) > schema.max_output:
         raise FormatError(f"{place} cannot have {len(node.inputs)} inputs and {len(node.outputs)} outputs")
-    given, allowed = {attribute.name: attribute.type for attribute in node.proto.attribute}, schema.attributes
-    for name, type in given.items():
-        if name not in allowed or type != allowed[name].type.value:
+    for name, attribute in node.given.items():
+        if name not in allowed or attribute.type != allowed[name].type.value:
             raise FormatError(f"{place} has an attribute {name!r} that does not fit it in opset {node.opset}")
-    if missing := [name for name, entry in allowed.items() if entry.required and name not in given]:
+    if missing := [name for name, entry in allowed.items() if entry.required and name not in node.given]:
         raise FormatError(f"{place} lacks the attribute {missing[0]!r}")

@@ -13,8 +13,10 @@ from onnx.shape_inference import InferenceError
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.faults import in_node, refuse_unsupported
 from cotan._formats.onnx_import import ops  # noqa: F401
+from cotan._formats.onnx_import.files import ExternalData
 from cotan._formats.onnx_import.nodes import OPS, Graph, Node
-from cotan._formats.onnx_import.parsing import Parser, default_opset, instantiate, is_written_out, schema_of
+from cotan._formats.onnx_import.parsing import Attribute, Parser, Scope, defaults_of, is_written_out, schema_of
+from cotan._formats.onnx_import.straight_through import passing_levels
 from cotan._ir.errors import FormatError, UnsupportedError
 
 
@@ -44,7 +46,7 @@ class Body:
         if node.inlined is None and is_written_out(node.op, node.opset):
             bodies = {key: Body(g, self.params, scope) for key, g in node.attributes.items() if isinstance(g, Graph)}
             bound = dataclasses.replace(node, attributes=node.attributes | bodies) if bodies else node
-            return OPS[node.op](bound, operands)
+            return passing_levels(OPS[node.op], bound, operands)
         body = Body(node.inlined or _standard_body(node, operands), self.params)
         results = iter(body(*(x for x, name in zip(operands, node.inputs) if name)))
         return [next(results) if name else None for name in node.proto.output]
@@ -56,7 +58,7 @@ def _standard_body(node: Node, operands: Sequence[Tensor | None]) -> Graph:
     if schema.has_context_dependent_function:
         version = _closest(schema.context_dependent_function_opset_versions, node.opset)
         types = [_type_proto(x).SerializeToString() for x in operands]
-        proto = node.proto.SerializeToString()
+        proto = _node_proto(node).SerializeToString()
         try:
             text = schema.get_context_dependent_function_with_opset_version(version, proto, types)
         except InferenceError as error:
@@ -67,11 +69,19 @@ def _standard_body(node: Node, operands: Sequence[Tensor | None]) -> Graph:
     function = onnx.FunctionProto.FromString(text)
     if not function.node:
         raise UnsupportedError("ONNX gives no definition of it for these operands")
-    defaults = [entry.default_value for entry in schema.attributes.values() if entry.default_value.type]
-    parser = Parser((), None, collects_params=False)
-    graph = parser.graph(instantiate(function, node.proto, defaults), default_opset(function.opset_import) or version)
+    parser, scope = Parser((), ExternalData(None), collects_params=False), Scope(version)
+    attributes = defaults_of(node.op, node.opset) | node.given
+    graph = parser.function(function, node, {name: Attribute(x, scope) for name, x in attributes.items()}, scope)
     refuse_unsupported("its definition", parser.unsupported)
     return graph
+
+
+def _node_proto(node: Node) -> onnx.NodeProto:
+    """The node as it would be written outside any function."""
+    proto = onnx.NodeProto(op_type=node.op, input=node.inputs, output=node.proto.output, attribute=node.given.values())
+    for attribute, name in zip(proto.attribute, node.given):
+        attribute.name = name
+    return proto
 
 
 def _closest(versions: Sequence[int], opset: int) -> int:

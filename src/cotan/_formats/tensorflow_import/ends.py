@@ -43,7 +43,7 @@ def _tensors(infos: Mapping[str, Any]) -> dict[str, Edge]:
 
 def is_missing(nodes: Nodes, edge: Edge) -> bool:
     node = nodes.get(edge.node)
-    return node is None or (node.op in KNOWN_OPS and not node.has_port(edge.port))
+    return node is None or (node.op in KNOWN_OPS and edge.port >= node.result_count)
 
 
 def find_tensors(names: Sequence[str], keys: Mapping[str, Edge], nodes: Nodes) -> dict[str, Edge]:

@@ -1,7 +1,10 @@
 """Reading a GraphDef or a SavedModel from a file, and saying what the file is if it is neither."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from cotan._formats.tensorflow_import import protos
 from cotan._ir.errors import FormatError
@@ -9,10 +12,25 @@ from cotan._ir.errors import FormatError
 _SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
-class Contents(NamedTuple):
+@dataclass(frozen=True)
+class Contents:
     graph: Any  # a GraphDef
     meta_graph: Any = None  # of a SavedModel
     checkpoint: Path | None = None
+    values: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # those read from it, by key and slice
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        message = self.graph if self.meta_graph is None else self.meta_graph
+        return _restored, (message.SerializeToString(), self.meta_graph is not None, self.checkpoint, self.values)
+
+
+def _restored(
+    data: bytes, is_meta: bool, checkpoint: Path | None, values: dict[tuple[str, str], np.ndarray]
+) -> Contents:
+    if not is_meta:
+        return Contents(protos.GraphDef.FromString(data))
+    meta = protos.meta_graph_pb2.MetaGraphDef.FromString(data)
+    return Contents(meta.graph_def, meta, checkpoint, values)
 
 
 def is_onnx(data: bytes) -> bool:

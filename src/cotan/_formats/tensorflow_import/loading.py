@@ -2,7 +2,8 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import refuse_unsupported
 from cotan._formats.importing.variants import Declared, imported_model
-from cotan._formats.tensorflow_import import ends, files, weights
+from cotan._formats.tensorflow_import import ends, files
 from cotan._formats.tensorflow_import.arrays import Array
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
@@ -20,6 +21,8 @@ from cotan._formats.tensorflow_import.scope import KNOWN_OPS, Scope
 from cotan._formats.tensorflow_import.sinks import find_sinks
 from cotan._formats.tensorflow_import.structure import Structure, changes_state
 from cotan._formats.tensorflow_import.table import OPS
+from cotan._formats.tensorflow_import.trainable import declared_variables, find_trainable
+from cotan._formats.tensorflow_import.variables import read_variables
 from cotan._ir.dtypes import BOOL, INEXACT
 from cotan._ir.errors import ArgumentError, FormatError, UnsupportedError
 from cotan._model_ir.definition import Definition
@@ -35,14 +38,27 @@ def load_tensorflow(
         from cotan._formats.onnx_import import load_onnx
 
         return load_onnx(file, inputs, outputs)
-    inputs, outputs = ([names] if isinstance(names, str) else names for names in (inputs, outputs))
-    return _Loader(file, files.parse(file, data)).load(inputs, outputs)
+    return _TensorFlowOrigin(file, files.parse(file, data), inputs, outputs).load()
+
+
+@dataclass(frozen=True, eq=False)
+class _TensorFlowOrigin:
+    file: Path
+    contents: files.Contents
+    inputs: Sequence[str] | None
+    outputs: Sequence[str] | None
+
+    def load(self) -> Definition:
+        return _Loader(self).load(self.inputs, self.outputs)
+
+    def recipe(self) -> Callable[[], Definition]:
+        return self.load
 
 
 class _Loader:
-    def __init__(self, file: Path, contents: files.Contents) -> None:
-        self.file, self.contents = file, contents
-        self.library = Library(contents.graph)
+    def __init__(self, source: _TensorFlowOrigin) -> None:
+        self.source, self.file, self.contents = source, source.file, source.contents
+        self.library = Library(self.contents.graph)
         self.written = dict(self.library.nodes)  # as in the file, before any call is lowered
 
     def load(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Definition:
@@ -120,9 +136,10 @@ class _Loader:
         planner = Planner(structure, live)
         refuse_unsupported(self.file, _unsupported(planner, results, constants | defaults))
         variables = [node for node in live if node.op in VARIABLES]
-        stored = constants | weights.read_variables(self.contents, self.library, variables)
+        values, keys = read_variables(self.contents, self.library, variables)
+        stored = constants | values
         params = {nodes[name].param: x for name, x in stored.items() if x.dtype in INEXACT or name not in constants}
-        fixed = weights.settings(nodes, live) | weights.frozen_variables(self.contents.meta_graph, variables)
+        declared = declared_variables(self.contents.meta_graph, keys)
         plans = {frame: planner.plan(frame) for frame in set(structure.frames.values()) if frame.parent}
         top = next(frame for frame in structure.frames.values() if frame.parent is None)
 
@@ -138,7 +155,8 @@ class _Loader:
             inputs={name: self._declared(node) for name, node in placeholders.items()},
             outputs=dict.fromkeys(targets),
             params=params,
-            trainable=[name for name, x in params.items() if x.dtype in INEXACT and x.ndim and name not in fixed],
+            trainable=find_trainable(nodes, live, results, stored, params, declared),
+            origin=self.source,
             defaults={name: defaults[node.name] for name, node in placeholders.items() if node.name in defaults},
         )
 

@@ -71,12 +71,13 @@ class Node:
             raise FormatError(f"{self} has too few inputs")
         return self.inputs[position]
 
-    def has_port(self, port: int) -> bool:
-        """Does it have this result? Only for the ops that cotan knows."""
+    @property
+    def result_count(self) -> int:
+        """Only for the ops that cotan knows."""
         if self.op in ("IdentityN", "ShapeN", "ConcatOffset"):
-            return port < len(self.inputs)
+            return len(self.inputs)
         counts = (count for count in map(self.attributes.get, RESULT_COUNTS) if count is not None)
-        return port < next(counts, len(PORTS.get(self.op, [0])))
+        return next(counts, len(PORTS.get(self.op, [0])))
 
     def attribute(self, name: str) -> Any:
         try:

@@ -55,7 +55,13 @@ message_type {{ name: "BundleEntry"
   field {{ number: 3 name: "shard_id" type: TYPE_INT32 }}
   field {{ number: 4 name: "offset" type: TYPE_INT64 }}
   field {{ number: 5 name: "size" type: TYPE_INT64 }}
-  field {{ number: 6 name: "crc32c" type: TYPE_FIXED32 }} }}
+  field {{ number: 6 name: "crc32c" type: TYPE_FIXED32 }}
+  field {{ number: 7 name: "slices" label: LABEL_REPEATED type_name: ".cotan.tensorflow.Slice" }} }}
+message_type {{ name: "Slice"
+  field {{ number: 1 name: "extent" label: LABEL_REPEATED type_name: ".cotan.tensorflow.Extent" }} }}
+message_type {{ name: "Extent" oneof_decl {{ name: "has_length" }}
+  field {{ number: 1 name: "start" type: TYPE_INT64 }}
+  field {{ number: 2 name: "length" type: TYPE_INT64 oneof_index: 0 }} }}
 message_type {{ name: "Outline"
   field {{ number: 1 name: "version" type: TYPE_INT64 }}
   field {{ number: 7 name: "onnx_graph" type: TYPE_BYTES }} }}

@@ -85,7 +85,7 @@ def _results(library: Library, node: Node) -> list[Edge]:
         return [Edge(node.name, port) for port in range(len(library.results[node.name]))]
     if node.op in PORTS and not node.op.startswith("TopK"):
         return [Edge(node.name)]
-    return [Edge(node.name, port) for port in itertools.takewhile(node.has_port, itertools.count())]
+    return [Edge(node.name, port) for port in range(node.result_count)]
 
 
 def _is_tensor(structure: Structure, edge: Edge) -> bool:

@@ -3,13 +3,13 @@
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise, reduce
-from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to, common_shape
+from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to
+from cotan._formats.importing.products import broadcast_einsum
 from cotan._formats.importing.shapes import axis_of, reshape_to
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.reductions import root, widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
-from cotan._ir.sizes import Shape
 from cotan._linalg import systems
 from cotan._nn import normalization, probabilities
 from cotan._ops.checks import conform
@@ -37,23 +37,7 @@ def general_product(node: Node, a: Tensor, b: Tensor, c: Tensor | None = None) -
 
 @OPS.op("Einsum")
 def einsum(node: Node, *operands: Tensor) -> Tensor:
-    equation = node["equation"].replace(" ", "")
-    labels = [_labels(term, x.ndim) for term, x in zip(equation.partition("->")[0].split(","), operands, strict=True)]
-    lengths: dict[str | int, Shape] = {}
-    for names, x in zip(labels, operands):
-        for name, size in zip(names, shape_of(x), strict=True):
-            lengths[name] = common_shape([lengths.get(name, ()), (size,)], "einsum")
-    aligned = [
-        broadcast_to(x, tuple(1 if size == 1 else lengths[name][0] for name, size in zip(names, shape_of(x))))
-        for names, x in zip(labels, operands)
-    ]
-    return cast(xp.einsum(equation, *aligned), operands[0].dtype)
-
-
-def _labels(term: str, rank: int) -> list[str | int]:
-    """A letter for each axis, or for those of the ellipsis a number that counts from its end."""
-    before, _, after = term.partition("...")
-    return [*before, *range(len(before) + len(after) - rank, 0), *after]
+    return cast(broadcast_einsum(node["equation"], operands), operands[0].dtype)
 
 
 @OPS.op("Det")
@@ -80,7 +64,7 @@ def per_channel(parameter: Tensor, x: Tensor) -> Tensor:
 @OPS.op("BatchNormalization", settings=(3, 4))
 def batch_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> list[Tensor]:
     wide, running = widened(x) if x.ndim > 1 else insert_axes(widened(x), [1]), []
-    if node.get("training_mode") or (node.opset < 14 and len(node.outputs) > 1):
+    if node.get("training_mode") or (node.opset < 14 and any(node.proto.output[1:])):
         others, keep = tuple(axis for axis in range(wide.ndim) if axis != 1), node["momentum"]
         batch = xp.mean(wide, others), xp.var(wide, others)
         running = [cast(old * keep + new * (1 - keep), old.dtype) for old, new in zip((mean, variance), batch)]

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
+from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise
 from cotan._formats.importing.broadcasting import broadcast, broadcast_to
 from cotan._formats.importing.folded import constant_value
+from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.specialising import known
 from cotan._formats.onnx_import.nodes import OPS, Node
-from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT
+from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT, DType
 from cotan._ir.errors import UnsupportedError
 from cotan._nn import activations
 from cotan._ops import operators
 from cotan._ops.elementwise import Bitcast
-from cotan._ops.movement import full
+from cotan._ops.movement import full, insert_axes
 
 _SAME_NAME = (
     "Add Exp Expm1 Log Log1p Sqrt Floor Ceil Sign Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
@@ -49,8 +51,17 @@ _FUNCTIONS = {name: name.lower() for name in _SAME_NAME.split()} | {
 _VARIADIC = {"Sum": "add", "Max": "maximum", "Min": "minimum"}
 
 
+def _placed(node: Node, a: Tensor, b: Tensor) -> Tensor:
+    """Before opset 7 a node could name the axis of `a` at which the axes of `b` start."""
+    if not node.get("broadcast") or node.get("axis") is None or not b.ndim:
+        return b
+    return insert_axes(b, range(b.ndim, a.ndim - axis_of(node["axis"], a.ndim)))
+
+
 @OPS.op(*_FUNCTIONS)
 def function(node: Node, *operands: Tensor) -> Tensor:
+    if len(operands) == 2:
+        operands = operands[0], _placed(node, *operands)
     result = elementwise(_FUNCTIONS[node.op], *operands)
     return result if result.dtype == BOOL else cast(result, operands[-1].dtype)
 
@@ -67,7 +78,7 @@ def mean(node: Node, *operands: Tensor) -> Tensor:
 
 @OPS.op("Div")
 def divide(node: Node, a: Tensor, b: Tensor) -> Tensor:
-    return elementwise("divide" if a.dtype in INEXACT else "truncate_divide", a, b)
+    return elementwise("divide" if a.dtype in INEXACT else "truncate_divide", a, _placed(node, a, b))
 
 
 @OPS.op("Mod")
@@ -80,14 +91,20 @@ def shift(node: Node, x: Tensor, bits: Tensor) -> Tensor:
     return elementwise({"LEFT": "left_shift", "RIGHT": "right_shift"}[node["direction"]], x, bits)
 
 
+def _fits(array: np.ndarray, dtype: DType) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(array.astype(dtype).astype(FLOAT64), array.astype(FLOAT64))
+
+
 @OPS.op("Pow", settings=(1,))
 def power(node: Node, base: Tensor, exponent: Tensor) -> Tensor:
+    exponent = _placed(node, base, exponent)
     fixed = constant_value(exponent)
-    if fixed is not None and fixed.size == 1 and fixed.ndim <= base.ndim and base.dtype in INEXACT:
-        return operators.power(base, float(fixed.item()))
-    if base.dtype in INEXACT:
+    if base.dtype in INEXACT and (exponent.dtype == base.dtype or (fixed is not None and _fits(fixed, base.dtype))):
+        if fixed is not None and fixed.size == 1 and fixed.ndim <= base.ndim:
+            return operators.power(base, float(fixed.item()))
         return elementwise("power", base, cast(exponent, base.dtype))
-    if exponent.dtype in INEXACT:
+    if base.dtype in INEXACT or exponent.dtype in INEXACT:  # in the base's dtype an odd exponent might round to even
         return cast(elementwise("power", cast(base, FLOAT64), cast(exponent, FLOAT64)), base.dtype)
     base, exponent = broadcast([base, cast(exponent, base.dtype)], "power")
     # A negative power is a fraction, which truncates to 0, unless the base is 1 or -1.
@@ -103,15 +120,17 @@ def clipped(x: Tensor, low: Any, high: Any) -> Tensor:
 @OPS.op("Clip", settings=(1, 2))
 def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if node.opset < 11:
-        bounds = node["min"], node["max"]
-        return clipped(x, *(None if abs(bound) >= np.finfo(np.float32).max else bound for bound in bounds))
+        bounds = node.get("min", -math.inf), node.get("max", math.inf)
+        if x.dtype == FLOAT32:  # the defaults are the ends of this dtype, and stand for those of any other
+            return clipped(x, *bounds)
+        return clipped(x, *(None if abs(bound) >= np.finfo(FLOAT32).max else bound for bound in bounds))
     return clipped(x, *(None if bound is None else xp.reshape(bound, ()) for bound in (low, high)))
 
 
 ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "Relu": activations.relu,
     "LeakyRelu": lambda x, alpha=0.01: activations.leaky_relu(x, alpha),
-    "ThresholdedRelu": lambda x, alpha=1.0: activations.relu(x, alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: xp.where(x > alpha, x, 0),
     "Elu": lambda x, alpha=1.0: activations.elu(x, alpha),
     "Selu": lambda x, alpha, gamma: gamma * activations.elu(x, alpha),
     "Gelu": lambda x, approximate: activations.gelu(x, {"tanh": True, "none": False}[approximate]),
@@ -134,6 +153,8 @@ def activation(node: Node, x: Tensor) -> Tensor:
 
 @OPS.op("PRelu")
 def parametric_relu(node: Node, x: Tensor, slope: Tensor) -> Tensor:
+    if node.opset < 7 and slope.ndim == 1 and x.ndim > 1 and decide_equal(shape_of(slope)[0], shape_of(x)[1]):
+        slope = insert_axes(slope, range(1, x.ndim - 1))  # a slope for each channel
     return xp.where(x > 0, x, x * broadcast_to(slope, shape_of(x), "slope"))
 
 
@@ -159,6 +180,10 @@ def reinterpret(node: Node, x: Tensor) -> Tensor:
 
 @OPS.op("Dropout", settings=(1,))
 def dropout(node: Node, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> list[Tensor]:
-    if training is not None and known(training, "training_mode") and (ratio is None or known(ratio, "the ratio")):
+    if training is None:
+        is_random = "is_test" in node.given and not node["is_test"] and node["ratio"]
+    else:
+        is_random = known(training, "training_mode") and (ratio is None or known(ratio, "the ratio"))
+    if is_random:
         raise UnsupportedError("dropout in training mode is random", "export the model in evaluation mode")
     return [x, full(shape_of(x), 1, BOOL if node.opset >= 10 else x.dtype)]

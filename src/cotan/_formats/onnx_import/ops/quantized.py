@@ -1,51 +1,71 @@
 """Quantising to whole bytes or more, and products of such integers."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast
-from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.broadcasting import aligned_with
+from cotan._formats.importing.shapes import axis_of, reshape_to
 from cotan._formats.onnx_import.files import dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.layers import matmul
 from cotan._formats.onnx_import.ops.reductions import widened
 from cotan._formats.onnx_import.ops.windows import convolve
+from cotan._formats.onnx_import.straight_through import Levels, as_floats, with_derivative_of
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
-from cotan._ops.checks import conform, require_size
+from cotan._ops.checks import require_size
 from cotan._ops.creation import iota
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import insert_axes, reshape
+from cotan._ops.movement import StopGradient, insert_axes
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
     """A scale or zero point for the whole of `x`, along an axis, or for blocks of it, ready to broadcast."""
-    if all(size == 1 for size in shape_of(parameter)):
-        return reshape(parameter, ())
+    if all(size == 1 for size in shape_of(parameter)) or not -x.ndim <= axis < x.ndim:
+        return reshape_to(parameter, ())
     axis = axis_of(axis, x.ndim)
     length = shape_of(x)[axis]
     if block:
         require_size(shape_of(parameter)[axis] * block - length, "there are too few scales for the blocks")
-        return Gather(axis)(parameter, iota(length) // block)
-    if parameter.ndim > 1:
-        return parameter
-    return insert_axes(conform(parameter, (length,), "a scale or zero point"), range(1, x.ndim - axis))
+        parameter = Gather(axis)(parameter, iota(length) // block)
+    elif parameter.ndim == 1:
+        parameter = insert_axes(parameter, range(1, x.ndim - axis))
+    return aligned_with(parameter, shape_of(x), "a scale or zero point")
 
 
 def _centred(x: Tensor, zero: Tensor | None, axis: int, block: int = 0) -> Tensor:
-    return cast(x, INT32) if zero is None else cast(x, INT32) - cast(_spread(zero, x, axis, block), INT32)
+    y = cast(x, INT32) if zero is None else cast(x, INT32) - cast(_spread(zero, x, axis, block), INT32)
+    return Levels(y, x.unrounded) if isinstance(x, Levels) else y
 
 
-def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType) -> Tensor:
-    limits = np.iinfo(dtype)
-    return cast(xp.clip(xp.round(widened(scaled)) + zero, limits.min, limits.max), dtype)
+def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType, unrounded: Tensor | None = None) -> Levels:
+    """The levels. Their gradient is that of `unrounded`, by default `scaled` where it is in range and else 0."""
+    limits, rounded = np.iinfo(dtype), xp.round(widened(scaled)) + zero
+    if unrounded is None:
+        unrounded = xp.where((rounded >= limits.min) & (rounded <= limits.max), scaled, 0)
+    return Levels(cast(xp.clip(rounded, limits.min, limits.max), dtype), cast(unrounded, FLOAT32))
+
+
+def _integer_product(product: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """A bilinear function of int32 tensors, which is taken in floats only for a derivative."""
+    y, varied = product(a, b), [as_floats(x) for x in (a, b) if isinstance(x, Levels)]
+
+    def in_floats(*varied: Tensor) -> Tensor:
+        rest = iter(varied)
+        return product(*(next(rest) if isinstance(x, Levels) else cast(x, FLOAT32) for x in (a, b)))
+
+    return Levels(y, with_derivative_of(cast(y, FLOAT32), in_floats, *varied)) if varied else y
 
 
 @OPS.op("QuantizeLinear", settings=(1,))
 def quantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     place = node.get("axis", 1), node.get("block_size", 0)
     precision = dtype_of(node["precision"]) if node.get("precision") else scale.dtype
-    scaled = cast(x, precision) / cast(_spread(scale, x, *place), precision)
+    scaled = as_floats(x, precision) / cast(_spread(scale, x, *place), precision)
     if zero is None:
         return _saturated(scaled, 0, node.get("output_dtype") or UINT8)
     return _saturated(scaled, _spread(zero, x, *place), zero.dtype)
@@ -54,30 +74,32 @@ def quantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -
 @OPS.op("DequantizeLinear", settings=(1,))
 def dequantize(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     place = node.get("axis", 1), node.get("block_size", 0)
-    y = cast(_centred(x, zero, *place), FLOAT32) * _spread(scale, x, *place)
+    y = as_floats(_centred(x, zero, *place)) * _spread(scale, x, *place)
     return cast(y, node.get("output_dtype") or scale.dtype)
 
 
 @OPS.op("DynamicQuantizeLinear")
 def quantize_by_range(node: Node, x: Tensor) -> list[Tensor]:
-    low, high = xp.min(x, initial=0), xp.max(x, initial=0)
+    # A gradient through the range would be the sum of all the rounding errors, put on two elements.
+    low, high = xp.min(StopGradient()(x), initial=0), xp.max(StopGradient()(x), initial=0)
     scale = xp.where(high == low, 1, (high - low) / 255)
-    zero = _saturated(-low / scale, 0, UINT8)
-    return [_saturated(x / scale, zero, UINT8), scale, zero]
+    zero = cast(xp.clip(xp.round(-low / scale), 0, 255), UINT8)
+    scaled = x / scale
+    return [_saturated(scaled, zero, UINT8, unrounded=scaled), scale, zero]
 
 
 @OPS.op("MatMulInteger")
 def integer_product(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return matmul(_centred(a, a_zero, -2), _centred(b, b_zero, -1))
+    return _integer_product(matmul, _centred(a, a_zero, -2), _centred(b, b_zero, -1))
 
 
 @OPS.op("ConvInteger")
 def integer_convolution(
     node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
 ) -> Tensor:
-    return convolve(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0))
+    return _integer_product(partial(convolve, node), _centred(x, x_zero, 1), _centred(w, w_zero, 0))
 
 
 @OPS.op("QLinearMatMul", settings=(1, 4, 6))
@@ -85,12 +107,16 @@ def quantized_product(node: Node, *operands: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = operands
     y = integer_product(node, a, b, a_zero, b_zero)
     factor = widened(_spread(a_scale, y, -2)) * widened(_spread(b_scale, y, -1)) / widened(_spread(scale, y, -2))
-    return _saturated(cast(y, FLOAT64) * factor, _spread(zero, y, -2), zero.dtype)
+    return _saturated(as_floats(y, FLOAT64) * factor, _spread(zero, y, -2), zero.dtype)
 
 
 @OPS.op("QLinearConv", settings=(1, 4, 6))
 def quantized_convolution(node: Node, *operands: Tensor) -> Tensor:
-    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = operands
-    y = convolve(node, _centred(x, x_zero, 1), _centred(w, w_zero, 0), *bias)
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero = operands[:8]
+    bias = operands[8] if len(operands) > 8 else None
+    y = integer_convolution(node, x, w, x_zero, w_zero)
+    if bias is not None:
+        twin = as_floats(y) + _spread(as_floats(bias), y, 1)
+        y = Levels(y + _spread(bias, y, 1), twin)
     factor = _spread(x_scale, y, 1) * _spread(w_scale, y, 1) / _spread(scale, y, 1)
-    return _saturated(cast(y, FLOAT32) * factor, _spread(zero, y, 1), zero.dtype)
+    return _saturated(as_floats(y) * factor, _spread(zero, y, 1), zero.dtype)

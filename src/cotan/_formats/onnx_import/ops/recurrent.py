@@ -110,7 +110,8 @@ def _unrolled(cell: _Cell, xs: Tensor, state: list[Tensor], live: Tensor | None,
 @OPS.op("RNN", "GRU", "LSTM", folds=False)
 def layer(node: Node, x: Tensor, w: Tensor, r: Tensor, *optional: Tensor | None) -> list[Tensor]:
     biases, lengths, h, c, peepholes = (*optional, *[None] * 5)[:5]
-    reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[node["direction"]]
+    direction = node["direction"] if "direction" in node.given else "forward"  # the first GRU misspells its default
+    reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]
     batch_first, starts = node.get("layout"), [h, c] if node.op == "LSTM" else [h]
     if batch_first:
         x, starts = move_axis(x, 0, 1), [None if start is None else move_axis(start, 0, 1) for start in starts]

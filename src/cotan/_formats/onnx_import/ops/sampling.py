@@ -22,8 +22,9 @@ from cotan._formats.onnx_import.ops.maths import clipped
 from cotan._formats.onnx_import.ops.reductions import axes_of, widened
 from cotan._formats.onnx_import.ops.windows import explicit_pads, steps
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
+from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64
 from cotan._ir.sizes import Size
+from cotan._ops.checks import conform, measure, valid_size
 from cotan._ops.contraction import contract
 from cotan._ops.creation import iota, size_value
 from cotan._ops.indexing import Gather
@@ -31,27 +32,34 @@ from cotan._ops.movement import broadcast_to, insert_axes, move_axis, replaced, 
 from cotan._ops.sliding import slide
 
 
-def _meant(scale: float) -> Fraction:
-    """7/10, where a file can only say 0.699999988: lengths and positions that should be whole then are."""
-    ratio = Fraction(scale).limit_denominator(1000)
-    return ratio if np.float32(float(ratio)) == np.float32(scale) else Fraction(scale)
+def _scaled_length(length: Size, scale: float) -> Size:
+    """`floor(length * scale)` in float32, where 10 * 0.7 is 7 but 100 * 0.53 falls short of 53."""
+    if isinstance(length, int):
+        return valid_size(int(np.float32(length) * np.float32(scale)), "resize")
+    ratio = Fraction(scale).limit_denominator(128)
+    # With so small a shortfall, every product that is meant to be whole rounds to that number.
+    if np.float32(float(ratio)) == np.float32(scale) and ratio - Fraction(scale) <= ratio / 2**25:
+        return sizes.floordiv(length * ratio.numerator, ratio.denominator)
+    return measure(cast(xp.astype(size_value(length), FLOAT32) * scale, INT64))
 
 
 def _targets(
     node: Node, lengths: list[Size], scales: Tensor | None, wanted: Tensor | None
-) -> list[tuple[Size, Fraction | None]]:
+) -> list[tuple[Size, float | None]]:
     """Each axis's new length, and its scale unless that is just the ratio of the lengths."""
     if wanted is None or shape_of(wanted) == (0,):
-        factors = node["scales"] if scales is None else known(scales, "the scales").tolist()
-        pairs = zip(lengths, map(_meant, factors), strict=True)
-        return [(sizes.floordiv(length * scale.numerator, scale.denominator), scale) for length, scale in pairs]
+        if scales is not None:
+            factors = known(scales, "the scales").tolist()
+        else:
+            factors = node["scales"] if node.opset >= 7 else [1, 1, node["height_scale"], node["width_scale"]]
+        return [(_scaled_length(length, scale), scale) for length, scale in zip(lengths, factors, strict=True)]
     policy = node.get("keep_aspect_ratio_policy", "stretch")
     if policy == "stretch":
         return [(size, None) for size in shape_in(wanted)]
     fixed = [int(as_dim(length)) for length in lengths]
     ratios = [Fraction(size, length) for size, length in zip(known_ints(wanted, "the sizes"), fixed, strict=True)]
     scale = {"not_larger": min, "not_smaller": max}[policy](ratios)
-    return [(int(scale * length + 0.5), scale) for length in fixed]
+    return [(int(scale * length + 0.5), float(scale)) for length in fixed]
 
 
 def _cropped_positions(length: Size, size: Size, start: Tensor, end: Tensor) -> Tensor:
@@ -91,11 +99,12 @@ def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
             x = _repeated(x, axis, times)
             continue
         else:
-            at = source_positions(transform, length, size, scale)
+            # Which neighbour is nearest can turn on how the quotient by a stored scale rounds in float32.
+            at = source_positions(transform, length, size, scale, FLOAT32 if scale and mode == "nearest" else FLOAT64)
         if mode == "nearest":
             x = nearest(x, axis, at, rounding)
             continue
-        stretch = max(1 / float(scale or int(as_dim(size)) / int(as_dim(length))), 1) if node.get("antialias") else 1
+        stretch = max(1 / (scale or int(as_dim(size)) / int(as_dim(length))), 1) if node.get("antialias") else 1
         cubic = {"linear": None, "cubic": node.get("cubic_coeff_a")}[mode]
         x = interpolate(x, axis, at, cubic, stretch, bool(node.get("exclude_outside")))
     for mask in inside:
@@ -156,6 +165,20 @@ def grid_sample(node: Node, x: Tensor, grid: Tensor) -> Tensor:
     images = move_axis(widened(x), 1, x.ndim - 1)
     y = reduce(add, weighted_taps(images, which, at, node["mode"].removeprefix("bi"), node["padding_mode"], corners))
     return cast(move_axis(y, x.ndim - 1, 1), x.dtype)
+
+
+@OPS.op("AffineGrid")
+def affine_grid(node: Node, theta: Tensor, size: Tensor) -> Tensor:
+    """ONNX's own definition of this op fails for a batch of 1."""
+    batch, _, *lengths = shape_in(size)
+    rank, wide = len(lengths), widened(theta)
+    wide = conform(wide, (batch, rank, rank + 1), "theta")
+    grid = insert_axes(wide[..., rank], range(1, rank + 1))
+    for axis, length in enumerate(lengths):
+        at, count = cast(iota(length), wide.dtype), cast(size_value(length), wide.dtype)
+        at = 2 * at / xp.maximum(count - 1, 1) - 1 if node["align_corners"] else (2 * at + 1) / count - 1
+        grid = grid + insert_axes(wide[..., rank - 1 - axis], range(1, rank + 1)) * along(at, 1 + axis, rank + 2)
+    return cast(grid, theta.dtype)
 
 
 @OPS.op("DeformConv")

@@ -56,7 +56,8 @@ def eye(node: Node, x: Tensor) -> Tensor:
 
 
 @OPS.op("Reshape", moves=(0,))
-def reshaped(node: Node, x: Tensor, shape: Tensor) -> Tensor:
+def reshaped(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    shape = from_elements(node["shape"]) if shape is None else shape  # an attribute before opset 5
     return shapes.reshape(x, shape, zero_copies=not node.get("allowzero"))
 
 
@@ -86,7 +87,7 @@ def unsqueeze(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @OPS.op("Transpose", moves=(0,))
 def permute(node: Node, x: Tensor) -> Tensor:
-    return transpose(x, node.get("perm", range(x.ndim)[::-1]))
+    return transpose(x, node.get("perm") or range(x.ndim)[::-1])
 
 
 @OPS.op("Expand", moves=(0,))
@@ -95,8 +96,11 @@ def expanded(node: Node, x: Tensor, shape: Tensor) -> Tensor:
 
 
 @OPS.op("Tile", moves=(0,))
-def tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
-    pairs = list(zip(shape_in(repeats), shape_of(x), strict=True))
+def tile(node: Node, x: Tensor, repeats: Tensor, axis: Tensor | None = None) -> Tensor:
+    counts = shape_in(repeats)
+    if axis is not None:  # before opset 6
+        counts = movement.replaced((1,) * x.ndim, axis_of(known_ints(axis, "the axis")[0], x.ndim), counts[0])
+    pairs = list(zip(counts, shape_of(x), strict=True))
     spread = movement.insert_axes(x, range(0, 2 * x.ndim, 2))
     return reshape(movement.broadcast_to(spread, (size for pair in pairs for size in pair)), (a * b for a, b in pairs))
 
@@ -104,13 +108,16 @@ def tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
 @OPS.op("Concat", moves=ALL)
 def concat(node: Node, *parts: Tensor) -> Tensor:
     # PyTorch exports empty placeholders, whose other axes need not fit.
-    parts = tuple(x for x in parts if type_of(x).size != 0 or x.ndim > 1) or parts[:1]
-    return parts[0] if len(parts) == 1 else movement.concat(parts, axis_of(node["axis"], parts[0].ndim))
+    parts = tuple(x for x in parts if shape_of(x) != (0,)) or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+    axis = axis_of(node.get("axis", 1), parts[0].ndim)
+    return movement.concat([x for x in parts if shape_of(x)[axis] != 0] or parts[:1], axis)
 
 
 @OPS.op("Split", moves=(0,))
 def split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
-    axis, count = axis_of(node["axis"], x.ndim), len(node.outputs)
+    axis, count = axis_of(node.get("axis", 0), x.ndim), len(node.outputs)
     length, lengths = shape_of(x)[axis], node.get("split") if given is None else shape_in(given)
     if not lengths and node.get("num_outputs") is None:
         lengths = [sizes.floordiv(length, count)] * count
@@ -129,7 +136,7 @@ def sliced(node: Node, x: Tensor, *operands: Tensor) -> Tensor:
         bounds = node["starts"], node["ends"]
     else:
         bounds = tuple(maybe_sizes(bound) or scalars_in(bound) for bound in (starts, ends))  # type: ignore[assignment]
-    chosen = axes_of(node, axes, x.ndim) or range(len(bounds[0]))
+    chosen = range(len(bounds[0])) if axes is None and not node.get("axes") else axes_of(node, axes, x.ndim)
     strides = [1] * len(chosen) if steps is None else known_ints(steps, "the steps")
     for axis, start, end, step in zip(chosen, *bounds, strides, strict=True):
         if isinstance(start, Tensor) or isinstance(end, Tensor):
@@ -155,8 +162,8 @@ def _slice_by_data(x: Tensor, axis: int, start: Tensor, end: Tensor, step: int) 
 def pad(
     node: Node, x: Tensor, pads: Tensor | None = None, value: Tensor | None = None, axes: Tensor | None = None
 ) -> Tensor:
-    widths = node["pads"] if pads is None else sizes_in(pads)
-    chosen = axes_of(node, axes, x.ndim) or range(x.ndim)
+    widths = node.get("pads", node.get("paddings")) if pads is None else sizes_in(pads)
+    chosen = range(x.ndim) if axes is None else axes_of(node, axes, x.ndim)
     fill = node.get("value", 0) if value is None or value.size == 0 else value
     if isinstance(fill, Tensor):
         fixed = constant_value(fill)

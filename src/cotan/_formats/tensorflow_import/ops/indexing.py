@@ -25,7 +25,8 @@ _UPDATES = {"Update": None, "Add": "add", "Sub": "add", "Max": "maximum", "Min":
 @OPS.op("Gather", "GatherV2", "ResourceGather", moves=(0,))
 def gather(node: Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -> Tensor:
     shared = node.attributes.get("batch_dims", 0)
-    shared += indices.ndim * (shared < 0)
+    if shared < 0:
+        shared += indices.ndim
     at = shared if axis is None else axis_in(axis, x.ndim)
     batch = shape_of(x)[:shared]
     indices = conform(bounded(node, indices, shape_of(x)[at]), batch + shape_of(indices)[shared:], node.op)
@@ -44,7 +45,10 @@ def gather(node: Node, x: Tensor, indices: Tensor, axis: Tensor | None = None) -
 def _coordinates(node: Node, x: Tensor, indices: Tensor) -> tuple[Tensor, list[Tensor]]:
     """`x` and an index for each of its first axes. With no coordinates, those pick the whole of it."""
     lengths, columns = shape_of(indices)[:-1], index_columns(indices, x.shape)
-    checked = [bounded(node, column, shape_of(x)[at]) for at, column in enumerate(columns)]
+    if node.attributes.get("bad_indices_policy") == "IGNORE":  # out of range, a gather reads 0 and a scatter is dropped
+        checked = [cast(column, INT64) for column in columns]
+    else:
+        checked = [bounded(node, column, shape_of(x)[at]) for at, column in enumerate(columns)]
     return (x, checked) if checked else (insert_axes(x, [0]), [full(lengths, 0, INT64)])
 
 

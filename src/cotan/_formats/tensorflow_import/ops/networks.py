@@ -1,9 +1,9 @@
 """Products, normalisation and losses."""
 
-from cotan._array.einsum import einsum
 from cotan._array.products import matmul
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing.broadcasting import broadcast, broadcast_batches
+from cotan._formats.importing.products import broadcast_einsum
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.ops.algebra import adjoint
 from cotan._formats.tensorflow_import.table import OPS, bounded, respelled
@@ -40,7 +40,7 @@ def product(node: Node, a: Tensor, b: Tensor) -> Tensor:
 
 @OPS.op("Einsum")
 def sum_of_products(node: Node, *operands: Tensor) -> Tensor:
-    return einsum(node.attribute("equation"), *operands)
+    return broadcast_einsum(node.attribute("equation"), operands)
 
 
 @OPS.op("BiasAdd", "BiasAddV1")

@@ -13,8 +13,8 @@ from cotan._formats.importing.broadcasting import broadcast
 from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import OPS, dtype_in
-from cotan._ir.dtypes import BOOL, INEXACT, UINT8
-from cotan._ir.errors import DTypeError
+from cotan._ir.dtypes import BOOL, FLOATS, INEXACT, UINT8, float_limits
+from cotan._ir.errors import DTypeError, ShapeError, UnsupportedError
 from cotan._nn import activations
 from cotan._ops import functions
 from cotan._ops.checks import Assert, conform
@@ -34,7 +34,7 @@ _FUNCTIONS = {name: name.lower() for name in _SAME_NAME.split()} | {
     "ComplexAbs": "absolute",
     "Round": "rint",
     "Lgamma": "gammaln",
-    "FloorDiv": "floor_divide",
+    "Complex": "complex",
     "FloorMod": "remainder",
     "Mod": "fmod",
     "TruncateMod": "fmod",
@@ -72,7 +72,6 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Real": arrays.real,
     "Imag": arrays.imag,
     "Angle": arrays.angle,
-    "Complex": lambda x, y: x + y * 1j,
     "SquaredDifference": lambda x, y: arrays.conj(x - y) * (x - y),
     "DivNoNan": lambda x, y: _safely(y, y, lambda y: x / y),
     "MulNoNan": lambda x, y: where(y == 0, 0, x) * y,
@@ -81,7 +80,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "Xlog1py": lambda x, y: _safely(x, y, lambda y: x * functions.log1p(y)),
     "LeftShift": lambda x, y: x << _shift(x, y),
     "RightShift": lambda x, y: x >> _shift(x, y),
-    "ClipByValue": arrays.clip,
+    "ClipByValue": lambda x, low, high: arrays.clip(x, low, where(low > high, low, high)),
     "Relu": activations.relu,
     "Relu6": lambda x: where(x >= 6, 6, activations.relu(x)),
     "Elu": activations.elu,
@@ -108,7 +107,21 @@ def function(node: Node, *operands: Tensor) -> Tensor:
     _same_dtypes(*operands)
     if node.op in ("Round", "Rint") and operands[0].dtype not in INEXACT:
         return operands[0]
-    return elementwise(_FUNCTIONS[node.op], *operands)
+    try:
+        return elementwise(_FUNCTIONS[node.op], *operands)
+    except ShapeError:
+        if node.attributes.get("incompatible_shape_error", True):
+            raise
+        return Tensor(np.array(node.op == "NotEqual"))  # as `a == b` is written
+
+
+@OPS.op("FloorDiv")
+def floor_divide(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    """Of floats, the floor of the rounded quotient: 1 // 0.1 is 10, where Python has 9."""
+    _same_dtypes(x, y)
+    return (
+        elementwise("floor", elementwise("divide", x, y)) if x.dtype in INEXACT else elementwise("floor_divide", x, y)
+    )
 
 
 @OPS.op(*_FORMULAS)
@@ -158,12 +171,37 @@ def select(node: Node, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 @OPS.op("Cast")
 def convert(node: Node, x: Tensor) -> Tensor:
-    return cast(x, dtype_in(node, "DstT"))
+    dtype = dtype_in(node, "DstT")
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        x = arrays.real(x)
+    if node.attributes.get("Truncate", False) and x.dtype in FLOATS and dtype in FLOATS:
+        x = _truncated(x, float_limits(x.dtype).nmant - float_limits(dtype).nmant)
+    return cast(x, dtype)
+
+
+def _truncated(x: Tensor, bits: int) -> Tensor:
+    """`x` with so many of its last bits cleared, and with the gradient of a cast."""
+    if bits <= 0:
+        return x
+    cleared = Bitcast(x.dtype)(Bitcast(np.dtype(f"u{x.dtype.itemsize}"))(x) >> bits << bits)
+    return x - where(arrays.isfinite(x), StopGradient()(x) - cleared, 0)
 
 
 @OPS.op("Bitcast")
 def bitcast(node: Node, x: Tensor) -> Tensor:
-    return Bitcast(dtype_in(node, "type"))(x)
+    """A narrower dtype adds a last axis of the pieces, least significant first, and a wider one takes it away."""
+    dtype = dtype_in(node, "type")
+    if dtype.itemsize == x.dtype.itemsize:
+        return x if dtype == x.dtype else Bitcast(dtype)(x)
+    if "c" in (x.dtype.kind, dtype.kind):
+        raise UnsupportedError(f"cotan cannot read {x.dtype} as {dtype}")
+    narrow, wide = (np.dtype(f"u{size}") for size in sorted([x.dtype.itemsize, dtype.itemsize]))
+    count = wide.itemsize // narrow.itemsize
+    shifts = cast(iota(count) * (8 * narrow.itemsize), wide)
+    if dtype.itemsize < x.dtype.itemsize:
+        return Bitcast(dtype)(cast(insert_axes(Bitcast(wide)(x), [x.ndim]) >> shifts, narrow))
+    pieces = cast(Bitcast(narrow)(conform(x, (*shape_of(x)[:-1], count), node.op)), wide)
+    return Bitcast(dtype)(reduce("add", pieces << shifts, [x.ndim - 1]))
 
 
 @OPS.op("StopGradient", "PreventGradient")

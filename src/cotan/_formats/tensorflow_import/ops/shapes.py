@@ -28,7 +28,7 @@ from cotan._formats.tensorflow_import.table import (
     shape_in,
 )
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL, INT32, INT64
+from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT, INT32, INT64
 from cotan._ir.errors import ShapeError, UnsupportedError
 from cotan._ir.sizes import Size
 from cotan._ops import movement
@@ -92,7 +92,7 @@ def broadcast(node: Node, x: Tensor, dims: Tensor) -> Tensor:
 @OPS.op("Range")
 def arange(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if start.dtype.kind != "i" or constant_value(start) != 0 or constant_value(delta) != 1:
-        return shapes.arange(start, limit, delta)
+        return shapes.arange(start, limit, delta, start.dtype if start.dtype in INEXACT else FLOAT64)
     (count,) = shape_in(elementwise("maximum", limit, start))
     numbers = cast(iota(count), start.dtype)
     return numbers if is_concrete(numbers) else Counting(numbers._data)
