@@ -77,6 +77,23 @@ def _are_consecutive(offsets: np.ndarray) -> bool:
     return offsets.tolist() == list(range(_rounded(len(offsets))))
 
 
+def distribute(value: Val, picks: np.ndarray, mask: Mask) -> Val:
+    """The lanes `picks` of `value`. Inactive lanes hold some number.
+
+    When only the two lowest of eight 64-bit lanes are needed, LLVM 22 narrows `vpermpd` to `vpermilpd`, which reads
+    another bit of each index and so picks the wrong lane. Zeros in the other lanes leave it no `vpermpd` to narrow.
+    """
+    if (
+        value.type.bits == 64
+        and value.type.lanes > 1
+        and len(picks) > 2
+        and isinstance(mask, np.ndarray)
+        and not mask[2:].any()
+    ):
+        return value.shuffle(np.where(mask, picks, value.type.lanes).tolist(), value.like(0))
+    return value.shuffle(picks.tolist())
+
+
 def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask: Mask, constant: bool) -> Val:
     """Inactive lanes hold some number. A single element comes back as a scalar."""
     fn, lanes = pointer.fn, len(offsets)
@@ -103,11 +120,11 @@ def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask:
         if target.has_masks and span > 8 and span != _rounded(span):
             inside = fn.vector([at < span for at in range(_rounded(span))], I1)
             return _masked("load", pointer, element.times(_rounded(span)), inside).shuffle(offsets.tolist())
-        return pointer.load(element.times(span), constant).shuffle(offsets.tolist())
+        return distribute(pointer.load(element.times(span), constant), offsets, mask)
     value = fn.const(0, element.times(len(distinct)))
     for lane, offset in enumerate(distinct):
         value = value.with_lane(lane, pointer.offset(offset, element).load(element, constant))
-    return value.shuffle(np.searchsorted(distinct, offsets).tolist())
+    return distribute(value, np.searchsorted(distinct, offsets), mask)
 
 
 def store(target: Target, pointer: Val, offsets: np.ndarray, value: Val, mask: Mask) -> None:

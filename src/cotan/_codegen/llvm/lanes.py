@@ -177,7 +177,7 @@ class Lanes:
         if self.scope.in_registers(buffer) and isinstance(base, int) and moved is None and offsets is not None:
             size = sizes.as_int(buffer.size)
             whole = self.scope.pointer(buffer).load(type.times(size))
-            value = whole.shuffle(np.clip(base + offsets[: 1 if is_uniform else None], 0, size - 1).tolist())
+            value = access.distribute(whole, np.clip(base + offsets[: 1 if is_uniform else None], 0, size - 1), mask)
             value = value if for_all is None else for_all.select(value, 0)
         else:
             pointer = self._pointer(element, base, moved)
