@@ -13,3 +13,7 @@ os.environ.setdefault("COTAN_DEBUG", "verify")
 if "COTAN_CACHE_DIR" not in os.environ:
     os.environ["COTAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cotan-tests-")
     atexit.register(shutil.rmtree, os.environ["COTAN_CACHE_DIR"], ignore_errors=True)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error::cotan.AliasWarning")  # cotan's own code never gives one

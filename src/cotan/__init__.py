@@ -13,6 +13,7 @@ from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
 from cotan._distributed import failure as _failure
 from cotan._ir.dtypes import bfloat16 as _bfloat16
+from cotan._ir.errors import AliasWarning as AliasWarning
 from cotan._ir.errors import Error as Error
 from cotan._ir.errors import FormatError as FormatError
 from cotan._ir.errors import LoopLimitError as LoopLimitError

@@ -157,6 +157,7 @@ def test_a_malformed_index_names_the_users_line(key):
     assert isinstance(caught.value, ct.Error)
 
 
+@pytest.mark.filterwarnings("ignore::cotan.AliasWarning")
 def test_assignment_changes_that_one_object():
     source = np.zeros(3)
     x = ct.asarray(source)
@@ -180,6 +181,7 @@ def test_assignment_differentiates():
         same(f(np.array([2.0, 3.0])), [109.0, 108.0])
 
 
+@pytest.mark.filterwarnings("ignore::cotan.AliasWarning")
 def test_in_place_operators_rebind_and_keep_the_type():
     x = before = ct.ones(2, ct.float32)
     x += np.array([1.0, 2.0])

@@ -23,7 +23,7 @@ Axes = int | Iterable[int] | None
 
 def tensor(x: Any) -> Tensor:
     """`x` as a new, strong tensor of the function being traced, so it may be returned and then assigned into."""
-    if not isinstance(x, Tensor):
+    if type(x) is not Tensor:
         x = as_tensor(x)
     trace = state.trace
     return Tensor(x._data if trace is None else trace.value(x), x._key)

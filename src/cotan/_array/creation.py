@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from cotan._array import regions
 from cotan._array.arguments import check_device, flattened, new_shape, one_axis, one_length, tensor
 from cotan._array.devices import DLPACK_CUDA, borrowed, moved
+from cotan._array.views import unread, viewing
 from cotan._core.dim import Dim, as_dim, as_size
 from cotan._core.state import state
 from cotan._core.tensor import OnDevice, Tensor, shape_of
@@ -42,6 +44,8 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
         if shared.dtype != as_dtype(shared.dtype if dtype is None else dtype):
             raise ArgumentError(f"asarray: converting {shared.dtype} takes a copy", hint="leave out copy=False")
         return shared
+    if not copy and isinstance(obj, Tensor) and (dtype is None or dtype == obj.dtype):
+        return viewing(obj, tensor(unread(obj)), (regions.index, ...), assignable=True)
     if dtype is None:
         return tensor(np.array(obj) if copy and isinstance(obj, np.ndarray) else obj)
     if isinstance(obj, (list, tuple)) and _holds_tensors(obj):
@@ -103,7 +107,7 @@ def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Tensor:
 def full_like(x: Any, /, fill_value: Any, dtype: Any = None, *, shape: Any = None, device: Any = None) -> Tensor:
     """`full`, with the shape and dtype of `x`."""
     check_device(device, "full_like")
-    like = x if isinstance(x, np.ndarray) else as_tensor(x)._data
+    like = x if isinstance(x, np.ndarray) else as_tensor(unread(x))._data
     shape = like.shape if shape is None else new_shape(shape, "full_like")
     return _filled(shape, fill_value, as_dtype(like.dtype if dtype is None else dtype))
 

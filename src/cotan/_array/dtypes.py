@@ -27,6 +27,7 @@ from numpy import (
 )
 
 from cotan._array.arguments import check_device, tensor
+from cotan._array.views import unread
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import (
@@ -65,7 +66,7 @@ def astype(x: Any, dtype: Any, /, *, copy: builtins.bool = True, device: Any = N
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype that tensors, dtypes and Python scalars promote to."""
     kept = (Tensor, Dim, *PYTHON_SCALARS)
-    return result_dtype(*[x if isinstance(x, kept) else np.empty(0, _dtype_of(x)) for x in arrays_and_dtypes])
+    return result_dtype(*[unread(x) if isinstance(x, kept) else np.empty(0, _dtype_of(x)) for x in arrays_and_dtypes])
 
 
 def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> builtins.bool:

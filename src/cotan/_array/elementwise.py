@@ -8,7 +8,7 @@ import numpy as np
 
 from cotan._array.arguments import inexact, tensor
 from cotan._array.dtypes import finfo
-from cotan._array.views import viewing
+from cotan._array.views import unread, viewing
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot
 from cotan._ir.dtypes import BOOL, FLOAT16, INEXACT, INT8, INT64, DType, arithmetic_dtype
@@ -134,14 +134,15 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Tensor, Tensor]:
 
 def real(x: Any, /) -> Tensor:
     """The real part."""
-    y = tensor(x)
-    return viewing(x, elementwise("real", y) if y.dtype.kind == "c" else y)
+    y = tensor(unread(x))
+    return viewing(x, elementwise("real", y) if y.dtype.kind == "c" else y, (getattr, "real"))
 
 
 def imag(x: Any, /) -> Tensor:
     """The imaginary part."""
-    y = tensor(x)
-    return viewing(x, elementwise("imag", y) if y.dtype.kind == "c" else full(shape_of(y), 0, y.dtype))
+    y = tensor(unread(x))
+    part = elementwise("imag", y) if y.dtype.kind == "c" else full(shape_of(y), 0, y.dtype)
+    return viewing(x, part, (getattr, "imag"))
 
 
 def conj(x: Any, /) -> Tensor:

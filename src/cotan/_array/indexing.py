@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from cotan._array import regions
 from cotan._array.arguments import along, is_plain, one_axis, one_length, tensor
 from cotan._array.selection import Selection, Span, fitted_mask, index_item, is_mask
-from cotan._array.views import check_assignable, viewing
+from cotan._array.views import check_assignable, note_assignment, note_gather, unread, viewing
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, WeakTensor, is_differentiated, shape_of, type_of
 from cotan._ir import sizes
@@ -40,20 +41,25 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     # Where NumPy refuses, the general path below words the error.
     if is_plain(x) and _is_simple(key):
         with suppress(IndexError, TypeError, ValueError):
-            return viewing(x, Tensor(np.asarray(x._data[key])))
+            return viewing(x, Tensor(np.asarray(x._data[key])), (regions.index, key))
     elif is_plain(x) and type(key) is Tensor and is_plain(key) and key.ndim and key.dtype == INT64 and x.size:
         with suppress(IndexError):
-            return Tensor(x._data[key._data])
+            result = Tensor(x._data[key._data])
+            note_gather(x, key)
+            return result
     selection = Selection(shape_of(x), key)
-    y, spans = reshape(tensor(x), selection.source), selection.spans
+    y, spans = reshape(tensor(unread(x)), selection.source), selection.spans
     if not selection.picks:
-        return viewing(x, reshape(_window_of(y, selection), selection.shape))
+        return viewing(x, reshape(_window_of(y, selection), selection.shape), (regions.index, key))
     if selection.block:  # slices of a single row stay in the gather, so that its gradient touches that row alone
         y = _window_of(y, selection)
         spans = [Span(0, 1, size) for size in shape_of(y)]
     axis, indices, _ = selection.indices(shape_of(y), spans)
     result = reshape(Gather(axis)(y, *indices), selection.shape)
-    return result if selection.block else viewing(x, result)
+    if not selection.block:
+        return viewing(x, result, (regions.index, key))
+    note_gather(x, key)
+    return result
 
 
 def _storable(values: Any, x: Tensor) -> Tensor:
@@ -117,8 +123,9 @@ def set_item(x: Tensor, key: Any, values: Any) -> None:
     if type(x) is WeakTensor:
         raise DTypeError("index: a Python scalar cannot be assigned into", hint="convert it with ct.asarray")
     check_assignable(x)
-    result = _updated(x, key, values, None)
+    result = _updated(unread(x), key, values, None)
     x._data, x._key = result._data, result._key
+    note_assignment(x, key, values)
 
 
 class At:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cotan._array import regions
 from cotan._array.arguments import (
     Axes,
     along,
@@ -103,7 +104,7 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tens
         return [get_item(x, (*[slice(None)] * axis, slice(a, b))) for a, b in itertools.pairwise(cuts)]
     count, size = _sections(indices_or_sections), shape_of(x)[axis]
     starts = [i * sizes.floordiv(size, count) + sizes.minimum(i, sizes.mod(size, count)) for i in range(count + 1)]
-    return [viewing(x, slice_axis(tensor(x), axis, a, b - a)) for a, b in itertools.pairwise(starts)]
+    return [_part(x, axis, a, b - a) for a, b in itertools.pairwise(starts)]
 
 
 def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
@@ -114,7 +115,12 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     axis, count = one_axis(axis, x, "split"), _sections(indices_or_sections)
     length, rest = sizes.floordiv(shape_of(x)[axis], count), sizes.mod(shape_of(x)[axis], count)
     require_size(-rest, f"split: axis {axis} of {type_of(x)} does not divide into {count} equal parts")
-    return [viewing(x, slice_axis(tensor(x), axis, i * length, length)) for i in range(count)]
+    return [_part(x, axis, i * length, length) for i in range(count)]
+
+
+def _part(x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
+    key = *[slice(None)] * axis, slice(start, start + length)
+    return viewing(x, slice_axis(tensor(x), axis, start, length), (regions.index, key))
 
 
 def _sections(count: Any) -> int:
@@ -126,7 +132,7 @@ def _sections(count: Any) -> int:
 def tile(x: Any, repetitions: Any, /) -> Tensor:
     """The whole of `x` repeated along each axis."""
     counts = new_shape(repetitions, "tile")
-    x = with_rank(x, len(counts))
+    x = with_rank(tensor(x), len(counts))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, shape_of(x)))
     copies = broadcast_to(insert_axes(x, range(0, 2 * x.ndim, 2)), [size for pair in pairs for size in pair])
     return reshape(copies, [count * size for count, size in pairs])

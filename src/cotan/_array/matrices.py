@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from cotan._array import regions
 from cotan._array.arguments import one_length, some_axes, tensor
 from cotan._array.creation import diagonal_numbers, progression
 from cotan._array.reductions import sum
 from cotan._array.searching import nonzero
-from cotan._array.views import viewing
+from cotan._array.views import unread, viewing
 from cotan._core.dim import as_dim, as_size
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -23,12 +24,13 @@ __all__ = ["diag", "diag_indices", "diagonal", "trace", "tri", "tril", "tril_ind
 
 def diagonal(x: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The diagonal of two axes, `offset` places above the main one, as a last axis."""
-    y, offset = tensor(x), as_size(offset)
+    y, offset = tensor(unread(x)), as_size(offset)
     axes = some_axes((axis1, axis2), y, "diagonal")
     y = transpose(y, [*(axis for axis in range(y.ndim) if axis not in axes), *axes])
     (rows, columns), down, across = shape_of(y)[-2:], sizes.maximum(-offset, 0), sizes.maximum(offset, 0)
     count = sizes.maximum(sizes.minimum(rows - down, columns - across), 0)
-    return viewing(x, Gather(y.ndim - 2)(y, progression(down, 1, count), progression(across, 1, count)))
+    result = Gather(y.ndim - 2)(y, progression(down, 1, count), progression(across, 1, count))
+    return viewing(x, result, (regions.diagonal, (offset, *axes)))
 
 
 def trace(x: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
@@ -38,9 +40,9 @@ def trace(x: Any, /, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any
 
 def diag(x: Any, /, k: Any = 0) -> Tensor:
     """The `k`th diagonal of a matrix, or a square matrix with a vector on that diagonal."""
-    y, offset = tensor(x), as_size(k)
-    if y.ndim == 2:
+    if tensor(unread(x)).ndim == 2:
         return diagonal(x, k)
+    y, offset = tensor(x), as_size(k)
     if y.ndim != 1:
         raise ShapeError(f"diag: takes a vector or a matrix, not {type_of(y)}", hint="use ct.diagonal or ct.vmap")
     size = shape_of(y)[0] + sizes.maximum(offset, -offset)

@@ -9,6 +9,7 @@ import numpy as np
 from cotan._array import dispatch, einops, exchange, indexing, namespace
 from cotan._array.arguments import tensor
 from cotan._array.devices import device_of, moved
+from cotan._array.views import note_operator_in_place
 from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, WeakTensor, peek, read, shape_of, type_of
 from cotan._ir.dtypes import INEXACT, kind
@@ -27,19 +28,25 @@ def _in_place(name: str) -> Callable[[Tensor, Any], Tensor]:
 
     def method(x: Tensor, other: Any) -> Tensor:
         result = combine(x, other)
-        if type(x) is WeakTensor or type_of(result) == type_of(x):
+        if type(x) is WeakTensor:
             return result
-        hint = "write x = x + v, and so on, to let it change"
-        if _KINDS[kind(result.dtype)] > _KINDS[kind(x.dtype)]:
-            raise DTypeError(f"{name} in place: {type_of(x)} cannot hold {result.dtype}", hint)
-        try:
-            return cast(conform(result, shape_of(x), f"{name} in place"), x.dtype)
-        except ShapeError:
-            raise ShapeError(
-                f"{name} in place: {type_of(x)} cannot become {show_shape(shape_of(result))}", hint
-            ) from None
+        old, new = x._data, result._data
+        if new.shape != old.shape or new.dtype != old.dtype:
+            result = _fitted(result, x, f"{name} in place")
+        note_operator_in_place(x, result)
+        return result
 
     return method
+
+
+def _fitted(result: Tensor, x: Tensor, context: str) -> Tensor:
+    hint = "write x = x + v, and so on, to let it change"
+    if _KINDS[kind(result.dtype)] > _KINDS[kind(x.dtype)]:
+        raise DTypeError(f"{context}: {type_of(x)} cannot hold {result.dtype}", hint)
+    try:
+        return cast(conform(result, shape_of(x), context), x.dtype)
+    except ShapeError:
+        raise ShapeError(f"{context}: {type_of(x)} cannot become {show_shape(shape_of(result))}", hint) from None
 
 
 def _rows(x: Tensor) -> Iterator[Tensor]:

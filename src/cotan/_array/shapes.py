@@ -1,9 +1,13 @@
 """The same elements in another shape or order."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from cotan._array import regions
 from cotan._array.arguments import Axes, flattened, new_shape, one_axis, one_size, several, some_axes, tensor
-from cotan._array.views import viewing
+from cotan._array.views import unread, viewing
 from cotan._core.dim import as_dim, decide_equal
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -22,17 +26,17 @@ __all__ = [
 
 def shape(x: Any, /) -> tuple[Any, ...]:
     """`x.shape`, for anything that converts to a tensor."""
-    return tensor(x).shape
+    return tensor(unread(x)).shape
 
 
 def ndim(x: Any, /) -> int:
     """`x.ndim`, for anything that converts to a tensor."""
-    return tensor(x).ndim
+    return tensor(unread(x)).ndim
 
 
 def size(x: Any, /, axis: Axes = None) -> Any:
     """The number of elements, in all or along `axis`."""
-    x = tensor(x)
+    x = tensor(unread(x))
     return as_dim(sizes.product(shape_of(x)[at] for at in some_axes(axis, x, "size")))
 
 
@@ -56,24 +60,32 @@ def _completed(x: Tensor, wanted: Shape) -> Shape:
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """`x` in `shape`, where one size may be -1. Order "F" reads and writes the first axis fastest."""
     if order == "F":
-        result = transpose(reshape(transpose(tensor(x)), several(shape)[::-1]))
-    elif order == "C":
-        y = tensor(x)
-        result = movement.reshape(y, _completed(y, tuple(map(one_size, several(shape)))))
-    else:
+        return transpose(reshape(transpose(tensor(x) if copy else x), several(shape)[::-1]))
+    if order != "C":
         raise ArgumentError(f"reshape: order must be 'C' or 'F', not {order!r}")
-    return result if copy else viewing(x, result)
+    y = tensor(x if copy else unread(x))
+    result = movement.reshape(y, _completed(y, tuple(map(one_size, several(shape)))))
+    return result if copy else _reshaped_view(x, result)
+
+
+def _reshaped_view(x: Any, result: Tensor) -> Tensor:
+    return viewing(x, result, (regions.reshaped, shape_of(result)))
+
+
+def _transposed_view(x: Any, y: Tensor, order: Iterable[int]) -> Tensor:
+    order = tuple(order)
+    return viewing(x, movement.transpose(y, order), (np.transpose, order))
 
 
 def ravel(x: Any, /, order: str = "C") -> Tensor:
     """All the elements in a row."""
-    return viewing(x, flattened(tensor(x))) if order == "C" else reshape(x, -1, order)
+    return viewing(x, flattened(tensor(unread(x))), (regions.raveled, None)) if order == "C" else reshape(x, -1, order)
 
 
 def permute_dims(x: Any, /, axes: Axes = None) -> Tensor:
     """`x` with its axes in the order `axes`, by default reversed."""
-    y = tensor(x)
-    return viewing(x, movement.transpose(y, range(y.ndim)[::-1] if axes is None else _order(axes, y)))
+    y = tensor(unread(x))
+    return _transposed_view(x, y, range(y.ndim)[::-1] if axes is None else _order(axes, y))
 
 
 def _order(axes: Axes, x: Tensor) -> tuple[int, ...]:
@@ -88,9 +100,9 @@ transpose = permute_dims
 
 def swapaxes(x: Any, /, axis1: int, axis2: int) -> Tensor:
     """`x` with two axes exchanged."""
-    y = tensor(x)
+    y = tensor(unread(x))
     a, b = one_axis(axis1, y, "swapaxes"), one_axis(axis2, y, "swapaxes")
-    return viewing(x, movement.transpose(y, [{a: b, b: a}.get(axis, axis) for axis in range(y.ndim)]))
+    return _transposed_view(x, y, [{a: b, b: a}.get(axis, axis) for axis in range(y.ndim)])
 
 
 def matrix_transpose(x: Any, /) -> Tensor:
@@ -100,44 +112,46 @@ def matrix_transpose(x: Any, /) -> Tensor:
 
 def moveaxis(x: Any, source: Axes, destination: Axes, /) -> Tensor:
     """`x` with the axes `source` moved to `destination`, and the others in their order."""
-    y = tensor(x)
+    y = tensor(unread(x))
     moved, places = some_axes(source, y, "moveaxis"), some_axes(destination, y, "moveaxis")
     if len(moved) != len(places):
         raise ArgumentError(f"moveaxis: the axes {source} and their places {destination} differ in number")
     order = [axis for axis in range(y.ndim) if axis not in moved]
     for place, axis in sorted(zip(places, moved)):
         order.insert(place, axis)
-    return viewing(x, movement.transpose(y, order))
+    return _transposed_view(x, y, order)
 
 
 def expand_dims(x: Any, /, axis: Axes = 0) -> Tensor:
     """`x` with axes of length 1 at these positions of the result."""
-    y = tensor(x)
-    return viewing(x, movement.insert_axes(y, some_axes(axis, y, "expand_dims", len(several(axis)))))
+    y = tensor(unread(x))
+    return _reshaped_view(x, movement.insert_axes(y, some_axes(axis, y, "expand_dims", len(several(axis)))))
 
 
 def squeeze(x: Any, /, axis: Axes = None) -> Tensor:
     """`x` without the given axes of length 1, by default all of them. A named axis goes only if it is given."""
-    y = tensor(x)
+    y = tensor(unread(x))
     lengths = shape_of(y)
     if axis is None:
         axis = [at for at, size in enumerate(lengths) if decide_equal(size, 1)]
     axes = some_axes(axis, y, "squeeze")
     y = conform(y, tuple(1 if at in axes else size for at, size in enumerate(lengths)), "squeeze")
-    return viewing(x, movement.reshape(y, [size for at, size in enumerate(lengths) if at not in axes]))
+    return _reshaped_view(x, movement.reshape(y, [size for at, size in enumerate(lengths) if at not in axes]))
 
 
 def flip(x: Any, /, axis: Axes = None) -> Tensor:
     """`x` reversed along `axis`, by default along all."""
-    y = tensor(x)
-    for at in some_axes(axis, y, "flip"):
+    y = tensor(unread(x))
+    axes = some_axes(axis, y, "flip")
+    for at in axes:
         y = movement.flip(y, at)
-    return viewing(x, y)
+    return viewing(x, y, (np.flip, axes))
 
 
 def broadcast_to(x: Any, /, shape: Any) -> Tensor:
     """`x` repeated along new leading axes, and those of length 1, to fill `shape`."""
-    return movement.broadcast_to(tensor(x), new_shape(shape, "broadcast_to"))
+    result = movement.broadcast_to(tensor(unread(x)), new_shape(shape, "broadcast_to"))
+    return viewing(x, result, (np.broadcast_to, shape_of(result)), assignable=True)
 
 
 def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
@@ -154,8 +168,8 @@ def broadcast_arrays(*arrays: Any) -> list[Tensor]:
 
 
 def with_rank(x: Any, rank: int) -> Tensor:
-    y = tensor(x)
-    return viewing(x, movement.insert_axes(y, range(rank - y.ndim)))
+    y = tensor(unread(x))
+    return _reshaped_view(x, movement.insert_axes(y, range(rank - y.ndim)))
 
 
 def atleast_1d(*arrays: Any) -> Any:

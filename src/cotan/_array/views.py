@@ -1,28 +1,214 @@
-"""Refusing the item assignments that could not do what they do in NumPy."""
+"""Tensors are values, where NumPy's arrays share memory. This finds the programs that rely on the difference.
 
+An assignment through a view is refused. Any other write that NumPy would show under a second name makes the tensor of
+that name *stale*, and reading it warns:
+
+    q = y[:3]      # q and y are noted as sharing memory
+    q += 1         # the name q gets a new tensor; y is stale
+    y[3:].sum()    # quiet: these elements were not written
+    y.sum()        # AliasWarning
+
+A stale tensor changes its class, so that the fast paths, which ask for `Tensor` itself, pay nothing for the check.
+"""
+
+import operator
+import warnings
 import weakref
+from typing import Any, NamedTuple
 
+from cotan._array import regions
+from cotan._array.regions import Region, Step
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, type_of
-from cotan._ir.errors import TraceError
+from cotan._core.trace import Trace
+from cotan._ir.errors import AliasWarning, TraceError
+from cotan._ir.graph import TensorType
+from cotan._ir.source import Source, is_library, user_frame
+from cotan._support.private_apis import frame_above
+
+# What is followed is bounded, so that each op costs the same however many came before. The oldest and the newest stay.
+_MOST_VIEWS = 32
+_MOST_WRITES = 16
+_MOST_STEPS = 32
+
+# A tensor's `_sharing` is a plain tuple, as one is made for each view. It holds:
+#   the tensor that it may not be assigned into while that lives, or None;
+#   all the tensors that share the memory;
+#   the type of the tensor that owns the memory;
+#   its own region of that.
+Sharing = tuple[weakref.ref[Tensor] | None, list[weakref.ref[Tensor]], TensorType, Region]
 
 
-def _original(x: Tensor) -> Tensor | None:
-    """The tensor that `x` would be a view of, if the program still has it."""
-    viewed = getattr(x, "_viewed", None)
-    return None if viewed is None else viewed()
+class Write(NamedTuple):
+    file: str
+    line: int
+    region: Region
+    scatters: bool
+    trace: Trace | None
+    outer_trace: Trace | None
+
+    def has_happened(self) -> bool:
+        """Not so for a write in one branch, as the next is traced, or in a body that is being traced again."""
+        return self.trace is None or not self.trace.finished or state.trace in (None, self.outer_trace)
 
 
-def viewing(base: object, result: Tensor) -> Tensor:
-    """Note that in NumPy the new tensor `result` would be a view of `base`."""
-    if isinstance(base, Tensor):
-        original = _original(base)
-        result._viewed = weakref.ref(base if original is None else original)
+class StaleTensor(Tensor):
+    """A tensor that missed some writes to the memory that it would have in NumPy."""
+
+    __slots__ = ()
+
+    def __new__(cls, *fields: Any) -> Any:
+        return Tensor(*fields)  # `type(x)(...)` makes a copy, which has missed nothing
+
+    def _as_operand(self) -> Tensor:
+        missed, sharing = self._missed, getattr(self, "_sharing", None)
+        _set_missed(self, [write for write in missed if not write.has_happened()])
+        _warn_of_overlap(self, missed, () if sharing is None else sharing[3], False)
+        return unread(self)
+
+
+def _set_missed(x: Tensor, writes: list[Write]) -> None:
+    x._missed = writes if len(writes) <= _MOST_WRITES else _both_ends(writes, _MOST_WRITES)
+    x.__class__ = StaleTensor if writes else Tensor
+
+
+def _both_ends(items: list[Any], count: int) -> list[Any]:
+    return items[: count // 2] + items[-count // 2 :]
+
+
+def _warn_of_overlap(x: Tensor, writes: list[Write], read: Region, gathers: bool) -> None:
+    sharing = getattr(x, "_sharing", None)
+    owner = type_of(x) if sharing is None else sharing[2]
+    for write in reversed(writes):
+        if write.has_happened() and regions.overlap(owner, write.region, read, gathers or write.scatters):
+            frame, level = user_frame()
+            warnings.warn(
+                f"in NumPy this {type_of(x)} would have been changed through another name; here it keeps its old values"
+                f"\n  changed at {Source(write.file, write.line).quoted()}"
+                f"\n  read at {Source(frame.f_code.co_filename, frame.f_lineno).quoted()}"
+                "\n  hint: tensors share no memory. Update the original, as in y[3:] -= v, take slices after the "
+                "update, and return what a helper changes; or use ct.njit, whose arrays are NumPy's. "
+                "If the old values are meant, take a .copy() before the update",
+                AliasWarning,
+                stacklevel=level,
+            )
+            return
+
+
+def viewing(base: object, result: Tensor, step: Step, assignable: bool = False) -> Tensor:
+    """Note that in NumPy the new tensor `result` would be a view of `base`, which `step` takes."""
+    if type(base) is not Tensor and type(base) is not StaleTensor:
+        return result
+    sharing: Sharing | None = getattr(base, "_sharing", None)
+    if sharing is None:
+        sharing = base._sharing = None, [weakref.ref(base)], type_of(base), ()
+    original, members, owner, region = sharing
+    if assignable:
+        original = None
+    elif original is None or original() is None:
+        original = weakref.ref(base)
+    is_scalar = not result._data.shape
+    if is_scalar or not base._data.shape or len(region) == _MOST_STEPS:  # NumPy's scalars share nothing
+        if type(base) is StaleTensor:
+            _warn_of_overlap(base, base._missed, (*region, step), False)
+        result._sharing = (
+            (original, [], owner, ()) if is_scalar else (original, [weakref.ref(result)], type_of(result), ())
+        )
+        return result
+    result._sharing = original, members, owner, (*region, step)
+    _join(members, result)
+    if type(base) is StaleTensor:
+        _set_missed(result, base._missed)
     return result
 
 
+def _join(members: list[weakref.ref[Tensor]], x: Tensor) -> None:
+    members.append(weakref.ref(x))
+    if len(members) > 2 * _MOST_VIEWS:
+        _live(members)
+
+
+def _live(members: list[weakref.ref[Tensor]]) -> list[Tensor]:
+    found = [x for member in members if (x := member()) is not None]
+    if len(found) > _MOST_VIEWS:
+        found = _both_ends(found, _MOST_VIEWS)
+    members[:] = map(weakref.ref, found)
+    return found
+
+
+def unread(x: Any) -> Any:
+    """`x` for a use that reads none of its values, such as taking a view."""
+    return Tensor(x._data, x._key) if type(x) is StaleTensor else x
+
+
+def note_gather(x: Tensor, key: Any) -> None:
+    """`x[key]` copies the elements that arrays in `key` pick."""
+    if type(x) is StaleTensor:
+        sharing = getattr(x, "_sharing", None)
+        _warn_of_overlap(x, x._missed, (*(sharing[3] if sharing else ()), (regions.index, key)), True)
+
+
+def note_operator_in_place(x: Tensor, result: Tensor) -> None:
+    """`x += v` gave `result`, which takes the place of `x` in their memory. Called by the operator itself."""
+    frame = frame_above(2)
+    file, trace = frame.f_code.co_filename, state.trace
+    if not x._data.shape or is_library(file):  # NumPy's scalars are immutable too
+        return
+    sharing: Sharing | None = getattr(x, "_sharing", None)
+    write = Write(file, frame.f_lineno, sharing[3] if sharing else (), False, trace, trace and trace.parent)
+    _miss(x, write)
+    if sharing is not None:
+        for member in _live(sharing[1]):
+            if member is not x:
+                _miss(member, write)
+        result._sharing = None, *sharing[1:]
+        _join(sharing[1], result)
+
+
+def _miss(x: Tensor, write: Write) -> None:
+    if type(x) is StaleTensor:
+        _set_missed(x, [*x._missed, write])
+    else:
+        x._missed, x.__class__ = [write], StaleTensor
+
+
+def note_assignment(x: Tensor, key: Any, values: Any) -> None:
+    """`x[key] = values` has updated `x`, and no other tensor."""
+    sharing: Sharing | None = getattr(x, "_sharing", None)
+    if (sharing is None and type(x) is not StaleTensor) or not x._data.shape:
+        return
+    _, members, owner, own = sharing or (None, [], type_of(x), ())
+    if _is_stored_back(x, key, values):
+        _set_missed(x, x._missed[:-1])
+        return
+    region, scatters = (*own, (regions.index, key)), regions.holds_arrays(key)
+    if type(x) is StaleTensor and not scatters:
+        _set_missed(x, [write for write in x._missed if not regions.covers(owner, region, write.region)])
+    others = [member for member in _live(members) if member is not x]
+    if not others:
+        return
+    if not scatters and any(member is values for member in others):
+        stored = values._sharing[3]
+        if regions.covers(owner, region, stored) and regions.covers(owner, stored, region):
+            return  # a view is stored onto itself
+    frame, trace = user_frame()[0], state.trace
+    write = Write(frame.f_code.co_filename, frame.f_lineno, region, scatters, trace, trace and trace.parent)
+    for member in others:
+        _miss(member, write)
+
+
+def _is_stored_back(x: Tensor, key: Any, values: Any) -> bool:
+    """Is this the end of `x[key] += v`, which takes a view, updates it, and stores it under the very same key?"""
+    if type(x) is not StaleTensor or type(values) is not Tensor or not (region := x._missed[-1].region):
+        return False
+    sharing: Sharing | None = getattr(values, "_sharing", None)
+    is_written_view = sharing is not None and sharing[3] is region and region[-1][1] is key
+    return is_written_view and len(region) == len(x._sharing[3]) + 1 and all(map(operator.is_, region, x._sharing[3]))
+
+
 def check_assignable(x: Tensor) -> None:
-    if (original := _original(x)) is not None:
+    sharing: Sharing | None = getattr(x, "_sharing", None)
+    if sharing and sharing[0] and (original := sharing[0]()) is not None:
         raise TraceError(
             f"index: this {type_of(x)} was taken from a {type_of(original)}, which assigning into it would not change",
             hint="index the original once, as in P[i, j] = v, or assign into a .copy()",

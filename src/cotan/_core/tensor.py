@@ -33,13 +33,19 @@ class OnDevice(Value):
 class Tensor:
     """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
 
-    __slots__ = ("_data", "_key", "_viewed", "__weakref__")
+    __slots__ = ("_data", "_key", "_sharing", "_missed", "__weakref__")
     _data: Any  # an ndarray that nothing writes to, or a Value
     _key: object | None  # its identity on tapes, once one follows it
-    _viewed: Any  # set only where NumPy would give a view: a weak reference to the tensor viewed
+    # What would share its memory in NumPy, and the writes to that which it has missed. They are `views.py`'s alone.
+    _sharing: Any
+    _missed: list[Any]
 
     def __init__(self, data: np.ndarray | Value, key: object | None = None) -> None:
-        self._data, self._key = data, key
+        self._data, self._key, self._sharing = data, key, None
+
+    def _as_operand(self) -> Tensor:
+        """Called where a user's tensor is taken in to be read, unless its type is `Tensor` itself."""
+        return self
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -162,6 +168,7 @@ def is_differentiated(x: Tensor) -> bool:
 
 def peek(x: Tensor, wanted: str) -> np.ndarray:
     """The array in `x`, for a use that carries no gradient."""
+    x._as_operand()
     if is_concrete(x):
         return x._data
     if isinstance(x._data, OnDevice):

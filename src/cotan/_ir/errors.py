@@ -83,6 +83,10 @@ class NanError(Error, FloatingPointError):
     """A NaN made under `detect_nan`."""
 
 
+class AliasWarning(UserWarning):
+    """A tensor is read that NumPy would have changed through another name."""
+
+
 # What a run-time check may raise, by the name that graphs store.
 RUN_TIME_ERRORS: dict[str, type[Error]] = {
     "shape": ShapeError,

@@ -1,5 +1,6 @@
 """Finding the line of the user's program that asked for an op."""
 
+import functools
 import linecache
 import os
 import threading
@@ -34,13 +35,22 @@ class _Blame(threading.local):
 blame = _Blame()
 
 
+@functools.cache
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES) or file.endswith(("contextlib.py", "functools.py"))
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The innermost frame of the user's code, or else the outermost of all, and its `stacklevel` for the caller."""
+    frame, level = frame_above(1), 1
+    while frame.f_back is not None and is_library(frame.f_code.co_filename):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
 def user_source() -> Source | None:
     if blame.source is not None:
         return blame.source
-    frame: FrameType | None = frame_above(1)
-    while frame is not None:
-        file = frame.f_code.co_filename
-        if not file.startswith(_LIBRARIES) and not file.endswith(("contextlib.py", "functools.py")):
-            return Source(file, frame.f_lineno)
-        frame = frame.f_back
-    return None
+    frame = user_frame()[0]
+    file = frame.f_code.co_filename
+    return None if is_library(file) else Source(file, frame.f_lineno)

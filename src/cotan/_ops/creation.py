@@ -107,8 +107,10 @@ def weak(x: Tensor) -> WeakTensor:
 
 def as_tensor(x: Any) -> Tensor:
     """`x` as a tensor that no later write to a caller's array can change. Scalars and sizes become weak."""
-    if isinstance(x, Tensor):
+    if type(x) is Tensor:
         return x
+    if isinstance(x, Tensor):
+        return x._as_operand()
     if type(x) in PYTHON_SCALARS:
         return weak(constant(x, as_dtype(np.asarray(x).dtype)))
     if isinstance(x, Dim):

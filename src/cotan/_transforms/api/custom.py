@@ -89,7 +89,10 @@ class _CustomFunction:
         call = _Call(args, self._nondiff_argnums)
         outputs = self._on_values(call) if state.trace is None and all(map(is_concrete, call.leaves)) else None
         if outputs is None:
-            code = getattr(self._rules[0], "__code__", type(self._rules[0])), getattr(self._fun, "__code__", None)
+            code: tuple[object, object] = (
+                getattr(self._rules[0], "__code__", type(self._rules[0])),
+                getattr(self._fun, "__code__", None),
+            )
             linear = functools.partial(self._linear_map, call)
             outputs = call_traced(functools.partial(self._primal, call), linear, call.leaves, self._forward, code)
         return call.out_structure.unflatten(outputs)

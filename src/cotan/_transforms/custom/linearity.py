@@ -1,7 +1,7 @@
 """Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from cotan._core.primitive import Primitive
 from cotan._core.recording import Recording
@@ -96,8 +96,10 @@ def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
 def _keeps_zero(node: Node, zero: list[bool]) -> bool:
     """Is the op linear in some zero operands, with no other operand added to them? So for `0 * x`, not for `0 + x`."""
 
+    op = cast(Primitive, node.op)
+
     def is_linear(positions: set[int]) -> bool:
-        return not any(_nonlinear_ops(node.op, [at in positions for at in range(len(zero))], node.outputs))
+        return not any(_nonlinear_ops(op, [at in positions for at in range(len(zero))], node.outputs))
 
     zeros = set(pick(range(len(zero)), zero))
     others = [at for at, value in enumerate(node.inputs) if at not in zeros and value.dtype in INEXACT]
