@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 
 from cotan._array import regions
 from cotan._array.regions import Region, Step
-from cotan._core.state import state
+from cotan._core.state import OpenTrace, state
 from cotan._core.tensor import Tensor, is_concrete, type_of
-from cotan._core.trace import Trace
 from cotan._ir.errors import AliasWarning, TraceError
 from cotan._ir.graph import TensorType
 from cotan._ir.source import Source, is_library, user_frame
@@ -44,8 +43,8 @@ class Write(NamedTuple):
     line: int
     region: Region
     scatters: bool
-    trace: Trace | None
-    outer_trace: Trace | None
+    trace: OpenTrace | None
+    outer_trace: OpenTrace | None
 
     def has_happened(self) -> bool:
         """Not so for a write in one branch, as the next is traced, or in a body that is being traced again."""

@@ -4,22 +4,45 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from cotan._core.recording import Recording
-    from cotan._core.trace import Trace
-    from cotan._ir.graph import Node
+from cotan._ir.graph import Node, Value
+from cotan._ir.sizes import Size
+
+
+# Tensors and primitives are built on this module, so it knows a tape and a trace only by what those ask of them.
+class OpenTape(Protocol):
+    """A `Recording`."""
+
+    followed: set[object]
+
+    def record(self, op: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> None: ...
+
+    def pass_over(self, op: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> None: ...
+
+
+class OpenTrace(Protocol):
+    """A `Trace`."""
+
+    parent: OpenTrace | None
+    outer_tapes: tuple[OpenTape, ...]
+    guards: dict[Size, None]
+    nodes: list[Node]
+    finished: bool
+
+    def value(self, x: Any) -> Value: ...
+
+    def add(self, op: Any, inputs: Sequence[Any]) -> list[Any]: ...
 
 
 class State(threading.local):
-    trace: Trace | None = None  # the innermost function being traced
-    tapes: tuple[Recording, ...] = ()  # those open within that trace
+    trace: OpenTrace | None = None  # the innermost function being traced
+    tapes: tuple[OpenTape, ...] = ()  # those open within that trace
     unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
-    nan_checking_tape: type[Recording]  # set along with `detecting_nan`
+    nan_checking_tape: Callable[[], Any]  # set along with `detecting_nan`
     busy = False  # any of the above, in one lookup for the fast paths
     most_elements: int | None = None  # in the result of an op that runs while a file's constants are folded
     device = "cpu"  # what the function being traced is compiled for
@@ -32,7 +55,7 @@ state = State()
 
 
 @contextmanager
-def recording_into(trace: Trace | None, tapes: tuple[Recording, ...] = ()) -> Iterator[None]:
+def recording_into(trace: OpenTrace | None, tapes: tuple[OpenTape, ...] = ()) -> Iterator[None]:
     """Send ops to `trace` and `tapes` alone. With neither, ops on real values just run."""
     outer = state.trace, state.tapes
     state.trace, state.tapes = trace, tapes

@@ -1,4 +1,4 @@
-"""`jit`: tracing a function once for each kind of call, and finding the compiled code again quickly."""
+"""A jitted function: tracing a function once for each kind of call, and finding the compiled code again quickly."""
 
 import functools
 import types
@@ -16,7 +16,6 @@ from cotan._core.tensor import Tensor, WeakTensor, is_concrete, snapshot, type_o
 from cotan._core.trace import Trace, replay, trace_closed, trace_function
 from cotan._core.transformed import importable_name
 from cotan._ir import sizes
-from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit import eager as eager  # installs the executor
@@ -204,34 +203,3 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
         return outputs if single or outputs is NotImplemented else unflatten(outputs)
 
     return call
-
-
-def jit(
-    fun: Callable[..., Any] | None = None,
-    *,
-    shapes: Mapping[str, Any] | None = None,
-    static_argnums: int | Sequence[int] | None = None,
-    static_argnames: str | Sequence[str] | None = None,
-    donate_argnums: int | Sequence[int] | None = None,
-    device: str = "cpu",
-) -> Any:
-    """Compile `fun`, loops and derivatives included, to one native function. It also serves as a decorator.
-
-    `shapes` names axes of arguments, as in `{"x": "batch time 64"}`; one compilation serves every size of a named
-    axis. Static arguments are part of the program, and each new value is traced anew. `donate_argnums` allows
-    cotan to overwrite those arguments, which it does not yet do.
-    """
-    if device not in ("cpu", "cuda"):
-        raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use 'cpu' or 'cuda'")
-    if fun is None:
-        return functools.partial(
-            jit, shapes=shapes, static_argnums=static_argnums, static_argnames=static_argnames, device=device
-        )
-    if not callable(fun):
-        raise ArgumentError(f"jit: takes a function, not {type(fun).__name__}")
-    parameters = Parameters(fun, static_argnums, static_argnames, shapes)
-    if device == "cuda":
-        from cotan._jit.cuda import CudaJitted
-
-        return CudaJitted(fun, parameters)
-    return Jitted(fun, parameters)
