@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-gpu lint bench clean
+.PHONY: demo test test-gpu lint accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -19,6 +19,10 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
+
+# Compares every elementwise function and two of its derivatives with mpmath.
+accuracy: .venv-test/ready
+	.venv-test/bin/python -m tests.support.accuracy $(ARGS)
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)

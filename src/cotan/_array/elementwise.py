@@ -15,7 +15,8 @@ from cotan._ir.dtypes import BOOL, FLOAT16, INEXACT, INT8, INT64, DType, arithme
 from cotan._ops import operators
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
 from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
-from cotan._ops.movement import Identity, full
+from cotan._ops.movement import Identity, StopGradient, full
+from cotan._ops.polynomials import horner
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2",
@@ -251,7 +252,10 @@ def heaviside(x1: Any, x2: Any, /) -> Tensor:
 def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
     """`log2(2**x1 + 2**x2)`, without overflow."""
     x1, x2 = _as_floats(x1, x2)
-    return logaddexp(x1 * math.log(2), x2 * math.log(2)) / math.log(2)
+    # Only the difference changes base, so that the rounding of a large operand does not swamp it.
+    top = StopGradient()(maximum(x1, x2))
+    shift = _where(isfinite(top), top, 0)
+    return shift + logaddexp((x1 - shift) * math.log(2), (x2 - shift) * math.log(2)) / math.log(2)
 
 
 def nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
@@ -271,9 +275,9 @@ def sinc(x: Any, /) -> Tensor:
     x = inexact(x)
     y = cast(x, arithmetic_dtype(x.dtype)) * math.pi
     # Near 0 the quotient's derivatives cancel, and those of the series do not.
-    near = absolute(y) < 0.1
+    near = absolute(y) < 1
     small, large = _where(near, y, 0) ** 2, _where(near, 1, y)
-    series = 1 - small / 6 * (1 - small / 20 * (1 - small / 42 * (1 - small / 72)))
+    series = horner([(-1) ** k / math.factorial(2 * k + 1) for k in range(11)], small)
     return cast(_where(near, series, sin(large) / large), x.dtype)
 
 

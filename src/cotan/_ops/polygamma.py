@@ -1,7 +1,8 @@
-"""The derivatives of `gammaln`, to any order."""
+"""`gammaln` on arrays, and its derivatives to any order."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,10 @@ from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._ops.elementwise import cast, elementwise
+from cotan._ops.polynomials import horner
 
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
-
-
-def _horner(coefficients: Sequence[float], x: Any) -> Any:
-    total: Any = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
+_DIGAMMA_ROOT = 1.4616321449683622, 9.549995429965697e-17  # as a head and a tail
 
 
 def _cotangent_derivative(order: int) -> list[float]:
@@ -37,12 +33,12 @@ def _polygamma(order: int, x: Any, call: Callable[..., Any]) -> Any:
     v, steps = call("where", x < 0, 1 - x, x), 10 + order
     passed = sum((1 / (v + step if step else v)) ** (order + 1) for step in reversed(range(steps)))
     w = 1 / (v + steps)
-    series = [b * math.factorial(2 * j + order - 1) / math.factorial(2 * j) for j, b in enumerate(_BERNOULLI, 1)]
-    tail = w ** (order + 1) * (math.factorial(order) / 2 + w * _horner(series, w * w))
+    series = [b * math.factorial(2 * j + order - 1) / math.factorial(2 * j) for j, b in enumerate(BERNOULLI, 1)]
+    tail = w ** (order + 1) * (math.factorial(order) / 2 + w * horner(series, w * w))
     leading = float(math.factorial(order - 1)) * w**order if order else -call("log", v + steps)
     mirrored = -(float(math.factorial(order)) * passed + tail + leading)
     fraction = x - call("rint", x)
-    pole = math.pi ** (order + 1) * _horner(_cotangent_derivative(order), 1 / call("tan", math.pi * fraction))
+    pole = math.pi ** (order + 1) * horner(_cotangent_derivative(order), 1 / call("tan", math.pi * fraction))
     # At a pole of even order the two sides disagree in sign.
     reflected = mirrored - pole if order % 2 else call("where", fraction == 0, math.nan, mirrored - pole)
     return call("where", x < 0, reflected, -mirrored if order % 2 else mirrored)
@@ -51,6 +47,35 @@ def _polygamma(order: int, x: Any, call: Callable[..., Any]) -> Any:
 def polygamma_reference(order: int, x: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         return _polygamma(order, x.astype(FLOAT64), lambda name, *xs: getattr(np, name)(*xs)).astype(x.dtype)
+
+
+@cache
+def _taylor_series(order: int, centre: float) -> list[float]:
+    """Of the derivative of `gammaln` of this order about one of its zeros, where other formulas cancel."""
+    return [0, *(float(polygamma_reference(order + k - 1, np.array(centre))) / math.factorial(k) for k in range(1, 29))]
+
+
+def digamma_reference(x: np.ndarray) -> np.ndarray:
+    (head, tail), x = _DIGAMMA_ROOT, x.astype(FLOAT64)
+    out, near = np.array(polygamma_reference(0, x)), abs(x - head) < 0.35
+    if near.any():
+        out[near] = horner(_taylor_series(1, head), x[near] - head - tail)
+    return out
+
+
+def _lgamma(x: float) -> float:
+    return math.inf if x > 2.5e305 or (x <= 0 and (math.isinf(x) or x == math.floor(x))) else math.lgamma(x)
+
+
+def gammaln_reference(x: np.ndarray) -> np.ndarray:
+    x = x.astype(FLOAT64)
+    out, near = np.empty_like(x), abs(x - 1.5) < 1
+    out[~near] = [_lgamma(value) for value in x[~near].tolist()]
+    if near.any():
+        zero = np.rint(x[near])
+        offset = x[near] - zero
+        out[near] = horner(_taylor_series(0, 2.0), offset) - np.where(zero == 1, np.log1p(offset), 0)
+    return out
 
 
 @define_op

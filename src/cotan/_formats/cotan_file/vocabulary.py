@@ -49,7 +49,8 @@ FUNCTIONS = """
     masked_multiply sign nextafter floor ceil trunc rint signbit invert equal not_equal less less_equal greater
     greater_equal bitwise_and bitwise_or bitwise_xor left_shift right_shift conj real imag complex sqrt cbrt hypot exp
     exp2 expm1 log log2 log10 log1p logaddexp sigmoid sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
-    erf erfc erfinv ndtri gammaln digamma
+    erf erfc erfinv ndtri gammaln digamma expit direction_cosine betaln xlogy rel_entr kl_div boxcox boxcox1p
+    pseudo_huber
 """.split()  # noqa: SIM905
 
 VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for name in FUNCTIONS} | {
