@@ -1,10 +1,13 @@
 """Functions given by samples or coefficients: interpolation, quadrature, polynomials and filters."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from cotan._array.arguments import inexact, one_axis, tensor
 from cotan._array.creation import progression
-from cotan._array.elementwise import clip
+from cotan._array.elementwise import clip, isfinite
 from cotan._array.joining import concat, diff
 from cotan._array.reductions import sum
 from cotan._array.shapes import with_rank
@@ -17,7 +20,7 @@ from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.contraction import contract
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import convert, promote_as_arrays, result_dtype, where
-from cotan._ops.functions import adjoint
+from cotan._ops.functions import adjoint, imag, make_complex, real
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
 from cotan._transforms.api.control_flow import scan
@@ -30,6 +33,23 @@ def _vector(x: Tensor, context: str) -> Tensor:
         raise ShapeError(f"{context}: expected a vector, not {type_of(x)}")
     require_size(shape_of(x)[0] - 1, f"{context}: the vector {type_of(x)} is empty")
     return x
+
+
+def between(start: Tensor, stop: Tensor, gone: Tensor, to_go: Tensor) -> Tensor:
+    """The point on a line that is these shares of its length from its two ends.
+
+    It is measured from the nearer end, so that each end is met exactly, whatever the other one is.
+    """
+    if start.dtype.kind == "c":
+        return make_complex(*(between(part(start), part(stop), gone, to_go) for part in (real, imag)))
+    finite_start, finite_stop = isfinite(start), isfinite(stop)
+    rise = where(finite_stop, stop, 0) - where(finite_start, start, 0)
+    is_finite = finite_start & finite_stop & isfinite(rise)
+    rise = where(is_finite, rise, 0)
+    along = where(gone <= to_go, start + gone * rise, stop - to_go * rise)
+    at_start, at_stop = (gone == 0) & ~finite_stop, (to_go == 0) & ~finite_start
+    weighted = to_go * where(at_stop, 0, start) + gone * where(at_start, 0, stop)
+    return where(is_finite, along, where(at_start, start, where(at_stop, stop, weighted)))
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Tensor:
@@ -45,8 +65,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     below = clip(above - 1, 0)
     x0, x1, f0, f1 = (Gather(0)(table, at) for table in (xp, fp) for at in (below, above))
     flat, before, after = x1 == x0, x < xp[0], x > xp[-1]
-    share = where(flat, 1, (where(before | after, x0, x) - x0) / where(flat, 1, x1 - x0))
-    inside = f0 + share * (f1 - f0)
+    with np.errstate(all="ignore"):  # as NumPy's is
+        x, width = where(before | after, x0, x), where(flat, 1, x1 - x0)
+        gone, to_go = where(flat, 1, x - x0), where(flat, 0, x1 - x)
+        inside = between(f0, f1, where(gone == math.inf, 1, gone / width), where(to_go == math.inf, 1, to_go / width))
+    inside = where((x != x) & (xp[0] != xp[-1]), x, inside)
     return where(before, fp[0] if left is None else left, where(after, fp[-1] if right is None else right, inside))
 
 

@@ -3,11 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from cotan._array import reductions
 from cotan._array.arguments import Axes, inexact, some_axes, tensor
 from cotan._array.elementwise import clip, conj, floor, real, sqrt
 from cotan._array.joining import concat
 from cotan._array.matrices import diagonal
+from cotan._array.sampled import between
 from cotan._array.shapes import squeeze, with_rank
 from cotan._array.sorting import sort
 from cotan._core.dim import as_dim
@@ -16,7 +19,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
 from cotan._ir.errors import ShapeError
 from cotan._ops.checks import Assert, conform
-from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype, where
+from cotan._ops.elementwise import cast, convert, elementwise, promote, real_dtype, result_dtype, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, insert_axes, reshape, transpose
 from cotan._ops.reduction import reduce
@@ -49,12 +52,10 @@ def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) ->
     count, rest = sizes.product(shape_of(x)[: len(axes)]), shape_of(x)[len(axes) :]
     ordered, last = sort(reshape(x, (count, *rest)), 0), convert(as_dim(count - 1), INT64)
     below = cast(floor(q * last), INT64)
-    share = reshape(cast(q * last - below, dtype), shape_of(q) + (1,) * len(rest))
+    share = reshape(cast(q * last - below, real_dtype(dtype)), shape_of(q) + (1,) * len(rest))
     low, high, top = (Gather(0)(ordered, at) for at in (below, elementwise("minimum", below + 1, last), last))
-    finite = (abs(low) < math.inf) & (abs(high) < math.inf)
-    gap = where(finite, high, 0) - where(finite, low, 0)
-    between = where(finite | (share == 0), low + share * gap, low + high)
-    result = where((top != top) | (last < 0), math.nan, between)
+    with np.errstate(all="ignore"):
+        result = where((top != top) | (last < 0), math.nan, between(low, high, share, 1 - share))
     return insert_axes(result, [q.ndim + at for at in axes]) if keepdims else result
 
 

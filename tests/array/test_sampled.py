@@ -1,0 +1,37 @@
+"""Interpolation beside samples that are infinite, NaN or huge."""
+
+import numpy as np
+import pytest
+from numpy import inf, nan
+
+from tests.support.numerics import close, eager_and_compiled, slope
+
+pytestmark = [eager_and_compiled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+
+@pytest.mark.parametrize(
+    "fp", [[5, 7, -inf, 1], [5, nan, 2, 1], [inf, inf, -inf, 1], [1, 2, nan, 3], [1e17, 1, 1e17, 1], [1j, inf, 2, 3j]]
+)
+def test_interp_meets_each_knot_whatever_its_neighbour(run, fp):
+    x, xp = np.append(np.arange(-0.5, 4, 0.5), nan), np.arange(4.0)
+    got, expected = run(np.interp, x, xp, np.array(fp)), np.interp(x, xp, fp)
+    close(got.real, expected.real, rtol=1e-15)
+    close(got.imag[:-1], expected.imag[:-1], rtol=1e-15)
+
+
+def test_interp_between_infinite_knots(run):
+    x, xp, fp = np.array([-3, 0, 0.5, 1, 7]), np.array([-inf, 0, 1, inf]), np.arange(4.0)
+    close(run(np.interp, x, xp, fp), np.interp(x, xp, fp))
+
+
+def test_interp_gradient_beside_a_nan(run):
+    x, xp, fp = np.array([0.25, 1.0, 3.0]), np.arange(4.0), np.array([5, 7, nan, 1])
+    close(run(slope(lambda fp: np.interp(x, xp, fp)), fp), [0.75, 1.25, 0, 1])
+    close(run(slope(lambda x: np.interp(x, xp, fp)), x), [2, 0, 0])
+
+
+def test_quantiles_whose_gap_overflows_or_swamps_an_end(run):
+    close(run(np.median, np.array([-1.5e308, 1.5e308])), 0)
+    close(run(slope(np.median), np.array([-1.5e308, 1.5e308])), [0.5, 0.5])
+    x, q = np.array([-1e17, 1.0]), 1 - 2.0**-53
+    close(run(lambda x: np.quantile(x, q), x), np.quantile(x, q), rtol=1e-15)
