@@ -27,7 +27,7 @@ from cotan._linalg.matrices import (
 from cotan._linalg.solving import Inverse
 from cotan._ops.elementwise import cast, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate
-from cotan._ops.functions import imag, log, make_complex, real, sign
+from cotan._ops.functions import exp, imag, log, make_complex, real, sign
 from cotan._ops.movement import reshape
 from cotan._ops.reduction import reduce
 from cotan._transforms.engine.linearize import push_forward
@@ -54,6 +54,11 @@ def _per_matrix(entry: Tensor) -> Tensor:
     return reshape(entry, shape_of(entry)[:-2])
 
 
+def _product_in_range(plain: Tensor, signs: Tensor, logarithm: Tensor, reach: Tensor) -> Tensor:
+    """The `plain` product, unless a partial product, whose logarithm is at most `reach`, might leave the range."""
+    return where(reach < -math.log(np.finfo(reach.dtype).smallest_normal), plain, signs * exp(logarithm))
+
+
 @define_op
 class Det(_FromPivots):
     stacked_rows = 4  # one result per matrix, so a stack fuses into one vector pass
@@ -72,10 +77,18 @@ class Det(_FromPivots):
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
-        return [_per_matrix(where(steps.singular, 0, functools.reduce(operator.mul, steps.signed_pivots())))]
+        pivots = steps.signed_pivots()
+        det = functools.reduce(operator.mul, pivots)
+        if len(pivots) > 2:
+            logs = [log(abs(pivot)) for pivot in pivots]
+            signs = functools.reduce(operator.mul, map(sign, pivots))
+            det = _product_in_range(det, signs, sum(logs[1:], logs[0]), sum(map(abs, logs[1:]), abs(logs[0])))
+        return [_per_matrix(where(steps.singular, 0, det))]
 
     def from_pivots(self, pivots: Tensor, parity: Tensor) -> Sequence[Tensor]:
-        return [parity * reduce("multiply", pivots, [parity.ndim])]
+        last, logs = [parity.ndim], log(abs(pivots))
+        plain, signs = reduce("multiply", pivots, last), reduce("multiply", sign(pivots), last)
+        return [parity * _product_in_range(plain, signs, reduce("add", logs, last), reduce("add", abs(logs), last))]
 
 
 @define_op
@@ -120,7 +133,9 @@ class Cofactors(TransposedTangent):
 
     def reference(self, a: np.ndarray) -> np.ndarray:
         det = np.asarray(np.linalg.det(a))
-        singular, out = det == 0, np.empty_like(a)
+        # A determinant that underflows or overflows says as little about the cofactors as one that is 0.
+        unfit = (abs(det) < np.finfo(a.dtype).smallest_normal) | np.isinf(det)
+        singular, out = (det == 0) | (unfit & np.isfinite(a).all((-2, -1))), np.empty_like(a)
         out[~singular] = det[~singular][:, None, None] * np.linalg.inv(a[~singular]).mT
         if singular.any():
             u, s, vh = np.linalg.svd(a[singular])
