@@ -18,7 +18,7 @@ from cotan._ir.graph import TensorType
 from cotan._kernels import evaluation
 from cotan._kernels.gradient import cotangent_names, derive
 from cotan._kernels.parser import MAX_LENGTH, Text, parse
-from cotan._kernels.program import Program
+from cotan._kernels.resolved import ResolvedKernel
 from cotan._ops.checks import valid_size
 from cotan._ops.creation import as_tensor, weak
 from cotan._ops.sliding import is_sequence
@@ -35,18 +35,18 @@ class Kernel:
         """The formula, differentiated in each of `varied` in turn."""
         self._formula, self._varied = formula, varied
         self._primal = Kernel(formula, varied[:-1]) if varied else None
-        self._program = lru_cache(64)(self._resolve)
+        self._resolved = lru_cache(64)(self._resolve)
         self._call = lru_cache(256)(self._trace)
-        self._plain = self._program(frozenset(), ())
+        self._plain = self._resolved(frozenset(), ())
         self._sizeable: set[str] = self._primal._sizeable if self._primal else _sizeable(self._plain)
 
-    def _resolve(self, passed: frozenset[str], sizes: Sizes) -> Program:
+    def _resolve(self, passed: frozenset[str], sizes: Sizes) -> ResolvedKernel:
         """The statements for a call with these arguments and sizes, on which a gradient's text depends."""
         if self._primal is None:
-            return Program(replace(self._formula, sizes=self._formula.sizes | dict(sizes)), passed)
+            return ResolvedKernel(replace(self._formula, sizes=self._formula.sizes | dict(sizes)), passed)
         name = self._varied[-1]
         given = passed.difference(cotangent_names(self._primal._plain)) | {name}
-        return Program(derive(self._primal._program(given, sizes), name, given), passed)
+        return ResolvedKernel(derive(self._primal._resolved(given, sizes), name, given), passed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, (self._formula, self._varied)
@@ -79,15 +79,15 @@ class Kernel:
                 raise DTypeError(f"kernel: {name} is {type_of(inputs[name])}, which has no gradient", "pass floats")
 
     def _run(self, sizes: Sizes, inputs: dict[str, Tensor]) -> list[Tensor]:
-        program = self._program(frozenset(inputs), sizes)
-        for name, (line, access) in program.inputs.items():
+        resolved = self._resolved(frozenset(inputs), sizes)
+        for name, (line, access) in resolved.inputs.items():
             if name not in inputs:
                 raise line.error(access.node, f"{name} was not passed", f"call the kernel with {name}=", DTypeError)
-        for name in inputs.keys() - program.inputs.keys() - set(program.text.ignores):
+        for name in inputs.keys() - resolved.inputs.keys() - set(resolved.text.ignores):
             raise DTypeError(
-                f"kernel: has no input {name!r}", hint=f"it reads {', '.join(program.inputs) or 'nothing'}"
+                f"kernel: has no input {name!r}", hint=f"it reads {', '.join(resolved.inputs) or 'nothing'}"
             )
-        return evaluation.run(program, inputs)
+        return evaluation.run(resolved, inputs)
 
     def _trace(self, sizes: Sizes, signature: Signature) -> Call:
         def body(*inputs: Tensor) -> list[Tensor]:
@@ -100,14 +100,14 @@ class Kernel:
     def gradient(self, name: str) -> "Kernel":
         """The kernel for the gradient in the input `name`. It takes the same arguments, and `dY` for an output `Y`."""
         is_index = any(name in step.indices for step in self._plain.steps)
-        if is_index or name not in self._program(frozenset([name]), ()).inputs:
+        if is_index or name not in self._resolved(frozenset([name]), ()).inputs:
             raise ArgumentError(f"kernel: has no input {name!r}", hint=f"it reads {', '.join(self._plain.inputs)}")
         return Kernel(self._formula, (*self._varied, name))
 
 
-def _sizeable(program: Program) -> set[str]:
+def _sizeable(resolved: ResolvedKernel) -> set[str]:
     """What `sizes` may name: the targets, and any name that has no subscripts."""
-    return {name for name in program.text.names() if not program.ranks.get(name)} | program.targets
+    return {name for name in resolved.text.names() if not resolved.ranks.get(name)} | resolved.targets
 
 
 def _valid_sizes(sizes: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
@@ -142,15 +142,15 @@ def kernel(
     parsed.fill |= fill or {}
     if outputs is not None:
         parsed.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-    program = Program(parsed, ())
-    parsed.sizes = _valid_sizes(parsed.sizes, _sizeable(program))
+    resolved = ResolvedKernel(parsed, ())
+    parsed.sizes = _valid_sizes(parsed.sizes, _sizeable(resolved))
     for name, value in parsed.fill.items():
-        if not program.ranks.get(name):
+        if not resolved.ranks.get(name):
             raise ArgumentError(f"kernel: fill names {name!r}, which is not a tensor with subscripts")
         if not isinstance(value, (int, float, np.number, np.bool_)):
             raise DTypeError(f"kernel: fill[{name!r}] must be a number, not {type(value).__name__}")
         parsed.fill[name] = value.item() if isinstance(value, np.generic) else value
-    names, written = program.outputs, program.targets
+    names, written = resolved.outputs, resolved.targets
     if parsed.outputs == () or not written.issuperset(names) or len(set(names)) < len(names):
         raise ArgumentError(f"kernel: outputs={outputs or names} are not distinct targets among {sorted(written)}")
     return Kernel(parsed)

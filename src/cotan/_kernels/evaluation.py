@@ -16,8 +16,8 @@ from cotan._ir.errors import DTypeError, Error
 from cotan._ir.sizes import Shape
 from cotan._kernels.expressions import CONSTANTS, compute
 from cotan._kernels.parser import Text
-from cotan._kernels.program import Access, Program, Step
 from cotan._kernels.ranges import infer, span
+from cotan._kernels.resolved import Access, ResolvedKernel, Step
 from cotan._ops.checks import Assert
 from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor, iota, size_value, weak
@@ -28,11 +28,11 @@ from cotan._ops.reduction import reduce
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, place
 
 
-def run(program: Program, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+def run(resolved: ResolvedKernel, inputs: Mapping[str, Tensor]) -> list[Tensor]:
     tensors = dict(inputs)
-    for step in program.steps:
-        tensors[step.target.name] = _Space(step, tensors, program.text).result()
-    return [tensors[name] for name in program.outputs]
+    for step in resolved.steps:
+        tensors[step.target.name] = _Space(step, tensors, resolved.text).result()
+    return [tensors[name] for name in resolved.outputs]
 
 
 class _Picks(NamedTuple):

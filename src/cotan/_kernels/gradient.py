@@ -11,7 +11,7 @@ from typing import Any
 from cotan._kernels.expressions import OVER
 from cotan._kernels.parser import COMBINERS, Text, names_in, parse
 from cotan._kernels.partials import differentiate, varying_reads
-from cotan._kernels.program import Access, Program, Step
+from cotan._kernels.resolved import Access, ResolvedKernel, Step
 
 _SIGNS = {combiner: f"{sign}=" for sign, combiner in COMBINERS.items()}
 _STARTS = {"add": "zeros_like({})", "multiply": "ones_like({})"}
@@ -21,7 +21,7 @@ _STARTS |= {"maximum": "zeros_like({}) - inf", "minimum": "zeros_like({}) + inf"
 class _Writer:
     """Collects the statements of a new kernel, under names that clash with none of an old one's."""
 
-    def __init__(self, old: Program, taken: Iterable[str]) -> None:
+    def __init__(self, old: ResolvedKernel, taken: Iterable[str]) -> None:
         self.lines: list[tuple[str, str]] = []  # each with the name that it writes
         self.taken = {*old.text.names(), *old.text.sizes, *taken}
         self.sizes, self.fill = dict(old.text.sizes), dict(old.text.fill)
@@ -68,12 +68,14 @@ def _renamed(node: ast.expr, names: dict[str, str]) -> str:
     return ast.unparse(copy)
 
 
-def _single_assignments(program: Program, passed: Collection[str]) -> tuple[Program, dict[str, str], list[str]]:
+def _single_assignments(
+    resolved: ResolvedKernel, passed: Collection[str]
+) -> tuple[ResolvedKernel, dict[str, str], list[str]]:
     """The same kernel with a name for each version of a tensor, what each one starts from, and its outputs."""
-    writer = _Writer(program, passed)
-    current = {name: name for name in program.inputs}
+    writer = _Writer(resolved, passed)
+    current = {name: name for name in resolved.inputs}
     starts: dict[str, str] = {}
-    for step in program.steps:
+    for step in resolved.steps:
         name, rank = step.target.name, len(step.target.forms)
         subscripts = [_renamed(subscript, current) for subscript in step.target.subscripts]
         version = writer.fresh(name) if name in current else name
@@ -90,19 +92,19 @@ def _single_assignments(program: Program, passed: Collection[str]) -> tuple[Prog
         current[name] = versions[-1]
     text = parse("\n".join(line for _, line in writer.lines))
     text.sizes, text.fill = writer.sizes, writer.fill
-    return Program(text, program.inputs), starts, [current[name] for name in program.outputs]
+    return ResolvedKernel(text, resolved.inputs), starts, [current[name] for name in resolved.outputs]
 
 
 class _Gradient(_Writer):
-    def __init__(self, program: Program, starts: dict[str, str], taken: Iterable[str]) -> None:
-        super().__init__(program, taken)
-        self.program, self.starts = program, starts
+    def __init__(self, resolved: ResolvedKernel, starts: dict[str, str], taken: Iterable[str]) -> None:
+        super().__init__(resolved, taken)
+        self.resolved, self.starts = resolved, starts
         self.cotangents: dict[str, str] = {}  # of the tensors that have one so far
         self.masked: set[str] = set()  # the tensors whose cotangent came through a choice
 
     def like(self, name: str, other: str, combiner: str = "add") -> None:
         """Begin `name` with the shape of `other` and the combiner's identity."""
-        rank = self.program.ranks[other]
+        rank = self.resolved.ranks[other]
         self.write(self.whole(name, rank), None, _STARTS[combiner].format(self.whole(other, rank)))
 
     def fills_itself(self, access: Access) -> bool:
@@ -185,19 +187,19 @@ class _Gradient(_Writer):
             self.masked |= {read.name} if masked else set()
 
 
-def cotangent_names(program: Program) -> list[str]:
+def cotangent_names(resolved: ResolvedKernel) -> list[str]:
     """What a gradient calls the cotangents of the outputs."""
-    writer = _Writer(program, program.text.ignores)
-    return [writer.fresh(f"d{name}") for name in program.outputs]
+    writer = _Writer(resolved, resolved.text.ignores)
+    return [writer.fresh(f"d{name}") for name in resolved.outputs]
 
 
-def derive(program: Program, name: str, passed: Collection[str]) -> Text:
+def derive(resolved: ResolvedKernel, name: str, passed: Collection[str]) -> Text:
     """The kernel for the gradient in the input `name`."""
-    seeds = cotangent_names(program)
-    single, starts, outputs = _single_assignments(program, [*passed, *seeds])
-    gradient = _Gradient(single, starts, [*program.inputs, *program.text.ignores, *seeds])
+    seeds = cotangent_names(resolved)
+    single, starts, outputs = _single_assignments(resolved, [*passed, *seeds])
+    gradient = _Gradient(single, starts, [*resolved.inputs, *resolved.text.ignores, *seeds])
     gradient.cotangents = dict(zip(outputs, seeds))
-    single.ranks |= {input: program.ranks[input] for input in program.inputs}
+    single.ranks |= {input: resolved.ranks[input] for input in resolved.inputs}
     varying = {name}
     for step in single.steps:
         gradient.forward(step)
@@ -207,5 +209,5 @@ def derive(program: Program, name: str, passed: Collection[str]) -> Text:
         if step.target.name in varying and step.target.name in gradient.cotangents:
             gradient.backward(step, varying)
     text = gradient.text([gradient.cotangent(name, True)])
-    text.ignores = tuple(sorted({*program.inputs, *program.text.ignores, *seeds} - text.names()))
+    text.ignores = tuple(sorted({*resolved.inputs, *resolved.text.ignores, *seeds} - text.names()))
     return text

@@ -10,7 +10,7 @@ from cotan._core.trace import trace_closed
 from cotan._ir.dtypes import BOOL, FLOAT64
 from cotan._ir.graph import Graph, Node, TensorType
 from cotan._kernels.expressions import DISCRETE, compute, number, operands
-from cotan._kernels.program import Access
+from cotan._kernels.resolved import Access
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Cast, Elementwise, convert
 from cotan._transforms.engine.linearize import pull_back
@@ -34,7 +34,7 @@ _OPERATORS = {
     "bitwise_and": "&",
     "bitwise_or": "|",
 }
-_SPELLINGS = {name: f"({{}} {sign} {{}})" for name, sign in _OPERATORS.items()} | {
+_OPERATOR_FORMATS = {name: f"({{}} {sign} {{}})" for name, sign in _OPERATORS.items()} | {
     "negative": "(-{})",
     "absolute": "abs({})",
     "where": "({1} if {0} else {2})",
@@ -89,29 +89,29 @@ def differentiate(
         return [part for part in parts if part is not None]
 
     scalars = [TensorType((), FLOAT64)] * len(leaves)
-    parts = _spell(trace_closed(backward, [*scalars, scalars[0]]), [f"({seed})", *leaves], name)
+    parts = _unparse(trace_closed(backward, [*scalars, scalars[0]]), [f"({seed})", *leaves], name)
     masks = any(node.op.masks for node in trace_closed(forward, scalars).nodes)  # type: ignore[attr-defined]
     return list(zip(reached, parts, strict=True)), masked or masks
 
 
-def _spell(graph: Graph, inputs: list[str], name: Callable[[str], str]) -> list[str]:
+def _unparse(graph: Graph, inputs: list[str], name: Callable[[str], str]) -> list[str]:
     """The outputs of a graph of scalars in the notation."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
     texts = dict(zip(graph.inputs, inputs))
     for node in graph.nodes:
         (out,) = node.outputs
-        text = _spell_node(node, [texts[value] for value in node.inputs])
+        text = _unparse_node(node, [texts[value] for value in node.inputs])
         texts[out] = name(text) if len(text) > (_LONGEST_REPEATED if uses[out] > 1 else _LONGEST) else text
     return [texts[value] for value in graph.outputs]
 
 
-def _spell_node(node: Node, arguments: list[str]) -> str:
+def _unparse_node(node: Node, arguments: list[str]) -> str:
     op: Any = node.op
     if isinstance(op, Constant):
         return f"({op.value.array.item()!r})"
     if isinstance(op, Elementwise):
-        spelling = _SPELLINGS.get(op.function)
-        return spelling.format(*arguments) if spelling else f"{op.function}({', '.join(arguments)})"
+        template = _OPERATOR_FORMATS.get(op.function)
+        return template.format(*arguments) if template else f"{op.function}({', '.join(arguments)})"
     (argument,) = arguments  # a cast or an identity
     is_test = isinstance(ast.parse(argument, mode="eval").body, (ast.Compare, ast.BoolOp))
     return f"({argument} != 0)" if isinstance(op, Cast) and op.dtype == BOOL and not is_test else argument

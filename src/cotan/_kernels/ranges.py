@@ -10,7 +10,7 @@ from cotan._ir.errors import ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Shape, Size
 from cotan._kernels.parser import Line, Text
-from cotan._kernels.program import Access, Form, Step
+from cotan._kernels.resolved import Access, AffineForm, Step
 from cotan._ops.checks import require_size
 from cotan._ops.windows import reach
 
@@ -21,7 +21,7 @@ class BoundsError(ShapeError, IndexError):
     """A subscript that leaves its tensor."""
 
 
-def span(form: Form, lengths: Mapping[str, Size]) -> tuple[Size, Size]:
+def span(form: AffineForm, lengths: Mapping[str, Size]) -> tuple[Size, Size]:
     """The least and the greatest value of a subscript."""
     return reach(form.offset, list(form.steps.values()), [lengths[index] for index in form.steps])
 

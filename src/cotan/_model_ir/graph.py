@@ -92,27 +92,27 @@ def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Valu
     """The values to evaluate once, and the nodes that are then left to run at each call.
 
     A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read. The
-    room for results is bounded, or a function that is called a thousand times would keep a thousand copies of a weight.
+    results have a budget, or a function that is called a thousand times would keep a thousand copies of a weight.
     """
-    information = {value: sizes.estimate(value.type.size) for value in weights}
-    room = _FOLDED_PER_STORED * sum(information.values()) + _FOLDED_ANYWAY
+    elements = {value: sizes.estimate(value.type.size) for value in weights}
+    budget = _FOLDED_PER_STORED * sum(elements.values()) + _FOLDED_ANYWAY
     for node in graph.nodes:
         op = node.op
-        if not (op.has_effects or op.symbols or node.defined_sizes) and all(x in information for x in node.inputs):
-            source = sum(information[x] for x in node.inputs)
+        if not (op.has_effects or op.symbols or node.defined_sizes) and all(x in elements for x in node.inputs):
+            source = sum(elements[x] for x in node.inputs)
             results = {y: min(source, sizes.estimate(y.type.size)) for y in node.outputs}
-            if sum(results.values()) <= room:
-                information.update(results)
-                room -= sum(results.values())
+            if sum(results.values()) <= budget:
+                elements.update(results)
+                budget -= sum(results.values())
     needed, nodes = set(graph.outputs), []
     for node in reversed(graph.nodes):
         wanted = [y for y in node.outputs if y in needed]
-        if node.outputs and node.outputs[0] in information and all(0 < information[y] == y.type.size for y in wanted):
+        if node.outputs and node.outputs[0] in elements and all(0 < elements[y] == y.type.size for y in wanted):
             continue
         nodes.append(node)
         needed.difference_update(node.outputs)
         needed.update(node.inputs)
-    return [value for value in information if value in needed], nodes[::-1]
+    return [value for value in elements if value in needed], nodes[::-1]
 
 
 def trace_model(

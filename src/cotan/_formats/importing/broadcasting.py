@@ -1,6 +1,6 @@
 """Broadcasting as the frameworks do: any axis may turn out to be 1, and differently named axes may be equal.
 
-The call being traced settles each doubt, which then guards the graph. Where there is no such call, or a size is
+The call being traced decides each case, which then guards the graph. Where there is no such call, or a size is
 data-dependent, the graph serves every case by indexing.
 """
 
@@ -50,7 +50,7 @@ def common_shape(shapes: Sequence[Shape], context: str = "broadcast") -> Shape:
 
 
 def _aligned(x: Tensor, shape: Shape, context: str) -> Tensor:
-    """`x` with each axis either 1 or spelled as in `shape`, to which it is known to broadcast."""
+    """`x` with each axis either 1 or the very size that is in `shape`, to which it is known to broadcast."""
     wanted = list(shape_of(x))
     for axis, (size, whole) in enumerate(zip(wanted, shape[len(shape) - x.ndim :])):
         if size == 1:

@@ -8,7 +8,7 @@ from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import trace_function
 from cotan._formats.importing.folded import lift
 from cotan._formats.importing.lists import TensorList
-from cotan._formats.importing.specialising import maybe_known, settled_choice
+from cotan._formats.importing.specialising import maybe_known, static_choice
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedError
@@ -70,7 +70,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
         if any(not returned[number][at].shaped for at in elements):
             traced[number] = trace_function(partial(body, number, elements), [])
     if len({tuple((y.rank, y.dtype) for y in graph.output_types) for graph, _ in traced.values()}) > 1:
-        return list(branches[settled_choice(index, len(branches))]())
+        return list(branches[static_choice(index, len(branches))]())
     sound = next(iter(traced))
     graph = traced[sound][0]
     types = [type.with_shape(_outside(type.shape, graph.defined_sizes)) for type in graph.output_types]
@@ -103,10 +103,10 @@ def loop(
     """`run_loop`, where carries may be lists. A `conditional` loop runs while its first carry, a bool scalar, holds."""
     start: list[Any] = list(carries)
     row_shapes: list[Shape] = []
-    youngest = sizes.Symbol("now")
+    scope_start = sizes.Symbol("now")
 
     def is_inner(shape: Shape) -> bool:
-        return any(youngest < symbol for size in shape for symbol in sizes.symbols_of(size))
+        return any(scope_start < symbol for size in shape for symbol in sizes.symbols_of(size))
 
     def shapes_of(new: Sequence[Any], stacked: Sequence[Tensor]) -> tuple[list[int], list[Shape]]:
         """The lists that a step gave their first elements, and the shapes of those and of its rows."""
@@ -148,4 +148,4 @@ def loop(
             row_shapes = shapes[len(fresh) :]
         for at, element in zip(fresh, shapes):
             start[at] = start[at].with_element(element)
-        youngest = sizes.Symbol("now")
+        scope_start = sizes.Symbol("now")

@@ -76,7 +76,7 @@ def lift(x: Any) -> Any:
     return x if any(array.strides) else full(array.shape, array.flat[0], array.dtype)
 
 
-def settle(x: Any) -> Any:
+def as_concrete(x: Any) -> Any:
     """A lifted constant as a real tensor again."""
     return Tensor(x.elements) if isinstance(x, Folded) and not is_symbolic(x) else x
 
@@ -85,5 +85,5 @@ def shape_tensor(x: Tensor, dtype: DType = INT64) -> Tensor:
     return from_elements(list(shape_of(x)), dtype)
 
 
-def plain(size: Any) -> Size:
+def as_size(size: Any) -> Size:
     return size if isinstance(size, Poly) else int(size)

@@ -14,9 +14,9 @@ import numpy as np
 from cotan._core.dim import Dim
 from cotan._core.primitive import TooLarge
 from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._formats.importing.budgets import FoldingBudget
 from cotan._formats.importing.faults import check_list
-from cotan._formats.importing.folded import constant_value, elements, plain
-from cotan._formats.importing.room import FoldingRoom
+from cotan._formats.importing.folded import as_size, constant_value, elements
 from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import Node, Value
@@ -32,7 +32,7 @@ WORK_LIMIT = 1 << 25  # elements computed to find one value, beyond those of the
 
 
 @dataclass
-class Cone:
+class Subgraph:
     """The part of a trace that computes one value from small inputs, sizes and constants."""
 
     result: Value
@@ -75,61 +75,61 @@ class Specialisation:
     freely: bool  # specialise even where a general graph could be made?
     guess: int | None = None  # with no call to look at: the branch to take, of those that differ in rank
     sources: dict[Value, Source] = field(default_factory=dict)
-    conditions: list[tuple[Cone, np.ndarray]] = field(default_factory=list)
+    conditions: list[tuple[Subgraph, np.ndarray]] = field(default_factory=list)
     assumed: set[str] = field(default_factory=set)  # traced params that are taken to have their stored values
-    room: FoldingRoom = field(default_factory=FoldingRoom)
+    budget: FoldingBudget = field(default_factory=FoldingBudget)
 
-    def cone(self, result: Value) -> Cone | None:
-        cone, seen, pending = Cone(result), set(), [result]
+    def subgraph(self, result: Value) -> Subgraph | None:
+        subgraph, seen, pending = Subgraph(result), set(), [result]
         while pending:
             value = pending.pop()
             if value in seen:
                 continue
             seen.add(value)
             if value in self.sources:
-                cone.sources[value] = self.sources[value]
+                subgraph.sources[value] = self.sources[value]
             elif value.node is not None:
                 op = value.node.op
                 if op.defines_sizes or op.has_effects or any(symbol.example is None for symbol in value.node.symbols):
                     return None
-                cone.nodes.append(value.node)
+                subgraph.nodes.append(value.node)
                 pending += value.node.inputs
             else:
                 outer = next((x for x, inner in value.scope.captures.values() if inner is value), None)
                 if outer is None:  # a loop's carry or row
                     return None
                 if is_concrete(outer):
-                    cone.constants[value] = outer._data
+                    subgraph.constants[value] = outer._data
                 else:
-                    cone.aliases[value] = outer._data
+                    subgraph.aliases[value] = outer._data
                     pending.append(outer._data)
-        cone.nodes = sorted(set(cone.nodes), key=lambda node: node.serial)
-        return cone
+        subgraph.nodes = sorted(set(subgraph.nodes), key=lambda node: node.serial)
+        return subgraph
 
     def value(self, x: Tensor, needed: bool) -> np.ndarray | None:
-        cone = self.cone(x._data)
-        if cone is None:
+        subgraph = self.subgraph(x._data)
+        if subgraph is None:
             return None
-        symbols = {symbol for node in cone.nodes for symbol in node.symbols}
+        symbols = {symbol for node in subgraph.nodes for symbol in node.symbols}
         foreign = symbols - self.bindings.keys()  # the axes of a caller's own trace, which is then specialised instead
-        worthwhile = self.freely and not foreign and not any(value.dtype in INEXACT for value in cone.sources)
-        if (cone.sources or symbols) and not (needed or worthwhile):
+        worthwhile = self.freely and not foreign and not any(value.dtype in INEXACT for value in subgraph.sources)
+        if (subgraph.sources or symbols) and not (needed or worthwhile):
             return None
         self.bindings.update((symbol, int(Dim(symbol.poly))) for symbol in foreign)
-        missing = {source for source in cone.sources.values() if source not in self.arrays}
+        missing = {source for source in subgraph.sources.values() if source not in self.arrays}
         if needed and all(role == "param" and self.stored[name].size <= LITERAL_LIMIT for role, name in missing):
             self.assumed.update(name for _, name in missing)
-            for value, source in list(cone.sources.items()):
+            for value, source in list(subgraph.sources.items()):
                 if source in missing:
-                    cone.constants[value] = self.stored[cone.sources.pop(value)[1]]
+                    subgraph.constants[value] = self.stored[subgraph.sources.pop(value)[1]]
         try:
-            result = cone.evaluate(self.arrays, self.bindings)
+            result = subgraph.evaluate(self.arrays, self.bindings)
         except TooLarge:
             if needed:
                 raise
             return None
         if result is not None:
-            self.conditions.append((cone, result))
+            self.conditions.append((subgraph, result))
         return result
 
 
@@ -161,7 +161,7 @@ def known(x: Tensor, what: str) -> np.ndarray:
     return array
 
 
-def settled_choice(index: Tensor, count: int) -> int:
+def static_choice(index: Tensor, count: int) -> int:
     """Which branch runs, of some that one graph cannot hold together. A guess is checked when the code runs."""
     guess = current.get().guess
     if guess is None:
@@ -178,7 +178,7 @@ def known_ints(x: Tensor, what: str) -> list[int]:
 
 def listed(array: np.ndarray) -> list[Size]:
     check_list(array.size)
-    return [plain(item) for item in array.flat]
+    return [as_size(item) for item in array.flat]
 
 
 def maybe_sizes(x: Tensor) -> list[Size] | None:

@@ -10,7 +10,14 @@ import numpy as np
 from cotan._core.primitive import TooLarge
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, is_concrete
-from cotan._formats.importing.folded import constant_value, from_elements, is_symbolic, lift, settle, whole_elements
+from cotan._formats.importing.folded import (
+    as_concrete,
+    constant_value,
+    from_elements,
+    is_symbolic,
+    lift,
+    whole_elements,
+)
 from cotan._formats.importing.specialising import current
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -18,7 +25,7 @@ ALL = range(1 << 30)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Converter:
     function: Callable[..., Any]
     moves: Container[int] = ()  # the operands whose elements it only selects and rearranges
     settings: Container[int] = ()  # the operands that are not for an optimiser to change
@@ -37,14 +44,14 @@ class Entry:
 
     def _at_once(self, node: Any, operands: Sequence[Any]) -> list[Any]:
         """Raises `TooLarge` for what is better left until the model runs."""
-        operands, room = list(map(settle, operands)), current.get().room
-        outer, state.most_elements = state.most_elements, room.largest_result(_arrays(operands))
+        operands, budget = list(map(as_concrete, operands)), current.get().budget
+        outer, state.most_elements = state.most_elements, budget.largest_result(_arrays(operands))
         try:
             with recording_into(None), np.errstate(all="ignore"):
                 results = _as_list(self.function(node, *operands))
         finally:
             state.most_elements = outer
-        room.take(_arrays(results))
+        budget.take(_arrays(results))
         return results
 
     def _moving_sizes(self, node: Any, operands: Sequence[Any]) -> list[Any] | None:
@@ -75,12 +82,12 @@ def _as_list(results: Any) -> list[Any]:
     return list(results) if type(results) in (list, tuple) else [] if results is None else [results]
 
 
-class OpTable(dict[str, Entry]):
+class OpTable(dict[str, Converter]):
     def op(self, *names: str, **options: Any) -> Callable[[FunctionT], FunctionT]:
-        """Register `function(node, *operands)`, which returns one result or a list, with the options of `Entry`."""
+        """Register `function(node, *operands)`, which returns one result or a list, with the options of `Converter`."""
 
         def register(function: FunctionT) -> FunctionT:
-            self.update(dict.fromkeys(names, Entry(function, **options)))
+            self.update(dict.fromkeys(names, Converter(function, **options)))
             return function
 
         return register

@@ -14,7 +14,7 @@ from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._formats.importing.folded import lift
 from cotan._formats.importing.lists import TensorList
-from cotan._formats.importing.specialising import Cone, Source, Specialisation, current
+from cotan._formats.importing.specialising import Source, Specialisation, Subgraph, current
 from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
@@ -52,7 +52,7 @@ class _Variant:
     graph: ModelGraph
     types: list[TensorType]
     guards: list[Size]  # each is at least 0
-    conditions: list[tuple[Cone, np.ndarray]]
+    conditions: list[tuple[Subgraph, np.ndarray]]
     changed: frozenset[str]  # the params that could be literals, but are not
     assumed: list[Source]  # the traced params whose stored values it relies on
 
@@ -69,7 +69,7 @@ class _Variant:
                     return False
         if changed != self.changed or not all(sizes.nonnegative(sizes.substitute(g, bindings)) for g in self.guards):
             return False
-        found = ((cone.evaluate(arrays, bindings), value) for cone, value in self.conditions)
+        found = ((subgraph.evaluate(arrays, bindings), value) for subgraph, value in self.conditions)
         try:
             return all(result is not None and np.array_equal(result, value) for result, value in found)
         except TooLarge:
@@ -117,7 +117,7 @@ class _Variants:
             if variant is None:
                 variant = self._new_variant(feeds, arrays, changed)
                 self.variants.append(variant)
-                read = [source for cone, _ in variant.conditions for source in cone.sources.values()]
+                read = [source for subgraph, _ in variant.conditions for source in subgraph.sources.values()]
                 self.memory = list(dict.fromkeys(self.memory[0] + read + variant.assumed)), {}
             elif len(calls) < _REMEMBERED_CALLS:
                 calls[tuple(key)] = variant.graph
@@ -138,7 +138,7 @@ class _Variants:
             variant = self._trace(types, arrays, {}, changed, guess=-1)
         except (ShapeError, FormatError):
             variant = self._trace(types, arrays, {}, changed, guess=0)
-        if not any(cone.sources for cone, _ in variant.conditions):
+        if not any(subgraph.sources for subgraph, _ in variant.conditions):
             self.general_graphs[changed] = variant.graph
         return variant.graph
 
@@ -175,7 +175,7 @@ class _Variants:
         bindings: dict[Symbol, Size] = {symbol: length for (_, length), symbol in symbols.items()}  # type: ignore
         try:
             variant = self._trace(types, arrays, bindings, changed)
-            # Axes that met as equals get one symbol, which spares the graph its checks and respellings.
+            # Axes that met as equals get one symbol, which spares the graph its checks and reshapes.
             if merged := _merged(variant.guards):
                 variant = self._trace([type.substitute(merged) for type in types], arrays, bindings, changed)
         finally:

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
-from cotan._formats.importing.room import OVERLAP_LIMIT, FillingRoom
+from cotan._formats.importing.budgets import OVERLAP_LIMIT, FillBudget
 from cotan._ir.dtypes import DType, supported
 from cotan._ir.errors import Error, FormatError, UnsupportedError
 
@@ -148,9 +148,11 @@ def array_of(tensor: onnx.TensorProto, name: str, external: ExternalData) -> np.
     return array
 
 
-def dense_array(sparse: onnx.SparseTensorProto, name: str, external: ExternalData, room: FillingRoom) -> np.ndarray:
+def dense_array(sparse: onnx.SparseTensorProto, name: str, external: ExternalData, budget: FillBudget) -> np.ndarray:
     values, indices = (array_of(part, name, external) for part in (sparse.values, sparse.indices))
-    room.take(math.prod(sparse.dims), values.size, f"the sparse tensor {name!r} is a {values.dtype}{list(sparse.dims)}")
+    budget.take(
+        math.prod(sparse.dims), values.size, f"the sparse tensor {name!r} is a {values.dtype}{list(sparse.dims)}"
+    )
     try:
         array = np.zeros(tuple(sparse.dims), values.dtype)
         array[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, array.shape)] = values

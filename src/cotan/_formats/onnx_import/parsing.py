@@ -15,9 +15,9 @@ import onnx
 from onnx import AttributeProto, helper
 
 from cotan._core.tensor import Tensor
+from cotan._formats.importing.budgets import FillBudget
 from cotan._formats.importing.faults import check_nesting
 from cotan._formats.importing.graphs import ordered_nodes
-from cotan._formats.importing.room import FillingRoom
 from cotan._formats.onnx_import.files import ExternalData, Stored, UnsupportedTypeError, array_of, dense_array, dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Graph, Node
 from cotan._ir.dtypes import FLOATS
@@ -117,7 +117,7 @@ class Parser:
         self.params: dict[str, np.ndarray] = {}
         self.sources: dict[str, Stored] = {}  # where each param is in the file
         self.unsupported: list[tuple[str, str]] = []
-        self.room = FillingRoom()
+        self.budget = FillBudget()
         self.nodes_parsed = 0
         # These go by the identity of protos, which lasts only while something holds them.
         self.constants: dict[int, tuple[Stored, Tensor | str]] = {}
@@ -222,7 +222,7 @@ class Parser:
                 dtype_of(onnx.TensorProto.STRING, repr(name))
             proto = proto.sparse_tensor if proto.HasField("sparse_tensor") else proto.t
         if isinstance(proto, onnx.SparseTensorProto):
-            return dense_array(proto, name, self.external, self.room)
+            return dense_array(proto, name, self.external, self.budget)
         return array_of(proto, name, self.external)
 
     def _node(self, proto: onnx.NodeProto, attributes: dict[str, Attribute], scope: Scope) -> Node | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cotan._core.tensor import Tensor
-from cotan._formats.importing.table import ALL, Entry
+from cotan._formats.importing.table import ALL, Converter
 from cotan._formats.onnx_import.nodes import Node
 from cotan._ir.dtypes import FLOAT32, INEXACT, DType
 from cotan._ops.elementwise import cast
@@ -58,7 +58,7 @@ def as_floats(x: Tensor, dtype: DType = FLOAT32) -> Tensor:
     return cast(x, dtype)
 
 
-def passing_levels(entry: Entry, node: Node, operands: Sequence[Any]) -> list[Any]:
+def passing_levels(entry: Converter, node: Node, operands: Sequence[Any]) -> list[Any]:
     """The results of an op, which are levels too if it merely moves, selects or adds them."""
     results, positions = entry(node, operands), _PIECEWISE_LINEAR.get(node.op, entry.moves)
     if node.op == "Cast" and isinstance(x := operands[0], Levels) and node["to"].kind != "b":

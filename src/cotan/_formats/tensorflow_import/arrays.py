@@ -9,7 +9,7 @@ from typing import Any
 
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.folded import elements, from_elements, lift, plain
+from cotan._formats.importing.folded import as_size, elements, from_elements, lift
 from cotan._formats.importing.lists import TensorList
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.protos import PartialShape
@@ -160,11 +160,11 @@ class Array:
     def form(self) -> tuple[Any, ...]:
         return self.rows.shaped, self.count is not None, *self.extents
 
-    def widened(self, like: Array, oldest_unknown: sizes.Symbol) -> Array:
+    def widened(self, like: Array, scope_start: sizes.Symbol) -> Array:
         """This list in a form that can also hold `like`, some of whose sizes may be out of scope."""
         array = self if like.count is None else replace(self, count=self.length())
         if like.rows.shaped and not self.rows.shaped:
-            unknown = [axis for axis, size in enumerate(like.rows.element) if is_younger(size, oldest_unknown)]
+            unknown = [axis for axis, size in enumerate(like.rows.element) if is_defined_since(size, scope_start)]
             array = array.shaped(tuple(0 if at in unknown else size for at, size in enumerate(like.rows.element)))
             array = array._ragged(unknown)
         return array._ragged(like.extents)
@@ -173,7 +173,7 @@ class Array:
 def end_of(indices: Tensor) -> Size:
     """One past the largest index."""
     if (known := elements(indices)) is not None:
-        return functools.reduce(sizes.maximum, [0, *(plain(index) + 1 for index in known.flat)])
+        return functools.reduce(sizes.maximum, [0, *(as_size(index) + 1 for index in known.flat)])
     return measure(elementwise("maximum", reduce("maximum", cast(indices, INT64)), -1) + 1)
 
 
@@ -190,9 +190,9 @@ def _unpadded(values: Tensor, extents: dict[int, Tensor]) -> Tensor:
     return values
 
 
-def is_younger(size: Size, than: sizes.Symbol) -> bool:
-    """Does `size` use a symbol made after `than`, and so inside a body that was traced since?"""
-    return any(than < symbol for symbol in sizes.symbols_of(size))
+def is_defined_since(size: Size, start: sizes.Symbol) -> bool:
+    """Does `size` use a symbol made after `start`, and so inside a body that was traced since?"""
+    return any(start < symbol for symbol in sizes.symbols_of(size))
 
 
 def _places(heights: Tensor, height: Size) -> Tensor:
@@ -210,10 +210,10 @@ def unflatten(tensors: Sequence[Tensor], like: Sequence[Any]) -> list[Any]:
     return [value.with_tensors(remaining) if isinstance(value, Array) else next(remaining) for value in like]
 
 
-def widen(values: Sequence[Any], like: Sequence[Any], oldest_unknown: sizes.Symbol) -> list[Any]:
+def widen(values: Sequence[Any], like: Sequence[Any], scope_start: sizes.Symbol) -> list[Any]:
     if any(isinstance(a, Array) != isinstance(b, Array) for a, b in zip(values, like)):
         raise UnsupportedError("a list meets a tensor where loops or branches join")
-    return [a.widened(b, oldest_unknown) if isinstance(a, Array) else a for a, b in zip(values, like)]
+    return [a.widened(b, scope_start) if isinstance(a, Array) else a for a, b in zip(values, like)]
 
 
 def forms(values: Sequence[Any]) -> list[tuple[Any, ...]]:

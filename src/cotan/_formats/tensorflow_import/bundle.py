@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._formats.importing.room import OVERLAP_LIMIT
+from cotan._formats.importing.budgets import OVERLAP_LIMIT
 from cotan._formats.tensorflow_import import protos
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import FormatError, UnsupportedError

@@ -7,8 +7,8 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cotan._formats.importing.budgets import FillBudget
 from cotan._formats.importing.faults import check_nesting
-from cotan._formats.importing.room import FillingRoom
 from cotan._formats.tensorflow_import.nodes import PORTS, Edge, Node, Nodes, read_nodes
 from cotan._ir.errors import FormatError, UnsupportedError
 
@@ -16,7 +16,7 @@ INLINING_LIMIT = 1_000_000  # nodes; functions that each call the next twice wou
 
 
 class Function:
-    def __init__(self, definition: Any, room: FillingRoom) -> None:
+    def __init__(self, definition: Any, budget: FillBudget) -> None:
         self.name = definition.signature.name
         self.arguments = [argument.name for argument in definition.signature.input_arg]
         ops = {node.name: node.op for node in definition.node_def}
@@ -26,7 +26,7 @@ class Function:
             ports = PORTS.get(ops.get(node, ""), [])
             return Edge(node, (ports.index(result) if result in ports else 0) + Edge.parse(f"_:{index}").port)
 
-        self.nodes = read_nodes(definition.node_def, room, parse)
+        self.nodes = read_nodes(definition.node_def, budget, parse)
         self.results = [
             parse(definition.ret.get(result.name, result.name)) for result in definition.signature.output_arg
         ]
@@ -37,8 +37,8 @@ class Library:
     """A graph's nodes by name. Those of a function appear when a walk first comes to its call."""
 
     def __init__(self, graph: Any) -> None:
-        self.room = FillingRoom()
-        self.nodes = read_nodes(graph.node, self.room)
+        self.budget = FillBudget()
+        self.nodes = read_nodes(graph.node, self.budget)
         self.definitions = {function.signature.name: function for function in graph.library.function}
         self.functions: dict[str, Function] = {}
         self.results: dict[str, list[Edge]] = {}  # of each call that has been lowered
@@ -101,7 +101,7 @@ class Library:
             raise FormatError(f"{call} calls {name!r}, which is not in the graph's library")
         check_nesting(call.depth + 1)
         if name not in self.functions:
-            self.functions[name] = Function(self.definitions[name], self.room)
+            self.functions[name] = Function(self.definitions[name], self.budget)
         function = self.functions[name]
         if len(arguments) != len(function.arguments):
             raise FormatError(

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing import control
 from cotan._formats.importing.faults import in_node
-from cotan._formats.importing.folded import elements, lift, plain
-from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, is_younger, unflatten, widen
+from cotan._formats.importing.folded import as_size, elements, lift
+from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, is_defined_since, unflatten, widen
 from cotan._formats.tensorflow_import.frames import Frame
 from cotan._formats.tensorflow_import.loop_plan import Access, LoopPlan
-from cotan._formats.tensorflow_import.table import bounded, respelled
+from cotan._formats.tensorflow_import.table import bounded, with_equal_sizes
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ShapeError
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from cotan._formats.tensorflow_import.scope import Scope
 
 
-class _Again(Exception):
+class _Retrace(Exception):
     """Tracing the body showed that a list cannot be streamed, or needs the form that it leaves in."""
 
 
@@ -54,14 +54,14 @@ class LoopRun:
         while True:
             self.carried = [merge for merge in self.start if merge not in self.plan.fixed and merge not in self.writes]
             entering = [self.start[merge] for merge in self.carried]
-            self.oldest_unknown = Symbol("loop")
+            self.scope_start = Symbol("loop")
             try:
                 final, stacked = control.loop(
                     self._step, going + flatten(entering), sequences, self.length, bool(going)
                 )
                 break
-            except _Again as again:
-                self.start.update(zip(self.carried, widen(entering, again.args[0], self.oldest_unknown)))
+            except _Retrace as retrace:
+                self.start.update(zip(self.carried, widen(entering, retrace.args[0], self.scope_start)))
         carries = dict(zip(self.carried, unflatten(final[len(going) :], entering)))
         for (merge, (node, _, counter, _)), rows in zip(self.writes.items(), stacked):
             array = self.start[merge]
@@ -85,7 +85,7 @@ class LoopRun:
             if low.ndim or high.ndim:
                 return None
             if (a := elements(low)) is not None and (b := elements(high)) is not None:
-                spans.append(sizes.maximum(plain(b.item()) - plain(a.item()) + int(inclusive), 0))
+                spans.append(sizes.maximum(as_size(b.item()) - as_size(a.item()) + int(inclusive), 0))
             else:
                 measured.append(cast(lift(high), INT64) - cast(lift(low), INT64) + int(inclusive))
         if measured:
@@ -116,12 +116,12 @@ class LoopRun:
         awaited = [source for name in bypassed for source in body.structure.reads[name]]
         body.run([*(self.frame.carries[merge].following.node for merge in self.start), *awaited])
         stacked = {merge: lift(body[write.value]) for merge, write in self.writes.items() if write.value}
-        varying = [m for m, row in stacked.items() if any(is_younger(n, self.oldest_unknown) for n in shape_of(row))]
+        varying = [m for m, row in stacked.items() if any(is_defined_since(n, self.scope_start) for n in shape_of(row))]
         leaving = [body[self.frame.carries[merge].following] for merge in self.carried]
-        if varying or forms(widen(entering, leaving, self.oldest_unknown)) != forms(entering):
+        if varying or forms(widen(entering, leaving, self.scope_start)) != forms(entering):
             self.writes = {merge: write for merge, write in self.writes.items() if merge not in varying}
-            raise _Again(leaving)
-        following = list(map(respelled, flatten(widen(leaving, entering, Symbol("step"))), map(shape_of, state)))
+            raise _Retrace(leaving)
+        following = list(map(with_equal_sizes, flatten(widen(leaving, entering, Symbol("step"))), map(shape_of, state)))
         if self.length is None:
             following.insert(0, self._predicate(self.scope(dict(zip(self.carried, unflatten(following, entering))))))
         return following, list(stacked.values())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cotan._formats.importing.room import FillingRoom
+from cotan._formats.importing.budgets import FillBudget
 from cotan._formats.tensorflow_import.protos import RESULT_COUNTS, Attributes
 from cotan._ir.errors import FormatError
 
@@ -96,7 +96,7 @@ _SAME_AS |= {"StatelessWhile": "While", "StatelessIf": "If", "StatelessCase": "C
 _SAME_AS |= {"StatefulPartitionedCall": "PartitionedCall"}
 
 
-def read_nodes(definitions: Iterable[Any], room: FillingRoom, parse: Any = Edge.parse) -> Nodes:
+def read_nodes(definitions: Iterable[Any], budget: FillBudget, parse: Any = Edge.parse) -> Nodes:
     """`NodeDef`s by name, with `parse` turning the name of an input into an edge."""
     nodes: Nodes = {}
     for definition in definitions:
@@ -107,7 +107,7 @@ def read_nodes(definitions: Iterable[Any], room: FillingRoom, parse: Any = Edge.
         after = [source[1:] for source in definition.input if source.startswith("^")]
         if op == "Identity":
             inputs = inputs[:1]
-        nodes[name] = Node(name, op, inputs, after, Attributes(definition.attr, name, room), name)
+        nodes[name] = Node(name, op, inputs, after, Attributes(definition.attr, name, budget), name)
     return nodes
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cotan._formats.importing.budgets import FillBudget
 from cotan._formats.importing.faults import import_extra
-from cotan._formats.importing.room import FillingRoom
 from cotan._ir.dtypes import HALVES, DType, bfloat16
 from cotan._ir.errors import FormatError, UnsupportedError
 
@@ -117,7 +117,7 @@ def decode_shape(shape: Any) -> PartialShape:
     return None if shape.unknown_rank else tuple(None if axis.size < 0 else axis.size for axis in shape.dim)
 
 
-def decode_tensor(tensor: Any, subject: str, room: FillingRoom) -> np.ndarray:
+def decode_tensor(tensor: Any, subject: str, budget: FillBudget) -> np.ndarray:
     """A `TensorProto` as an array. Strings become objects."""
     dtype, shape = decode_dtype(tensor.dtype), tuple(axis.size for axis in tensor.tensor_shape.dim)
     if isinstance(dtype, str):
@@ -145,7 +145,7 @@ def decode_tensor(tensor: Any, subject: str, room: FillingRoom) -> np.ndarray:
         raise FormatError(f"{described}, but holds {len(values)} values")
     if len(values) <= 1 and count != len(values):
         return np.broadcast_to(values.astype(dtype) if len(values) else np.zeros((), dtype), shape)
-    room.take(count, len(values), described)
+    budget.take(count, len(values), described)
     return np.pad(values.astype(dtype), (0, count - len(values)), "edge").reshape(shape)
 
 
@@ -165,8 +165,8 @@ def _is_of_its_kind(name: str, field: str, value: Any) -> bool:
 class Attributes(Mapping[str, Any]):
     """A node's attributes, decoded when they are read, so that nothing in an unused node can fail."""
 
-    def __init__(self, protos: Mapping[str, Any], node: str, room: FillingRoom) -> None:
-        self.protos, self.node, self.room = protos, node, room
+    def __init__(self, protos: Mapping[str, Any], node: str, budget: FillBudget) -> None:
+        self.protos, self.node, self.budget = protos, node, budget
         self.tensors: dict[str, np.ndarray] = {}  # every copy of a function reads the same ones
 
     def __iter__(self) -> Iterator[str]:
@@ -206,7 +206,7 @@ class Attributes(Mapping[str, Any]):
             case "shape":
                 return decode_shape(value)
             case "tensor":
-                return decode_tensor(value, f"the constant {self.node!r}", self.room)
+                return decode_tensor(value, f"the constant {self.node!r}", self.budget)
             case "func":
                 return value.name
         return value

@@ -102,7 +102,7 @@ class Scope:
         if isinstance(choice, int):
             self.run([node.inputs[choice].node, *self.structure.effects(node)])
             return [self[node.inputs[choice]], from_elements(choice, INT32)]
-        predicate, oldest_unknown = choice.predicate, Symbol("branch")
+        predicate, scope_start = choice.predicate, Symbol("branch")
         returned: list[list[Any]] = []
         earlier: list[list[Any]] = []
 
@@ -112,7 +112,7 @@ class Scope:
             scope.run(merge.inputs[option].node for merge, option in options if isinstance(option, int))
             values = [value for option in options for value in scope._merge([option])]
             for like in earlier:
-                values = widen(values, like, oldest_unknown)
+                values = widen(values, like, scope_start)
             returned.append(values)
             if forms(values) != forms(returned[0]):
                 raise _FormsDiffer

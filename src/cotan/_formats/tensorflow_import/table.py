@@ -32,7 +32,7 @@ class Packed(Tensor):
         self.items = items
 
 
-class Counting(Tensor):
+class IndexRange(Tensor):
     """The integers from 0 up, by which TensorFlow spells the stacking and unstacking of a whole list."""
 
     __slots__ = ()
@@ -58,7 +58,7 @@ def length_in(x: Tensor) -> Size:
     return measure(cast(x, INT64)) if elements(x) is None else shape_in(x)[0]
 
 
-def respelled(x: Tensor, like: Shape) -> Tensor:
+def with_equal_sizes(x: Tensor, like: Shape) -> Tensor:
     """`x` with the sizes of `like` wherever they are sure to be equal."""
     if x.ndim != len(like):
         return x

@@ -10,7 +10,7 @@ from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import larger
 from cotan._formats.importing.control import branch, loop
-from cotan._formats.importing.folded import constant_value, elements, lift, plain
+from cotan._formats.importing.folded import as_size, constant_value, elements, lift
 from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.specialising import maybe_known
 from cotan._formats.onnx_import.nodes import OPS, Node
@@ -48,7 +48,7 @@ def repeat(node: Node, limit: Tensor | None = None, condition: Tensor | None = N
     counter_shape, condition_shape = ((1,) * rank for rank in body.graph.ranks[:2])
     count: Size | None = None
     if limit is not None and (fixed := elements(limit)) is not None:
-        count = larger(plain(fixed.item()), 0)
+        count = larger(as_size(fixed.item()), 0)
 
     def run_body(counter: Tensor, state: Sequence[Any]) -> tuple[Tensor, list[Any], list[Tensor]]:
         goes_on, *results = body(reshape(counter, counter_shape), Tensor(np.ones(condition_shape, BOOL)), *state)

@@ -29,12 +29,12 @@ from cotan._ops.movement import concat, insert_axes, move_axis, replaced, reshap
 
 
 @dataclass(frozen=True, eq=False)
-class Items:
+class StaticSequence:
     tensors: list[Tensor]
     dtype: DType
 
 
-AnySequence = Items | TensorList
+AnySequence = StaticSequence | TensorList
 
 
 def _differ(a: Shape, b: Shape) -> bool:
@@ -52,7 +52,7 @@ def dense(value: Any) -> Any:
     """A value as loops and branches can pass it."""
     if value is None:
         raise UnsupportedError("an empty optional cannot pass through a loop or a branch that depends on data")
-    if not isinstance(value, Items):
+    if not isinstance(value, StaticSequence):
         return value
     for x in value.tensors:
         _require_alike(shape_of(value.tensors[0]), shape_of(x))
@@ -66,18 +66,18 @@ def _position(position: int, length: int, beyond: int = 0) -> int:
 
 
 @OPS.op("SequenceEmpty", "SequenceConstruct", folds=False)
-def construct(node: Node, *tensors: Tensor) -> Items:
-    return Items(list(tensors), tensors[0].dtype if tensors else node.get("dtype") or FLOAT32)
+def construct(node: Node, *tensors: Tensor) -> StaticSequence:
+    return StaticSequence(list(tensors), tensors[0].dtype if tensors else node.get("dtype") or FLOAT32)
 
 
 @OPS.op("SequenceLength")
 def length(node: Node, sequence: AnySequence) -> Tensor:
-    return from_elements(len(sequence.tensors) if isinstance(sequence, Items) else sequence.length)
+    return from_elements(len(sequence.tensors) if isinstance(sequence, StaticSequence) else sequence.length)
 
 
 @OPS.op("SequenceAt")
 def element(node: Node, sequence: AnySequence, position: Tensor) -> Tensor:
-    if isinstance(sequence, Items):
+    if isinstance(sequence, StaticSequence):
         tensors = sequence.tensors
         if (fixed := constant_value(position)) is not None or not tensors:
             return tensors[_position(0 if fixed is None else fixed.item(), len(tensors))]
@@ -89,10 +89,10 @@ def element(node: Node, sequence: AnySequence, position: Tensor) -> Tensor:
 
 @OPS.op("SequenceInsert")
 def insert(node: Node, sequence: AnySequence, x: Tensor, position: Tensor | None = None) -> AnySequence:
-    if isinstance(sequence, Items) and (position is None or maybe_known(position) is not None):
+    if isinstance(sequence, StaticSequence) and (position is None or maybe_known(position) is not None):
         count = len(sequence.tensors)
         at = count if position is None else _position(known(position, "the position").item(), count, 1)
-        return Items([*sequence.tensors[:at], x, *sequence.tensors[at:]], x.dtype)
+        return StaticSequence([*sequence.tensors[:at], x, *sequence.tensors[at:]], x.dtype)
     before = dense(sequence).with_element(shape_of(x))
     _require_alike(before.element, shape_of(x))
     longer = before.append(x)
@@ -107,9 +107,9 @@ def insert(node: Node, sequence: AnySequence, x: Tensor, position: Tensor | None
 
 @OPS.op("SequenceErase")
 def erase(node: Node, sequence: AnySequence, position: Tensor | None = None) -> AnySequence:
-    if isinstance(sequence, Items) and (position is None or maybe_known(position) is not None):
+    if isinstance(sequence, StaticSequence) and (position is None or maybe_known(position) is not None):
         at = _position(-1 if position is None else known(position, "the position").item(), len(sequence.tensors))
-        return Items([*sequence.tensors[:at], *sequence.tensors[at + 1 :]], sequence.dtype)
+        return StaticSequence([*sequence.tensors[:at], *sequence.tensors[at + 1 :]], sequence.dtype)
     before = dense(sequence)
     index = checked_index(constant(-1) if position is None else reshape(position, ()), before.length, 0)
     slots = iota(sizes.maximum(before.length - 1, 0))
@@ -118,7 +118,7 @@ def erase(node: Node, sequence: AnySequence, position: Tensor | None = None) -> 
 
 @OPS.op("ConcatFromSequence")
 def join(node: Node, sequence: AnySequence) -> Tensor:
-    if isinstance(sequence, Items):
+    if isinstance(sequence, StaticSequence):
         tensors = [lift(x) for x in sequence.tensors]
         axis = axis_of(node["axis"], tensors[0].ndim + node["new_axis"])
         return (stack if node["new_axis"] else concat)(tensors, axis)
@@ -136,21 +136,21 @@ def split(node: Node, x: Tensor, given: Tensor | None = None) -> AnySequence:
         rows = move_axis(x, axis, 0)
         return TensorList(insert_axes(rows, [axis + 1]) if node["keepdims"] else rows)
     if given.ndim:
-        return Items(pieces(x, axis, shape_in(given)), x.dtype)
+        return StaticSequence(pieces(x, axis, shape_in(given)), x.dtype)
     each, total = known(given, "the length of a piece").item(), shape_of(x)[axis]
     count = int(as_dim(sizes.ceildiv(total, each)))
-    return Items(pieces(x, axis, [each] * (count - 1) + [total - each * (count - 1)] * (count > 0)), x.dtype)
+    return StaticSequence(pieces(x, axis, [each] * (count - 1) + [total - each * (count - 1)] * (count > 0)), x.dtype)
 
 
 @OPS.op("SequenceMap", folds=False)
 def mapped(node: Node, first: AnySequence, *others: Any) -> list[AnySequence]:
     operands = first, *others
-    if isinstance(first, Items) and first.tensors:
+    if isinstance(first, StaticSequence) and first.tensors:
         results = [
             node["body"](*(x if isinstance(x, Tensor) else element(node, x, from_elements(at)) for x in operands))
             for at in range(len(first.tensors))
         ]
-        return [Items(list(tensors), tensors[0].dtype) for tensors in zip(*results)]
+        return [StaticSequence(list(tensors), tensors[0].dtype) for tensors in zip(*results)]
 
     def step(_: list[Any], rows: list[Tensor]) -> tuple[list[Any], list[Tensor]]:
         return [], node["body"](*(x if isinstance(x, Tensor) else element(node, x, rows[0]) for x in operands))

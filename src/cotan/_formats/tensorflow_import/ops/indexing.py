@@ -9,7 +9,7 @@ from cotan._formats.importing.shapes import axis_of, index_columns
 from cotan._formats.importing.specialising import known_ints
 from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node
-from cotan._formats.tensorflow_import.table import OPS, axis_in, bounded, respelled, shape_in
+from cotan._formats.tensorflow_import.table import OPS, axis_in, bounded, shape_in, with_equal_sizes
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ShapeError, UnsupportedError
@@ -105,7 +105,7 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     axes = axis_of(node.attributes.get("batch_dim", 0), x.ndim), axis_of(node.attribute("seq_dim"), x.ndim)
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     batch, steps = (shape_of(x)[axis] for axis in axes)
-    lengths = conform(respelled(bounded(node, lengths, steps + 1), (batch,)), (batch,), node.op)
+    lengths = conform(with_equal_sizes(bounded(node, lengths, steps + 1), (batch,)), (batch,), node.op)
     lengths, times = insert_axes(lengths, [1]), iota(steps)
     sources = where(times < lengths, lengths - 1 - times, times)
     return transpose(

@@ -6,11 +6,11 @@ from typing import Any
 
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, elementwise
-from cotan._formats.importing.folded import elements, from_elements, plain
+from cotan._formats.importing.folded import as_size, elements, from_elements
 from cotan._formats.importing.lists import TensorList
 from cotan._formats.tensorflow_import.arrays import Array
 from cotan._formats.tensorflow_import.nodes import Node
-from cotan._formats.tensorflow_import.table import OPS, Counting, dtype_in, items_in, length_in
+from cotan._formats.tensorflow_import.table import OPS, IndexRange, dtype_in, items_in, length_in
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT32
 from cotan._ops.checks import conform
@@ -24,7 +24,7 @@ def _element_shape(x: Tensor) -> Any:
     if not x.ndim:
         return None
     known = [elements(item) for item in items_in(x)]
-    return tuple(None if size is None or size.item() == -1 else plain(size.item()) for size in known)
+    return tuple(None if size is None or size.item() == -1 else as_size(size.item()) for size in known)
 
 
 def _knowing(array: Array, shape: Any) -> Array:
@@ -36,7 +36,7 @@ def _knowing(array: Array, shape: Any) -> Array:
 
 
 def _gather(node: Node, array: Array, indices: Tensor) -> Tensor:
-    if isinstance(indices, Counting) and not array.extents:
+    if isinstance(indices, IndexRange) and not array.extents:
         whole, count = array.stacked(), shape_of(indices)[0]
         if sizes.at_most(count, shape_of(whole)[0]):
             return slice_axis(whole, 0, 0, count)
@@ -44,7 +44,7 @@ def _gather(node: Node, array: Array, indices: Tensor) -> Tensor:
 
 
 def _scatter(node: Node, array: Array, indices: Tensor, values: Tensor) -> Array:
-    if isinstance(indices, Counting):
+    if isinstance(indices, IndexRange):
         values = conform(values, shape_of(indices) + shape_of(values)[1:], node.op)
         return array.write_run(node, from_elements(0), values)
     return array.write(node, indices, values)

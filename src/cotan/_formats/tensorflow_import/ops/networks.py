@@ -6,7 +6,7 @@ from cotan._formats.importing.broadcasting import broadcast, broadcast_batches
 from cotan._formats.importing.products import broadcast_einsum
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.ops.algebra import adjoint
-from cotan._formats.tensorflow_import.table import OPS, bounded, respelled
+from cotan._formats.tensorflow_import.table import OPS, bounded, with_equal_sizes
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
 from cotan._ir.errors import ShapeError
@@ -35,7 +35,7 @@ def product(node: Node, a: Tensor, b: Tensor) -> Tensor:
         return move_axis(x, x.ndim - 1, x.ndim - 2) if node.attributes.get(transposed, False) else x
 
     a, b = broadcast_batches(oriented(a, "transpose_a", "adj_x"), oriented(b, "transpose_b", "adj_y"), node.op)
-    return matmul(respelled(a, shape_of(a)[:-1] + shape_of(b)[-2:-1]), b)
+    return matmul(with_equal_sizes(a, shape_of(a)[:-1] + shape_of(b)[-2:-1]), b)
 
 
 @OPS.op("Einsum")

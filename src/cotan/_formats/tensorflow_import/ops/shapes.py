@@ -13,19 +13,19 @@ from cotan._formats.importing.broadcasting import broadcast_to, common_shape
 from cotan._formats.importing.folded import constant_value, elements, from_elements, lift, shape_tensor
 from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.specialising import known_ints, maybe_sizes
-from cotan._formats.importing.table import ALL, Entry
+from cotan._formats.importing.table import ALL, Converter
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import (
     OPS,
-    Counting,
+    IndexRange,
     Packed,
     axes_in,
     axis_in,
     bounded,
     dtype_in,
     items_in,
-    respelled,
     shape_in,
+    with_equal_sizes,
 )
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT, INT32, INT64
@@ -95,7 +95,7 @@ def arange(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         return shapes.arange(start, limit, delta, start.dtype if start.dtype in INEXACT else FLOAT64)
     (count,) = shape_in(elementwise("maximum", limit, start))
     numbers = cast(iota(count), start.dtype)
-    return numbers if is_concrete(numbers) else Counting(numbers._data)
+    return numbers if is_concrete(numbers) else IndexRange(numbers._data)
 
 
 @OPS.op("LinSpace")
@@ -110,7 +110,7 @@ def change_shape(node: Node, x: Tensor, dims: Tensor) -> Tensor:
     if not isinstance(dims, Packed):
         return shapes.reshape(x, dims)
     known = [maybe_sizes(item) for item in dims.items]
-    if None in known:  # measure the sizes, but keep the spelling of those that are known
+    if None in known:  # measure the sizes, but keep the expressions of those that are known
         x = shapes.reshape(x, dims)
     return shapes.reshape_to(x, [shape_of(x)[at] if found is None else found[0] for at, found in enumerate(known)])
 
@@ -152,14 +152,15 @@ def _is_partly_known(parts: tuple[Tensor, ...]) -> bool:
 @OPS.op("Pack", moves=ALL)
 def pack(node: Node, *parts: Tensor) -> Tensor:
     whole = movement.stack(
-        [respelled(x, shape_of(parts[0])) for x in parts], axis_of(node.attributes.get("axis", 0), parts[0].ndim + 1)
+        [with_equal_sizes(x, shape_of(parts[0])) for x in parts],
+        axis_of(node.attributes.get("axis", 0), parts[0].ndim + 1),
     )
     return Packed(whole, parts) if whole.ndim == 1 and _is_partly_known(parts) else whole
 
 
 def _join(axis: int, *parts: Tensor) -> Tensor:
     lengths = shape_of(parts[0])
-    parts = tuple(respelled(x, replaced(lengths, axis, shape_of(x)[axis])) for x in parts)
+    parts = tuple(with_equal_sizes(x, replaced(lengths, axis, shape_of(x)[axis])) for x in parts)
     whole = movement.concat(parts, axis)
     if whole.ndim == 1 and _is_partly_known(parts):
         return Packed(whole, [item for x in parts for item in items_in(x)])
@@ -169,7 +170,7 @@ def _join(axis: int, *parts: Tensor) -> Tensor:
 @OPS.op("ConcatV2", "Concat")
 def concat(node: Node, *operands: Tensor) -> list[Tensor]:
     *parts, axis = operands if node.op == "ConcatV2" else (*operands[1:], operands[0])
-    return Entry(_join, moves=ALL)(axis_in(axis, parts[0].ndim), parts)
+    return Converter(_join, moves=ALL)(axis_in(axis, parts[0].ndim), parts)
 
 
 @OPS.op("ConcatOffset")

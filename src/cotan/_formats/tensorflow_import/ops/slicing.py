@@ -3,7 +3,7 @@
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing import shapes
 from cotan._formats.importing.broadcasting import broadcast_to
-from cotan._formats.importing.folded import elements, lift, plain
+from cotan._formats.importing.folded import as_size, elements, lift
 from cotan._formats.importing.specialising import known_ints, sizes_in
 from cotan._formats.tensorflow_import.nodes import Node
 from cotan._formats.tensorflow_import.table import OPS, Packed, bounded, items_in, shape_in
@@ -38,7 +38,7 @@ def window(node: Node, x: Tensor, begin: Tensor, size: Tensor) -> Tensor:
 def _element(x: Tensor, axis: int, index: Tensor) -> Tensor:
     lengths, known = shape_of(x), elements(index)
     if known is not None:
-        at: Size = plain(known.item())
+        at: Size = as_size(known.item())
         at = at + lengths[axis] if sizes.nonnegative(-at - 1) else at
         if sizes.within(at, lengths[axis]):
             return reshape(slice_axis(x, axis, at, 1), lengths[:axis] + lengths[axis + 1 :])

@@ -9,22 +9,22 @@ from cotan._core.primitive import TooLarge
 from cotan._ir.errors import UnsupportedError
 from cotan._ops.creation import LITERAL_LIMIT
 
-UNLISTED_LIMIT = 1 << 24  # elements that a file's constants have, in all, beyond those that their values vouch for
+UNLISTED_LIMIT = 1 << 24  # elements that a file's constants have, in all, beyond an allowance for each listed value
 OVERLAP_LIMIT = 4  # how many times over the tensors that a model reads from a file of data may cover it
-_VOUCHED_PER_VALUE = 1024
+_ALLOWED_PER_VALUE = 1024
 _FOLDED_PER_OP = 1 << 20
 _FOLDED_PER_TRACE = 1 << 25
 _FOLDED_PER_STORED = 8  # a weight may be cast, shifted, scaled and transposed before it is used
 
 
-class FillingRoom:
+class FillBudget:
     """For the constants of one file that list only some of their elements."""
 
     def __init__(self) -> None:
         self.used = 0
 
     def take(self, count: int, listed: int, described: str) -> None:
-        used = self.used + max(count - _VOUCHED_PER_VALUE * listed, 0)
+        used = self.used + max(count - _ALLOWED_PER_VALUE * listed, 0)
         if used > UNLISTED_LIMIT:
             raise UnsupportedError(
                 f"{described} with only {listed:,} of its values listed, which takes the file past the limit of "
@@ -34,7 +34,7 @@ class FillingRoom:
         self.used = used
 
 
-class FoldingRoom:
+class FoldingBudget:
     """For the results of the ops that run on constants during one trace. What does not fit runs with the model."""
 
     def __init__(self) -> None:

@@ -12,25 +12,25 @@ from cotan._kernels.parser import Assignment, Line, Text, names_in, subscripts_o
 MAX_INDICES = 32  # of one statement, and axes of one tensor
 
 
-class Form(NamedTuple):
+class AffineForm(NamedTuple):
     """An affine subscript."""
 
     offset: int
     steps: dict[str, int]
 
-    def plus(self, other: "Form", times: int) -> "Form":
+    def plus(self, other: "AffineForm", times: int) -> "AffineForm":
         steps = {name: self.steps.get(name, 0) + times * other.steps.get(name, 0) for name in self.steps | other.steps}
-        return Form(self.offset + times * other.offset, {name: step for name, step in steps.items() if step})
+        return AffineForm(self.offset + times * other.offset, {name: step for name, step in steps.items() if step})
 
 
-ZERO = Form(0, {})
+ZERO = AffineForm(0, {})
 
 
-def affine_form(node: ast.expr, indices: Collection[str]) -> Form | None:
+def affine_form(node: ast.expr, indices: Collection[str]) -> AffineForm | None:
     if isinstance(node, ast.Constant) and type(node.value) is int:
-        return Form(node.value, {})
+        return AffineForm(node.value, {})
     if isinstance(node, ast.Name) and node.id in indices:
-        return Form(0, {node.id: 1})
+        return AffineForm(0, {node.id: 1})
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, (ast.USub, ast.UAdd)):
         inner = affine_form(node.operand, indices)
         return inner and ZERO.plus(inner, -1 if isinstance(node.op, ast.USub) else 1)
@@ -116,7 +116,7 @@ def _step(assignment: Assignment, tensors: set[str], has_value: bool, sized: Col
     return Step(line, written, combiner, value, indices, reads, combiner is not None and has_value)
 
 
-class Program:
+class ResolvedKernel:
     """A kernel's statements, as they read when the arguments `passed` are given and `sizes` are set."""
 
     def __init__(self, text: Text, passed: Collection[str]) -> None:
