@@ -165,8 +165,10 @@ class _Picture:
         return results
 
     def loop(self, op: Loop, reads: list[Origin]) -> tuple[Any, list[Origin]]:
-        limit = "" if op.length is None else f"{', up to' * op.conditional} {op.length} steps"
-        frame = self.frame(f"{'while' if op.conditional else 'loop of'}{limit}{', reversed' * op.reverse}", "#d9822b")
+        title = "while" if op.conditional else "loop of"
+        if op.length is not None:
+            title += f", up to {op.length} steps" if op.conditional else f" {op.length} steps"
+        frame = self.frame(f"{title}, reversed" if op.reverse else title, "#d9822b")
         given, own, used = op.operands(reads), op.operands(op.body.inputs), op.body.used_values()
         carries, rows = (
             [

@@ -37,7 +37,7 @@ def run_model(model: Model, options: Sequence[str], output: Path | None, varied:
 
 def _first(array: np.ndarray) -> str:
     items = [f"{x:.6g}" if array.dtype in INEXACT else str(x) for x in array.flat[:_SHOWN].tolist()]
-    return ", ".join(items + ["..."] * (array.size > _SHOWN))
+    return ", ".join([*items, "..."] if array.size > _SHOWN else items)
 
 
 def _with_gradients(model: Model, feeds: Mapping[str, Any], varied: Sequence[str]) -> dict[str, Any]:

@@ -47,7 +47,9 @@ def identifiers(names: Sequence[str]) -> list[str]:
 
     def spell(name: str) -> str:
         word = re.sub(r"[^A-Za-z0-9_]", "_", name)
-        return f"t{word}" if re.match(r"\d|__|_[A-Z]|_?$", word) else word + "_" * bool(_RESERVED.fullmatch(word))
+        if re.match(r"\d|__|_[A-Z]|_?$", word):
+            return f"t{word}"
+        return f"{word}_" if _RESERVED.fullmatch(word) else word
 
     words, taken = list(map(spell, names)), set[str]()
     for at in sorted(range(len(names)), key=lambda at: words[at] != names[at]):
@@ -65,7 +67,7 @@ def _element(dtype: DType) -> tuple[str, str]:
         return "uint16_t", ", as bits"
     if dtype.kind in "fc":
         real = "float" if dtype.name in ("float32", "complex64") else "double"
-        return real, ", as (real, imaginary) pairs" * (dtype.kind == "c")
+        return real, ", as (real, imaginary) pairs" if dtype.kind == "c" else ""
     return "bool" if dtype == BOOL else f"{dtype.name}_t", ""
 
 
@@ -91,11 +93,14 @@ class Interface:
 
         def member(declaration: str, word: str, original: str, remark: str) -> str:
             # JSON's quotes keep a line end, or a backslash before one, out of the comment.
-            return f"    {declaration}{word};  // {remark}" + f"; named {json.dumps(original)}" * (word != original)
+            if word != original:
+                remark += f"; named {json.dumps(original)}"
+            return f"    {declaration}{word};  // {remark}"
 
         def pointer(qualifier: str, word: str, original: str, type: TensorType) -> str:
             element, remark = _element(type.dtype)
-            remark += "; NULL for its default" * bool(qualifier and original in self.optional)
+            if qualifier and original in self.optional:
+                remark += "; NULL for its default"
             return member(f"{qualifier}{element} *", word, original, f"{type.substitute(renamed)}{remark}")
 
         def struct(role: str, members: list[str]) -> str:

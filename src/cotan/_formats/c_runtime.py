@@ -10,6 +10,7 @@ from cotan._compiler.program import THREADS
 from cotan._formats.c_interface import Interface, status_code
 from cotan._runtime.cpu import half
 from cotan._runtime.cpu.native import View, define, record, return_if
+from cotan._statements.tree import Check
 
 _Context = record("*workspace *slots status")
 _Slot = record("*data capacity *base")
@@ -52,7 +53,7 @@ def _define_reserve(module: Module) -> None:
 
 def _define_failure(printed: Printed) -> None:
     module = printed.module
-    statuses = [status_code(site.error) for site in printed.sites]  # type: ignore[union-attr]
+    statuses = [status_code(site.error) if isinstance(site, Check) else 0 for site in printed.sites]
     with define(module, abi.FAIL, VOID, PTR, I64, I64, I64) as (fn, (context, site, _, _)):
         table = fn.symbol(module.data(b"".join(status.to_bytes(8, "little") for status in statuses)))
         View(_Context, context).status = table.offset(site, I64).load(I64)

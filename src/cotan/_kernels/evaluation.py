@@ -49,7 +49,7 @@ class _Space:
 
     def __init__(self, step: Step, tensors: Mapping[str, Tensor], text: Text) -> None:
         self.step, self.tensors, self.fill, self.indices = step, tensors, text.fill, list(step.indices)
-        used = [*step.reads.values(), *[step.target] * step.continues]
+        used = [*step.reads.values(), step.target] if step.continues else step.reads.values()
         self.lengths, self.shape = infer(step, {access.name: shape_of(tensors[access.name]) for access in used}, text)
         self.read_once: dict[str, Tensor] = {}
 

@@ -95,7 +95,7 @@ def operands(node: ast.expr) -> list[ast.expr]:
 def number(node: ast.expr) -> Any:
     """The value of a literal, with its sign, or None."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
-        return -node.operand.value  # type: ignore[operator]
+        return -number(node.operand)
     return node.value if isinstance(node, ast.Constant) else None
 
 

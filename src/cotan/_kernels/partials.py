@@ -3,8 +3,8 @@
 import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
+from cotan._core.primitive import Primitive
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_closed
 from cotan._ir.dtypes import BOOL, FLOAT64
@@ -47,7 +47,7 @@ def varying_reads(node: ast.expr, reads: Mapping[ast.expr, Access], varying: Col
         return [reads[node]] if reads[node].name in varying else []
     if isinstance(node, ast.Compare) or type(getattr(node, "op", None)) in DISCRETE:
         return []
-    parts = operands(node)[isinstance(node, ast.IfExp) :]
+    parts = [node.body, node.orelse] if isinstance(node, ast.IfExp) else operands(node)
     return [access for part in parts for access in varying_reads(part, reads, varying)]
 
 
@@ -90,7 +90,7 @@ def differentiate(
 
     scalars = [TensorType((), FLOAT64)] * len(leaves)
     parts = _unparse(trace_closed(backward, [*scalars, scalars[0]]), [f"({seed})", *leaves], name)
-    masks = any(node.op.masks for node in trace_closed(forward, scalars).nodes)  # type: ignore[attr-defined]
+    masks = any(isinstance(node.op, Primitive) and node.op.masks for node in trace_closed(forward, scalars).nodes)
     return list(zip(reached, parts, strict=True)), masked or masks
 
 
@@ -106,7 +106,7 @@ def _unparse(graph: Graph, inputs: list[str], name: Callable[[str], str]) -> lis
 
 
 def _unparse_node(node: Node, arguments: list[str]) -> str:
-    op: Any = node.op
+    op = node.op
     if isinstance(op, Constant):
         return f"({op.value.array.item()!r})"
     if isinstance(op, Elementwise):

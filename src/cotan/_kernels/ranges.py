@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Mapping
-from typing import Any
 
 from cotan._core.dim import decide_equal, decide_nonnegative
 from cotan._ir import sizes
@@ -125,7 +124,7 @@ def _check_bounds(line: Line, access: Access, shape: Shape, lengths: Lengths) ->
         for end, slack in ((low, low), (high, size - 1 - high)):
             if sizes.nonnegative(slack):
                 continue
-            excused: Any = sizes.maximum(slack, -count)
+            excused = sizes.maximum(slack, -count)
             if decide_nonnegative(excused) is False:
                 raise line.error(access.node, cause.format(end, size), hint, BoundsError)
             require_size(excused, line.point(access.node, cause), end, size)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
@@ -12,20 +14,20 @@ from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import convert, promote, result_dtype
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, reshape
-from cotan._ops.sliding import is_sequence, slide
+from cotan._ops.sliding import Padding, PerAxis, is_sequence, slide
 from cotan._ops.windows import is_unrolled, taps
 from cotan._transforms.api.vmap import vmap
 from cotan._transforms.control.loop import run_loop
 
 
 def reduce_window(
-    x: Any,
-    init: Any,
+    x: ArrayLike,
+    init: ArrayLike,
     fn: Callable[[Tensor, Tensor], Any],
     window: Any,
-    strides: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    strides: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
 ) -> Tensor:
     """Fold `fn(acc, item)`, a function of scalars, over each window in row-major order from `init`.
 

@@ -13,7 +13,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cotan._core.primitive import Known
 from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, snapshot, type_of
 from cotan._core.trace import replay
@@ -21,7 +20,7 @@ from cotan._formats.save import save_definition
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
-from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf
+from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf, unchanged
 from cotan._model_ir.arguments import check_names, listing, with_dtype, with_shapes
 from cotan._model_ir.definition import Arrays, Definition, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
@@ -52,7 +51,10 @@ class Model:
 
         def function(fed: list[Tensor], weights: dict[str, Tensor]) -> list[Tensor]:
             named = dict(zip(inputs, fed)) | weights
-            return replay(graph, [Tensor(x.array) if type(x) is Known else named[x.name] for x in graph.inputs])  # type: ignore[attr-defined]
+            arguments = [
+                named[x.name] if isinstance(x, (Placeholder, Variable)) else unchanged(x) for x in graph.inputs
+            ]
+            return replay(graph, arguments)
 
         traced = trace_model(function, list(inputs.values()), params)
         self._define(Definition.of_graph(traced, list(inputs), list(outputs), params))
@@ -134,6 +136,7 @@ class Model:
         fed = {}
         for name, expected in inputs.items():
             value = feeds[name] if name in feeds else defaults[name]
+            assert expected.dtype is not None
             fed[name] = x = with_dtype(value, expected.dtype, f"model: the input {name!r}")
             if expected.shape is not None and (
                 x.ndim != len(expected.shape)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cotan._core import tree
-from cotan._core.primitive import Known, Site
+from cotan._core.primitive import Known, Primitive, Site
 from cotan._core.recording import Recording
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, read, snapshot
 from cotan._core.trace import extract, replay
@@ -98,8 +98,8 @@ def gradients(y: Any, xs: Any, seed: Any = None) -> Any:
     # The graph is already what a tape would hold, with each value as its own key.
     graph, tape = graph_behind(outputs, "gradients"), Recording()
     for node in graph.nodes:
-        op: Any = node.op
-        if op.differentiable:
+        op = node.op
+        if isinstance(op, Primitive) and op.differentiable:
             tape.sites.append(Site(op, keyed(node.inputs), keyed(node.outputs), node.source))
     seeds = output_seeds(seed, out_structure, outputs, "gradients")
     parts = tape.backward(keyed(graph.outputs), seeds, keyed(x._data for x in inputs))
@@ -116,14 +116,14 @@ def replace(y: Any, arguments: Mapping[str, Any]) -> Any:
     leaves = dict(sorted(zip(graph.inputs, names), key=lambda pair: pair[1] not in arguments))
     subjects = [f"replace: {name!r}" for name in leaves.values()]
     tensors = [
-        with_dtype(arguments[name], leaf.dtype, subject) if name in arguments else _unchanged(leaf)
+        with_dtype(arguments[name], leaf.dtype, subject) if name in arguments else unchanged(leaf)
         for (leaf, name), subject in zip(leaves.items(), subjects)
     ]
     fitted = dict(zip(leaves, with_shapes(tensors, [leaf.type for leaf in leaves], subjects)))
     return structure.unflatten(map(snapshot, replay(graph, [fitted[leaf] for leaf in graph.inputs])))
 
 
-def _unchanged(leaf: Value) -> Tensor:
+def unchanged(leaf: Value) -> Tensor:
     return Tensor(leaf.array if type(leaf) is Known else leaf)
 
 

@@ -20,7 +20,9 @@ _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 def listing(names: Iterable[str], limit: int = 12) -> str:
     shown = [repr(name) for name in names]
-    return ", ".join(shown[:limit]) + f" and {len(shown) - limit} more" * (len(shown) > limit) or "none"
+    if len(shown) > limit:
+        return f"{', '.join(shown[:limit])} and {len(shown) - limit} more"
+    return ", ".join(shown) or "none"
 
 
 def check_names(given: Any, known: Collection[str], context: str, noun: str) -> None:

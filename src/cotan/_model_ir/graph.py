@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cotan._core.dim import as_dim
+from cotan._core.dim import Dim, as_dim
 from cotan._core.primitive import apply
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, is_concrete
@@ -31,8 +31,8 @@ _FOLDED_ANYWAY = 1 << 22
 class Signature(NamedTuple):
     """The type of a model's input or output. A size or a shape that the model leaves open is None."""
 
-    shape: tuple[Any, ...] | None
-    dtype: DType
+    shape: tuple[int | Dim | None, ...] | None
+    dtype: DType | None  # open only for an output that no one graph gives
 
     @classmethod
     def of(cls, type: TensorType) -> "Signature":

@@ -1,7 +1,8 @@
 """Elementwise activations."""
 
 import math
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from cotan._array.operands import real_operand
 from cotan._core.tensor import Tensor
@@ -12,49 +13,49 @@ from cotan._ops.elementwise import cast, where
 __all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "relu", "sigmoid", "silu", "softplus"]
 
 
-def relu(x: Any, cutoff: Any = 0) -> Tensor:
+def relu(x: ArrayLike, cutoff: ArrayLike = 0) -> Tensor:
     """`x` above the cutoff, else 0. NaN stays NaN."""
     x = as_tensor(x)
     return where(x <= cutoff, 0, x)
 
 
-def leaky_relu(x: Any, negative_slope: Any = 0.01) -> Tensor:
+def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Tensor:
     """`x` above 0, else `negative_slope * x`."""
     x = as_tensor(x)
     return where(x > 0, x, negative_slope * x)
 
 
-def elu(x: Any, alpha: Any = 1.0) -> Tensor:
+def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Tensor:
     """`x` above 0, else `alpha * (exp(x) - 1)`."""
     x, dtype = real_operand(x, "elu")
     return cast(where(x > 0, x, alpha * functions.expm1(where(x > 0, 0, x))), dtype)
 
 
-def sigmoid(x: Any) -> Tensor:
+def sigmoid(x: ArrayLike) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     x, dtype = real_operand(x, "sigmoid")
     return cast(functions.sigmoid(x), dtype)
 
 
-def silu(x: Any) -> Tensor:
+def silu(x: ArrayLike) -> Tensor:
     """`x * sigmoid(x)`."""
     x, dtype = real_operand(x, "silu")
     return cast(x * functions.sigmoid(x), dtype)
 
 
-def softplus(x: Any) -> Tensor:
+def softplus(x: ArrayLike) -> Tensor:
     """`log(1 + exp(x))`, without overflow."""
     x, dtype = real_operand(x, "softplus")
     return cast(functions.logaddexp(x, 0), dtype)
 
 
-def log_sigmoid(x: Any) -> Tensor:
+def log_sigmoid(x: ArrayLike) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
     x, dtype = real_operand(x, "log_sigmoid")
     return cast(-functions.logaddexp(-x, 0), dtype)
 
 
-def gelu(x: Any, approximate: bool = False) -> Tensor:
+def gelu(x: ArrayLike, approximate: bool = False) -> Tensor:
     """`x` times the normal distribution function at `x`, or with `approximate` its tanh form."""
     x, dtype = real_operand(x, "gelu")
     if not approximate:

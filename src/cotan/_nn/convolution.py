@@ -1,9 +1,9 @@
 """Convolutions and pools on `[batch, channels, ...]`."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
 from cotan._array.operands import mean, real_operand
-from cotan._core.dim import as_size
+from cotan._core.dim import Dim, as_size
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import identity
@@ -16,7 +16,7 @@ from cotan._ops.creation import as_tensor, constant
 from cotan._ops.elementwise import cast, promote
 from cotan._ops.movement import full, replaced, reshape
 from cotan._ops.reduction import reduce
-from cotan._ops.sliding import Sliding, padding_pairs, per_axis, slide, steps_per_axis
+from cotan._ops.sliding import Padding, PerAxis, Sliding, padding_pairs, per_axis, slide, steps_per_axis
 from cotan._ops.windows import WindowMaximum
 
 
@@ -29,7 +29,7 @@ def _spatial_rank(x: Tensor, context: str) -> int:
     return x.ndim - 2
 
 
-def _grouped(x: Tensor, w: Tensor, groups: Any, transposed: bool, context: str) -> tuple[Tensor, Tensor]:
+def _grouped(x: Tensor, w: Tensor, groups: Size | Dim, transposed: bool, context: str) -> tuple[Tensor, Tensor]:
     """The data and the filters, each with an axis for the groups."""
     groups = as_size(groups)
     if isinstance(groups, int) and groups < 1:
@@ -53,7 +53,7 @@ def _grouped(x: Tensor, w: Tensor, groups: Any, transposed: bool, context: str) 
     return reshape(x, (batch, groups, channels, *lengths)), reshape(w, (groups, share, *shape_of(w)[1:]))
 
 
-def _ungrouped(y: Tensor, bias: Any, context: str) -> Tensor:
+def _ungrouped(y: Tensor, bias: ArrayLike | None, context: str) -> Tensor:
     batch, groups, share, *positions = shape_of(y)
     y = reshape(y, (batch, groups * share, *positions))
     if bias is None:
@@ -67,14 +67,14 @@ def _dilated(length: Size, step: int) -> Size:
 
 
 def conv(
-    x: Any,
-    w: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
-    input_dilation: Any = 1,
+    input_dilation: PerAxis = 1,
 ) -> Tensor:
     """Slide the filters `[out, in / groups, ...]` over `[batch, in, ...]`, without flipping them.
 
@@ -89,14 +89,14 @@ def conv(
 
 
 def conv_transpose(
-    x: Any,
-    w: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    x: ArrayLike,
+    w: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
-    output_padding: Any = 0,
+    output_padding: PerAxis = 0,
 ) -> Tensor:
     """The transpose of `conv` with these filters and settings, so the filters are `[in, out / groups, ...]`.
 
@@ -123,12 +123,16 @@ def conv_transpose(
     return _ungrouped(forward.transposed(x, w, lengths), bias, context)
 
 
-def _pool(x: Tensor, window: Any, stride: Any, padding: Any, dilation: Any, context: str) -> Sliding:
+def _pool(
+    x: Tensor, window: PerAxis, stride: PerAxis | None, padding: Padding, dilation: PerAxis, context: str
+) -> Sliding:
     _spatial_rank(x, context)
     return slide(shape_of(x)[2:], window, window if stride is None else stride, padding, dilation, context)
 
 
-def max_pool(x: Any, window: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1) -> Tensor:
+def max_pool(
+    x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1
+) -> Tensor:
     """The maximum of each window, ignoring the padding. Of tied elements, the first takes the gradient."""
     x = as_tensor(x)
     at = _pool(x, window, stride, padding, dilation, "max_pool")
@@ -136,7 +140,12 @@ def max_pool(x: Any, window: Any, stride: Any = None, padding: Any = 0, dilation
 
 
 def avg_pool(
-    x: Any, window: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, count_include_pad: bool = True
+    x: ArrayLike,
+    window: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window. The padding counts as zeros, unless `count_include_pad` is off."""
     x, dtype = real_operand(x, "avg_pool")

@@ -1,6 +1,6 @@
 """Dropout."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
 from cotan._array.operands import real_operand
 from cotan._core.tensor import Tensor, shape_of, snapshot
@@ -9,9 +9,12 @@ from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert, where
 from cotan._ops.movement import broadcasts_to
 from cotan._random import samplers as random
+from cotan._random.samplers import ShapeLike
 
 
-def dropout(x: Any, rate: Any, key: Any, training: bool = True, shape: Any = None) -> Tensor:
+def dropout(
+    x: ArrayLike, rate: float | Tensor, key: ArrayLike, training: bool = True, shape: ShapeLike | None = None
+) -> Tensor:
     """Zero each element with probability `rate`, and scale up the rest so that the mean stays as it is.
 
     The mask has `shape`, if that is given, and broadcasts to `x`.

@@ -3,6 +3,8 @@
 import math
 from typing import Any, Self
 
+from numpy.typing import ArrayLike, DTypeLike
+
 from cotan._array.trees import dataclass, field
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, INTEGERS, as_dtype
@@ -15,17 +17,17 @@ from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import full, move_axis, reshape
-from cotan._ops.sliding import is_sequence
+from cotan._ops.sliding import Padding, PerAxis, is_sequence
 from cotan._random import samplers as random
 
 
-def _weights(key: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
+def _weights(key: ArrayLike, shape: tuple[int, ...], dtype: DTypeLike) -> Tensor:
     """LeCun's uniform rule, under which a layer's outputs vary as much as its inputs."""
     bound = math.sqrt(3 / max(math.prod(shape[1:]), 1))
     return random.uniform(key, shape, dtype, -bound, bound)
 
 
-def _zeros(length: int, dtype: Any) -> Tensor:
+def _zeros(length: int, dtype: DTypeLike) -> Tensor:
     return full((length,), 0, as_dtype(dtype))
 
 
@@ -41,10 +43,10 @@ class Linear:
     bias: Tensor | None = None
 
     @classmethod
-    def init(cls, key: Any, inputs: int, outputs: int, bias: bool = True, dtype: Any = FLOAT32) -> Self:
+    def init(cls, key: ArrayLike, inputs: int, outputs: int, bias: bool = True, dtype: DTypeLike = FLOAT32) -> Self:
         return cls(_weights(key, (outputs, inputs), dtype), _zeros(outputs, dtype) if bias else None)
 
-    def __call__(self, x: Any) -> Tensor:
+    def __call__(self, x: ArrayLike) -> Tensor:
         if not (x := as_tensor(x)).ndim:
             raise ShapeError(f"Linear: {type_of(x)} has no axis of features")
         return linear(x, self.weight, self.bias, "Linear")
@@ -56,24 +58,24 @@ class Conv:
 
     weight: Tensor
     bias: Tensor | None = None
-    stride: Any = field(static=True, default=1)
-    padding: Any = field(static=True, default=0)
-    dilation: Any = field(static=True, default=1)
+    stride: PerAxis = field(static=True, default=1)
+    padding: Padding = field(static=True, default=0)
+    dilation: PerAxis = field(static=True, default=1)
     groups: int = field(static=True, default=1)
 
     @classmethod
     def init(
         cls,
-        key: Any,
+        key: ArrayLike,
         inputs: int,
         outputs: int,
         window: tuple[int, ...],
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
         groups: int = 1,
         bias: bool = True,
-        dtype: Any = FLOAT32,
+        dtype: DTypeLike = FLOAT32,
     ) -> Self:
         """`window` has a length for each spatial axis."""
         if not is_sequence(window):
@@ -84,7 +86,7 @@ class Conv:
         stride, padding, dilation = map(_hashable, (stride, padding, dilation))
         return cls(weight, _zeros(outputs, dtype) if bias else None, stride, padding, dilation, groups)
 
-    def __call__(self, x: Any) -> Tensor:
+    def __call__(self, x: ArrayLike) -> Tensor:
         return conv(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
 
 
@@ -95,10 +97,10 @@ class Embedding:
     weight: Tensor
 
     @classmethod
-    def init(cls, key: Any, count: int, features: int, dtype: Any = FLOAT32) -> Self:
+    def init(cls, key: ArrayLike, count: int, features: int, dtype: DTypeLike = FLOAT32) -> Self:
         return cls(random.normal(key, (count, features), dtype))
 
-    def __call__(self, ids: Any) -> Tensor:
+    def __call__(self, ids: ArrayLike) -> Tensor:
         ids, table = as_tensor(ids), as_tensor(self.weight)
         if ids.dtype not in INTEGERS:
             raise DTypeError(f"Embedding: takes integers, not {type_of(ids)}")
@@ -114,10 +116,10 @@ class LayerNorm:
     eps: float = field(static=True, default=1e-5)
 
     @classmethod
-    def init(cls, features: int, eps: float = 1e-5, dtype: Any = FLOAT32) -> Self:
+    def init(cls, features: int, eps: float = 1e-5, dtype: DTypeLike = FLOAT32) -> Self:
         return cls(full((features,), 1, as_dtype(dtype)), _zeros(features, dtype), eps)
 
-    def __call__(self, x: Any) -> Tensor:
+    def __call__(self, x: ArrayLike) -> Tensor:
         return layer_norm(x, self.scale, self.bias, eps=self.eps)
 
 
@@ -130,12 +132,12 @@ class LSTM:
     bias: Tensor
 
     @classmethod
-    def init(cls, key: Any, inputs: int, hidden: int, dtype: Any = FLOAT32) -> Self:
+    def init(cls, key: ArrayLike, inputs: int, hidden: int, dtype: DTypeLike = FLOAT32) -> Self:
         """The forget gate's bias is 1, so that memory lasts from the start (Jozefowicz et al., 2015)."""
         w_input, w_hidden = (_weights(k, (4 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden)))
         return cls(w_input, w_hidden, cast(iota(4 * hidden) // hidden == 1, as_dtype(dtype)))
 
-    def __call__(self, xs: Any, state: Any = None, reverse: bool = False) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def __call__(self, xs: ArrayLike, state: Any = None, reverse: bool = False) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         return lstm(xs, self.w_input, self.w_hidden, self.bias, state, reverse)
 
 
@@ -149,11 +151,11 @@ class GRU:
     hidden_bias: Tensor
 
     @classmethod
-    def init(cls, key: Any, inputs: int, hidden: int, dtype: Any = FLOAT32) -> Self:
+    def init(cls, key: ArrayLike, inputs: int, hidden: int, dtype: DTypeLike = FLOAT32) -> Self:
         w_input, w_hidden = (_weights(k, (3 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden)))
         return cls(w_input, w_hidden, _zeros(3 * hidden, dtype), _zeros(3 * hidden, dtype))
 
-    def __call__(self, xs: Any, state: Any = None, reverse: bool = False) -> tuple[Tensor, Tensor]:
+    def __call__(self, xs: ArrayLike, state: Any = None, reverse: bool = False) -> tuple[Tensor, Tensor]:
         return gru(xs, self.w_input, self.w_hidden, self.bias, self.hidden_bias, state, reverse)
 
 
@@ -168,7 +170,7 @@ class MultiHeadAttention:
     heads: int = field(static=True)
 
     @classmethod
-    def init(cls, key: Any, features: int, heads: int, dtype: Any = FLOAT32) -> Self:
+    def init(cls, key: ArrayLike, features: int, heads: int, dtype: DTypeLike = FLOAT32) -> Self:
         if heads < 1 or features % heads:
             raise ArgumentError(f"MultiHeadAttention: {heads} heads do not divide {features} features")
         q, k, v, output = (Linear.init(part, features, features, dtype=dtype) for part in random.split(key, 4))
@@ -178,7 +180,9 @@ class MultiHeadAttention:
         *outer, features = shape_of(x)
         return move_axis(reshape(x, (*outer, self.heads, features // self.heads)), x.ndim - 1, x.ndim - 2)
 
-    def __call__(self, x: Any, context: Any = None, mask: Any = None, causal: bool = False) -> Tensor:
+    def __call__(
+        self, x: ArrayLike, context: ArrayLike | None = None, mask: ArrayLike | None = None, causal: bool = False
+    ) -> Tensor:
         """`mask` broadcasts to `[..., heads, time, context time]`."""
         context = x if context is None else context
         q, k, v = map(self._split_heads, (self.query(x), self.key(context), self.value(context)))

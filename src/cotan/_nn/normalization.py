@@ -1,10 +1,12 @@
 """Normalising layers, as functions."""
 
-from typing import Any
+from numpy.typing import ArrayLike
 
+from cotan._array.arguments import Axes
 from cotan._array.operands import mean as average
 from cotan._array.operands import real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.dtypes import DType
 from cotan._ir.errors import ArgumentError
 from cotan._ir.sizes import Shape
 from cotan._ops.checks import conform
@@ -14,13 +16,13 @@ from cotan._ops.functions import sqrt
 from cotan._ops.movement import broadcasts_to, insert_axes
 
 
-def _finish(x: Tensor, dtype: Any, scale: Tensor | None, bias: Tensor | None) -> Tensor:
+def _finish(x: Tensor, dtype: DType, scale: Tensor | None, bias: Tensor | None) -> Tensor:
     dtype = result_dtype(dtype.type(0), *(part for part in (scale, bias) if part is not None))
     x = x if scale is None else x * scale
     return cast(x if bias is None else x + bias, dtype)
 
 
-def _along(parameter: Any, shape: Shape, axes: tuple[int, ...], context: str) -> Tensor | None:
+def _along(parameter: ArrayLike | None, shape: Shape, axes: tuple[int, ...], context: str) -> Tensor | None:
     """A scalar, or a parameter with the lengths of `axes`, ready to broadcast against `shape`."""
     if parameter is None:
         return None
@@ -31,7 +33,9 @@ def _along(parameter: Any, shape: Shape, axes: tuple[int, ...], context: str) ->
     return insert_axes(parameter, [axis for axis in range(len(shape)) if axis not in axes])
 
 
-def layer_norm(x: Any, scale: Any = None, bias: Any = None, axis: Any = -1, eps: float = 1e-5) -> Tensor:
+def layer_norm(
+    x: ArrayLike, scale: ArrayLike | None = None, bias: ArrayLike | None = None, axis: Axes = -1, eps: float = 1e-5
+) -> Tensor:
     """`x` with mean 0 and variance 1 over `axis`, times `scale`, plus `bias`. Those two have the lengths of `axis`."""
     x, dtype = real_operand(x, "layer_norm")
     axes = sorted_axes(axis, x, "layer_norm")
@@ -40,7 +44,7 @@ def layer_norm(x: Any, scale: Any = None, bias: Any = None, axis: Any = -1, eps:
     return _finish(normal, dtype, *(_along(p, shape_of(x), axes, "layer_norm: scale or bias") for p in (scale, bias)))
 
 
-def rms_norm(x: Any, scale: Any = None, axis: Any = -1, eps: float = 1e-5) -> Tensor:
+def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps: float = 1e-5) -> Tensor:
     """`x` with mean square 1 over `axis`, times `scale`."""
     x, dtype = real_operand(x, "rms_norm")
     axes = sorted_axes(axis, x, "rms_norm")
@@ -48,7 +52,7 @@ def rms_norm(x: Any, scale: Any = None, axis: Any = -1, eps: float = 1e-5) -> Te
     return _finish(normal, dtype, _along(scale, shape_of(x), axes, "rms_norm: scale"), None)
 
 
-def batch_statistics(x: Any, axis: int = 1) -> tuple[Tensor, Tensor]:
+def batch_statistics(x: ArrayLike, axis: int = 1) -> tuple[Tensor, Tensor]:
     """The mean and the biased variance of each channel along `axis`, from which running averages are kept."""
     x, _ = real_operand(x, "batch_norm")
     (axis,) = sorted_axes(axis, x, "batch_norm")
@@ -59,11 +63,11 @@ def batch_statistics(x: Any, axis: int = 1) -> tuple[Tensor, Tensor]:
 
 
 def batch_norm(
-    x: Any,
-    scale: Any = None,
-    bias: Any = None,
-    mean: Any = None,
-    variance: Any = None,
+    x: ArrayLike,
+    scale: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    mean: ArrayLike | None = None,
+    variance: ArrayLike | None = None,
     axis: int = 1,
     eps: float = 1e-5,
 ) -> Tensor:

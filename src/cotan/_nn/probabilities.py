@@ -1,8 +1,10 @@
 """Softmax, and the loss and the attention that are made of it."""
 
 import math
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from cotan._array.arguments import Axes
 from cotan._array.operands import mean, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import BOOL, INEXACT, INT64, arithmetic_dtype
@@ -17,13 +19,13 @@ from cotan._ops.reduction import reduce
 from cotan._ops.softmax import Softmax, below_maximum, total_weight
 
 
-def softmax(x: Any, axis: Any = -1) -> Tensor:
+def softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
     """`exp(x)` scaled to sum to 1 over one axis or several. A row of nothing but `-inf` gives zeros."""
     x, dtype = real_operand(x, "softmax")
     return cast(Softmax(sorted_axes(axis, x, "softmax"))(x), dtype)
 
 
-def log_softmax(x: Any, axis: Any = -1) -> Tensor:
+def log_softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     x, dtype = real_operand(x, "log_softmax")
     axes = sorted_axes(axis, x, "log_softmax")
@@ -31,7 +33,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Tensor:
     return cast(shifted - log(total_weight(exp(shifted), axes)), dtype)
 
 
-def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
+def cross_entropy(logits: ArrayLike, labels: ArrayLike, reduction: str = "mean") -> Tensor:
     """The negative log-likelihood of `labels` under `logits`, whose last axis holds the classes.
 
     Labels are class numbers, or probabilities in the shape of `logits`. `reduction` is "mean", "sum" or "none".
@@ -41,7 +43,7 @@ def cross_entropy(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
     logits, dtype = real_operand(logits, "cross_entropy")
     labels, last = as_tensor(labels), sorted_axes(-1, logits, "cross_entropy")
     shape, soft = shape_of(logits), labels.dtype in INEXACT
-    if labels.ndim != logits.ndim - 1 + soft:
+    if labels.ndim != (logits.ndim if soft else logits.ndim - 1):
         raise ShapeError(
             f"cross_entropy: labels {type_of(labels)} do not fit logits {type_of(logits)}",
             hint="give an integer for each row of logits, or float probabilities in the shape of logits",
@@ -66,7 +68,14 @@ def _checked(labels: Tensor, logits: Tensor) -> Tensor:
     return check(labels, (low >= 0) & (high < classes), where(low < 0, low, high), classes)
 
 
-def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, scale: Any = None) -> Tensor:
+def attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: ArrayLike | None = None,
+) -> Tensor:
     """Scaled dot-product attention on `[..., time, dim]`, whose leading axes broadcast.
 
     A boolean `mask` is true where a query may look, and a float one is added to the scores. With `causal`, query `i`

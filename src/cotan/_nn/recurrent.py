@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.errors import ShapeError
 from cotan._ir.sizes import Shape
@@ -14,7 +16,7 @@ from cotan._ops.movement import full, slice_axis
 from cotan._transforms.api.control_flow import scan
 
 
-def linear(x: Any, weight: Any, bias: Any = None, context: str = "linear") -> Tensor:
+def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, context: str = "linear") -> Tensor:
     """`x @ weight.T + bias`."""
     x, weight = promote(x, weight)
     rows = range(x.ndim - 1)
@@ -22,7 +24,9 @@ def linear(x: Any, weight: Any, bias: Any = None, context: str = "linear") -> Te
     return y if bias is None else y + conform(as_tensor(bias), shape_of(y)[-1:], f"{context}: bias")
 
 
-def _prepare(xs: Any, w_input: Any, w_hidden: Any, bias: Any, gates: int, context: str) -> tuple[Tensor, Tensor, Shape]:
+def _prepare(
+    xs: ArrayLike, w_input: ArrayLike, w_hidden: ArrayLike, bias: ArrayLike | None, gates: int, context: str
+) -> tuple[Tensor, Tensor, Shape]:
     """The inputs' share of every step's gates, the recurrent weights, and the shape of a state."""
     xs, w_input, w_hidden = map(as_tensor, (xs, w_input, w_hidden))
     if xs.ndim < 2 or w_input.ndim != 2 or w_hidden.ndim != 2:
@@ -47,7 +51,12 @@ def _gates(x: Tensor, count: int, shape: Shape) -> list[Tensor]:
 
 
 def lstm(
-    xs: Any, w_input: Any, w_hidden: Any, bias: Any = None, state: Any = None, reverse: bool = False
+    xs: ArrayLike,
+    w_input: ArrayLike,
+    w_hidden: ArrayLike,
+    bias: ArrayLike | None = None,
+    state: Any = None,
+    reverse: bool = False,
 ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
     """Each step's `h`, and the last `(h, c)`. The weights' rows are the input, forget, cell and output gates."""
     driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 4, "lstm")
@@ -65,11 +74,11 @@ def lstm(
 
 
 def gru(
-    xs: Any,
-    w_input: Any,
-    w_hidden: Any,
-    bias: Any = None,
-    hidden_bias: Any = None,
+    xs: ArrayLike,
+    w_input: ArrayLike,
+    w_hidden: ArrayLike,
+    bias: ArrayLike | None = None,
+    hidden_bias: ArrayLike | None = None,
     state: Any = None,
     reverse: bool = False,
 ) -> tuple[Tensor, Tensor]:

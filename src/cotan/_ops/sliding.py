@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cotan._core.dim import as_size, as_sizes
+from cotan._core.dim import Dim, as_size, as_sizes
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError
@@ -11,6 +11,9 @@ from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import require_size
 from cotan._ops.windows import Affine, place, window_steps
+
+PerAxis = int | Dim | Iterable[int | Dim]  # one number for all the axes, or one for each
+Padding = str | PerAxis | Iterable[PerAxis]
 
 
 def is_sequence(value: Any) -> bool:

@@ -1,9 +1,11 @@
 """Counter-based random numbers: element `i` of a draw depends on the key and on `i` alone."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from cotan._array.operands import real_operand, sorted_axes
 from cotan._array.sorting import argsort
@@ -13,7 +15,7 @@ from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError
-from cotan._ir.sizes import Shape
+from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import require_size, valid_size
 from cotan._ops.creation import as_tensor, constant, iota, weak
 from cotan._ops.elementwise import cast, convert, elementwise, where
@@ -24,6 +26,9 @@ from cotan._ops.reduction import ArgReduce
 from cotan._ops.threefry import Threefry
 
 UINT32, UINT64 = np.dtype("uint32"), np.dtype("uint64")
+
+
+ShapeLike = Size | Dim | Iterable[Size | Dim]
 
 
 def _as_uint64(number: Any, what: str) -> Tensor:
@@ -48,7 +53,7 @@ def _scalar(number: Any, what: str) -> Tensor:
     return x
 
 
-def _encrypt(key: Any, counters: Tensor) -> list[Tensor]:
+def _encrypt(key: ArrayLike, counters: Tensor) -> list[Tensor]:
     key = as_tensor(key)
     if type_of(key) != ((2,), UINT32):
         raise DTypeError(
@@ -59,29 +64,29 @@ def _encrypt(key: Any, counters: Tensor) -> list[Tensor]:
     return apply(Threefry(), [*words, *_halves(counters)])
 
 
-def _shape(shape: Any, context: str) -> Shape:
+def _shape(shape: object, context: str) -> Shape:
     return tuple(valid_size(size, context) for size in as_sizes(shape))
 
 
-def _words(key: Any, shape: Shape, stream: int = 0) -> list[Tensor]:
+def _words(key: ArrayLike, shape: Shape, stream: int = 0) -> list[Tensor]:
     """Two uint32 tensors of noise. The second stream counts from 2**63, which the first never reaches."""
     counters = cast(reshape(iota(sizes.product(shape)), shape), UINT64)
     return _encrypt(key, counters | 2**63 if stream else counters)
 
 
-def _wide_bits(key: Any, shape: Shape, stream: int = 0) -> Tensor:
+def _wide_bits(key: ArrayLike, shape: Shape, stream: int = 0) -> Tensor:
     high, low = _words(key, shape, stream)
     return (cast(high, UINT64) << 32) | cast(low, UINT64)
 
 
-def _float_dtype(dtype: Any, context: str) -> DType:
+def _float_dtype(dtype: DTypeLike, context: str) -> DType:
     dtype = as_dtype(dtype)
     if dtype not in FLOATS:
         raise DTypeError(f"{context}: draws real floats, not {dtype}")
     return dtype
 
 
-def _unit(key: Any, shape: Shape, dtype: DType, stream: int = 0) -> Tensor:
+def _unit(key: ArrayLike, shape: Shape, dtype: DType, stream: int = 0) -> Tensor:
     """Multiples of the dtype's epsilon in `[0, 1)`."""
     digits = int(float_limits(dtype).nmant)
     if dtype == FLOAT64:
@@ -92,23 +97,25 @@ def _unit(key: Any, shape: Shape, dtype: DType, stream: int = 0) -> Tensor:
     return cast(cast(steps, arithmetic_dtype(dtype)) * 2.0**-digits, dtype)
 
 
-def key(seed: Any) -> Tensor:
+def key(seed: ArrayLike) -> Tensor:
     """A key, which is two uint32 words, from an integer of up to 64 bits."""
     return stack(_halves(_scalar(seed, "random.key: the seed")))
 
 
-def split(key: Any, num: Any = 2) -> Tensor:
+def split(key: ArrayLike, num: ShapeLike = 2) -> Tensor:
     """`num` new keys, as rows. `num` may be a shape."""
     shape = _shape(num, "random.split")
     return stack(_words(key, shape), len(shape))
 
 
-def fold_in(key: Any, data: Any) -> Tensor:
+def fold_in(key: ArrayLike, data: ArrayLike) -> Tensor:
     """A new key for the integer `data`, such as a step number."""
     return stack(_encrypt(key, _scalar(data, "random.fold_in: the data")))
 
 
-def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, maxval: Any = 1.0) -> Tensor:
+def uniform(
+    key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64, minval: ArrayLike = 0.0, maxval: ArrayLike = 1.0
+) -> Tensor:
     """Floats from `minval` up to, but without, `maxval`."""
     shape, dtype = _shape(shape, "random.uniform"), _float_dtype(dtype, "random.uniform")
     unit = _unit(key, shape, dtype)
@@ -119,7 +126,7 @@ def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, 
     return where(value >= high, low, value)  # rounding may reach the open end
 
 
-def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
+def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) -> Tensor:
     """Standard normal floats, by the Box-Muller transform."""
     shape, dtype = _shape(shape, "random.normal"), _float_dtype(dtype, "random.normal")
     if dtype == FLOAT64:
@@ -129,7 +136,7 @@ def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
     return cast(sqrt(-2 * log(level)) * cos(2 * math.pi * turn), dtype)
 
 
-def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Tensor:
+def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Tensor:
     """Booleans that are true with probability `p`, in the shape of `p` unless another is given."""
     p, _ = real_operand(p, "random.bernoulli")
     shape = shape_of(p) if shape is None else _shape(shape, "random.bernoulli")
@@ -144,7 +151,7 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
     return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
 
 
-def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = INT64) -> Tensor:
+def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: DTypeLike = INT64) -> Tensor:
     """Integers from `minval` up to, but without, `maxval`. An empty range gives `minval`."""
     shape, dtype = _shape(shape, "random.randint"), as_dtype(dtype)
     if dtype not in INTEGERS:
@@ -169,7 +176,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = INT64) 
     return cast(where(is_range, low + offset, low), dtype)
 
 
-def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Tensor:
+def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeLike | None = None) -> Tensor:
     """Class numbers with the probabilities `softmax(logits, axis)`. The other axes broadcast to `shape`."""
     logits, _ = real_operand(logits, "random.categorical")
     logits = move_axis(logits, sorted_axes(axis, logits, "random.categorical")[0], logits.ndim - 1)
@@ -180,7 +187,7 @@ def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Ten
     return ArgReduce("maximum", len(shape) - 1)(perturbed)
 
 
-def permutation(key: Any, x: Any, axis: int = 0) -> Tensor:
+def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Tensor:
     """`x` shuffled along an axis, or for an integer `x` a shuffle of `range(x)`."""
     if not getattr(x, "ndim", isinstance(x, (list, tuple))):
         return argsort(_wide_bits(key, _shape(x, "random.permutation")))

@@ -7,7 +7,7 @@ such caller. So each of those conditions is stated here, and is proved, or else 
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cotan._array.sorting import ArgSort, SearchSorted, Sort
 from cotan._core.tensor import Tensor
@@ -15,7 +15,7 @@ from cotan._formats.cotan_file.container import check
 from cotan._formats.cotan_file.vocabulary import MOST_ELEMENTS
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64
-from cotan._ir.graph import Op, TensorType
+from cotan._ir.graph import Node, Op, TensorType
 from cotan._ir.sizes import Monomial, Shape, Size
 from cotan._linalg.fourier import Irfft
 from cotan._linalg.spectral import Pinv
@@ -56,7 +56,7 @@ def _view(starts: Shape, steps: Matrix, view: Shape, whole: Shape) -> Bounds:
 
 
 def _window(op: Slice | Pad, view: Shape, whole: Shape) -> Bounds:
-    steps = tuple(tuple(step * (axis == row) for axis in range(len(view))) for row, step in enumerate(op.steps))
+    steps = tuple(tuple(step if at == row else 0 for at in range(len(view))) for row, step in enumerate(op.steps))
     return _view(op.starts, steps, view, whole)
 
 
@@ -153,7 +153,7 @@ def guarded(op: Op, inputs: list[Tensor], bounds: Bounds, results: Sequence[Tens
 
 
 def _is_from_bool(index: Tensor) -> bool:
-    node: Any = index._data.node
+    node: Node | None = index._data.node
     return node is not None and type(node.op) is Cast and node.inputs[0].dtype == BOOL
 
 

@@ -39,7 +39,8 @@ class _Scope(Trace):
 
     def __init__(self, outer: _Scope | None) -> None:
         super().__init__()
-        self.outer, self.depth = outer, outer.depth + 1 if outer else 0  # type: ignore[has-type]
+        self.outer = outer
+        self.depth: int = outer.depth + 1 if outer else 0
         self.own: set[Symbol] = set()
         self.scales: dict[Monomial, int] = {}  # of the terms whose magnitude is guarded here
 
@@ -196,10 +197,11 @@ class _Reader:
         if kind == "graph":
             return self.graph(entry, scope)
         if kind == "array":
-            type: Any = self.type(entry["type"])
+            type = self.type(entry["type"])
             array = np.frombuffer(bytes.fromhex(entry["hex"]), type.dtype.newbyteorder("<"))
-            check(sizes.is_static(type.shape), "a constant has a symbolic size")
-            return Literal(checked_array(array.astype(type.dtype).reshape(type.shape)))
+            shape = [size for size in type.shape if isinstance(size, int)]
+            check(len(shape) == type.rank, "a constant has a symbolic size")
+            return Literal(checked_array(array.astype(type.dtype).reshape(shape)))
         if kind == "dtype":
             return DTYPES[entry]
         return read_int(entry) if kind == "int" else exactly(bool if kind == "bool" else str, entry)

@@ -103,5 +103,5 @@ def reduce(combiner: str, x: Tensor, axes: Iterable[int] | None = None, keepdims
     axes = sorted(set(range(x.ndim) if axes is None else axes))
     if is_symbolic(x) and len(axes) == x.ndim:
         total = functools.reduce(_ON_SIZES[combiner], x.elements.flat)
-        return from_elements(np.full((1,) * x.ndim * keepdims, total, object), x.dtype)
+        return from_elements(np.full((1,) * x.ndim if keepdims else (), total, object), x.dtype)
     return reduction.reduce(combiner, x, axes, keepdims)

@@ -6,11 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from weakref import WeakSet
 
 from cotan._ir.errors import ArgumentError, Error, FormatError, TraceError, UnsupportedError
 
 NESTING_LIMIT = 24  # loops, branches and functions, one inside another
 LIST_LIMIT = 4096  # the sizes, axes or bounds that one operand may hold
+
+_placed: WeakSet[Error] = WeakSet()  # the errors that already name their node, which is the innermost
 
 
 class MissingExtraError(Error, ImportError):
@@ -37,7 +40,7 @@ def refuse_unsupported(path: object, nodes: Iterable[tuple[str, str]]) -> None:
     for op, name in nodes:
         by_op[op].append(name)
     lines = [
-        f"\n    {op!r} x{len(names)}: {', '.join(map(repr, names[:3]))}{', ...' * (len(names) > 3)}"
+        f"\n    {op!r} x{len(names)}: {', '.join(map(repr, names[:3]))}{', ...' if len(names) > 3 else ''}"
         for op, names in sorted(by_op.items())
     ]
     if lines:
@@ -67,8 +70,9 @@ def in_node(op: str, name: str) -> Iterator[None]:
             f"{place} needs a size that is known only when the model runs: {error.message}"
         ) from None
     except Error as error:
-        if not getattr(error, "placed", False):
-            error.message, error.placed = f"{place}: {error.message}", True  # type: ignore[attr-defined]
+        if error not in _placed:
+            _placed.add(error)
+            error.message = f"{place}: {error.message}"
         raise
     except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
         # Op functions trust the format's rules on operands and attributes, so this is how a breach shows.

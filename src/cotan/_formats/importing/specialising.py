@@ -173,7 +173,9 @@ def static_choice(index: Tensor, count: int) -> int:
 
 
 def known_ints(x: Tensor, what: str) -> list[int]:
-    return listed(known(x, what))  # type: ignore[return-value]
+    array = known(x, what)
+    check_list(array.size)
+    return [int(item) for item in array.flat]
 
 
 def listed(array: np.ndarray) -> list[Size]:

@@ -158,7 +158,7 @@ class _Variants:
         return {key: x._data for key, x in tensors.items() if is_concrete(x) and x._data.size <= LITERAL_LIMIT}
 
     def _new_variant(self, feeds: Tensors, arrays: dict[Source, np.ndarray], changed: frozenset[str]) -> _Variant:
-        symbols: dict[Hashable, Symbol] = {}
+        symbols: dict[tuple[str, int], Symbol] = {}
 
         def axis_size(name: str, axis: int, length: Any) -> Size:
             shape = self.inputs[name].shape
@@ -172,7 +172,7 @@ class _Variants:
             type_of(x).with_shape(axis_size(name, axis, length) for axis, length in enumerate(shape_of(x)))
             for name, x in feeds.items()
         ]
-        bindings: dict[Symbol, Size] = {symbol: length for (_, length), symbol in symbols.items()}  # type: ignore
+        bindings: dict[Symbol, Size] = {symbol: length for (_, length), symbol in symbols.items()}
         try:
             variant = self._trace(types, arrays, bindings, changed)
             # Axes that met as equals get one symbol, which spares the graph its checks and reshapes.
@@ -254,7 +254,7 @@ class _Outputs(Mapping[str, Signature]):
         declared = self.declared[name]
         if declared is not None and declared.shape is not None:
             return declared.signature()
-        return self.traced.get(name) or Signature(None, declared and declared.dtype)  # type: ignore[arg-type]
+        return self.traced.get(name) or Signature(None, None if declared is None else declared.dtype)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.declared)

@@ -3,10 +3,11 @@
 What ONNX lacks, or ONNX Runtime has for float32 alone, is composed from what both have.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cotan._core.tensor import Tensor
 from cotan._formats.onnx_export.operators import pointwise
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64
 from cotan._ops import functions as fn
+from cotan._ops.creation import constant
 from cotan._ops.elementwise import cast, elementwise, resolve, where
 from cotan._ops.polygamma import _polygamma
 
@@ -41,9 +43,9 @@ _ON_FLOAT32 = {
 }
 
 
-def _horner(coefficients: Sequence[float], x: Tensor) -> Any:
-    total: Any = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
+def _horner(coefficients: Sequence[float], x: Tensor) -> Tensor:
+    total = coefficients[-1] * x + coefficients[-2]
+    for coefficient in coefficients[-3::-1]:
         total = total * x + coefficient
     return total
 
@@ -112,7 +114,8 @@ def _gammaln(x: Tensor) -> Tensor:
     """By recurrence, Stirling's series and reflection (DLMF 5.11.1 and 5.5.3)."""
     wide = cast(x, FLOAT64)
     v = where(wide < 0, 1 - wide, wide)
-    w, passed = where(v < 12, v + 12, v), where(v < 12, fn.log(math.prod((v + k for k in range(1, 12)), start=v)), 0)  # type: ignore[call-overload]
+    rising = functools.reduce(operator.mul, (v + k for k in range(1, 12)), v)
+    w, passed = where(v < 12, v + 12, v), where(v < 12, fn.log(rising), 0)
     series = _horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360], 1 / (w * w)) / w
     positive = (w - 0.5) * fn.log(w) - w + math.log(2 * math.pi) / 2 + series - passed
     reflected = math.log(math.pi) - fn.log(abs(fn.sin(math.pi * (wide - fn.rint(wide))))) - positive
@@ -184,7 +187,7 @@ def _right_shift(x: Tensor, count: Tensor) -> Tensor:
 
 def _integer_power(x: Tensor, y: Tensor) -> Tensor:
     """By squaring, as `Pow` goes through floats."""
-    result: Any = 1
+    result = constant(1, x.dtype)
     for bit in range(8 * x.dtype.itemsize):
         result, x = where((y & np.array(1 << bit).astype(y.dtype)) != 0, result * x, result), x * x
     return result
@@ -228,7 +231,7 @@ def translate(function: str, inputs: Sequence[Tensor]) -> Tensor | None:
         return where(negative, as_floats, as_unsigned)
     working = INT64 if dtype == UINT64 and function in ("where", "negative") else working_dtype(dtype)
     if working != dtype:
-        kept = inputs[: function == "where"]
+        kept = inputs[:1] if function == "where" else ()
         return cast(elementwise(function, *kept, *(cast(x, working) for x in inputs[len(kept) :])), result)
     if function in _COMPARISONS:
         return pointwise(_COMPARISONS[function], *inputs, dtype=BOOL)

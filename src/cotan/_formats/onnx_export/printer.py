@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,8 @@ class Block:
 
     def __init__(self, reserved: Collection[str] = (), outer: Block | None = None) -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self.fresh: Any = outer.fresh if outer else (x for n in itertools.count() if (x := f"t{n}") not in reserved)
+        unused = (name for n in itertools.count() if (name := f"t{n}") not in reserved)
+        self.fresh: Iterator[str] = outer.fresh if outer else unused
         self.made: ChainMap[Hashable, list[str]] = outer.made.new_child() if outer else ChainMap()
         self.sources: dict[Symbol, tuple[Block, str, int]] = dict(outer.sources) if outer else {}
 

@@ -305,8 +305,8 @@ def _convolve(op: Convolve, x: Tensor, w: Tensor) -> Any:
         return contract(windows, [*"ngc", *places, *taps], w, [*"goc", *taps], [*"ngo", *places])
     found = [(total - d * (k - 1) - 1) // s + 1 for total, d, k, s in zip(padded, op.dilation, window, op.strides)]
     operands = reshape(x, (batch, groups * channels, *lengths)), reshape(w, (groups * filters, channels, *window))
-    settings = {"group": groups, "pads": pads, "strides": op.strides, "dilations": op.dilation}
-    out = onnx("Conv", (batch, groups * filters, *found), *operands, **settings)  # type: ignore[arg-type]
+    shape = batch, groups * filters, *found
+    out = onnx("Conv", shape, *operands, group=groups, pads=pads, strides=op.strides, dilations=op.dilation)
     for axis, count in enumerate(op.positions, 2):
         out = slice_axis(out, axis, 0, count)
     return reshape(out, (batch, groups, filters, *op.positions))

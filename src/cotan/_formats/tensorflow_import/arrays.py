@@ -41,7 +41,7 @@ class Array:
 
     @staticmethod
     def reserve(length: Size, dtype: DType, declared: PartialShape, **options: Any) -> Array:
-        element: Any = None if declared is None or None in declared else declared
+        element = None if declared is None or None in declared else tuple(n for n in declared if n is not None)
         return Array(TensorList.reserve(length, dtype, element), declared, fresh=True, **options)
 
     def _with(self, buffer: Tensor, **changes: Any) -> Array:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing import control
@@ -13,6 +14,8 @@ from cotan._formats.importing.folded import as_size, elements, lift
 from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, is_defined_since, unflatten, widen
 from cotan._formats.tensorflow_import.frames import Frame
 from cotan._formats.tensorflow_import.loop_plan import Access, LoopPlan
+from cotan._formats.tensorflow_import.nodes import Edge
+from cotan._formats.tensorflow_import.structure import Structure
 from cotan._formats.tensorflow_import.table import bounded, with_equal_sizes
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
@@ -25,8 +28,18 @@ from cotan._ops.indexing import Gather
 from cotan._ops.movement import slice_axis, stack
 from cotan._ops.reduction import reduce
 
-if TYPE_CHECKING:
-    from cotan._formats.tensorflow_import.scope import Scope
+
+class Evaluator(Protocol):
+    """What runs the nodes around a loop and inside it. Those may be loops in their turn."""
+
+    structure: Structure
+    values: ChainMap[str, list[Any]]
+
+    def __getitem__(self, edge: Edge) -> Any: ...
+
+    def inside(self, frame: Frame, values: dict[str, list[Any]]) -> Evaluator: ...
+
+    def run(self, names: Iterable[str]) -> None: ...
 
 
 class _Retrace(Exception):
@@ -36,7 +49,7 @@ class _Retrace(Exception):
 class LoopRun:
     """One frame, for the `carries` that are needed. Those that are fixed or streamed stay out of the loop's state."""
 
-    def __init__(self, outer: Scope, frame: Frame, plan: LoopPlan, carries: Sequence[str]) -> None:
+    def __init__(self, outer: Evaluator, frame: Frame, plan: LoopPlan, carries: Sequence[str]) -> None:
         self.outer, self.frame, self.plan = outer, frame, plan
         self.start = {merge: outer[frame.carries[merge].start] for merge in carries}
         self.writes = {merge: write for merge, write in plan.writes.items() if isinstance(self.start.get(merge), Array)}
@@ -44,10 +57,10 @@ class LoopRun:
         self.length = self._trip_count()
         self.reads = [] if self.length is None else [read for read in plan.reads if self._can_scan(read)]
 
-    def scope(self, carries: dict[str, Any]) -> Scope:
+    def scope(self, carries: dict[str, Any]) -> Evaluator:
         return self.outer.inside(self.frame, {merge: [value] for merge, value in (self.start | carries).items()})
 
-    def run(self) -> Scope:
+    def run(self) -> Evaluator:
         """The scope in which the predicate has just failed, whose values the Exits take."""
         sequences = [self._sequence(read) for read in self.reads]
         going = [self._predicate(self.first)] if self.length is None else []
@@ -69,7 +82,7 @@ class LoopRun:
                 carries[merge] = array.write_run(node, self.start[counter], rows) if counter else array.extended(rows)
         return self.scope(carries)
 
-    def _predicate(self, scope: Scope) -> Tensor:
+    def _predicate(self, scope: Evaluator) -> Tensor:
         scope.run(node.name for node in self.frame.having("LoopCond"))
         holds = lift(scope[self.frame.predicate])
         if type_of(holds) != ((), BOOL):
@@ -106,7 +119,7 @@ class LoopRun:
         return Gather(0)(rows.buffer, bounded(read.node, cast(lift(start), INT64) + iota(self.length), rows.length))
 
     def _step(self, state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        state = state[self.length is None :]
+        state = state[1:] if self.length is None else state  # less the condition
         entering = unflatten(state, [self.start[merge] for merge in self.carried])
         body = self.scope(dict(zip(self.carried, entering)))
         body.values.update({read.node.name: [row] for read, row in zip(self.reads, rows)})

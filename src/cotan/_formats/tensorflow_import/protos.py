@@ -74,7 +74,13 @@ SavedModel, BundleHeader, BundleEntry, Outline = (
     for name in ("SavedModel", "BundleHeader", "BundleEntry", "Outline")
 )
 
-_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": bfloat16(), "bool": "bool"}
+_NUMPY_NAMES: dict[str, str | DType] = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": bfloat16(),
+    "bool": "bool",
+}
 _NUMPY_NAMES |= {name: name for name in ("complex64", "complex128")}
 _NUMPY_NAMES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _VALUE_FIELDS = {
@@ -110,7 +116,7 @@ def decode_dtype(code: int) -> DType | str:
     if code not in types_pb2.DataType.values():
         return f"dtype {code}"
     name = types_pb2.DataType.Name(code).removeprefix("DT_").removesuffix("_REF").lower()
-    return np.dtype(_NUMPY_NAMES[name]) if name in _NUMPY_NAMES else name  # type: ignore[call-overload]
+    return np.dtype(_NUMPY_NAMES[name]) if name in _NUMPY_NAMES else name
 
 
 def decode_shape(shape: Any) -> PartialShape:

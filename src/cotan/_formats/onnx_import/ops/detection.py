@@ -71,7 +71,7 @@ def align_regions(node: Node, x: Tensor, regions: Tensor, owners: Tensor) -> Ten
         return clipped(at, 0, limit - 1), (at >= -1) & (at <= limit)
 
     def pool(_: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        left, top, right, bottom = xp.unstack(rows[0] * node["spatial_scale"] - 0.5 * is_centred)
+        left, top, right, bottom = xp.unstack(rows[0] * node["spatial_scale"] - (0.5 if is_centred else 0.0))
         ys, y_counts = (insert_axes(part, [2, 3]) for part in points(top, bottom, bins[0], shape_of(x)[2]))
         xs, x_counts = points(left, right, bins[1], shape_of(x)[3])
         counts = insert_axes(y_counts & x_counts, [4])

@@ -23,6 +23,7 @@ from cotan._formats.onnx_import.ops.reductions import axes_of, widened
 from cotan._formats.onnx_import.ops.windows import explicit_pads, steps
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64
+from cotan._ir.errors import FormatError
 from cotan._ir.sizes import Size
 from cotan._ops.checks import conform, measure, valid_size
 from cotan._ops.contraction import contract
@@ -79,7 +80,8 @@ def _repeated(x: Tensor, axis: int, times: int) -> Tensor:
 @OPS.op("Resize", "Upsample", settings=(1, 2))
 def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
     is_old = node.op == "Upsample" or node.opset < 11
-    region, scales, wanted = (*[None] * is_old, *operands, None, None, None)[:3]
+    given = (None, *operands) if is_old else operands  # the older forms take no region
+    region, scales, wanted = (*given, None, None, None)[:3]
     axes, dtype = axes_of(node, None, x.ndim) or range(x.ndim), x.dtype
     transform, mode = node.get("coordinate_transformation_mode", "asymmetric"), node["mode"].removeprefix("bi")
     targets = _targets(node, [shape_of(x)[axis] for axis in axes], scales, wanted)
@@ -90,7 +92,9 @@ def resize(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
         times = sizes.exact_quotient(size, length)
         times = times if isinstance(times, int) and scale in (None, times) else None
         if transform == "tf_crop_and_resize":
-            bounds = cast(region, FLOAT64)  # type: ignore[arg-type]
+            if region is None:
+                raise FormatError("tf_crop_and_resize needs a region of interest")
+            bounds = cast(region, FLOAT64)
             at = _cropped_positions(length, size, bounds[number], bounds[number + len(axes)])
             inside.append(along((at >= 0) & (at <= size_value(length - 1)), axis, x.ndim))
         elif times == 1:

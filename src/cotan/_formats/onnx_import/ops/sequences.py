@@ -62,7 +62,7 @@ def dense(value: Any) -> Any:
 def _position(position: int, length: int, beyond: int = 0) -> int:
     if not -length <= position < length + beyond:
         raise OutOfRangeError(f"the position {position} is out of range for a sequence of {length}")
-    return position + length * (position < 0)
+    return position + length if position < 0 else position
 
 
 @OPS.op("SequenceEmpty", "SequenceConstruct", folds=False)
@@ -139,7 +139,8 @@ def split(node: Node, x: Tensor, given: Tensor | None = None) -> AnySequence:
         return StaticSequence(pieces(x, axis, shape_in(given)), x.dtype)
     each, total = known(given, "the length of a piece").item(), shape_of(x)[axis]
     count = int(as_dim(sizes.ceildiv(total, each)))
-    return StaticSequence(pieces(x, axis, [each] * (count - 1) + [total - each * (count - 1)] * (count > 0)), x.dtype)
+    lengths = [*[each] * (count - 1), total - each * (count - 1)] if count else []
+    return StaticSequence(pieces(x, axis, lengths), x.dtype)
 
 
 @OPS.op("SequenceMap", folds=False)

@@ -1,5 +1,7 @@
 """Ops that make, measure and rearrange tensors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cotan._array import namespace as xp
@@ -132,13 +134,14 @@ def split(node: Node, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
 @OPS.op("Slice", moves=(0,))
 def sliced(node: Node, x: Tensor, *operands: Tensor) -> Tensor:
     starts, ends, axes, steps = (*operands, None, None, None, None)[:4]
+    bounds: list[Sequence[Size | Tensor]]
     if starts is None or ends is None:
-        bounds = node["starts"], node["ends"]
+        bounds = [node["starts"], node["ends"]]
     else:
-        bounds = tuple(maybe_sizes(bound) or scalars_in(bound) for bound in (starts, ends))  # type: ignore[assignment]
+        bounds = [maybe_sizes(bound) or scalars_in(bound) for bound in (starts, ends)]
     chosen = range(len(bounds[0])) if axes is None and not node.get("axes") else axes_of(node, axes, x.ndim)
     strides = [1] * len(chosen) if steps is None else known_ints(steps, "the steps")
-    for axis, start, end, step in zip(chosen, *bounds, strides, strict=True):
+    for axis, start, end, step in zip(chosen, bounds[0], bounds[1], strides, strict=True):
         if isinstance(start, Tensor) or isinstance(end, Tensor):
             first, last = (bound if isinstance(bound, Tensor) else size_value(bound) for bound in (start, end))
             x = _slice_by_data(x, axis, first, last, step)
@@ -154,7 +157,7 @@ def _slice_by_data(x: Tensor, axis: int, start: Tensor, end: Tensor, step: int) 
     length = size_value(shape_of(x)[axis])
     start, end = (xp.where(bound < 0, bound + length, bound) for bound in (start, end))
     last = length if step > 0 else length - 1
-    start, end = xp.minimum(xp.maximum(start, 0), last), xp.minimum(xp.maximum(end, -(step < 0)), last)
+    start, end = xp.minimum(xp.maximum(start, 0), last), xp.minimum(xp.maximum(end, -1 if step < 0 else 0), last)
     return Gather(axis)(x, start + step * iota(measure(xp.maximum(-((start - end) // step), 0))))
 
 
