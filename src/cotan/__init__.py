@@ -1,6 +1,5 @@
 """cotan: a differentiable tensor compiler."""
 
-# ruff: noqa: F403
 import importlib as _importlib
 import typing as _typing
 
@@ -8,7 +7,6 @@ from cotan import _ops as _ops
 from cotan import tree as tree
 from cotan._array import methods as _methods  # noqa: F401
 from cotan._array.dtypes import NamespaceInfo as __array_namespace_info__  # noqa: F401
-from cotan._array.namespace import *
 from cotan._core.dim import Dim as Dim
 from cotan._core.tensor import Tensor as Tensor
 from cotan._distributed import failure as _failure
@@ -32,6 +30,89 @@ from cotan._transforms.api.derivatives import stop_gradient as stop_gradient
 from cotan._transforms.api.derivatives import value_and_grad as value_and_grad
 from cotan._transforms.api.derivatives import vjp as vjp
 from cotan._transforms.api.vmap import vmap as vmap
+
+# Each name is spelled out, since Jedi takes every global of a module from `import *`.
+# isort: off
+# fmt: off
+from cotan._array.creation import (
+    arange, array, asarray, copy, empty, empty_like, eye, from_dlpack, full, full_like, identity, linspace, logspace,
+    meshgrid, ones, ones_like, zeros, zeros_like,
+)
+from cotan._array.dtypes import (
+    astype, bool, can_cast, complex128, complex64, e, finfo, float16, float32, float64, iinfo, inf, int16, int32, int64,
+    int8, isdtype, nan, newaxis, pi, result_type, uint16, uint32, uint64, uint8,
+)
+from cotan._array.einsum import einsum
+from cotan._array.elementwise import (
+    abs, absolute, acos, acosh, add, angle, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh,
+    atan, atan2, atanh, bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor,
+    cbrt, ceil, clip, conj, conjugate, copysign, cos, cosh, deg2rad, digamma, divide, divmod, equal, erf, erfc, exp,
+    exp2, expm1, floor, floor_divide, fmax, fmin, fmod, gammaln, greater, greater_equal, heaviside, hypot, imag, invert,
+    isclose, isfinite, isinf, isnan, isneginf, isposinf, left_shift, less, less_equal, log, log10, log1p, log2,
+    logaddexp, logaddexp2, logical_and, logical_not, logical_or, logical_xor, maximum, minimum, mod, multiply,
+    nan_to_num, negative, nextafter, not_equal, positive, pow, power, rad2deg, real, reciprocal, remainder, right_shift,
+    rint, round, sign, signbit, sin, sinc, sinh, sqrt, square, subtract, tan, tanh, true_divide, trunc,
+)
+from cotan._array.indexing import bincount, one_hot, segment_sum, take, take_along_axis
+from cotan._array.joining import (
+    append, array_split, column_stack, concat, concatenate, diff, hstack, repeat, roll, split, stack, tile, unstack,
+    vstack,
+)
+from cotan._array.matrices import diag, diag_indices, diagonal, trace, tri, tril, tril_indices, triu, triu_indices
+from cotan._array.padding import pad
+from cotan._array.products import cross, dot, inner, kron, matmul, outer, tensordot, vdot, vecdot
+from cotan._array.reductions import (
+    all, allclose, amax, amin, any, argmax, argmin, array_equal, count_nonzero, cumprod, cumsum, cumulative_prod,
+    cumulative_sum, logsumexp, max, mean, min, prod, ptp, std, sum, var,
+)
+from cotan._array.sampled import convolve, correlate, interp, polyval, trapezoid
+from cotan._array.searching import argwhere, flatnonzero, nonzero, unravel_index, where
+from cotan._array.sets import isin, unique, unique_all, unique_counts, unique_inverse, unique_values
+from cotan._array.shapes import (
+    atleast_1d, atleast_2d, broadcast_arrays, broadcast_shapes, broadcast_to, expand_dims, flip, matrix_transpose,
+    moveaxis, ndim, permute_dims, ravel, reshape, shape, size, squeeze, swapaxes, transpose,
+)
+from cotan._array.sorting import argsort, digitize, searchsorted, sort, top_k
+from cotan._array.statistics import (
+    average, corrcoef, cov, median, nanmax, nanmean, nanmin, nanstd, nansum, nanvar, percentile, quantile,
+)
+
+# Left out: `distributed` and `onnx`, which may need extras, and `random`, which would hide Python's own.
+__all__ = [
+    "AliasWarning", "Dim", "Error", "FormatError", "LoopLimitError", "Model", "ShapeError", "Tape", "Tensor",
+    "TraceError", "UnsupportedError", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
+    "angle", "any", "append", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "argmax", "argmin", "argsort", "argwhere", "array", "array_equal", "array_split", "asarray", "asin", "asinh",
+    "assert_shape", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "average", "bfloat16", "bincount",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "callback", "can_cast", "cbrt", "ceil", "check_grads",
+    "checkpoint", "clip", "column_stack", "complex128", "complex64", "concat", "concatenate", "cond", "conj",
+    "conjugate", "convolve", "copy", "copysign", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov",
+    "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_jvp", "custom_vjp", "debug_print",
+    "deg2rad", "detect_nan", "diag", "diag_indices", "diagonal", "diff", "digamma", "digitize", "divide", "divmod",
+    "dot", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc", "exp", "exp2", "expand_dims", "expm1", "eye",
+    "fft", "finfo", "flatnonzero", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin",
+    "fmod", "fori_loop", "from_dlpack", "full", "full_like", "gammaln", "grad", "gradients", "greater", "greater_equal",
+    "heaviside", "hessian", "hstack", "hypot", "identity", "iinfo", "imag", "inf", "inner", "int16", "int32", "int64",
+    "int8", "interp", "invert", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf",
+    "jacfwd", "jacrev", "jit", "jvp", "kernel", "kron", "left_shift", "less", "less_equal", "linalg", "linspace",
+    "load", "load_tree", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logspace", "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean",
+    "median", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean",
+    "nanmin", "nanstd", "nansum", "nanvar", "ndim", "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal",
+    "one_hot", "ones", "ones_like", "optim", "outer", "pad", "percentile", "permute_dims", "pi", "placeholder",
+    "polyval", "positive", "pow", "power", "prod", "ptp", "quantile", "rad2deg", "ravel", "real", "reciprocal",
+    "reduce_window", "remainder", "repeat", "replace", "reshape", "result_type", "right_shift", "rint", "roll", "round",
+    "save_tree", "scan", "searchsorted", "segment_sum", "shape", "sign", "signbit", "sin", "sinc", "sinh", "size",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes",
+    "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "transpose", "trapezoid",
+    "tree", "tri", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "uint16", "uint32", "uint64",
+    "uint8", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index", "unstack",
+    "value_and_grad", "var", "variable", "variables", "vdot", "vecdot", "vjp", "vmap", "vstack", "where", "while_loop",
+    "zeros", "zeros_like",
+]
+# fmt: on
+# isort: on
 
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"

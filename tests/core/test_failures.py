@@ -1,9 +1,20 @@
 """Errors of Python and NumPy that would hide their cause leave cotan as errors that name it."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import cotan as ct
+
+
+@pytest.fixture(autouse=True)
+def default_recursion_limit():
+    """Some libraries raise it as they are imported."""
+    outer = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)
+    yield
+    sys.setrecursionlimit(outer)
 
 
 def nested(level, depth):

@@ -1,7 +1,6 @@
 """Elementwise functions, under the Array API's names and NumPy's."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,57 +31,319 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _named(function: Any, name: str, operands: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"`{name}` of each {operands}."
-    return function
+def absolute(x: Any, /) -> Tensor:
+    """`abs(x)`."""
+    return elementwise("absolute", x)
 
 
-def _unary(name: str) -> Callable[[Any], Tensor]:
-    def function(x: Any, /) -> Tensor:
-        return elementwise(name, x)
-
-    return _named(function, name, "element")
+def negative(x: Any, /) -> Tensor:
+    """`-x`."""
+    return elementwise("negative", x)
 
 
-def _binary(name: str) -> Callable[[Any, Any], Tensor]:
-    def function(x1: Any, x2: Any, /) -> Tensor:
-        return elementwise(name, x1, x2)
-
-    return _named(function, name, "pair of elements, with broadcasting")
+def sign(x: Any, /) -> Tensor:
+    """-1, 0 or 1 by the sign of `x`, or for a complex number `x / abs(x)`."""
+    return elementwise("sign", x)
 
 
-def _rounding(name: str) -> Callable[[Any], Tensor]:
-    def function(x: Any, /) -> Tensor:
-        x = tensor(x)
-        return elementwise(name, x) if x.dtype in INEXACT else x
-
-    return _named(function, name, "element")
+def signbit(x: Any, /) -> Tensor:
+    """Whether the sign bit is set, as it is in -0.0."""
+    return elementwise("signbit", x)
 
 
-def _logical(name: str, on_bits: str) -> Callable[[Any, Any], Tensor]:
-    def function(x1: Any, x2: Any, /) -> Tensor:
-        return elementwise(on_bits, convert(x1, BOOL), convert(x2, BOOL))
-
-    return _named(function, name, "pair of elements, with broadcasting")
+def invert(x: Any, /) -> Tensor:
+    """`~x`."""
+    return elementwise("invert", x)
 
 
-absolute, negative, sign, signbit, invert = map(_unary, ("absolute", "negative", "sign", "signbit", "invert"))
-sqrt, cbrt, exp, exp2, expm1, rint = map(_unary, ("sqrt", "cbrt", "exp", "exp2", "expm1", "rint"))
-log, log2, log10, log1p = map(_unary, ("log", "log2", "log10", "log1p"))
-sin, cos, tan, asin, acos, atan = map(_unary, ("sin", "cos", "tan", "asin", "acos", "atan"))
-sinh, cosh, tanh, asinh, acosh, atanh = map(_unary, ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"))
-erf, erfc, gammaln, digamma = map(_unary, ("erf", "erfc", "gammaln", "digamma"))
-floor, ceil, trunc = map(_rounding, ("floor", "ceil", "trunc"))
-add, subtract, multiply, divide = map(_binary, ("add", "subtract", "multiply", "divide"))
-floor_divide, remainder, fmod = map(_binary, ("floor_divide", "remainder", "fmod"))
-maximum, minimum, copysign, nextafter = map(_binary, ("maximum", "minimum", "copysign", "nextafter"))
-atan2, hypot, logaddexp = map(_binary, ("atan2", "hypot", "logaddexp"))
-equal, not_equal, less, greater = map(_binary, ("equal", "not_equal", "less", "greater"))
-less_equal, greater_equal = map(_binary, ("less_equal", "greater_equal"))
-bitwise_and, bitwise_or, bitwise_xor = map(_binary, ("bitwise_and", "bitwise_or", "bitwise_xor"))
-left_shift, right_shift = map(_binary, ("left_shift", "right_shift"))
-logical_and, logical_or, logical_xor = (_logical(f"logical_{name}", f"bitwise_{name}") for name in ("and", "or", "xor"))
+def sqrt(x: Any, /) -> Tensor:
+    """The square root."""
+    return elementwise("sqrt", x)
+
+
+def cbrt(x: Any, /) -> Tensor:
+    """The real cube root."""
+    return elementwise("cbrt", x)
+
+
+def exp(x: Any, /) -> Tensor:
+    """`e ** x`."""
+    return elementwise("exp", x)
+
+
+def exp2(x: Any, /) -> Tensor:
+    """`2 ** x`."""
+    return elementwise("exp2", x)
+
+
+def expm1(x: Any, /) -> Tensor:
+    """`exp(x) - 1`, accurate near 0."""
+    return elementwise("expm1", x)
+
+
+def rint(x: Any, /) -> Tensor:
+    """The nearest whole number, halves going to the even one."""
+    return elementwise("rint", x)
+
+
+def log(x: Any, /) -> Tensor:
+    """The natural logarithm."""
+    return elementwise("log", x)
+
+
+def log2(x: Any, /) -> Tensor:
+    """The logarithm to base 2."""
+    return elementwise("log2", x)
+
+
+def log10(x: Any, /) -> Tensor:
+    """The logarithm to base 10."""
+    return elementwise("log10", x)
+
+
+def log1p(x: Any, /) -> Tensor:
+    """`log(1 + x)`, accurate near 0."""
+    return elementwise("log1p", x)
+
+
+def sin(x: Any, /) -> Tensor:
+    """The sine of `x` radians."""
+    return elementwise("sin", x)
+
+
+def cos(x: Any, /) -> Tensor:
+    """The cosine of `x` radians."""
+    return elementwise("cos", x)
+
+
+def tan(x: Any, /) -> Tensor:
+    """The tangent of `x` radians."""
+    return elementwise("tan", x)
+
+
+def asin(x: Any, /) -> Tensor:
+    """The inverse sine, in radians."""
+    return elementwise("asin", x)
+
+
+def acos(x: Any, /) -> Tensor:
+    """The inverse cosine, in radians."""
+    return elementwise("acos", x)
+
+
+def atan(x: Any, /) -> Tensor:
+    """The inverse tangent, in radians."""
+    return elementwise("atan", x)
+
+
+def sinh(x: Any, /) -> Tensor:
+    """The hyperbolic sine."""
+    return elementwise("sinh", x)
+
+
+def cosh(x: Any, /) -> Tensor:
+    """The hyperbolic cosine."""
+    return elementwise("cosh", x)
+
+
+def tanh(x: Any, /) -> Tensor:
+    """The hyperbolic tangent."""
+    return elementwise("tanh", x)
+
+
+def asinh(x: Any, /) -> Tensor:
+    """The inverse hyperbolic sine."""
+    return elementwise("asinh", x)
+
+
+def acosh(x: Any, /) -> Tensor:
+    """The inverse hyperbolic cosine."""
+    return elementwise("acosh", x)
+
+
+def atanh(x: Any, /) -> Tensor:
+    """The inverse hyperbolic tangent."""
+    return elementwise("atanh", x)
+
+
+def erf(x: Any, /) -> Tensor:
+    """The error function."""
+    return elementwise("erf", x)
+
+
+def erfc(x: Any, /) -> Tensor:
+    """`1 - erf(x)`, accurate for large `x`."""
+    return elementwise("erfc", x)
+
+
+def gammaln(x: Any, /) -> Tensor:
+    """`log(abs(gamma(x)))`."""
+    return elementwise("gammaln", x)
+
+
+def digamma(x: Any, /) -> Tensor:
+    """The derivative of `gammaln`."""
+    return elementwise("digamma", x)
+
+
+def _whole(function: str, x: Any) -> Tensor:
+    x = tensor(x)
+    return elementwise(function, x) if x.dtype in INEXACT else x
+
+
+def floor(x: Any, /) -> Tensor:
+    """The largest whole number that is not above `x`."""
+    return _whole("floor", x)
+
+
+def ceil(x: Any, /) -> Tensor:
+    """The smallest whole number that is not below `x`."""
+    return _whole("ceil", x)
+
+
+def trunc(x: Any, /) -> Tensor:
+    """`x` rounded towards 0."""
+    return _whole("trunc", x)
+
+
+def add(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 + x2`."""
+    return elementwise("add", x1, x2)
+
+
+def subtract(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 - x2`."""
+    return elementwise("subtract", x1, x2)
+
+
+def multiply(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 * x2`."""
+    return elementwise("multiply", x1, x2)
+
+
+def divide(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 / x2`."""
+    return elementwise("divide", x1, x2)
+
+
+def floor_divide(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 // x2`. An integer divided by 0 gives 0."""
+    return elementwise("floor_divide", x1, x2)
+
+
+def remainder(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 % x2`, which has the sign of `x2`."""
+    return elementwise("remainder", x1, x2)
+
+
+def fmod(x1: Any, x2: Any, /) -> Tensor:
+    """The remainder that has the sign of `x1`."""
+    return elementwise("fmod", x1, x2)
+
+
+def maximum(x1: Any, x2: Any, /) -> Tensor:
+    """The larger of each pair, or NaN if either is. Ties share the gradient."""
+    return elementwise("maximum", x1, x2)
+
+
+def minimum(x1: Any, x2: Any, /) -> Tensor:
+    """The smaller of each pair, or NaN if either is. Ties share the gradient."""
+    return elementwise("minimum", x1, x2)
+
+
+def copysign(x1: Any, x2: Any, /) -> Tensor:
+    """`x1` with the sign of `x2`."""
+    return elementwise("copysign", x1, x2)
+
+
+def nextafter(x1: Any, x2: Any, /) -> Tensor:
+    """The float next to `x1` in the direction of `x2`."""
+    return elementwise("nextafter", x1, x2)
+
+
+def atan2(x1: Any, x2: Any, /) -> Tensor:
+    """The angle of the point whose y is `x1` and whose x is `x2`, in radians."""
+    return elementwise("atan2", x1, x2)
+
+
+def hypot(x1: Any, x2: Any, /) -> Tensor:
+    """`sqrt(x1**2 + x2**2)`, without overflow."""
+    return elementwise("hypot", x1, x2)
+
+
+def logaddexp(x1: Any, x2: Any, /) -> Tensor:
+    """`log(exp(x1) + exp(x2))`, without overflow."""
+    return elementwise("logaddexp", x1, x2)
+
+
+def equal(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 == x2`."""
+    return elementwise("equal", x1, x2)
+
+
+def not_equal(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 != x2`."""
+    return elementwise("not_equal", x1, x2)
+
+
+def less(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 < x2`."""
+    return elementwise("less", x1, x2)
+
+
+def less_equal(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 <= x2`."""
+    return elementwise("less_equal", x1, x2)
+
+
+def greater(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 > x2`."""
+    return elementwise("greater", x1, x2)
+
+
+def greater_equal(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 >= x2`."""
+    return elementwise("greater_equal", x1, x2)
+
+
+def bitwise_and(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 & x2`."""
+    return elementwise("bitwise_and", x1, x2)
+
+
+def bitwise_or(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 | x2`."""
+    return elementwise("bitwise_or", x1, x2)
+
+
+def bitwise_xor(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 ^ x2`."""
+    return elementwise("bitwise_xor", x1, x2)
+
+
+def left_shift(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 << x2`."""
+    return elementwise("left_shift", x1, x2)
+
+
+def right_shift(x1: Any, x2: Any, /) -> Tensor:
+    """`x1 >> x2`."""
+    return elementwise("right_shift", x1, x2)
+
+
+def logical_and(x1: Any, x2: Any, /) -> Tensor:
+    """Whether neither element is zero."""
+    return elementwise("bitwise_and", convert(x1, BOOL), convert(x2, BOOL))
+
+
+def logical_or(x1: Any, x2: Any, /) -> Tensor:
+    """Whether either element is not zero."""
+    return elementwise("bitwise_or", convert(x1, BOOL), convert(x2, BOOL))
+
+
+def logical_xor(x1: Any, x2: Any, /) -> Tensor:
+    """Whether just one element of each pair is zero."""
+    return elementwise("bitwise_xor", convert(x1, BOOL), convert(x2, BOOL))
 
 
 def _where(condition: Any, on_true: Any, on_false: Any) -> Tensor:

@@ -1,6 +1,6 @@
 """Finding the elements that meet a condition."""
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -19,6 +19,14 @@ from cotan._ops.movement import full, stack
 from cotan._ops.reduction import reduce
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "unravel_index", "where"]
+
+
+@overload
+def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+
+
+@overload
+def where(condition: Any, x1: Any, x2: Any, /) -> Tensor: ...
 
 
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:

@@ -151,7 +151,7 @@ def note_operator_in_place(x: Tensor, result: Tensor) -> None:
     """`x += v` gave `result`, which takes the place of `x` in their memory. Called by the operator itself."""
     frame = frame_above(2)
     file, trace = frame.f_code.co_filename, state.trace
-    if not x._data.shape or is_library(file):  # NumPy's scalars are immutable too
+    if not x._data.shape or is_library(file) or type(x) not in (Tensor, StaleTensor):  # NumPy's scalars are immutable
         return
     sharing: Sharing | None = getattr(x, "_sharing", None)
     write = Write(file, frame.f_lineno, sharing[3] if sharing else (), False, trace, trace and trace.parent)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,6 +16,13 @@ from cotan._ir.graph import TensorType, Value
 from cotan._ir.sizes import Shape
 from cotan._support.private_apis import frame_above
 
+if TYPE_CHECKING:
+    from cotan._core.members import Members
+
+    class _Declared(Members["Tensor"]): ...
+else:
+    _Declared = object
+
 
 class OnDevice(Value):
     """The data of a tensor in a GPU's memory. To traces it is a value from outside; its back end does the rest."""
@@ -30,7 +36,7 @@ class OnDevice(Value):
         raise NotImplementedError
 
 
-class Tensor:
+class Tensor(_Declared):
     """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
 
     __slots__ = ("_data", "_key", "_sharing", "_missed", "__weakref__")
@@ -105,24 +111,6 @@ class Tensor:
 
     def __format__(self, spec: str) -> str:
         return format(peek(self, "text"), spec) if has_data(self) else repr(self)
-
-    if TYPE_CHECKING:  # operators and methods are installed by the layers that define them
-
-        def _operator(self, other: Any) -> Tensor: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
-        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operator
-        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __lshift__ = __rshift__ = _operator
-        __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _operator
-        __eq__: ClassVar[Callable[[Any, Any], Any]]
-        __ne__: ClassVar[Callable[[Any, Any], Any]]
-        __neg__: ClassVar[Callable[[Any], Tensor]]
-        __invert__: ClassVar[Callable[[Any], Tensor]]
-        __abs__: ClassVar[Callable[[Any], Tensor]]
-        __iter__: ClassVar[Callable[[Any], Any]]
-        __setitem__: ClassVar[Callable[[Any, Any, Any], None]]
-
-        def __getattr__(self, name: str) -> Any: ...
 
 
 class WeakTensor(Tensor):

@@ -5,7 +5,11 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ParamSpec, Self, TypeVar
+
+# The parameters and the result of a user's function, which its transforms keep.
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def importable_name(function: object) -> str | None:

@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, overload
 
 import numpy as np
 import optree
@@ -14,7 +14,7 @@ from cotan._core.primitive import apply
 from cotan._core.state import jit_disabled, recording_into, state
 from cotan._core.tensor import Tensor, WeakTensor, is_concrete, snapshot, type_of
 from cotan._core.trace import Trace, replay, trace_closed, trace_function
-from cotan._core.transformed import importable_name
+from cotan._core.transformed import P, R, importable_name
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
@@ -28,6 +28,8 @@ from cotan._transforms.control.call import Call
 if TYPE_CHECKING:
     from cotan._jit.explain import Explanation
     from cotan._runtime.cpu.executable import Executable
+
+Rest = ParamSpec("Rest")
 
 
 class CacheInfo(NamedTuple):
@@ -89,10 +91,10 @@ def _no_match(*args: Any) -> Any:
     return NotImplemented
 
 
-class Jitted:
+class Jitted(Generic[P, R]):
     """A function that runs as native code."""
 
-    def __init__(self, fun: Callable[..., Any], parameters: Parameters) -> None:
+    def __init__(self, fun: Callable[P, R], parameters: Parameters) -> None:
         functools.update_wrapper(self, fun, updated=())
         self._fun, self._parameters = fun, parameters
         self._variants: dict[Hashable, list[Variant]] = {}
@@ -101,13 +103,21 @@ class Jitted:
         self._traces = self._compilations = self._disk_hits = 0
         self._latest: Callable[..., Any] = _no_match  # the last call's code, which checks the arguments itself
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if not kwargs and not state.busy:
             result = self._latest(*args)
             if result is not NotImplemented:
                 return result
         with clear_errors:
             return self._dispatch(args, kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[Any, Rest], R]", instance: object, owner: type | None = None
+    ) -> Callable[Rest, R]: ...
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -121,7 +131,7 @@ class Jitted:
     def cache_info(self) -> CacheInfo:
         return CacheInfo(self._traces, self._compilations, self._disk_hits)
 
-    def explain(self, *args: Any, **kwargs: Any) -> "Explanation":
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> "Explanation":
         """What the compiler makes of a call with these arguments: its graph, kernels, buffers and code."""
         from cotan._jit.explain import Explanation
 

@@ -50,7 +50,10 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
 
     def body(number: int, elements: dict[int, Any]) -> list[Tensor]:
         items = branches[number]()
-        returned[number] = [x.with_element(elements[at]) if at in elements else x for at, x in enumerate(items)]
+        returned[number] = [
+            x.with_element(elements[at]) if at in elements and isinstance(x, TensorList) else x
+            for at, x in enumerate(items)
+        ]
         return _flat(returned[number])
 
     for number in range(len(branches)):
@@ -67,7 +70,7 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
         if isinstance(x, TensorList) and x.shaped
     }
     for number in traced:
-        if any(not returned[number][at].shaped for at in elements):
+        if any(isinstance(x := returned[number][at], TensorList) and not x.shaped for at in elements):
             traced[number] = trace_function(partial(body, number, elements), [])
     if len({tuple((y.rank, y.dtype) for y in graph.output_types) for graph, _ in traced.values()}) > 1:
         return list(branches[static_choice(index, len(branches))]())

@@ -1,7 +1,7 @@
 """Small tensors whose elements are known while tracing, as numbers or as symbolic sizes."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -60,7 +60,7 @@ def whole_elements(xs: Iterable[Tensor]) -> list[np.ndarray] | None:
     return arrays
 
 
-def is_symbolic(x: Any) -> bool:
+def is_symbolic(x: Any) -> TypeGuard[Folded]:
     return isinstance(x, Folded) and x.elements.dtype == object
 
 

@@ -4,17 +4,18 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cotan._core import tree
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
-from cotan._core.transformed import Transformed
+from cotan._core.transformed import P, R, Transformed
 from cotan._transforms.api.control_flow import flatten_tensors, traced_copy
 from cotan._transforms.control.call import Call
 
 
 def checkpoint(
-    fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
-) -> Callable[..., Any]:
+    fun: Callable[P, R], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
+) -> Callable[P, R]:
     """`fun`, but its gradient keeps only its arguments, and computes the rest again. `prevent_cse` has no effect."""
     numbers = [static_argnums] if isinstance(static_argnums, int) else static_argnums
 
@@ -24,7 +25,7 @@ def checkpoint(
         structures = []
 
         def flat() -> list[Tensor]:
-            dynamic, keywords = structure.unflatten(map(traced_copy, leaves))
+            dynamic, keywords = tree.unflatten(structure, map(traced_copy, leaves))
             results, returned = flatten_tensors(fun(*[static.get(at, x) for at, x in enumerate(dynamic)], **keywords))
             structures.append(returned)
             return results

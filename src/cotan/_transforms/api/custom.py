@@ -5,12 +5,12 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, SupportsIndex
+from typing import Any, ClassVar, Generic, SupportsIndex
 
 from cotan._core import tree
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, snapshot
-from cotan._core.transformed import importable_name
+from cotan._core.transformed import P, R, importable_name
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.movement import or_zeros
 from cotan._transforms.api.control_flow import flatten_tensors
@@ -64,20 +64,24 @@ def _pair(returned: Any, context: str, parts: str) -> Any:
     return returned
 
 
-class _CustomFunction:
+class _CustomFunction(Generic[P, R]):
     _forward: ClassVar[bool]
     _definer: ClassVar[str]
 
-    def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, fun, updated=())
-        self._fun, self._nondiff_argnums = fun, tuple(nondiff_argnums)
+        self._fun: Callable[..., Any] = fun
+        self._nondiff_argnums = tuple(nondiff_argnums)
         self._name = f"{type(self).__name__} of {getattr(fun, '__name__', 'a function')}"
         self._rules: tuple[Callable[..., Any], ...] = ()
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         return importable_name(self) or super().__reduce_ex__(protocol)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._apply(args, kwargs)
+
+    def _apply(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not self._rules:
             raise ArgumentError(f"{self._name} has no rule", hint=f"give it one with .{self._definer}(...)")
         if kwargs or getattr(self._fun, "__defaults__", None):
@@ -123,7 +127,7 @@ class _CustomFunction:
         raise NotImplementedError
 
 
-class custom_vjp(_CustomFunction):
+class custom_vjp(_CustomFunction[P, R]):
     """`fun`, with the reverse derivative that `defvjp` gives. Forward mode uses that rule's transpose."""
 
     _forward, _definer = False, "defvjp"
@@ -161,7 +165,7 @@ class custom_vjp(_CustomFunction):
         return self._bwd(call, inputs, residuals, fit(parts, outputs))  # type: ignore[arg-type]
 
 
-class custom_jvp(_CustomFunction):
+class custom_jvp(_CustomFunction[P, R]):
     """`fun`, with the forward derivative that `defjvp` gives. Reverse mode uses that rule's transpose."""
 
     _forward, _definer = True, "defjvp"
@@ -179,7 +183,7 @@ class custom_jvp(_CustomFunction):
         self.defjvp(self._sum_of_terms)
 
     def _sum_of_terms(self, primals: Any, tangents: Any) -> tuple[Any, Any]:
-        result = self(*primals)
+        result = self._apply(primals, {})
         terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(self._terms, tangents) if jvp is not None]
         add = functools.partial(tree.map_leaves, operator.add)
         return result, functools.reduce(add, terms) if terms else tree.map_leaves(lambda _: None, result)

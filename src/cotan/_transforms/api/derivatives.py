@@ -7,7 +7,7 @@ from typing import Any
 from cotan._core import tree
 from cotan._core.primitive import Maybe
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
-from cotan._core.transformed import Transformed
+from cotan._core.transformed import P, Transformed
 from cotan._ir.dtypes import FLOATS, INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.checks import conform
@@ -108,8 +108,8 @@ def select_arguments(
 
 
 def value_and_grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """A function that gives the scalar result of `fun`, and its gradient in the arguments `argnums`."""
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
@@ -129,8 +129,8 @@ def value_and_grad(
 
 
 def grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """A function that gives the gradient of the scalar `fun` in the arguments `argnums`."""
     with_value = value_and_grad(fun, argnums, has_aux, holomorphic)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, snapshot, type_of
-from cotan._core.transformed import Transformed
+from cotan._core.transformed import P, Transformed
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.errors import DTypeError, TraceError
 from cotan._ops.creation import iota
@@ -19,22 +19,22 @@ Argnums = int | Sequence[int]
 
 
 def jacfwd(
-    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian of `fun` by forward mode, which suits few inputs. Its axes are the output's, then the input's."""
     return _jacobian(jacfwd, _by_columns, fun, argnums, has_aux, holomorphic)
 
 
 def jacrev(
-    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The Jacobian of `fun` by reverse mode, which suits few outputs. Its axes are the output's, then the input's."""
     return _jacobian(jacrev, _by_rows, fun, argnums, has_aux, holomorphic)
 
 
 def hessian(
-    fun: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[..., Any]:
+    fun: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Callable[P, Any]:
     """The second derivatives of `fun`, by forward mode over reverse mode."""
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
 

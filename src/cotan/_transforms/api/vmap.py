@@ -10,7 +10,7 @@ from cotan._core.dim import as_size
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay, trace_function
-from cotan._core.transformed import Transformed
+from cotan._core.transformed import P, R, Transformed
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError, AxisError
 from cotan._ir.graph import Graph
@@ -28,7 +28,7 @@ BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, fe
 _SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU
 
 
-def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[..., Any]:
+def vmap(fun: Callable[P, R], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[P, R]:
     """Map `fun` over an axis of its arguments. `in_axes` and `out_axes` are ints, None, or trees of them."""
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -43,7 +43,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size
 
         def one_lane(*lanes: Tensor) -> list[Tensor]:
             given = dict(zip(moved, lanes))
-            args, kwargs = structure.unflatten([given.get(at, leaf) for at, leaf in enumerate(leaves)])
+            args, kwargs = tree.unflatten(structure, [given.get(at, leaf) for at, leaf in enumerate(leaves)])
             returned.append(fun(*args, **kwargs))
             return [as_tensor(leaf) for leaf in tree.flatten(returned[0])[0]]
 
