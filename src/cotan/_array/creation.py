@@ -189,7 +189,7 @@ def linspace(
     check_device(device, "linspace")
     count, working = one_length(num, "linspace"), result_dtype(start, stop, 1.0)
     start, stop = convert(start, working), convert(stop, working)
-    gaps = as_dim(sizes.maximum(count - int(endpoint), 1))
+    gaps = as_dim(sizes.maximum(count - 1 if endpoint else count, 1))
     step = (stop - start) / gaps
     positions = movement.reshape(iota(count), (count,) + (1,) * step.ndim)
     values = start + cast(positions, working) * step

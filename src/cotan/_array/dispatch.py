@@ -162,8 +162,7 @@ def size_ufunc(self: Dim, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
     own = _SIZE_OPERATORS.get(name)
     pair = _SIZE_COMPARISONS.get(name, own and (own, f"r{own}"))
     if pair and method == "__call__" and not kwargs:
-        reflected = inputs[0] is not self
-        other = inputs[not reflected]
+        other, operator = (inputs[1], pair[0]) if inputs[0] is self else (inputs[0], pair[1])
         if isinstance(other, (np.generic, np.ndarray)) and not other.ndim and (not own or other.dtype.kind in "iu"):
-            return getattr(self, f"__{pair[reflected]}__")(other.item())
+            return getattr(self, f"__{operator}__")(other.item())
     return array_ufunc(self, ufunc, method, *inputs, **kwargs)

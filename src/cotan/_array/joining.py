@@ -70,7 +70,7 @@ def stack(arrays: Iterable[Any], /, axis: int = 0, *, dtype: Any = None) -> Tens
 def hstack(arrays: Iterable[Any], /, *, dtype: Any = None) -> Tensor:
     """Vectors joined end to end, or matrices side by side."""
     parts = [with_rank(x, 1) for x in _parts(arrays, dtype, "hstack")]
-    return concat(parts, int(parts[0].ndim > 1))
+    return concat(parts, 1 if parts[0].ndim > 1 else 0)
 
 
 def vstack(arrays: Iterable[Any], /, *, dtype: Any = None) -> Tensor:

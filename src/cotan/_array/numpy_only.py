@@ -124,7 +124,7 @@ NUMPY_ONLY: dict[str, Callable[..., Any]] = {
     "flipud": lambda x, /: xp.flip(x, 0),
     "float_power": lambda x, y, /: xp.power(xp.multiply(x, np.float64(1)), y),
     "gradient": _gradient,
-    "hsplit": lambda x, cuts, /: xp.split(x, cuts, int(xp.ndim(x) > 1)),
+    "hsplit": lambda x, cuts, /: xp.split(x, cuts, 1 if xp.ndim(x) > 1 else 0),
     "insert": _insert,
     "iscomplexobj": lambda x, /: x.dtype.kind == "c",
     "isrealobj": lambda x, /: x.dtype.kind != "c",

@@ -34,7 +34,9 @@ def _sources(mode: str, positions: Tensor, size: Size) -> Tensor:
         return elementwise("minimum", elementwise("maximum", positions, 0), as_dim(size - 1))
     period = as_dim(sizes.maximum({"wrap": size, "symmetric": 2 * size, "reflect": 2 * size - 2}[mode], 1))
     phase = positions % period
-    return phase if mode == "wrap" else elementwise("minimum", phase, period - int(mode == "symmetric") - phase)
+    if mode == "wrap":
+        return phase
+    return elementwise("minimum", phase, (period - 1 if mode == "symmetric" else period) - phase)
 
 
 def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:

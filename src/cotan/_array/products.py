@@ -59,7 +59,7 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
         for tape in state.tapes:
             tape.record(_rows_times(left.ndim, right.ndim), (a, b), (out,))
         return out
-    rows, columns = "i" * (a.ndim > 1), "j" * (b.ndim > 1)
+    rows, columns = "i" if a.ndim > 1 else "", "j" if b.ndim > 1 else ""
     return _batched(a, rows + "k", b, "k" + columns, rows + columns, "matmul")
 
 

@@ -201,7 +201,7 @@ class Selection:
                 index, after = self.picks[axis], len(sliced) - place
             else:
                 index = progression(*spans[axis])
-                after = len(sliced) - sliced.index(axis) - 1 + len(self.block) * (axis < self.block_axis)
+                after = len(sliced) - sliced.index(axis) - 1 + (len(self.block) if axis < self.block_axis else 0)
             indices.append(insert_axes(index, range(index.ndim, index.ndim + after)) if index.ndim else index)
         counts = [spans[axis].count for axis in range(len(spans)) if axis not in self.picks]
         return first, indices, (*counts[: first + place], *self.block, *counts[first + place :])

@@ -77,7 +77,9 @@ def cov(x: Any, /, y: Any = None, rowvar: bool = True, bias: bool = False, ddof:
     rows = concat([with_rank(part if rowvar else part.T, 2) for part in parts])
     rows = cast(rows, result_dtype(rows, tensor(1.0)))
     centred = rows - reductions.mean(rows, 1, keepdims=True)
-    freedom = sizes.maximum(shape_of(rows)[1] - (int(not bias) if ddof is None else ddof), 0)
+    if ddof is None:
+        ddof = 0 if bias else 1
+    freedom = sizes.maximum(shape_of(rows)[1] - ddof, 0)
     return squeeze(centred @ conj(centred).T / as_dim(freedom))
 
 

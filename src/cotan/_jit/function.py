@@ -184,8 +184,10 @@ class Jitted(Generic[P, R]):
             if variant.executable is None:
                 graph, bound = variant.closed_graph()
                 variant.executable = Executable(graph, variant.guards, bound, single=variant.results.is_leaf())
-                self._disk_hits += variant.executable.from_disk
-                self._compilations += not variant.executable.from_disk
+                if variant.executable.from_disk:
+                    self._disk_hits += 1
+                else:
+                    self._compilations += 1
             return variant.executable
 
 

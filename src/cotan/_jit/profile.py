@@ -68,7 +68,9 @@ def _flops(step: Step) -> Size:
     for statement in _statements(step):
         applied = [x.function for x in walk(statement.value) if isinstance(x, Apply) and x.dtype in FLOATS]
         count = sum(name not in _NOT_ARITHMETIC for name in applied) + applied.count("multiply_add")
-        total += statement.work * (count + bool(statement.combiner and statement.value.dtype in FLOATS))
+        if statement.combiner and statement.value.dtype in FLOATS:
+            count += 1
+        total += statement.work * count
     return total
 
 
@@ -88,7 +90,8 @@ def _description(step: Step, explanation: Explanation) -> str:
     kind = "parallel loop" if isinstance(step, LoopStep) else "rows" if isinstance(step, Rows) else "map"
     kind = f"fold by {main.combiner}" if kind == "map" and main.combiner else kind
     space = "x".join(str(explanation._number(extent(axis)) or "?") for axis in main.axes)
-    return f"{kind} over {space or 1}: {', '.join(names[:5]) or 'copy'}{', ...' * (len(names) > 5)}"
+    shown = names if len(names) <= 5 else [*names[:5], "..."]
+    return f"{kind} over {space or 1}: {', '.join(shown) or 'copy'}"
 
 
 def profile(graph: Graph, arrays: Sequence[np.ndarray], seconds: float) -> Profile:

@@ -126,7 +126,8 @@ class Arguments:
             shape = shape_of(x)
             if pattern is not None:
                 at = pattern.index(...) if ... in pattern else len(pattern)
-                axes = (*pattern[:at], *[None] * (len(shape) - len(pattern) + 1) * (... in pattern), *pattern[at + 1 :])
+                unnamed = [None] * (len(shape) - len(pattern) + 1) if ... in pattern else []
+                axes = (*pattern[:at], *unnamed, *pattern[at + 1 :])
                 if len(axes) != len(shape):
                     raise ShapeError(
                         f"jit: {name} has the shape {show_shape(shape)}, but shapes= says {show_shape(pattern)}"

@@ -59,7 +59,7 @@ def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Any]) ->
         if isinstance(op, Loop):
             varied = active_operands(op, varied).flat
         for graph in op.graphs:
-            yield from _nonlinear_nodes(graph, varied[isinstance(op, Branch) :])
+            yield from _nonlinear_nodes(graph, varied[1:] if isinstance(op, Branch) else varied)
         return
     else:  # the derivative of a linear op reads neither its varied inputs nor its results
         reads_inputs, reads_outputs = op.keeps(varied)
