@@ -1,5 +1,6 @@
 """Making tensors: from other objects, filled with one value, and as ranges and grids."""
 
+import typing
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
 
 def _filled(shape: Shape, value: Any, dtype: DType) -> Tensor:
     if state.trace is None and type(value) in PYTHON_SCALARS and sizes.is_static(shape):
-        return Tensor(np.full(shape, value, dtype))  # type: ignore[type-var]
+        return Tensor(np.full(typing.cast("tuple[int, ...]", shape), value, dtype))
     return movement.broadcast_to(tensor(convert(value, dtype)), shape)
 
 

@@ -44,7 +44,7 @@ _CONSUMERS = frozenset(
 )
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 _NO_EFFECT = frozenset({"assume_unique", "kind", "overwrite_input", "subok"})  # they choose an algorithm or a class
-_REDUCTIONS = {
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "add": namespace.sum,
     "multiply": namespace.prod,
     "maximum": namespace.max,
@@ -53,7 +53,8 @@ _REDUCTIONS = {
     "logical_or": namespace.any,
     "logaddexp": namespace.logsumexp,
 }
-_ACCUMULATIONS = {"add": namespace.cumsum, "multiply": namespace.cumprod}
+_ACCUMULATIONS: dict[str, Callable[..., Tensor]] = {"add": namespace.cumsum, "multiply": namespace.cumprod}
+_FOLDS = {"reduce": _REDUCTIONS, "accumulate": _ACCUMULATIONS}
 _SIZE_OPERATORS = {
     "add": "add", "subtract": "sub", "multiply": "mul", "floor_divide": "floordiv", "remainder": "mod", "power": "pow",
 }  # fmt: skip
@@ -135,8 +136,8 @@ def _ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     else:
         owner = "the ufunc "
     if found is not None and method != "__call__":
-        folds: Any = {"reduce": _REDUCTIONS, "accumulate": _ACCUMULATIONS}.get(method, {})
-        found = partial(_outer, found) if method == "outer" else folds.get(name) and partial(folds[name], axis=0)
+        fold = _FOLDS.get(method, {}).get(name)
+        found = partial(_outer, found) if method == "outer" else None if fold is None else partial(fold, axis=0)
     if found is None:
         raise _lacking(f"{owner}{name}.{method}".removesuffix(".__call__"))
     return found

@@ -72,7 +72,8 @@ def _path(given: tuple[Labels, ...], result: Labels, shapes: tuple[tuple[int, ..
     distinct = dict.fromkeys(label for labels in given for label in labels)
     letters = {label: opt_einsum.get_symbol(at) for at, label in enumerate(distinct)}
     *left, right = ["".join(letters[label] for label in labels) for labels in (*given, result)]
-    return opt_einsum.contract_path(f"{','.join(left)}->{right}", *shapes, shapes=True)[0]  # type: ignore[return-value]
+    path, _ = opt_einsum.contract_path(f"{','.join(left)}->{right}", *shapes, shapes=True)
+    return list(path)
 
 
 def _steps(terms: list[Term], result: Labels) -> list[tuple[int, ...]]:

@@ -26,8 +26,7 @@ def to_dlpack(
     A tensor on the GPU is shared unless `copy=True`.
     """
     if isinstance(x._data, OnDevice) and (dl_device is None or tuple(dl_device) == dlpack_device(x)):
-        data: Any = x._data
-        return (data.copy() if copy else data).to_dlpack(max_version)
+        return (x._data.copy() if copy else x._data).to_dlpack(max_version)
     array = np.asarray(x) if copy is False else read(x, "a DLPack capsule").copy()
     return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy and None)
 

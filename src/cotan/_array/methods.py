@@ -119,5 +119,5 @@ _METHODS: dict[str, Any] = {
 
 for _name, _method in _METHODS.items():
     setattr(Tensor, _name, _method)
-Dim.__array_ufunc__ = dispatch.size_ufunc  # type: ignore[assignment]
+Dim.__array_ufunc__ = dispatch.size_ufunc
 einops.introduce()

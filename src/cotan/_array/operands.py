@@ -1,9 +1,10 @@
 """Reading the arguments that the network functions have in common."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
-from cotan._core.dim import as_sizes
+from cotan._core.dim import as_dim, as_sizes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import FLOATS, DType, arithmetic_dtype
 from cotan._ir.errors import AxisError, DTypeError
@@ -24,7 +25,7 @@ def real_operand(x: Any, context: str) -> tuple[Tensor, DType]:
 
 def sorted_axes(axis: Any, x: Tensor, context: str) -> tuple[int, ...]:
     """One axis, several, or None for all of them."""
-    given: Any = range(x.ndim) if axis is None else as_sizes(axis)
+    given = range(x.ndim) if axis is None else [operator.index(as_dim(a)) for a in as_sizes(axis)]
     axes = {a % x.ndim for a in given if -x.ndim <= a < x.ndim}
     if len(axes) != len(given):
         raise AxisError(f"{context}: axis={axis} does not name distinct axes of {type_of(x)}")

@@ -1,7 +1,7 @@
 """Sorting, and searching what is sorted. NaN sorts after every number."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -141,7 +141,7 @@ class SearchSorted(Primitive):
         return TensorType(values.shape, INT64)
 
     def reference(self, table: np.ndarray, values: np.ndarray) -> np.ndarray:
-        side: Any = "right" if self.inclusive else "left"
+        side: Literal["left", "right"] = "right" if self.inclusive else "left"
         return np.asarray(np.searchsorted(_comparable(table), _comparable(values), side), INT64)
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:

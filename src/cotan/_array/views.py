@@ -19,9 +19,8 @@ from typing import Any, NamedTuple
 from cotan._array import regions
 from cotan._array.regions import Region, Step
 from cotan._core.state import OpenTrace, state
-from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._core.tensor import Sharing, Tensor, is_concrete, type_of
 from cotan._ir.errors import AliasWarning, TraceError
-from cotan._ir.graph import TensorType
 from cotan._ir.source import Source, is_library, user_frame
 from cotan._support.private_apis import frame_above
 
@@ -29,13 +28,6 @@ from cotan._support.private_apis import frame_above
 _MOST_VIEWS = 32
 _MOST_WRITES = 16
 _MOST_STEPS = 32
-
-# A tensor's `_sharing` is a plain tuple, as one is made for each view. It holds:
-#   the tensor that it may not be assigned into while that lives, or None;
-#   all the tensors that share the memory;
-#   the type of the tensor that owns the memory;
-#   its own region of that.
-Sharing = tuple[weakref.ref[Tensor] | None, list[weakref.ref[Tensor]], TensorType, Region]
 
 
 class Write(NamedTuple):
@@ -201,8 +193,10 @@ def _is_stored_back(x: Tensor, key: Any, values: Any) -> bool:
     if type(x) is not StaleTensor or type(values) is not Tensor or not (region := x._missed[-1].region):
         return False
     sharing: Sharing | None = getattr(values, "_sharing", None)
-    is_written_view = sharing is not None and sharing[3] is region and region[-1][1] is key
-    return is_written_view and len(region) == len(x._sharing[3]) + 1 and all(map(operator.is_, region, x._sharing[3]))
+    if sharing is None or x._sharing is None or sharing[3] is not region or region[-1][1] is not key:
+        return False
+    own = x._sharing[3]
+    return len(region) == len(own) + 1 and all(map(operator.is_, region, own))
 
 
 def check_assignable(x: Tensor) -> None:

@@ -104,7 +104,7 @@ class Dim:
     """The length of an axis that is known only when the code runs. It computes and promotes as a Python int."""
 
     __slots__ = ("_size",)
-    __array_ufunc__ = None
+    __array_ufunc__: ClassVar[Callable[..., Any] | None] = None  # installed with the methods of `Tensor`
     _as_tensor: ClassVar[Callable[[Any], Any]]  # installed by the ops
 
     def __init__(self, size: Poly) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
 else:
     _Declared = object
 
+# What would share a tensor's memory in NumPy. It is a plain tuple, as one is made for each view, and holds:
+#   the tensor that it may not be assigned into while that lives, or None;
+#   all the tensors that share the memory;
+#   the type of the tensor that owns the memory;
+#   the steps that lead from that tensor to this one.
+Sharing = tuple["weakref.ref[Tensor] | None", list["weakref.ref[Tensor]"], TensorType, tuple[Any, ...]]
+
 
 class OnDevice(Value):
     """The data of a tensor in a GPU's memory. To traces it is a value from outside; its back end does the rest."""
@@ -35,6 +43,9 @@ class OnDevice(Value):
     def copy(self) -> OnDevice:
         raise NotImplementedError
 
+    def to_dlpack(self, max_version: tuple[int, int] | None) -> object:
+        raise NotImplementedError
+
 
 class Tensor(_Declared):
     """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
@@ -42,9 +53,8 @@ class Tensor(_Declared):
     __slots__ = ("_data", "_key", "_sharing", "_missed", "__weakref__")
     _data: Any  # an ndarray that nothing writes to, or a Value
     _key: object | None  # its identity on tapes, once one follows it
-    # What would share its memory in NumPy, and the writes to that which it has missed. They are `views.py`'s alone.
-    _sharing: Any
-    _missed: list[Any]
+    _sharing: Sharing | None
+    _missed: list[Any]  # the writes to that memory which it does not show; `_array/views.py` keeps both
 
     def __init__(self, data: np.ndarray | Value, key: object | None = None) -> None:
         self._data, self._key, self._sharing = data, key, None

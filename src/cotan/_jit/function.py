@@ -197,7 +197,7 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
     scalars = [(at, type(x._data.item())) for at, x in enumerate(arguments.tensors) if type(x) is WeakTensor]
     if structure.is_one_level() and not scalars and single:
         return entry
-    flatten: Any = optree.tree_flatten
+    flatten: Callable[..., tuple[list[Any], tree.Structure]] = optree.tree_flatten
     orders = list(zip(dicts_in(structure), arguments.orders))
 
     def call(*args: Any) -> Any:

@@ -69,7 +69,8 @@ class Parameters:
         is_static = {
             key: key in self.static or (isinstance(key, int) and key - len(args) in self.static) for key in given
         }
-        return tuple({key: given[key] for key in given if is_static[key] == wanted} for wanted in (True, False))  # type: ignore[return-value]
+        static = {key: value for key, value in given.items() if is_static[key]}
+        return static, {key: value for key, value in given.items() if key not in static}
 
 
 def as_argument(leaf: Any) -> Tensor:
@@ -94,7 +95,7 @@ class Arguments:
         self.orders = tuple([tuple(get(values)) for get in dicts_in(self.structure)])
         self.tensors = [convert(leaf) for leaf in leaves]
         kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])
-        self.key: Any = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, self.orders, kinds
+        self.key = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, self.orders, kinds
         try:
             hash(self.key)
         except TypeError:
@@ -153,9 +154,8 @@ class Arguments:
             shape = []
             for history in zip(shape_of(x), *(types[at].shape for types in earlier)):
                 size = history[0]
-                varies = len(set(history)) > 1 and isinstance(size, int) and size > 1
-                shape.append(
-                    symbols.setdefault(history, Symbol(f"n{len(symbols)}", 2, example=size).poly) if varies else size
-                )  # type: ignore[arg-type]
+                if len(set(history)) > 1 and isinstance(size, int) and size > 1:
+                    size = symbols.setdefault(history, Symbol(f"n{len(symbols)}", 2, example=size).poly)
+                shape.append(size)
             types.append(TensorType(tuple(shape), x.dtype))
         return types

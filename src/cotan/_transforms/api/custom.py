@@ -31,7 +31,12 @@ class _Call:
         self.fixed = {at: _without_gradient(x) for at, x in enumerate(args) if at in nondiff_argnums}
         self.leaves, self.structure = flatten_tensors(tuple(x for at, x in enumerate(args) if at not in self.fixed))
         self.kinds = [type(x) for x in self.leaves]
-        self.out_structure: Any = None
+        self._out_structure: tree.Structure | None = None
+
+    @property
+    def out_structure(self) -> tree.Structure:
+        assert self._out_structure is not None, "the function has not run yet"
+        return self._out_structure
 
     def varied(self, inputs: Sequence[Tensor]) -> tuple[Any, ...]:
         return tree.unflatten(self.structure, [kind(x._data, x._key) for kind, x in zip(self.kinds, inputs)])
@@ -42,8 +47,8 @@ class _Call:
 
     def results(self, returned: Any, context: str) -> list[Tensor]:
         leaves, structure = flatten_tensors(returned)
-        if self.out_structure is None:
-            self.out_structure = structure
+        if self._out_structure is None:
+            self._out_structure = structure
         if structure != self.out_structure:
             raise DTypeError(
                 f"{context} gives {tree.show_structure(structure)}, "
@@ -162,7 +167,7 @@ class custom_vjp(_CustomFunction[P, R]):
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
         with raised(repeating):
             outputs, residuals = self._fwd(call, inputs)
-        return self._bwd(call, inputs, residuals, fit(parts, outputs))  # type: ignore[arg-type]
+        return self._bwd(call, inputs, residuals, list(map(or_zeros, fit(parts, outputs), outputs)))
 
 
 class custom_jvp(_CustomFunction[P, R]):

@@ -1,7 +1,7 @@
 """Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 from cotan._core.primitive import Primitive
 from cotan._core.recording import Recording
@@ -49,7 +49,7 @@ class LinearityCheck(Recording):
     pass_over = record
 
 
-def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Any]) -> Iterator[str]:
+def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Tensor | Value]) -> Iterator[str]:
     if op.has_own_rule or not outputs:  # that rule's own transpose is checked, and printing does no harm
         return
     if isinstance(op, Elementwise):
@@ -73,7 +73,7 @@ def _nonlinear_nodes(graph: Graph, flags: Sequence[bool]) -> Iterator[str]:
     reached = set(pick(graph.inputs, flags))
     for node in graph.nodes:
         if True in (varied := [value in reached for value in node.inputs]):
-            yield from _nonlinear_ops(node.op, varied, node.outputs)  # type: ignore[arg-type]
+            yield from _nonlinear_ops(cast(Primitive, node.op), varied, node.outputs)
             reached.update(value for value in node.outputs if value.dtype in INEXACT)
 
 

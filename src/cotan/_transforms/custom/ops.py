@@ -222,11 +222,12 @@ class Custom(Rule):
         return [at < self.captures and a and b for at, (a, b) in enumerate(zip(flags, used))]
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
-        closure, terms = self._in_closure(present(tangents)), [[None] * len(at.outputs)]
+        closure = self._in_closure(present(tangents))
+        terms: list[Sequence[Maybe]] = [[None] * len(at.outputs)]
         if True in present(tangents[self.captures :]):
-            terms.append(super().jvp(at, *tangents))  # type: ignore[arg-type]
+            terms.append(super().jvp(at, *tangents))
         if True in closure:
-            terms.append(Call(self.body).jvp(at, *spread(pick(tangents, closure), closure)))  # type: ignore[arg-type]
+            terms.append(Call(self.body).jvp(at, *spread(pick(tangents, closure), closure)))
         return [_total(parts) if y.dtype in INEXACT else None for y, *parts in zip(at.outputs, *terms)]
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
