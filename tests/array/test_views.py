@@ -220,3 +220,39 @@ def test_what_is_followed_stays_bounded():
         return len(gc.get_objects()), views, moving
 
     assert objects_after(3000)[0] - objects_after(300)[0] < 500
+
+
+def random_program(random):
+    """Views, updates and assignments on a matrix, as lines that work for any shape."""
+    keys = ["0", "-1", "1:", ":2", "::2", "::-1", "..., 0", "..., 1:", "[0]", "None"]
+    views = [".T", ".reshape(-1)", ".ravel()", ".copy()", ""] + [f"[{key}]" for key in keys]
+    lines = []
+    for count in range(1, random.integers(2, 8)):
+        name, key, amount = f"v{random.integers(count)}", random.choice(keys), 2.0**count
+        lines.append(f"v{count} = {name}{random.choice(views)}")
+        name = f"v{random.integers(count + 1)}"
+        lines.append(
+            random.choice(["", f"{name} += {amount}", f"v0[{key}] = {amount + 0.5}", f"v0[{key}] += {amount}"])
+        )
+    return "\n".join(lines) + f"\nresult = np.array(v{random.integers(count + 1)})"
+
+
+def test_random_programs_that_differ_from_numpy_warn():
+    random, differing, agreeing = np.random.default_rng(0), 0, 0
+    for _ in range(1500):
+        program, start = random_program(random), random.uniform(size=(3, 4))
+        theirs, ours = {"np": np, "v0": start.copy()}, {"np": np, "v0": ct.asarray(start)}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                exec(program, theirs), exec(program, ours)
+            except (IndexError, TypeError):
+                continue
+        names = [name for name in theirs if name[0] == "v"]
+        if not np.array_equal(theirs["result"], ours["result"]):
+            differing += 1
+            assert caught, program
+        elif all(np.array_equal(theirs[name], ours[name]._data) for name in names):
+            agreeing += 1
+            assert not caught, program
+    assert min(differing, agreeing) > 100

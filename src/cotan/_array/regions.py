@@ -20,8 +20,11 @@ Region = tuple[Step, ...]
 
 def index(array: np.ndarray, key: Any) -> np.ndarray:
     """`array[key]`, as a view even of one element."""
-    items = key if isinstance(key, tuple) else (key,)
-    return array[items if any(item is ... for item in items) else (*items, ...)]
+    return array[key if has_ellipsis(key) else (*key, ...) if isinstance(key, tuple) else (key, ...)]
+
+
+def has_ellipsis(key: Any) -> bool:
+    return key is ... or (isinstance(key, tuple) and any(item is ... for item in key))
 
 
 def holds_arrays(key: Any) -> bool:
@@ -111,6 +114,13 @@ def overlap(owner: TensorType, written: Region, read: Region, gathers: bool) -> 
         return bool(sample.view(read).any())
 
     return _holds(by_marking if gathers else by_address, owner)
+
+
+def ends_in_copy(owner: TensorType, region: Region) -> bool:
+    """Is the last step a change of shape that NumPy cannot make without copying?"""
+    if region[-1][0] not in (reshaped, raveled):
+        return False
+    return _holds(lambda sample: not np.may_share_memory(sample.view(region), sample.view(region[:-1])), owner)
 
 
 def covers(owner: TensorType, outer: Region, inner: Region) -> bool:

@@ -98,7 +98,7 @@ def viewing(base: object, result: Tensor, step: Step, assignable: bool = False) 
         original = None
     elif original is None or original() is None:
         original = weakref.ref(base)
-    is_scalar = not result._data.shape
+    is_scalar = not result._data.shape and not regions.has_ellipsis(step[1])
     if is_scalar or not base._data.shape or len(region) == _MOST_STEPS:  # NumPy's scalars share nothing
         if type(base) is StaleTensor:
             _warn_of_overlap(base, base._missed, (*region, step), False)
@@ -109,7 +109,10 @@ def viewing(base: object, result: Tensor, step: Step, assignable: bool = False) 
     result._sharing = original, members, owner, (*region, step)
     _join(members, result)
     if type(base) is StaleTensor:
-        _set_missed(result, base._missed)
+        if regions.ends_in_copy(owner, result._sharing[3]):
+            _warn_of_overlap(base, base._missed, region, False)
+        else:
+            _set_missed(result, base._missed)
     return result
 
 
@@ -143,9 +146,10 @@ def note_operator_in_place(x: Tensor, result: Tensor) -> None:
     """`x += v` gave `result`, which takes the place of `x` in their memory. Called by the operator itself."""
     frame = frame_above(2)
     file, trace = frame.f_code.co_filename, state.trace
-    if not x._data.shape or is_library(file) or type(x) not in (Tensor, StaleTensor):  # NumPy's scalars are immutable
-        return
     sharing: Sharing | None = getattr(x, "_sharing", None)
+    is_scalar = not x._data.shape and not (sharing and sharing[3])  # which is immutable in NumPy too
+    if is_scalar or is_library(file) or type(x) not in (Tensor, StaleTensor):
+        return
     write = Write(file, frame.f_lineno, sharing[3] if sharing else (), False, trace, trace and trace.parent)
     _miss(x, write)
     if sharing is not None:
