@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
@@ -186,7 +187,7 @@ def bind_shape(pattern: Shape, shape: Shape, bindings: dict[Symbol, Size], among
 
 
 class Op:
-    """A primitive with its attributes. Subclasses are frozen dataclasses, made by `define_op`.
+    """A primitive with its attributes. Subclasses are immutable dataclasses, made by `define_op`.
 
     Attributes are numbers, strings, dtypes, sizes, types, graphs, and tuples of these.
     """
@@ -194,6 +195,13 @@ class Op:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     __match_args__: ClassVar[tuple[str, ...]]  # the names of the attributes
     defines_sizes: ClassVar[bool] = False  # may a result have a data-dependent size?
+    _identity: ClassVar[Callable[..., object]] = staticmethod(id)  # what `==` compares; `define_op` sets it
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self._identity(self) == other._identity(other)
+
+    def __hash__(self) -> int:
+        return hash(self._identity(self))
 
     @property
     def name(self) -> str:
@@ -270,7 +278,12 @@ _NAMES: dict[type[Op], str] = {}
 
 @dataclass_transform(frozen_default=True)
 def define_op(cls: type[OpT]) -> type[OpT]:
-    """Make `cls` a frozen dataclass, known by its name in snake case."""
+    """Make `cls` an immutable dataclass, known by its name in snake case."""
     name = "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in cls.__name__).lstrip("_")
     OPS[name], _NAMES[cls] = cls, name
-    return dataclass(frozen=True, repr=False)(cls)
+    # A dataclass compiles each method that it is asked for, which for all the ops is much of `import cotan`. So it
+    # gives `__init__` alone: equality is shared, and it is the type checker that refuses an assignment.
+    cls.__doc__ = cls.__doc__ or name  # or it would work out a signature to put there
+    dataclass(eq=False, repr=False)(cls)
+    cls._identity = staticmethod(operator.attrgetter("__class__", *cls.__match_args__))
+    return cls
