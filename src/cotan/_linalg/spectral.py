@@ -1,6 +1,7 @@
 """The decompositions that LAPACK does at every size, with their derivatives (Townsend, 2016; Giles, 2008).
 
 Where a result is fixed only up to a phase, or to a basis of a null space, the derivative holds that choice still.
+`gaps` says what happens where values repeat.
 """
 
 from collections.abc import Sequence
@@ -9,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from cotan._core.primitive import Maybe, Site, apply
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.graph import TensorType, define_op
+from cotan._ir.sizes import Size
+from cotan._linalg.gaps import Gaps, nonzero_columns
 from cotan._linalg.matrices import (
     NOT_CONVERGED,
+    MatrixOp,
     TransposedTangent,
-    as_column,
     as_row,
     columns_of,
     diagonal_of,
     from_lower,
+    halved_lower,
     hermitian,
     keep,
     product,
@@ -28,16 +32,11 @@ from cotan._linalg.matrices import (
 )
 from cotan._linalg.solving import Solve, SolveTriangular
 from cotan._ops.checks import conform
-from cotan._ops.elementwise import complex_dtype, real_dtype
+from cotan._ops.elementwise import cast, complex_dtype, real_dtype
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import imag, make_complex, real
-from cotan._ops.movement import concat
+from cotan._ops.movement import concat, zeros
 from cotan._ops.reduction import reduce
-
-
-def _inverse_gaps(values: Tensor) -> Tensor:
-    """`1 / (values[j] - values[i])` off the diagonal. Equal values give infinity, never a wrong finite derivative."""
-    return keep(1 / keep(as_row(values) - as_column(values), lambda i, j: i != j, 1), lambda i, j: i != j)
 
 
 def _projections(left: Tensor, right: Tensor) -> Tensor:
@@ -49,17 +48,33 @@ def _imaginary_diagonal(a: Tensor) -> Tensor:
     return keep(make_complex(0, imag(a)), lambda i, j: i == j)
 
 
-def _with_complement(basis: Tensor, tangent: Tensor) -> Tensor:
-    """The tangent of an orthonormal `basis` from that of its first columns. The others turn only as they must."""
+def _with_diagonal(a: Tensor, diagonal: Maybe) -> Tensor:
+    return a if diagonal is None else a + keep(as_row(diagonal) + zeros(type_of(a)), lambda i, j: i == j)
+
+
+def _orthogonal_part(a: Tensor, basis: Tensor) -> Tensor:
+    return a - product(basis, product(hermitian(basis), a))
+
+
+def _across_each(a: Tensor, vectors: Tensor) -> Tensor:
+    """Each column of `a` without its part along the same column of `vectors`."""
+    return a - vectors * reduce("add", conjugate(vectors) * a, [a.ndim - 2], keepdims=True)
+
+
+def _with_complement(basis: Tensor, tangent: Tensor, outward: Tensor) -> Tensor:
+    """The tangent of an orthonormal `basis` from that of its first columns, which leave their span by `outward`.
+
+    The other columns turn only as they must.
+    """
     count, total = shape_of(tangent)[-1], shape_of(basis)[-1]
     if count == total:
         return tangent
-    rest = product(hermitian(tangent), columns_of(basis, count, total - count))
+    rest = product(hermitian(outward), columns_of(basis, count, total - count))
     return concat([tangent, -product(columns_of(basis, 0, count), rest)], basis.ndim - 1)
 
 
 @define_op
-class Eigh(TransposedTangent):
+class Eigh(MatrixOp):
     """Ascending eigenvalues, and with `vectors` the eigenvectors, of the Hermitian matrix in a lower triangle."""
 
     vectors: bool
@@ -75,12 +90,28 @@ class Eigh(TransposedTangent):
         moved = product(from_lower(da), vectors)
         if not self.vectors:
             return [_projections(vectors, moved)]
-        turn = _inverse_gaps(values) * product(hermitian(vectors), moved)
+        gaps = Gaps(values)
+        turn = gaps.over_differences(product(hermitian(vectors), moved), gaps.moved_by(da))
         return [_projections(vectors, moved), product(vectors, turn)]
+
+    def vjp(self, at: Site, d_values: Maybe, d_vectors: Maybe = None) -> Sequence[Maybe]:
+        values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
+        if d_vectors is not None:
+            gaps = Gaps(values)
+            used = nonzero_columns(d_vectors) | gaps.weighed_by(d_values, [d_vectors], at.masked)
+            turn = gaps.over_differences(product(hermitian(vectors), d_vectors), used)
+            left = product(vectors, _with_diagonal(turn, d_values))
+        else:
+            assert d_values is not None
+            if at.masked:
+                d_values, (vectors,) = Gaps(values).set_aside_unused(d_values, [vectors])
+            left = vectors * as_row(d_values)
+        whole = product(left, hermitian(vectors))
+        return [halved_lower(whole + hermitian(whole))]
 
 
 @define_op
-class Eig(TransposedTangent):
+class Eig(MatrixOp):
     """Eigenvalues and unit eigenvectors of any square matrix, always as complex numbers."""
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
@@ -92,13 +123,23 @@ class Eig(TransposedTangent):
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         values, vectors = at.outputs
         inner = Solve()(vectors, product(da if da.dtype.kind == "c" else make_complex(da, 0), vectors))
-        turned = product(vectors, _inverse_gaps(values) * inner)
-        along = reduce("add", conjugate(vectors) * turned, [da.ndim - 2], keepdims=True)
-        return [diagonal_of(inner), turned - vectors * along]
+        gaps = Gaps(values)
+        turned = product(vectors, gaps.over_differences(inner, gaps.moved_by(da)))
+        return [diagonal_of(inner), _across_each(turned, vectors)]
+
+    def vjp(self, at: Site, d_values: Maybe, d_vectors: Maybe) -> Sequence[Maybe]:
+        (a,), (values, vectors) = at.inputs, at.outputs
+        turn = zeros(type_of(vectors))
+        if d_vectors is not None:
+            gaps = Gaps(conjugate(values))
+            used = nonzero_columns(d_vectors) | gaps.weighed_by(d_values, [d_vectors], at.masked)
+            turn = gaps.over_differences(product(hermitian(vectors), _across_each(d_vectors, vectors)), used)
+        right = product(_with_diagonal(turn, d_values), hermitian(vectors))
+        return [cast(Solve().solve_adjoint(vectors, right), a.dtype)]
 
 
 @define_op
-class Svd(TransposedTangent):
+class Svd(MatrixOp):
     """`u, s, vh` in the `mode` "reduced" or "full", or for "values" just `s`."""
 
     mode: str
@@ -122,19 +163,70 @@ class Svd(TransposedTangent):
         moved = product(da, v)
         if self.mode == "values":
             return [_projections(u, moved)]
-        inner = product(hermitian(u), moved)
+        inner, gaps = product(hermitian(u), moved), Gaps(s, singular=True)
+        used = gaps.moved_by(da)
         # Split so that no square of a singular value is formed, which could overflow.
-        sums = keep(1 / keep(as_row(s) + as_column(s), lambda i, j: i != j, 1), lambda i, j: i != j)
-        common = 0.5 * (inner + hermitian(inner)) * _inverse_gaps(s)
-        opposite = 0.5 * (inner - hermitian(inner)) * sums
+        common = gaps.over_differences(0.5 * (inner + hermitian(inner)), used)
+        opposite = gaps.over_sums(0.5 * (inner - hermitian(inner)), used)
         du, dv = product(u, common + opposite), product(v, common - opposite)
         if da.dtype.kind == "c":
-            du = du + u * as_row(make_complex(0, imag(diagonal_of(inner)) / s))
+            du = du + u * gaps.over_values(as_row(make_complex(0, imag(diagonal_of(inner)))), used)
         if shape_of(u)[-2] != k:
-            du = du + (moved - product(u, inner)) / as_row(s)
+            outward = gaps.over_values(moved - product(u, inner), used)
+            du = _with_complement(whole_u, du + outward, outward)
         if shape_of(v)[-2] != k:
-            dv = dv + (product(hermitian(da), u) - product(v, hermitian(inner))) / as_row(s)
-        return [_with_complement(whole_u, du), _projections(u, moved), hermitian(_with_complement(whole_v, dv))]
+            outward = gaps.over_values(product(hermitian(da), u) - product(v, hermitian(inner)), used)
+            dv = _with_complement(whole_v, dv + outward, outward)
+        return [du, _projections(u, moved), hermitian(dv)]
+
+    def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
+        whole_u, s, vh = apply(Svd("reduced"), at.inputs) if self.mode == "values" else at.outputs
+        du, ds, dvh = (None, *cotangents, None) if self.mode == "values" else cotangents
+        k = shape_of(s)[-1]
+        if du is None and dvh is None:
+            assert ds is not None
+            u, v = columns_of(whole_u, 0, k), columns_of(hermitian(vh), 0, k)
+            if at.masked:
+                ds, (u, v) = Gaps(s, singular=True).set_aside_unused(ds, [u, v])
+            return [product(u * as_row(ds), hermitian(v))]
+        gaps = Gaps(s, singular=True)
+        left, right = _Side(whole_u, du, k), _Side(hermitian(vh), None if dvh is None else hermitian(dvh), k)
+        weighed = gaps.weighed_by(ds, [left.cotangent, right.cotangent], at.masked)
+        used = nonzero_columns(left.cotangent) | nonzero_columns(right.cotangent) | weighed
+        common = gaps.over_differences(left.inward + right.inward, used)
+        opposite = gaps.over_sums(left.inward - right.inward, used)
+        inner = _with_diagonal(0.5 * (common + opposite + hermitian(common - opposite)), ds)
+        if du is not None and du.dtype.kind == "c":
+            inner = inner + keep(
+                gaps.over_values(_imaginary_diagonal(left.inward), nonzero_columns(left.cotangent) | weighed),
+                lambda i, j: i == j,
+            )
+        total = product(left.vectors, inner, hermitian(right.vectors))
+        if left.can_leave_span:
+            total = total + product(left.outward(gaps, weighed), hermitian(right.vectors))
+        if right.can_leave_span:
+            total = total + product(left.vectors, hermitian(right.outward(gaps, weighed)))
+        return [total]
+
+
+class _Side:
+    """The left or right singular vectors, and their cotangent in its parts within their span and out of it."""
+
+    def __init__(self, basis: Tensor, d_basis: Maybe, count: Size) -> None:
+        self.vectors, self.can_leave_span = columns_of(basis, 0, count), False
+        self.cotangent = zeros(type_of(self.vectors))
+        self.inward = zeros(type_of(basis).with_shape((*shape_of(basis)[:-2], count, count)))
+        if d_basis is None:
+            return
+        self.cotangent = self._pull = columns_of(d_basis, 0, count)
+        self.inward = product(hermitian(self.vectors), self.cotangent)
+        self.can_leave_span = shape_of(basis)[-2] != count
+        if (extra := shape_of(basis)[-1] - count) != 0:  # the transpose of `_with_complement`
+            rest, d_rest = columns_of(basis, count, extra), columns_of(d_basis, count, extra)
+            self._pull = self._pull - product(rest, product(hermitian(d_rest), self.vectors))
+
+    def outward(self, gaps: Gaps, weighed: Tensor) -> Tensor:
+        return gaps.over_values(_orthogonal_part(self._pull, self.vectors), nonzero_columns(self._pull) | weighed)
 
 
 @define_op
@@ -160,7 +252,7 @@ class Qr(TransposedTangent):
         turn = below - hermitian(below)
         if da.dtype.kind == "c":  # the diagonal of r stays real
             turn = turn + _imaginary_diagonal(inner)
-        dq = _with_complement(whole_q, moved + product(q, turn - inner))
+        dq = _with_complement(whole_q, moved + product(q, turn - inner), moved)
         dr = product(hermitian(whole_q), da - product(dq, r))
         return [dq, triangle(dr, lower=False)]
 
