@@ -10,9 +10,11 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ArgumentError
+from cotan._linalg.eigen import Eig, Eigh
 from cotan._linalg.matrices import as_column, hermitian
 from cotan._linalg.operands import stored, working
-from cotan._linalg.spectral import Eig, Eigh, Pinv, Qr, Svd
+from cotan._linalg.qr import Qr
+from cotan._linalg.singular import Pinv, Svd
 from cotan._linalg.systems import right_side
 from cotan._ops.checks import measure
 from cotan._ops.creation import size_value

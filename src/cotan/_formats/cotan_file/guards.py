@@ -18,7 +18,7 @@ from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64
 from cotan._ir.graph import Node, Op, TensorType
 from cotan._ir.sizes import Monomial, Shape, Size
 from cotan._linalg.fourier import Irfft
-from cotan._linalg.spectral import Pinv
+from cotan._linalg.singular import Pinv
 from cotan._ops.checks import Assert, CheckSize, broadcast_shapes
 from cotan._ops.convolution import Convolve
 from cotan._ops.creation import size_value

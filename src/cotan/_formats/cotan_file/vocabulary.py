@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cotan._array import sorting
 from cotan._ir.errors import RUN_TIME_ERRORS
 from cotan._ir.graph import Op
-from cotan._linalg import determinants, fourier, solving, spectral
+from cotan._linalg import determinants, eigen, fourier, qr, singular, solving
 from cotan._ops import checks, creation, cumulative, indexing, movement, reduction, windows
 from cotan._ops.contraction import Contract
 from cotan._ops.convolution import Convolve
@@ -94,11 +94,11 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "det": _row(determinants.Det),
     "slogdet": _row(determinants.Slogdet),
     "cofactors": _row(determinants.Cofactors),
-    "eigh": _row(spectral.Eigh, vectors="bool"),
-    "eig": _row(spectral.Eig),
-    "svd": _row(spectral.Svd, mode=("reduced", "full", "values")),
-    "qr": _row(spectral.Qr, complete="bool"),
-    "pinv": _row(spectral.Pinv),
+    "eigh": _row(eigen.Eigh, vectors="bool"),
+    "eig": _row(eigen.Eig),
+    "svd": _row(singular.Svd, mode=("reduced", "full", "values")),
+    "qr": _row(qr.Qr, complete="bool"),
+    "pinv": _row(singular.Pinv),
     "fft": _row(fourier.Fft, axis="int", norm=_NORM, inverse="bool"),
     "rfft": _row(fourier.Rfft, axis="int", norm=_NORM),
     "irfft": _row(fourier.Irfft, axis="int", norm=_NORM, length="size"),
