@@ -1,4 +1,4 @@
-"""Fourier transforms of fixed lengths in generated code. A long one is two short ones with a twist between them."""
+"""Fourier transforms of fixed lengths in generated code. A long one is two short ones with twiddle factors between them."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from cotan._statements.tree import Buffer, Routine
 
 Parts = Sequence[Tensor]  # real and imaginary
 _SHORT = 128  # a vector of columns this long stays in the nearest cache
-_LONGEST = 1 << 14  # the twist is a constant of the program
+_LONGEST = 1 << 14  # the twiddle factors are a constant of the program
 _PRIMES = 2 * 3 * 5 * 7 * 11 * 13
 _PANEL = 16  # columns in a task
 _WIDE = 8  # columns that fill a vector
@@ -69,7 +69,7 @@ def _in_two_steps(z: Parts, first: int) -> Parts:
     second = length // first
     done = _along_middle([reshape(part, (stack, first, second * columns)) for part in z])
     x, y = (transpose(reshape(part, (stack, first, second, columns)), (0, 2, 1, 3)) for part in done)
-    twist = np.exp(-2j * np.pi / length * np.outer(np.arange(second), np.arange(first)))[..., None]
-    c, s = (constant(part.astype(x.dtype)) for part in (twist.real, twist.imag))
+    twiddles = np.exp(-2j * np.pi / length * np.outer(np.arange(second), np.arange(first)))[..., None]
+    c, s = (constant(part.astype(x.dtype)) for part in (twiddles.real, twiddles.imag))
     done = _along_middle([reshape(part, (stack, second, first * columns)) for part in (x * c - y * s, x * s + y * c)])
     return [reshape(part, shape) for part in done]

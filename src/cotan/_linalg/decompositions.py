@@ -12,7 +12,7 @@ from cotan._ir.dtypes import INT64
 from cotan._ir.errors import ArgumentError
 from cotan._linalg.eigen import Eig, Eigh
 from cotan._linalg.matrices import as_column, hermitian
-from cotan._linalg.operands import stored, working
+from cotan._linalg.operands import in_storage_precision, in_working_precision
 from cotan._linalg.qr import Qr
 from cotan._linalg.singular import Pinv, Svd
 from cotan._linalg.systems import right_side
@@ -49,8 +49,8 @@ class QRResult(NamedTuple):
 def _symmetric(x: Any, triangle: str, vectors: bool, context: str) -> list[Tensor]:
     if triangle not in ("L", "U", "l", "u"):
         raise ArgumentError(f"{context}: UPLO cannot be {triangle!r}", hint='use "L" or "U"')
-    a, dtype = working(x, context)
-    return [stored(y, dtype) for y in apply(Eigh(vectors), [a if triangle in "Ll" else hermitian(a)])]
+    a, dtype = in_working_precision(x, context)
+    return [in_storage_precision(y, dtype) for y in apply(Eigh(vectors), [a if triangle in "Ll" else hermitian(a)])]
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> EighResult:
@@ -65,7 +65,7 @@ def eigvalsh(x: Any, /, UPLO: str = "L") -> Tensor:
 
 def eig(x: Any, /) -> EigResult:
     """The eigenvalues, and the eigenvectors as columns, of any square matrix. Both are always complex."""
-    return EigResult(*apply(Eig(), [working(x, "eig")[0]]))
+    return EigResult(*apply(Eig(), [in_working_precision(x, "eig")[0]]))
 
 
 def eigvals(x: Any, /) -> Tensor:
@@ -77,22 +77,22 @@ def svd(x: Any, /, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     """`U, S, Vh` with `x = (U * S) @ Vh` over the first `min(m, n)` vectors. Without `compute_uv`, just `S`."""
     if not compute_uv:
         return svdvals(x)
-    a, dtype = working(x, "svd", square=False)
-    return SVDResult(*(stored(y, dtype) for y in apply(Svd("full" if full_matrices else "reduced"), [a])))
+    a, dtype = in_working_precision(x, "svd", square=False)
+    return SVDResult(*(in_storage_precision(y, dtype) for y in apply(Svd("full" if full_matrices else "reduced"), [a])))
 
 
 def svdvals(x: Any, /) -> Tensor:
     """The singular values, largest first."""
-    a, dtype = working(x, "svdvals", square=False)
-    return stored(Svd("values")(a), dtype)
+    a, dtype = in_working_precision(x, "svdvals", square=False)
+    return in_storage_precision(Svd("values")(a), dtype)
 
 
 def qr(x: Any, /, mode: str = "reduced") -> Any:
     """Orthonormal `Q` and upper triangular `R` with `x = Q @ R`. `mode` is "reduced", "complete" or "r"."""
     if mode not in ("reduced", "complete", "r"):
         raise ArgumentError(f"qr: mode cannot be {mode!r}", hint='use "reduced", "complete" or "r"')
-    a, dtype = working(x, "qr", square=False)
-    result = QRResult(*(stored(y, dtype) for y in apply(Qr(mode == "complete"), [a])))
+    a, dtype = in_working_precision(x, "qr", square=False)
+    result = QRResult(*(in_storage_precision(y, dtype) for y in apply(Qr(mode == "complete"), [a])))
     return result.R if mode == "r" else result
 
 
@@ -114,7 +114,7 @@ def matrix_rank(x: Any, /, tol: Any = None, *, rtol: Any = None) -> Tensor:
     """How many singular values exceed `tol`, or `rtol` times the largest. By default `rtol` is `max(m, n) * eps`."""
     if tol is not None and rtol is not None:
         raise ArgumentError("matrix_rank: takes tol or rtol, not both")
-    a, _ = working(x, "matrix_rank", square=False)
+    a, _ = in_working_precision(x, "matrix_rank", square=False)
     return _rank(Svd("values")(StopGradient()(a)), _cutoff(a, rtol if tol is None else tol), relative=tol is None)
 
 
@@ -126,8 +126,8 @@ def pinv(x: Any, /, rcond: Any = None, *, rtol: Any = None) -> Tensor:
     """The pseudo-inverse. It drops singular values up to `rtol` (or `max(m, n) * eps`) times the largest."""
     if rcond is not None and rtol is not None:
         raise ArgumentError("pinv: rcond and rtol mean the same; give one of them")
-    a, dtype = working(x, "pinv", square=False)
-    return stored(_pseudo_inverse(a, _cutoff(a, rtol if rcond is None else rcond)), dtype)
+    a, dtype = in_working_precision(x, "pinv", square=False)
+    return in_storage_precision(_pseudo_inverse(a, _cutoff(a, rtol if rcond is None else rcond)), dtype)
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -136,7 +136,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
     As in NumPy, a single matrix has no residuals unless it is taller than wide and of full rank.
     """
     a, given = promote(a, b)
-    a, dtype = working(a, "lstsq", square=False)
+    a, dtype = in_working_precision(a, "lstsq", square=False)
     b, (m, n) = right_side(a, cast(given, a.dtype), "lstsq"), shape_of(a)[-2:]
     is_negative = isinstance(rcond, (int, float)) and rcond < 0
     cutoff = _cutoff(a, np.finfo(a.dtype).eps if is_negative else rcond)
@@ -148,4 +148,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, Tensor, Tensor, Te
         determined = (rank == size_value(n)) & (size_value(m) > size_value(n))
         residuals = slice_axis(residuals, 0, 0, measure(cast(determined, INT64) * size_value(count)))
     x = reshape(x, shape_of(x)[:-1]) if given.ndim == 1 else x
-    return stored(x, dtype), stored(residuals, dtype), rank, stored(values, dtype)
+    return (
+        in_storage_precision(x, dtype),
+        in_storage_precision(residuals, dtype),
+        rank,
+        in_storage_precision(values, dtype),
+    )

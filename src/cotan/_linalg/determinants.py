@@ -16,10 +16,10 @@ from cotan._linalg.matrices import (
     ROUTINE_ROWS,
     MatrixOp,
     TransposedTangent,
-    as_factor,
     columns_of,
     diagonal_of,
     hermitian,
+    per_matrix_factor,
     product,
     sum_of_elements,
     swapped,
@@ -54,9 +54,9 @@ def _per_matrix(entry: Tensor) -> Tensor:
     return reshape(entry, shape_of(entry)[:-2])
 
 
-def _product_in_range(plain: Tensor, signs: Tensor, logarithm: Tensor, reach: Tensor) -> Tensor:
-    """The `plain` product, unless a partial product, whose logarithm is at most `reach`, might leave the range."""
-    return where(reach < -math.log(np.finfo(reach.dtype).smallest_normal), plain, signs * exp(logarithm))
+def _product_in_range(plain: Tensor, signs: Tensor, logarithm: Tensor, log_bound: Tensor) -> Tensor:
+    """The `plain` product, unless a partial product, whose logarithm is at most `log_bound`, might leave the range."""
+    return where(log_bound < -math.log(np.finfo(log_bound.dtype).smallest_normal), plain, signs * exp(logarithm))
 
 
 @define_op
@@ -73,7 +73,7 @@ class Det(_FromPivots):
         return [sum_of_elements(Cofactors()(*at.inputs) * da)]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        return [as_factor(grad) * conjugate(Cofactors()(*at.inputs))]
+        return [per_matrix_factor(grad) * conjugate(Cofactors()(*at.inputs))]
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
@@ -109,7 +109,7 @@ class Slogdet(_FromPivots):
         (a,), weight = at.inputs, d_log
         if d_sign is not None and a.dtype.kind == "c":
             weight = make_complex(0 if d_log is None else d_log, imag(d_sign * conjugate(at.outputs[0])))
-        return [None if weight is None else as_factor(weight) * hermitian(Inverse()(a))]
+        return [None if weight is None else per_matrix_factor(weight) * hermitian(Inverse()(a))]
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
@@ -148,10 +148,10 @@ class Cofactors(TransposedTangent):
         if self.is_inline(a):
             return push_forward(lambda a: [unrolled.cofactors(a)], [a], [da])[1]
         inverse = swapped(Inverse()(a))
-        return [as_factor(sum_of_elements(inverse * da)) * out - product(out, swapped(da), inverse)]
+        return [per_matrix_factor(sum_of_elements(inverse * da)) * out - product(out, swapped(da), inverse)]
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         return [unrolled.cofactors(a)]
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
-        return [as_factor(Det()(a)) * swapped(Inverse()(a))]
+        return [per_matrix_factor(Det()(a)) * swapped(Inverse()(a))]

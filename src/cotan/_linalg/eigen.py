@@ -59,7 +59,7 @@ class Eigh(MatrixOp):
         values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
         if d_vectors is not None:
             gaps = Gaps(values)
-            used = nonzero_columns(d_vectors) | gaps.weighed_by(d_values, [d_vectors], at.masked)
+            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], at.masked)
             turn = gaps.over_differences(product(hermitian(vectors), d_vectors), used)
             left = product(vectors, with_diagonal(turn, d_values))
         else:
@@ -93,7 +93,7 @@ class Eig(MatrixOp):
         turn = zeros(type_of(vectors))
         if d_vectors is not None:
             gaps = Gaps(conjugate(values))
-            used = nonzero_columns(d_vectors) | gaps.weighed_by(d_values, [d_vectors], at.masked)
+            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], at.masked)
             turn = gaps.over_differences(product(hermitian(vectors), across_each(d_vectors, vectors)), used)
         right = product(with_diagonal(turn, d_values), hermitian(vectors))
         return [cast(Solve().solve_adjoint(vectors, right), a.dtype)]

@@ -10,8 +10,8 @@ from typing import Any
 
 from cotan._core.tensor import Tensor, is_concrete, shape_of
 from cotan._ir.dtypes import BOOL, FLOAT64
-from cotan._linalg.matrices import as_column, as_factor, as_row, diagonal_of, keep, product
-from cotan._linalg.operands import stored, working
+from cotan._linalg.matrices import as_column, as_row, diagonal_of, keep, per_matrix_factor, product
+from cotan._linalg.operands import in_storage_precision, in_working_precision
 from cotan._linalg.solving import Solve, identity_like
 from cotan._ops.elementwise import real_dtype, where
 from cotan._ops.functions import ceil, exp2, log2, maximum
@@ -65,10 +65,10 @@ def _square_repeatedly(x: Tensor, times: Tensor) -> Tensor:
 
 def expm(x: Any, /) -> Tensor:
     """The matrix exponential."""
-    a, dtype = working(x, "expm")
+    a, dtype = in_working_precision(x, "expm")
     size = abs(StopGradient()(a))
     column_sums, row_sums = (reduce("add", size, [axis]) for axis in (a.ndim - 2, a.ndim - 1))
-    norm = as_factor(reduce("maximum", maximum(column_sums, row_sums), [a.ndim - 2]))
+    norm = per_matrix_factor(reduce("maximum", maximum(column_sums, row_sums), [a.ndim - 2]))
     excess = norm / _LARGEST_NORM
     times = ceil(log2(where((excess > 1) & (excess < math.inf), excess, 1)))
-    return stored(_square_repeatedly(_pade_minus_identity(a * exp2(-times)), times), dtype)
+    return in_storage_precision(_square_repeatedly(_pade_minus_identity(a * exp2(-times)), times), dtype)

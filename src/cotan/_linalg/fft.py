@@ -108,7 +108,7 @@ def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[tuple[Any, 
     return [(x.shape[axis] if type(n) is int and n == -1 else n, axis) for n, axis in zip(lengths, chosen)]
 
 
-def _in_turn(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[tuple[Any, int]], norm: Norm) -> Tensor:
+def _apply_passes(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[tuple[Any, int]], norm: Norm) -> Tensor:
     for n, axis in passes:
         x = transform(x, n, axis, norm)
     return x
@@ -124,25 +124,25 @@ def _real_passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[tuple[
 def fftn(x: Any, /, s: Lengths = None, axes: Axes = None, norm: Norm = "backward") -> Tensor:
     """`fft` along each of `axes`, with the lengths `s`."""
     x = _as_complex(x)
-    return _in_turn(fft, x, _passes(x, s, axes, "fftn")[::-1], norm)
+    return _apply_passes(fft, x, _passes(x, s, axes, "fftn")[::-1], norm)
 
 
 def ifftn(x: Any, /, s: Lengths = None, axes: Axes = None, norm: Norm = "backward") -> Tensor:
     """The inverse of `fftn`."""
     x = _as_complex(x)
-    return _in_turn(ifft, x, _passes(x, s, axes, "ifftn")[::-1], norm)
+    return _apply_passes(ifft, x, _passes(x, s, axes, "ifftn")[::-1], norm)
 
 
 def rfftn(x: Any, /, s: Lengths = None, axes: Axes = None, norm: Norm = "backward") -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others."""
     *others, last = _real_passes(tensor(x), s, axes, "rfftn")
-    return _in_turn(fft, rfft(x, *last, norm), others[::-1], norm)
+    return _apply_passes(fft, rfft(x, *last, norm), others[::-1], norm)
 
 
 def irfftn(x: Any, /, s: Lengths = None, axes: Axes = None, norm: Norm = "backward") -> Tensor:
     """The inverse of `rfftn`."""
     *others, last = _real_passes(tensor(x), s, axes, "irfftn")
-    return irfft(_in_turn(ifft, x, others, norm), *last, norm)
+    return irfft(_apply_passes(ifft, x, others, norm), *last, norm)
 
 
 def fft2(x: Any, /, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "backward") -> Tensor:

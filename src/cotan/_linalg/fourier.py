@@ -41,7 +41,7 @@ class Fourier(Linear):
         if x.dtype.char not in dtypes or not 0 <= self.axis < x.rank:
             raise DTypeError(f"{self.name}: is not defined along axis {self.axis} of {x}")
 
-    def mirrored(self, spectrum: Tensor, length: Size) -> Tensor:
+    def multiplicities(self, spectrum: Tensor, length: Size) -> Tensor:
         """How many times each frequency of a real signal's half `spectrum` occurs in the whole one."""
         count = shape_of(spectrum)[self.axis]
         k = reshape(iota(count), replaced((1,) * spectrum.ndim, self.axis, count))
@@ -86,7 +86,7 @@ class Rfft(Fourier):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         length = shape_of(at.inputs[0])[self.axis]
-        return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad * (1 / self.mirrored(grad, length)))]
+        return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad * (1 / self.multiplicities(grad, length)))]
 
     def expand(self, x: Tensor) -> Sequence[Tensor] | None:
         if not butterflies.is_generated(length := shape_of(x)[self.axis]):
@@ -113,7 +113,7 @@ class Irfft(Fourier):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         spectrum = Rfft(self.axis, OPPOSITE_NORM[self.norm])(grad)
-        return [spectrum * self.mirrored(spectrum, self.length)]
+        return [spectrum * self.multiplicities(spectrum, self.length)]
 
     def expand(self, x: Tensor) -> Sequence[Tensor] | None:
         if not butterflies.is_generated(self.length):

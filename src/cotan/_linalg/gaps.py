@@ -76,7 +76,7 @@ class Gaps:
         """In forward mode every vector counts as used, unless its matrix stands still."""
         return _largest(_in_each_column(tangent != 0))
 
-    def weighed_by(self, d_values: Maybe, d_vectors: list[Tensor], masked: bool) -> Tensor:
+    def possibly_used(self, d_values: Maybe, d_vectors: list[Tensor], masked: bool) -> Tensor:
         """The vectors that may be used although their cotangent is 0.
 
         `V @ diag(log(w)) @ V.T` multiplies by 0 the vectors for which `w` is 1, and yet its derivative needs them.
@@ -99,7 +99,7 @@ class Gaps:
 
         The pair's vectors are held still. Should their cotangent prove to vary after all, that gives NaN.
         """
-        unused = ~self.isolated & (d_values == 0) & ~self.weighed_by(d_values, [], masked=True)
+        unused = ~self.isolated & (d_values == 0) & ~self.possibly_used(d_values, [], masked=True)
         still = [where(as_row(unused), StopGradient()(basis), basis) for basis in vectors]
         return where(unused, masked_multiply(d_values, math.nan), d_values), still
 

@@ -3,7 +3,7 @@
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import BOOL
 from cotan._linalg.matrices import as_column, as_row, diagonal_of, triangle
-from cotan._linalg.unrolled import is_noise, magnitude
+from cotan._linalg.unrolled import is_rounding_error, magnitude
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import adjoint as conjugate
@@ -54,7 +54,7 @@ def eliminate(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pivot = _last(a_top, k)
         multipliers = as_column(_last(a, k) / where(pivot == 0, 1, pivot))
         reduced = a - multipliers * a_top
-        reduced = where(is_noise(magnitude(reduced), magnitude(a)), 0, reduced)
+        reduced = where(is_rounding_error(magnitude(reduced), magnitude(a)), 0, reduced)
         return [where(is_below, reduced, a), where(is_below, b - multipliers * b_top, b), odd ^ (best != k)], []
 
     upper, b, odd = run_loop(step, [a, b, full(shape_of(a)[:-2], False, BOOL)], [iota(n)], n).carries
@@ -71,7 +71,7 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
         pivot = real(_last(column, k))
         root = as_column(cast(sqrt(pivot), a.dtype))
         column = where(iota(n) > k, column / root, where(iota(n) == k, root, 0))
-        return [Scatter(a.ndim - 1, None)(factor, column, k)], [is_noise(pivot, real(_last(_row(a, k), k)))]
+        return [Scatter(a.ndim - 1, None)(factor, column, k)], [is_rounding_error(pivot, real(_last(_row(a, k), k)))]
 
     (factor,), (failed,) = run_loop(step, [full(shape_of(a), 0, a.dtype)], [iota(n)], n)
     return factor, failed

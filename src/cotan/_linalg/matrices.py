@@ -143,7 +143,7 @@ class Failure:
         except np.linalg.LinAlgError:
             raise self.error(name, a) from None
 
-    def unless(self, name: str, failed: Tensor, result: Tensor) -> Tensor:
+    def raise_if(self, name: str, failed: Tensor, result: Tensor) -> Tensor:
         """`result`, which has as many rows as the matrix, provided that no element of `failed` holds."""
         message = self._message(name, shape_of(result)[-2])
         return Assert("linalg", message, self.hint)(result, ~reduce("maximum", failed))
@@ -178,7 +178,7 @@ def as_column(x: Tensor) -> Tensor:
     return insert_axes(x, [x.ndim])
 
 
-def as_factor(x: Tensor) -> Tensor:
+def per_matrix_factor(x: Tensor) -> Tensor:
     """One number per matrix, so that it broadcasts against the stack."""
     return insert_axes(x, [x.ndim, x.ndim + 1])
 

@@ -16,7 +16,7 @@ from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._linalg.decompositions import svdvals
 from cotan._linalg.matrices import diagonal_of
-from cotan._linalg.operands import stack_of_matrices, stored
+from cotan._linalg.operands import in_storage_precision, stack_of_matrices
 from cotan._linalg.systems import inv
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import imag, maximum, minimum, real, sqrt
@@ -93,7 +93,7 @@ def _norm(x: Tensor, axes: tuple[int, ...], order: Any, keepdims: bool, of_matri
         raise ArgumentError(f"vector_norm: there is no order {order!r}", hint="use a number")
     else:
         result = _over_vectors(wide, axes, float(order))
-    return stored(insert_axes(result, axes) if keepdims else result, x.dtype)
+    return in_storage_precision(insert_axes(result, axes) if keepdims else result, x.dtype)
 
 
 def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Tensor:

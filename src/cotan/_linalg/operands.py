@@ -27,12 +27,12 @@ def stack_of_matrices(x: Any, context: str, square: bool = False) -> Tensor:
     return conform(x, (*shape[:-2], side, side), context) if square else x
 
 
-def working(x: Any, context: str, square: bool = True) -> tuple[Tensor, DType]:
+def in_working_precision(x: Any, context: str, square: bool = True) -> tuple[Tensor, DType]:
     """Matrices in the dtype that the work is done in, and the dtype of the results."""
     x = inexact(stack_of_matrices(x, context, square))
     return cast(x, arithmetic_dtype(x.dtype)), x.dtype
 
 
-def stored(result: Tensor, dtype: DType) -> Tensor:
+def in_storage_precision(result: Tensor, dtype: DType) -> Tensor:
     """A result, back in half precision if the matrix came in it."""
     return cast(result, dtype) if result.dtype == arithmetic_dtype(dtype) else result

@@ -92,21 +92,21 @@ class Svd(MatrixOp):
             return [product(u * as_row(ds), hermitian(v))]
         gaps = Gaps(s, singular=True)
         left, right = _Side(whole_u, du, k), _Side(hermitian(vh), None if dvh is None else hermitian(dvh), k)
-        weighed = gaps.weighed_by(ds, [left.cotangent, right.cotangent], at.masked)
-        used = nonzero_columns(left.cotangent) | nonzero_columns(right.cotangent) | weighed
+        possibly_used = gaps.possibly_used(ds, [left.cotangent, right.cotangent], at.masked)
+        used = nonzero_columns(left.cotangent) | nonzero_columns(right.cotangent) | possibly_used
         common = gaps.over_differences(left.inward + right.inward, used)
         opposite = gaps.over_sums(left.inward - right.inward, used)
         inner = with_diagonal(0.5 * (common + opposite + hermitian(common - opposite)), ds)
         if du is not None and du.dtype.kind == "c":
             inner = inner + keep(
-                gaps.over_values(imaginary_diagonal(left.inward), nonzero_columns(left.cotangent) | weighed),
+                gaps.over_values(imaginary_diagonal(left.inward), nonzero_columns(left.cotangent) | possibly_used),
                 lambda i, j: i == j,
             )
         total = product(left.vectors, inner, hermitian(right.vectors))
         if left.can_leave_span:
-            total = total + product(left.outward(gaps, weighed), hermitian(right.vectors))
+            total = total + product(left.outward(gaps, possibly_used), hermitian(right.vectors))
         if right.can_leave_span:
-            total = total + product(left.vectors, hermitian(right.outward(gaps, weighed)))
+            total = total + product(left.vectors, hermitian(right.outward(gaps, possibly_used)))
         return [total]
 
 
@@ -119,15 +119,18 @@ class _Side:
         self.inward = zeros(type_of(basis).with_shape((*shape_of(basis)[:-2], count, count)))
         if d_basis is None:
             return
-        self.cotangent = self._pull = columns_of(d_basis, 0, count)
+        self.cotangent = self._outward_cotangent = columns_of(d_basis, 0, count)
         self.inward = product(hermitian(self.vectors), self.cotangent)
         self.can_leave_span = shape_of(basis)[-2] != count
         if (extra := shape_of(basis)[-1] - count) != 0:  # the transpose of `with_complement`
             rest, d_rest = columns_of(basis, count, extra), columns_of(d_basis, count, extra)
-            self._pull = self._pull - product(rest, product(hermitian(d_rest), self.vectors))
+            self._outward_cotangent = self._outward_cotangent - product(rest, product(hermitian(d_rest), self.vectors))
 
-    def outward(self, gaps: Gaps, weighed: Tensor) -> Tensor:
-        return gaps.over_values(orthogonal_part(self._pull, self.vectors), nonzero_columns(self._pull) | weighed)
+    def outward(self, gaps: Gaps, possibly_used: Tensor) -> Tensor:
+        return gaps.over_values(
+            orthogonal_part(self._outward_cotangent, self.vectors),
+            nonzero_columns(self._outward_cotangent) | possibly_used,
+        )
 
 
 @define_op

@@ -95,7 +95,7 @@ class Solve(System):
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         x = steps.solve_transposed(b) if self.transposed else steps.solve(b)
-        return [SINGULAR.unless("solve", steps.singular, x)]
+        return [SINGULAR.raise_if("solve", steps.singular, x)]
 
     def by_routines(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return [_solve_by_routines("solve", a, b, self.transposed)]
@@ -107,12 +107,12 @@ class Solve(System):
 def _solve_by_routines(name: str, a: Tensor, b: Tensor, transposed: bool) -> Tensor:
     steps = routines.Elimination(a)
     x = steps.solve_transposed(b) if transposed else steps.solve(b)
-    return SINGULAR.unless(name, diagonal_of(steps.factors) == 0, x)
+    return SINGULAR.raise_if(name, diagonal_of(steps.factors) == 0, x)
 
 
 def _solve_by_loops(name: str, a: Tensor, b: Tensor) -> Tensor:
     upper, b, _ = looped.eliminate(a, b)
-    return SINGULAR.unless(name, diagonal_of(upper) == 0, looped.solve_triangular(upper, b, False, False))
+    return SINGULAR.raise_if(name, diagonal_of(upper) == 0, looped.solve_triangular(upper, b, False, False))
 
 
 @define_op
@@ -142,7 +142,7 @@ class SolveTriangular(System):
         return x
 
     def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
-        return [SINGULAR.unless(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
+        return [SINGULAR.raise_if(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return self._checked(a, unrolled.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
@@ -180,7 +180,7 @@ class Inverse(MatrixOp):
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
-        return [SINGULAR.unless("inv", steps.singular, steps.solve(identity_like(a)))]
+        return [SINGULAR.raise_if("inv", steps.singular, steps.solve(identity_like(a)))]
 
     def by_routines(self, a: Tensor) -> Sequence[Tensor]:
         return [_solve_by_routines("inv", a, identity_like(a), transposed=False)]
@@ -215,14 +215,14 @@ class Cholesky(MatrixOp):
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = unrolled.cholesky(a)
-        return [INDEFINITE.unless(self.name, failed, factor)]
+        return [INDEFINITE.raise_if(self.name, failed, factor)]
 
     def by_routines(self, a: Tensor) -> Sequence[Tensor]:
         upper = routines.UpperFactor()(swapped(a))
         roots = diagonal_of(upper)
-        failed = (roots == 0) | unrolled.is_noise(roots * roots, diagonal_of(a))
-        return [INDEFINITE.unless(self.name, failed, swapped(triangle(upper, lower=False)))]
+        failed = (roots == 0) | unrolled.is_rounding_error(roots * roots, diagonal_of(a))
+        return [INDEFINITE.raise_if(self.name, failed, swapped(triangle(upper, lower=False)))]
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = looped.cholesky(a)
-        return [INDEFINITE.unless(self.name, failed, factor)]
+        return [INDEFINITE.raise_if(self.name, failed, factor)]

@@ -11,7 +11,7 @@ from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._linalg.determinants import Det, Slogdet
 from cotan._linalg.matrices import as_column, hermitian, product, swapped
-from cotan._linalg.operands import stack_of_matrices, stored, working
+from cotan._linalg.operands import in_storage_precision, in_working_precision, stack_of_matrices
 from cotan._linalg.solving import Cholesky, Inverse, Solve, SolveTriangular, System, identity_like
 from cotan._ops.checks import broadcast_shapes, conform
 from cotan._ops.elementwise import cast, promote
@@ -36,12 +36,12 @@ def right_side(a: Tensor, b: Tensor, context: str) -> Tensor:
 
 def _solved(op: System, a: Any, given: Any) -> Tensor:
     a, given = promote(a, given)
-    a, dtype = working(a, op.name)
+    a, dtype = in_working_precision(a, op.name)
     b = right_side(a, cast(given, a.dtype), op.name)
     stack = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]], op.name)
     a = broadcast_to(a, stack[len(stack) + 2 - a.ndim :] + shape_of(a)[-2:])
     x = op.with_shared_matrix(a, broadcast_to(b, stack + shape_of(b)[-2:]))
-    return stored(reshape(x, shape_of(x)[:-1]) if given.ndim == 1 else x, dtype)
+    return in_storage_precision(reshape(x, shape_of(x)[:-1]) if given.ndim == 1 else x, dtype)
 
 
 def solve(x1: Any, x2: Any, /) -> Tensor:
@@ -61,26 +61,26 @@ def solve_triangular(a: Any, b: Any, trans: int | str = 0, lower: bool = False, 
 
 def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
     """The triangular factor of a positive definite matrix, of which only that same triangle is read."""
-    a, dtype = working(x, "cholesky")
-    return stored(swapped(Cholesky()(swapped(a))) if upper else Cholesky()(a), dtype)
+    a, dtype = in_working_precision(x, "cholesky")
+    return in_storage_precision(swapped(Cholesky()(swapped(a))) if upper else Cholesky()(a), dtype)
 
 
 def inv(x: Any, /) -> Tensor:
     """The inverse. A singular matrix raises `LinAlgError`."""
-    a, dtype = working(x, "inv")
-    return stored(Inverse()(a), dtype)
+    a, dtype = in_working_precision(x, "inv")
+    return in_storage_precision(Inverse()(a), dtype)
 
 
 def det(x: Any, /) -> Tensor:
     """The determinant. Its gradient is right at singular matrices too."""
-    a, dtype = working(x, "det")
-    return stored(Det()(a), dtype)
+    a, dtype = in_working_precision(x, "det")
+    return in_storage_precision(Det()(a), dtype)
 
 
 def slogdet(x: Any, /) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its absolute value."""
-    a, dtype = working(x, "slogdet")
-    return SlogdetResult(*(stored(result, dtype) for result in apply(Slogdet(), [a])))
+    a, dtype = in_working_precision(x, "slogdet")
+    return SlogdetResult(*(in_storage_precision(result, dtype) for result in apply(Slogdet(), [a])))
 
 
 def matrix_power(x: Any, n: int, /) -> Tensor:

@@ -43,7 +43,7 @@ def magnitude(x: Tensor) -> Tensor:
     return abs(real(x)) + abs(imag(x)) if x.dtype.kind == "c" else abs(x)
 
 
-def is_noise(pivot: Tensor, subtracted: Tensor, terms: int = 1) -> Tensor:
+def is_rounding_error(pivot: Tensor, subtracted: Tensor, terms: int = 1) -> Tensor:
     """Is `pivot` no more than the rounding error of subtracting `terms` products, of this total magnitude?
 
     A fused multiply-add leaves such a remainder where LAPACK finds the 0 that marks `[[1, 2], [3, 6]]` as singular.
@@ -92,7 +92,9 @@ class Elimination:
                 rows[i] = rows[i] - self.multipliers[i, k] * rows[k]
                 subtracted[i] = subtracted[i] + magnitude(self.multipliers[i, k]) * magnitude(rows[k])
             self.pivots.append(column[k])
-            vanished.append(is_noise(magnitude(column[k]), columns_of(subtracted[k], k), k) if k else column[k] == 0)
+            vanished.append(
+                is_rounding_error(magnitude(column[k]), columns_of(subtracted[k], k), k) if k else column[k] == 0
+            )
         self.upper = {(i, j): columns_of(rows[i], j) for i in range(n) for j in range(i + 1, n)}
         self.singular = any_of(vanished)
 
@@ -138,7 +140,7 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
     factor, failed = {}, []
     for k in range(n):
         pivot = real(left[k, k]) if a.dtype.kind == "c" else left[k, k]
-        failed.append(is_noise(pivot, real(entry(a, k, k))) if k else pivot <= 0)
+        failed.append(is_rounding_error(pivot, real(entry(a, k, k))) if k else pivot <= 0)
         root = sqrt(pivot)
         factor[k, k], scale = cast(root, a.dtype), 1 / root
         for j in range(k + 1, n):

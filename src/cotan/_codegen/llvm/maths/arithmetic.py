@@ -11,7 +11,7 @@ from cotan._compiler.target import Target
 Pair = tuple[Val, Val]
 
 
-def by_width(x: Val, single: float, double: float) -> float:
+def by_precision(x: Val, single: float, double: float) -> float:
     return single if x.type.bits == 32 else double
 
 
@@ -62,29 +62,29 @@ def polynomial(target: Target, x: Val, coefficients: Sequence[float], serial: in
     return x.like(total)
 
 
-def ordered_sum(large: Val, small: Val) -> Pair:
+def fast_two_sum(large: Val, small: Val) -> Pair:
     """The exact sum, when `large` is a multiple of the last place of `small`."""
     total = large + small
     return total, (large - total) + small
 
 
-def exact_sum(a: Val, b: Val) -> Pair:
+def two_sum(a: Val, b: Val) -> Pair:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def halves(x: Val) -> Pair:
+def split_significand(x: Val) -> Pair:
     """`x` as a head with the upper half of its significant bits, and the rest."""
     head = (to_bits(x) & -(1 << (fraction_bits(x) + 2) // 2)).convert("bitcast", x.type)
     return head, x - head
 
 
-def exact_product(target: Target, a: Val, b: Val) -> Pair:
+def two_product(target: Target, a: Val, b: Val) -> Pair:
     product = a * b
     if target.has_fma:
         return product, multiply_add(target, a, b, -product)
-    (a_head, a_tail), (b_head, b_tail) = halves(a), halves(b)
+    (a_head, a_tail), (b_head, b_tail) = split_significand(a), split_significand(b)
     return product, (a_head * b_head - product) + a_head * b_tail + a_tail * b_head + a_tail * b_tail
 
 
@@ -92,7 +92,7 @@ def cancelling_multiply_add(target: Target, a: Val, b: Val, c: Val) -> Val:
     """`a * b + c` for a product close to `-c`, whose low bits therefore matter."""
     if target.has_fma:
         return multiply_add(target, a, b, c)
-    product, error = exact_product(target, a, b)
+    product, error = two_product(target, a, b)
     return (product + c) + error
 
 

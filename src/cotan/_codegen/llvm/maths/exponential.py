@@ -8,14 +8,14 @@ from cotan._codegen.llvm.maths.arithmetic import (
     Pair,
     at_least,
     at_most,
-    by_width,
-    exact_sum,
+    by_precision,
+    fast_two_sum,
     magnitude,
     multiply_add,
     nearest_integer,
-    ordered_sum,
     pair_quotient,
     polynomial,
+    two_sum,
     with_sign,
 )
 from cotan._codegen.llvm.maths.coefficients import COTH, EXP, EXP2, LN2
@@ -39,7 +39,7 @@ class Reduced(NamedTuple):
 
     def mantissa(self, target: Target) -> Pair:
         """`exp(head + tail)`, with the rounding of its large terms kept."""
-        linear, error = ordered_sum(self.head.like(1), self.head)
+        linear, error = fast_two_sum(self.head.like(1), self.head)
         return linear, self.beyond_linear(target, error + self.tail)
 
 
@@ -51,12 +51,12 @@ def reduce_by_ln2(target: Target, x: Val) -> Reduced:
 
 def _saturation(x: Val) -> float:
     """Past this in either direction, `exp` is zero or infinite."""
-    return by_width(x, 110, 750)
+    return by_precision(x, 110, 750)
 
 
 def _underflows(x: Val, unit: float = 1) -> Val:
     """Does `exp(x / unit)` round to zero?"""
-    return x < -unit * by_width(x, 104, 745.2)
+    return x < -unit * by_precision(x, 104, 745.2)
 
 
 def exp(target: Target, x: Val) -> Val:
@@ -95,7 +95,7 @@ def sigmoid(target: Target, x: Val) -> Val:
     reduced = reduce_by_ln2(target, -at_most(at_least(x, -_saturation(x)), 40))
     one, power = x.like(2.0**-shrink), power_of_two(reduced.n, -shrink)
     # The denominator is one + power + power * expm1(r), summed so that only the last addition rounds much.
-    large, lost = ordered_sum(power, one)
+    large, lost = fast_two_sum(power, one)
     linear = multiply_add(target, power, reduced.head, lost)
     denominator = large + multiply_add(target, power, reduced.beyond_linear(target, reduced.tail), linear)
     return _underflows(x).select(0, one) / denominator
@@ -122,15 +122,15 @@ def tanh(target: Target, x: Val) -> Val:
 def _half_sum_of_exponentials(target: Target, x: Val, sign: int) -> Val:
     """`(exp(abs(x)) + sign * exp(-abs(x))) / 2`."""
     reduced = reduce_by_ln2(target, at_most(magnitude(x), _saturation(x)))
-    rising = ordered_sum(*reduced.mantissa(target))
+    rising = fast_two_sum(*reduced.mantissa(target))
     falling = pair_quotient(target, (power_of_two(at_most(reduced.n, 40) * -2) * sign, x.like(0)), rising)
-    total, error = exact_sum(rising[0], falling[0])
+    total, error = two_sum(rising[0], falling[0])
     return scale(target, total + (error + (rising[1] + falling[1])), reduced.n - 1)
 
 
 def odd_function(x: Val, of_magnitude: Val) -> Val:
     """Finish a function that is `x + O(x**3)`, computed from `1 + abs(x)` and so inexact for tiny `x`."""
-    return (magnitude(x) < by_width(x, 2.0**-13, 2.0**-27)).select(x, with_sign(of_magnitude, x))
+    return (magnitude(x) < by_precision(x, 2.0**-13, 2.0**-27)).select(x, with_sign(of_magnitude, x))
 
 
 def sinh(target: Target, x: Val) -> Val:

@@ -7,14 +7,14 @@ from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.maths.arithmetic import (
     Pair,
     cancelling_multiply_add,
-    exact_product,
-    exact_sum,
-    halves,
+    fast_two_sum,
     magnitude,
     multiply_add,
-    ordered_sum,
     pair_quotient,
     polynomial,
+    split_significand,
+    two_product,
+    two_sum,
     with_sign,
 )
 from cotan._codegen.llvm.maths.coefficients import LN2, LOG, LOG2_E, LOG10_2, LOG10_E
@@ -62,8 +62,8 @@ def _log_in_base(target: Target, x: Val, log_of_two: Sequence[float], log_of_e: 
     """The large terms are exact, so that whole powers of the base give whole numbers."""
     exponent, mantissa = split_exponent(target, x)
     f = mantissa - 1
-    f_head, f_tail = halves(f)
-    total, error = ordered_sum(exponent * log_of_two[0], f_head * log_of_e[0])
+    f_head, f_tail = split_significand(f)
+    total, error = fast_two_sum(exponent * log_of_two[0], f_head * log_of_e[0])
     small = multiply_add(target, f_head, log_of_e[1], multiply_add(target, exponent, log_of_two[1], error))
     result = total + multiply_add(target, _beyond_linear(target, f, f_tail), sum(log_of_e), small)
     return (magnitude(total) < math.inf).select(result, total)
@@ -86,12 +86,12 @@ def _log_of_pair(target: Target, x: Pair, doublings: Val) -> Val:
 
 def _log_of_sum_with_root(target: Target, x: Val, offset: int) -> Val:
     """`log(x + sqrt(x**2 + offset))`."""
-    square, square_error = exact_product(target, x, x)
-    radicand, error = exact_sum(square, x.like(offset))
-    radicand, error = ordered_sum(radicand, error + square_error)
+    square, square_error = two_product(target, x, x)
+    radicand, error = two_sum(square, x.like(offset))
+    radicand, error = fast_two_sum(radicand, error + square_error)
     root = radicand.intrinsic("sqrt")
     root_error = (cancelling_multiply_add(target, -root, root, radicand) + error) / (root + root)
-    total, error = exact_sum(x, root)
+    total, error = two_sum(x, root)
     huge = x > 2.0**30  # the root is x, and the square might overflow
     pair = huge.select(x, total), huge.select(0, error + root_error)
     return _log_of_pair(target, pair, huge.select(1, x.like(0)))
@@ -107,5 +107,5 @@ def acosh(target: Target, x: Val) -> Val:
 
 def atanh(target: Target, x: Val) -> Val:
     one, size = x.like(1), magnitude(x)
-    ratio = pair_quotient(target, ordered_sum(one, size), ordered_sum(one, -size))
+    ratio = pair_quotient(target, fast_two_sum(one, size), fast_two_sum(one, -size))
     return odd_function(x, _log_of_pair(target, ratio, x.like(0)) * 0.5)

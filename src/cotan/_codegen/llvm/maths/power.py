@@ -4,17 +4,17 @@ import math
 
 from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.maths.arithmetic import (
-    by_width,
+    by_precision,
     cancelling_multiply_add,
-    exact_product,
-    halves,
+    fast_two_sum,
     magnitude,
     multiply_add,
     nearest_integer,
-    ordered_sum,
     polynomial,
     rounding_shift,
+    split_significand,
     to_bits,
+    two_product,
     with_sign,
 )
 from cotan._codegen.llvm.maths.coefficients import CBRT, LN2, LOG_HEADS, LOG_NEAR_ONE, LOG_TAILS, RECIPROCALS
@@ -36,12 +36,12 @@ def _precise_log(target: Target, x: Val) -> tuple[Val, Val, Val]:
     if target.has_fma:
         r = multiply_add(target, mantissa, reciprocal, -1)
     else:
-        head, tail = halves(mantissa)
+        head, tail = split_significand(mantissa)
         r = (head * reciprocal - 1) + tail * reciprocal
     coarse = multiply_add(target, exponent, LN2[width][0], log_head)
     fine = multiply_add(target, exponent, LN2[width][1], log_tail)
     estimate = multiply_add(target, r * r, polynomial(target, r, (-1 / 2, 1 / 3, -1 / 4)), (coarse + fine) + r)
-    linear, linear_error = ordered_sum(coarse, r)
+    linear, linear_error = fast_two_sum(coarse, r)
     quadratic = multiply_add(target, r * -0.5, r, linear)
     quadratic_error = cancelling_multiply_add(target, r * -0.5, r, linear - quadratic)
     errors = (fine + linear_error) + quadratic_error
@@ -55,7 +55,7 @@ def power(target: Target, x: Val, y: Val) -> Val:
     head = cancelling_multiply_add(target, y, log_head, n * -ln2_head)
     linear, rest = Reduced(n, head, multiply_add(target, y, log_tail, n * -ln2_tail)).mantissa(target)
     # A zero base and a deep underflow are common enough to stay in line. A negative zero needs the parity of y.
-    limit = by_width(x, 200, 1500)
+    limit = by_precision(x, 200, 1500)
     vanishes = (n < -limit) & (to_bits(x) >= 0)
     result = scale_or_zero(target, linear + rest, n, vanishes)
     return patch_lanes(result, ~((magnitude(n) <= limit) | vanishes), libm("pow"), x, y)
@@ -64,7 +64,7 @@ def power(target: Target, x: Val, y: Val) -> Val:
 def hypot(target: Target, x: Val, y: Val) -> Val:
     a, b = magnitude(x), magnitude(y)
     larger = (a > b).select(a, b)
-    limit, step = by_width(x, 2.0**40, 2.0**320), by_width(x, 2.0**90, 2.0**720)
+    limit, step = by_precision(x, 2.0**40, 2.0**320), by_precision(x, 2.0**90, 2.0**720)
     factor = (larger > limit).select(1 / step, (larger < 1 / limit).select(step, x.like(1)))
     u, v = a * factor, b * factor
     # The larger square is the one left unrounded, so the result doesn't depend on the order of the operands.
@@ -80,7 +80,7 @@ def cbrt(target: Target, x: Val) -> Val:
     cube = mantissa * power_of_two(multiply_add(target, third, -3, exponent))
     root = polynomial(target, cube - 1, CBRT[x.type.bits])
     for _ in range(x.type.bits // 32):  # each of Newton's steps doubles the 15 good bits
-        square, error = exact_product(target, root, root)
+        square, error = two_product(target, root, root)
         excess = multiply_add(target, error, root, cancelling_multiply_add(target, square, root, -cube))
         root = root - excess / (square * 3)
     return ((size > 0) & (size < math.inf)).select(with_sign(root * power_of_two(third), x), x)

@@ -5,12 +5,12 @@ import math
 from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.maths.arithmetic import (
     at_most,
-    by_width,
-    exact_product,
-    exact_sum,
+    by_precision,
     magnitude,
     multiply_add,
     polynomial,
+    two_product,
+    two_sum,
     with_sign,
 )
 from cotan._codegen.llvm.maths.coefficients import (
@@ -35,19 +35,19 @@ _ASYMPTOTIC = 7  # the gamma functions use Stirling's series from here on, and t
 def erf(target: Target, x: Val) -> Val:
     width, size = x.type.bits, magnitude(x)
     small = multiply_add(target, x, polynomial(target, x * x, ERF_SMALL[width], serial=1), x)
-    complement = exp2_in_range(target, polynomial(target, at_most(size, by_width(x, 4, 6)) - 1, ERF_LARGE[width]))
+    complement = exp2_in_range(target, polynomial(target, at_most(size, by_precision(x, 4, 6)) - 1, ERF_LARGE[width]))
     return (size >= 1).select(with_sign(1 - complement, x), small)
 
 
 def erfc(target: Target, x: Val) -> Val:
-    size = at_most(magnitude(x), by_width(x, 11, 28))
+    size = at_most(magnitude(x), by_precision(x, 11, 28))
     t = size / (size + 3)
-    square, square_error = exact_product(target, size, size)
-    exponent, error = exact_sum(-square, t * polynomial(target, t - 0.5, ERFC[x.type.bits], serial=2))
+    square, square_error = two_product(target, size, size)
+    exponent, error = two_sum(-square, t * polynomial(target, t - 0.5, ERFC[x.type.bits], serial=2))
     reduced = reduce_by_ln2(target, exponent)
     linear, rest = reduced._replace(tail=reduced.tail + (error - square_error)).mantissa(target)
     mantissa = (linear + rest) / multiply_add(target, size, 2, 1)
-    upper = scale_or_zero(target, mantissa, reduced.n, (x > by_width(x, 10.1, 27.3)) | (x < -7))
+    upper = scale_or_zero(target, mantissa, reduced.n, (x > by_precision(x, 10.1, 27.3)) | (x < -7))
     return (x < 0).select(2 - upper, upper)
 
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.maths.arithmetic import (
-    by_width,
-    exact_product,
-    exact_sum,
+    by_precision,
+    fast_two_sum,
     magnitude,
     multiply_add,
-    ordered_sum,
     pair_quotient,
     polynomial,
     rounding_shift,
     to_bits,
+    two_product,
+    two_sum,
     with_sign,
 )
 from cotan._codegen.llvm.maths.coefficients import ASIN, ATAN, COS, COT, HALF_PI, HALF_PI_SHORT, SIN
@@ -41,16 +41,16 @@ def _reduce(target: Target, x: Val, keep_rounding: bool = False) -> _Angle:
         exact = multiply_add(target, n, -first, size)
         head, tail = multiply_add(target, n, -second, exact), n * -third
         if keep_rounding:
-            product, product_error = exact_product(target, n, x.like(-second))
-            head, error = exact_sum(exact, product)
+            product, product_error = two_product(target, n, x.like(-second))
+            head, error = two_sum(exact, product)
             tail = (product_error + tail) + error
-        return _Angle(to_bits(shifted), head, tail, size > by_width(x, 2.0**17, 2.0**40))
+        return _Angle(to_bits(shifted), head, tail, size > by_precision(x, 2.0**17, 2.0**40))
     first, *middle, last = HALF_PI_SHORT[x.type.bits]
     head, tail = size - n * first, n * -last
     for piece in middle:
-        head, error = ordered_sum(head, n * -piece)
+        head, error = fast_two_sum(head, n * -piece)
         tail = tail + error
-    return _Angle(to_bits(shifted), *ordered_sum(head, tail), size > by_width(x, 2.0**12, 2.0**20))
+    return _Angle(to_bits(shifted), *fast_two_sum(head, tail), size > by_precision(x, 2.0**12, 2.0**20))
 
 
 def _sine_and_cosine(target: Target, angle: _Angle) -> tuple[Val, Val]:
@@ -83,10 +83,10 @@ def cos(target: Target, x: Val) -> Val:
 def tan(target: Target, x: Val) -> Val:
     # With d = r cot(r), the tangent is r / d in even quadrants and -d / r in odd ones.
     angle = _reduce(target, x, keep_rounding=True)
-    r = ordered_sum(angle.head, angle.tail)
+    r = fast_two_sum(angle.head, angle.tail)
     square = r[0] * r[0]
     series = polynomial(target, square, COT[x.type.bits], serial=1)
-    d = ordered_sum(x.like(1), multiply_add(target, square, series, r[0] * r[1] * (-2 / 3)))
+    d = fast_two_sum(x.like(1), multiply_add(target, square, series, r[0] * r[1] * (-2 / 3)))
     even = (angle.quadrant & 1).eq(0)
     numerator = even.select(r[0], d[0]), even.select(r[1], d[1])
     denominator = even.select(d[0], r[0]), even.select(d[1], r[1])
@@ -98,7 +98,7 @@ def tan(target: Target, x: Val) -> Val:
 def _add_quarter_turns(target: Target, turns: Val, s: Val, beyond_linear: Val) -> Val:
     """`turns * pi / 2 + s + beyond_linear`, for 0, 1 or 2 turns."""
     head, tail, _ = HALF_PI[s.type.bits]
-    total, error = ordered_sum(turns * head, s)
+    total, error = fast_two_sum(turns * head, s)
     return total + (multiply_add(target, turns, tail, error) + beyond_linear)
 
 
