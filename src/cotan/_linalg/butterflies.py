@@ -1,4 +1,4 @@
-"""Fourier transforms of fixed lengths in generated code. A long one is two short ones with twiddle factors between them."""
+"""Fourier transforms of fixed lengths in generated code. A long one is two short ones joined by twiddle factors."""
 
 import math
 from collections.abc import Sequence

@@ -46,7 +46,7 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
-def _symmetric(x: Any, triangle: str, vectors: bool, context: str) -> list[Tensor]:
+def _symmetric(x: object, triangle: str, vectors: bool, context: str) -> list[Tensor]:
     if triangle not in ("L", "U", "l", "u"):
         raise ArgumentError(f"{context}: UPLO cannot be {triangle!r}", hint='use "L" or "U"')
     a, dtype = in_working_precision(x, context)
@@ -96,7 +96,7 @@ def qr(x: Any, /, mode: str = "reduced") -> Any:
     return result.R if mode == "r" else result
 
 
-def _cutoff(a: Tensor, given: Any) -> Tensor:
+def _cutoff(a: Tensor, given: object) -> Tensor:
     """The share of the largest singular value up to which one counts as zero."""
     dtype = real_dtype(a.dtype)
     if given is None:

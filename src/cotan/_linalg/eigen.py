@@ -4,7 +4,6 @@ The derivative holds the phase of each vector still. `gaps` says what happens wh
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -41,10 +40,13 @@ class Eigh(MatrixOp):
     vectors: bool
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
-        return [TensorType(self.check(a).shape[:-1], real_dtype(a.dtype)), a][: 1 + self.vectors]
+        values = TensorType(self.check(a).shape[:-1], real_dtype(a.dtype))
+        return [values, a] if self.vectors else [values]
 
-    def reference(self, a: np.ndarray) -> Any:
-        return NOT_CONVERGED.lapack(self.name, np.linalg.eigh if self.vectors else np.linalg.eigvalsh, a)
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
+        if self.vectors:
+            return NOT_CONVERGED.lapack(self.name, np.linalg.eigh, a)
+        return [NOT_CONVERGED.lapack(self.name, np.linalg.eigvalsh, a)]
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
@@ -78,7 +80,7 @@ class Eig(MatrixOp):
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return [TensorType(shape, complex_dtype(a.dtype)) for shape in (self.check(a).shape[:-1], a.shape)]
 
-    def reference(self, a: np.ndarray) -> Any:
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
         return [x.astype(complex_dtype(a.dtype)) for x in NOT_CONVERGED.lapack(self.name, np.linalg.eig, a)]
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:

@@ -21,6 +21,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, FLOATS, arithmetic_dtype, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Size
+from cotan._linalg import fourier
 from cotan._linalg.fourier import OPPOSITE_NORM, Fft, Irfft, Rfft
 from cotan._ops.checks import require_size
 from cotan._ops.creation import iota, size_value
@@ -28,17 +29,18 @@ from cotan._ops.elementwise import cast, complex_dtype, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.movement import pad_axis, slice_axis
 
-Norm = str | None
+Norm = fourier.Norm | None
+Pass = tuple[object, int]  # the length that the user gave, and the axis
 Lengths = Sequence[Any] | None
 
 
-def _scaling(norm: Norm, context: str) -> str:
+def _scaling(norm: Norm, context: str) -> fourier.Norm:
     if norm is not None and norm not in OPPOSITE_NORM:
         raise ArgumentError(f"{context}: norm cannot be {norm!r}", hint='use "backward", "ortho" or "forward"')
     return norm or "backward"
 
 
-def _points(n: Any, default: Size, context: str) -> Size:
+def _points(n: object, default: Size, context: str) -> Size:
     points = default if n is None else one_size(n)
     require_size(points - 1, f"{context}: cannot transform {{}} points", points)
     return points if n is None and sizes.nonnegative(points) else sizes.maximum(points, 0)
@@ -49,12 +51,12 @@ def _resized(x: Tensor, axis: int, length: Size) -> Tensor:
     return pad_axis(slice_axis(x, axis, 0, sizes.minimum(length, shape_of(x)[axis])), axis, 0, length)
 
 
-def _as_complex(x: Any) -> Tensor:
+def _as_complex(x: object) -> Tensor:
     x = inexact(x)
     return cast(x, complex_dtype(x.dtype))
 
 
-def _complex_transform(x: Any, n: Any, axis: int, norm: Norm, inverse: bool) -> Tensor:
+def _complex_transform(x: object, n: object, axis: int, norm: Norm, inverse: bool) -> Tensor:
     x, context = _as_complex(x), "ifft" if inverse else "fft"
     axis = one_axis(axis, x, context)
     return Fft(axis, _scaling(norm, context), inverse)(_resized(x, axis, _points(n, shape_of(x)[axis], context)))
@@ -97,7 +99,7 @@ def ihfft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> 
     return conjugate(rfft(x, n, axis, OPPOSITE_NORM[_scaling(norm, "ihfft")]))
 
 
-def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[tuple[Any, int]]:
+def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[Pass]:
     """The length and the axis of each one-dimensional transform. A length of -1 is that of the axis."""
     if axes is None:
         axes = range(-(x.ndim if s is None else len(s)), 0)
@@ -108,13 +110,13 @@ def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[tuple[Any, 
     return [(x.shape[axis] if type(n) is int and n == -1 else n, axis) for n, axis in zip(lengths, chosen)]
 
 
-def _apply_passes(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[tuple[Any, int]], norm: Norm) -> Tensor:
+def _apply_passes(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[Pass], norm: Norm) -> Tensor:
     for n, axis in passes:
         x = transform(x, n, axis, norm)
     return x
 
 
-def _real_passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[tuple[Any, int]]:
+def _real_passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[Pass]:
     passes = _passes(x, s, axes, context)
     if not passes:
         raise ArgumentError(f"{context}: needs an axis to transform")
@@ -165,7 +167,7 @@ def irfft2(x: Any, /, s: Lengths = None, axes: Axes = (-2, -1), norm: Norm = "ba
     return irfftn(x, s, axes, norm)
 
 
-def _frequencies(cycles: Tensor, n: Size, d: Any, dtype: Any) -> Tensor:
+def _frequencies(cycles: Tensor, n: Size, d: Tensor | float, dtype: object) -> Tensor:
     return cast(cycles * (1 / (cast(size_value(n), FLOAT64) * d)), FLOAT64 if dtype is None else as_dtype(dtype))
 
 

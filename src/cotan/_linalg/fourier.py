@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -19,13 +19,14 @@ from cotan._ops.functions import imag, make_complex, real
 from cotan._ops.linear import Linear
 from cotan._ops.movement import Concat, flip, pad_axis, replaced, reshape, slice_axis, zeros
 
+Norm = Literal["backward", "ortho", "forward"]
 # The adjoint of a transform is the opposite transform with the factor 1/n on the other side.
-OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
+OPPOSITE_NORM: dict[Norm, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 class Fourier(Linear):
     axis: int
-    norm: Any
+    norm: Norm
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [dataclasses.replace(self, axis=self.axis + 1)(*inputs)]
@@ -33,9 +34,10 @@ class Fourier(Linear):
     def expand_portable(self, x: Tensor) -> None:
         return None
 
-    def scaled(self, parts: butterflies.Parts, length: Any, inverse: bool) -> butterflies.Parts:
-        power = {"backward": inverse, "ortho": 0.5, "forward": not inverse}[self.norm]
-        return [part * float(length) ** -power for part in parts]
+    def scaled(self, parts: butterflies.Parts, length: Size, inverse: bool) -> butterflies.Parts:
+        divided = "backward" if inverse else "forward"  # the norm under which this direction is divided by n
+        power = 0.5 if self.norm == "ortho" else 1 if self.norm == divided else 0
+        return [part * float(sizes.as_int(length)) ** -power for part in parts]
 
     def check(self, x: TensorType, dtypes: str) -> None:
         if x.dtype.char not in dtypes or not 0 <= self.axis < x.rank:
@@ -51,7 +53,7 @@ class Fourier(Linear):
 @define_op
 class Fft(Fourier):
     axis: int
-    norm: Any
+    norm: Norm
     inverse: bool
 
     def infer(self, x: TensorType) -> TensorType:
@@ -74,7 +76,7 @@ class Fft(Fourier):
 @define_op
 class Rfft(Fourier):
     axis: int
-    norm: Any
+    norm: Norm
 
     def infer(self, x: TensorType) -> TensorType:
         self.check(x, "fd")
@@ -101,7 +103,7 @@ class Irfft(Fourier):
     """From `length // 2 + 1` frequencies."""
 
     axis: int
-    norm: Any
+    norm: Norm
     length: Size
 
     def infer(self, x: TensorType) -> TensorType:
@@ -109,7 +111,7 @@ class Irfft(Fourier):
         return TensorType(replaced(x.shape, self.axis, self.length), real_dtype(x.dtype))
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        return np.fft.irfft(x, self.length, self.axis, self.norm)  # type: ignore[arg-type]
+        return np.fft.irfft(x, sizes.as_int(self.length), self.axis, self.norm)
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         spectrum = Rfft(self.axis, OPPOSITE_NORM[self.norm])(grad)

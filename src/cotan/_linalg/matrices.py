@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -15,15 +15,19 @@ from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
 from cotan._ops.checks import Assert
 from cotan._ops.contraction import contract
-from cotan._ops.creation import LITERAL_LIMIT, constant, iota, size_value
+from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant, iota, size_value
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import insert_axes, move_axis, reshape, slice_axis, with_lanes, zeros
+from cotan._ops.movement import insert_axes, move_axis, or_zeros, reshape, slice_axis, with_lanes, zeros
 from cotan._ops.reduction import reduce
 from cotan._transforms.control.batching import lane_by_lane
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.engine.linearize import pull_back
+
+T = TypeVar("T")
+Positions = np.ndarray | Tensor  # of rows or columns; arrays where the size is small and fixed
+Rule = Callable[[Positions, Positions], Positions]
 
 INLINE_ROWS = 8  # a larger matrix does not fit in registers
 ROUTINE_ROWS = 640  # a larger one leaves a core's cache, and LAPACK has several threads
@@ -108,7 +112,7 @@ class ByLapack(Primitive):
     def infer(self, *inputs: TensorType) -> TensorType | Sequence[TensorType]:
         return self.op.infer(*inputs)
 
-    def reference(self, *inputs: np.ndarray) -> Any:
+    def reference(self, *inputs: np.ndarray) -> np.ndarray | Sequence[np.ndarray]:
         return self.op.reference(*inputs)
 
 
@@ -116,8 +120,8 @@ class TransposedTangent(MatrixOp):
     """An op that states its derivative in its first input once, as `jvp`. Reverse mode transposes that linear map."""
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        def linear(tangent: Tensor) -> Any:
-            return self.jvp(at, tangent, *[None] * len(at.inputs[1:]))
+        def linear(tangent: Tensor) -> list[Tensor]:
+            return list(map(or_zeros, self.jvp(at, tangent, *[None] * len(at.inputs[1:])), at.outputs))
 
         if not at.wanted[0]:
             return [None] * len(at.inputs)
@@ -131,15 +135,15 @@ class Failure:
     def __init__(self, problem: str, hint: str) -> None:
         self.problem, self.hint = problem, hint
 
-    def _message(self, name: str, rows: Any) -> str:
+    def _message(self, name: str, rows: Size) -> str:
         return f"{name}: a matrix of {rows} rows {self.problem}"
 
     def error(self, name: str, a: np.ndarray) -> LinAlgError:
         return LinAlgError(self._message(name, a.shape[-2]), self.hint)
 
-    def lapack(self, name: str, function: Callable[..., Any], a: np.ndarray, *rest: Any, **options: Any) -> Any:
+    def lapack(self, name: str, function: Callable[..., T], a: np.ndarray, *rest: np.ndarray) -> T:
         try:
-            return function(a, *rest, **options)
+            return function(a, *rest)
         except np.linalg.LinAlgError:
             raise self.error(name, a) from None
 
@@ -195,20 +199,21 @@ def sum_of_elements(a: Tensor) -> Tensor:
     return reduce("add", a, [a.ndim - 2, a.ndim - 1])
 
 
-def mask(rows: Size, columns: Size, rule: Callable[[Any, Any], Any]) -> Tensor:
+def mask(rows: Size, columns: Size, rule: Rule) -> Tensor:
     """`rule(i, j)` at each position of a matrix."""
     if isinstance(rows, int) and isinstance(columns, int) and max(rows, 1) * max(columns, 1) <= LITERAL_LIMIT:
         return constant(rule(np.arange(rows)[:, None], np.arange(columns)))
-    return rule(as_column(iota(rows)), iota(columns))
+    return as_tensor(rule(as_column(iota(rows)), iota(columns)))
 
 
-def keep(a: Tensor, rule: Callable[[Any, Any], Any], elsewhere: Any = 0) -> Tensor:
+def keep(a: Tensor, rule: Rule, elsewhere: Tensor | float = 0) -> Tensor:
     """The elements of `a` at the positions where `rule(i, j)` holds."""
     return where(mask(shape_of(a)[-2], shape_of(a)[-1], rule), a, elsewhere)
 
 
 def triangle(a: Tensor, lower: bool, strict: bool = False) -> Tensor:
-    return keep(a, lambda i, j: (i - j if lower else j - i) >= int(strict))
+    nearest = 1 if strict else 0  # of the diagonals that are kept
+    return keep(a, lambda i, j: (i - j if lower else j - i) >= nearest)
 
 
 def identity(rows: Size, dtype: DType) -> Tensor:

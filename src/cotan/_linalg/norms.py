@@ -55,7 +55,7 @@ def _rescaled_root_of_powers(x: Tensor, axes: Sequence[int], order: float) -> Te
     return _root_of_powers(x * insert_axes(1 / unit, axes), axes, order) * unit
 
 
-def _over_vectors(x: Tensor, axes: Sequence[int], order: Any) -> Tensor:
+def _over_vectors(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
     if order == math.inf:
         return maximum(reduce("maximum", abs(x), axes), 0)  # the 0 is for a vector with no elements
     if order == -math.inf:
@@ -67,7 +67,7 @@ def _over_vectors(x: Tensor, axes: Sequence[int], order: Any) -> Tensor:
     return _rescaled_root_of_powers(x, axes, order)
 
 
-def _over_matrices(x: Tensor, rows: int, columns: int, order: Any) -> Tensor:
+def _over_matrices(x: Tensor, rows: int, columns: int, order: float | str) -> Tensor:
     if order in ("fro", "f"):
         return _over_vectors(x, (rows, columns), 2)
     a = transpose(x, [*(axis for axis in range(x.ndim) if axis not in (rows, columns)), rows, columns])
@@ -81,10 +81,10 @@ def _over_matrices(x: Tensor, rows: int, columns: int, order: Any) -> Tensor:
         values = reduce("add", abs(a), [a.ndim - 2 if order in (1, -1) else a.ndim - 1])
     else:
         raise ArgumentError(f"matrix_norm: there is no order {order!r}", 'use "fro", "nuc", or ±1, ±2 or ±inf')
-    return maximum(reduce("maximum", values, last), 0) if order > 0 else reductions.min(values, last)
+    return maximum(reduce("maximum", values, last), 0) if order in (1, 2, math.inf) else reductions.min(values, last)
 
 
-def _norm(x: Tensor, axes: tuple[int, ...], order: Any, keepdims: bool, of_matrices: bool) -> Tensor:
+def _norm(x: Tensor, axes: tuple[int, ...], order: float | str, keepdims: bool, of_matrices: bool) -> Tensor:
     x = inexact(x)
     wide = cast(x, arithmetic_dtype(x.dtype))
     if of_matrices:

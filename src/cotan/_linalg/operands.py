@@ -1,7 +1,5 @@
 """Reading the matrices that users pass."""
 
-from typing import Any
-
 from cotan._array.arguments import inexact, tensor
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
@@ -16,7 +14,7 @@ class MatrixShapeError(ShapeError, LinAlgError):
     """A shape that is not that of a matrix, which NumPy counts among its errors of linear algebra."""
 
 
-def stack_of_matrices(x: Any, context: str, square: bool = False) -> Tensor:
+def stack_of_matrices(x: object, context: str, square: bool = False) -> Tensor:
     x = tensor(x)
     shape = shape_of(x)
     if x.ndim < 2:
@@ -27,7 +25,7 @@ def stack_of_matrices(x: Any, context: str, square: bool = False) -> Tensor:
     return conform(x, (*shape[:-2], side, side), context) if square else x
 
 
-def in_working_precision(x: Any, context: str, square: bool = True) -> tuple[Tensor, DType]:
+def in_working_precision(x: object, context: str, square: bool = True) -> tuple[Tensor, DType]:
     """Matrices in the dtype that the work is done in, and the dtype of the results."""
     x = inexact(stack_of_matrices(x, context, square))
     return cast(x, arithmetic_dtype(x.dtype)), x.dtype

@@ -1,7 +1,6 @@
 """The QR decomposition by LAPACK. Its derivative holds the basis of the extra columns still."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ class Qr(TransposedTangent):
         k = m if self.complete else sizes.minimum(m, n)
         return a.with_shape((*stack, m, k)), a.with_shape((*stack, k, n))
 
-    def reference(self, a: np.ndarray) -> Any:
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
         return np.linalg.qr(a, "complete" if self.complete else "reduced")
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:

@@ -1,7 +1,6 @@
 """The ops that stand for the back end's own factorisations of one real matrix. Only the compiler forms them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -88,14 +87,16 @@ class Lu(Primitive):
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return a, TensorType(a.shape[:1], INT64), TensorType((), INT64)
 
-    def reference(self, a: np.ndarray) -> list[Any]:
+    def reference(self, a: np.ndarray) -> list[np.ndarray]:
         a, origins, exchanges = a.copy(), np.arange(len(a), dtype=INT64), 0
         for k in range(len(a)):
             pair = [k, k + int(np.argmax(abs(a[k:, k])))]
-            a[pair], origins[pair], exchanges = a[pair[::-1]], origins[pair[::-1]], exchanges + (pair[1] != k)
+            if pair[1] != k:
+                a[pair], origins[pair] = a[pair[::-1]], origins[pair[::-1]]
+                exchanges += 1
             a[k + 1 :, k] /= a[k, k] or 1
             a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
-        return [a, origins, np.int64(exchanges)]
+        return [a, origins, np.array(exchanges, INT64)]
 
     def lower(self, outputs: Sequence[Buffer], a: Buffer) -> Lowered:
         return [Routine("lu", [a], [*outputs], a.shape[:1], 1, a.size * a.shape[0] // 3)]

@@ -4,7 +4,6 @@ The derivative holds phases, and the basis of a null space, still. `gaps` says w
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -54,8 +53,10 @@ class Svd(MatrixOp):
             return [values]
         return [a.with_shape((*stack, m, left)), values, a.with_shape((*stack, right, n))]
 
-    def reference(self, a: np.ndarray) -> Any:
-        return NOT_CONVERGED.lapack(self.name, np.linalg.svd, a, self.mode == "full", self.mode != "values")
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
+        if self.mode == "values":
+            return [NOT_CONVERGED.lapack(self.name, np.linalg.svdvals, a)]
+        return NOT_CONVERGED.lapack(self.name, lambda a: np.linalg.svd(a, self.mode == "full"), a)
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         whole_u, s, vh = apply(Svd("reduced"), at.inputs) if self.mode == "values" else at.outputs

@@ -34,8 +34,8 @@ def right_side(a: Tensor, b: Tensor, context: str) -> Tensor:
     return conform(columns, (*shape_of(columns)[:-2], rows, shape_of(columns)[-1]), context)
 
 
-def _solved(op: System, a: Any, given: Any) -> Tensor:
-    a, given = promote(a, given)
+def _solved(op: System, matrix: object, right: object) -> Tensor:
+    a, given = promote(matrix, right)
     a, dtype = in_working_precision(a, op.name)
     b = right_side(a, cast(given, a.dtype), op.name)
     stack = broadcast_shapes([shape_of(a)[:-2], shape_of(b)[:-2]], op.name)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.sizes import as_int
 from cotan._linalg.matrices import columns_of, rows_of
 from cotan._ops.elementwise import cast, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate
@@ -19,7 +20,7 @@ from cotan._ops.movement import Concat, Slice, full, pad_axis
 
 
 def split_rows(a: Tensor) -> list[Tensor]:
-    return [rows_of(a, i) for i in range(operator.index(shape_of(a)[-2]))]  # type: ignore[arg-type]
+    return [rows_of(a, i) for i in range(as_int(shape_of(a)[-2]))]
 
 
 def join_rows(rows: Sequence[Tensor]) -> Tensor:

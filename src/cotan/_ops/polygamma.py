@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._ops.elementwise import cast, elementwise
-from cotan._ops.polynomials import horner
+from cotan._ops.polynomials import Values, horner
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
 _DIGAMMA_ROOT = 1.4616321449683622, 9.549995429965697e-17  # as a head and a tail
@@ -28,7 +27,7 @@ def _cotangent_derivative(order: int) -> list[float]:
     return coefficients.tolist()
 
 
-def _polygamma(order: int, x: Any, call: Callable[..., Any]) -> Any:
+def _polygamma(order: int, x: Values, call: Callable[..., Values]) -> Values:
     """By recurrence, Stirling's series and reflection (DLMF 5.15), with `call(name, ...)` for NumPy's functions."""
     v, steps = call("where", x < 0, 1 - x, x), 10 + order
     passed = sum((1 / (v + step if step else v)) ** (order + 1) for step in reversed(range(steps)))

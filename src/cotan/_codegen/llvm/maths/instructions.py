@@ -34,7 +34,8 @@ def _by_register(emit: Callable[..., Val], *operands: Val, narrowest: int = 128)
     parts = [emit(*(_window(x, start, step) for x in operands)) for start in range(0, type.lanes, step)]
     while len(parts) > 1:
         joined = range(2 * parts[0].type.lanes)
-        parts += parts[-1:] * (len(parts) % 2)
+        if len(parts) % 2:
+            parts.append(parts[-1])
         parts = [left.shuffle(joined, right) for left, right in zip(parts[::2], parts[1::2])]
     return parts[0].shuffle(range(type.lanes))
 
