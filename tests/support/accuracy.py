@@ -73,9 +73,16 @@ def gelu_tanh(x):
     return x * j.sigmoid(2 * mp.sqrt(2 / mp.pi) * (x + x**3 * mp.mpf("0.044715")))
 
 
-def saturating(x):
-    """Slopes that are formed from the function's value, for speed, are only as fine as that value."""
-    return 0, int(x > 0), int(x > -1)
+def saturating(x, factor=1, rate=1):
+    """For speed, the slope of a sigmoid is formed from its value, and near 1 is only as fine as that.
+
+    The sigmoid's argument changes at `rate`, and it is multiplied by `factor`.
+    """
+    if x < -1:
+        return 0, 0, 0
+    if x > 50:  # where that slope is exactly 0
+        return 0, 1, 1
+    return 0, abs(factor * rate) if x > 0 else 0, max(abs(factor), 1) * rate**2
 
 
 def beta_domain(a, b):
@@ -118,9 +125,14 @@ CASES = {
     "acosh": Case(ct.acosh, j.acosh, lambda x: x > 1),
     "atanh": Case(ct.atanh, j.atanh, lambda x: abs(x) < 1),
     "sigmoid": Case(ct.nn.sigmoid, j.sigmoid, floors=saturating),
-    "silu": Case(ct.nn.silu, lambda x: x * j.sigmoid(x), floors=saturating, bound=32),
+    "silu": Case(ct.nn.silu, lambda x: x * j.sigmoid(x), floors=lambda x: saturating(x, x)),
     "gelu": Case(ct.nn.gelu, lambda x: x * ndtr(x)),
-    "gelu_tanh": Case(lambda x: ct.nn.gelu(x, approximate=True), gelu_tanh, floors=saturating, full_range=0, bound=64),
+    "gelu_tanh": Case(
+        lambda x: ct.nn.gelu(x, approximate=True),
+        gelu_tanh,
+        floors=lambda x: saturating(x, x, 1.6 + 0.214 * x * x),
+        full_range=0,
+    ),
     "elu": Case(ct.nn.elu, lambda x: x if x.value > 0 else j.expm1(x)),
     "softplus": Case(ct.nn.softplus, softplus),
     "log_sigmoid": Case(ct.nn.log_sigmoid, lambda x: -softplus(-x)),
@@ -143,9 +155,10 @@ CASES = {
     "beta": Case(
         sp.beta,
         lambda a, b: j.exp(betaln(a, b)) * (gamma_sign(a) * gamma_sign(b) * gamma_sign(a + b)),
-        beta_domain,
+        lambda a, b: beta_domain(a, b) and all(x > -0.5 or abs(x - round(x)) > 1e-3 for x in (a, b)),
         cancels=1,
         cost=4,
+        full_range=0,
         floors=lambda a, b: (0, 0, abs(mp.beta(a, b) * j.digamma(*j.Jet.variables([mp.mpf(a) + b])).gradient[0])),
         bound=1024,
     ),

@@ -160,8 +160,9 @@ def _over_squared_length(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _over_length(a: Tensor, b: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """`a * b / hypot(x, y)`, or 0 at the origin."""
-    return a * (b / _unless_zero(hypot(x, y)))
+    """`a * b / hypot(x, y)`, or 0 at the origin. Either `a * b` or `b / hypot` alone could leave the range."""
+    root = sqrt(_unless_zero(hypot(x, y)))
+    return (a / root) * (b / root)
 
 
 def _direction_cosine(x: Tensor, y: Tensor) -> Tensor:
