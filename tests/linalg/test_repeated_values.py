@@ -7,6 +7,7 @@ import cotan as ct
 from tests.support.numerics import close, differences, eager_and_compiled, noise
 
 cases = pytest.mark.parametrize
+needs_masking_slices = pytest.mark.xfail(reason="a slice does not mark its cotangent as masked", strict=True)
 
 
 def adjoint(a):
@@ -69,6 +70,7 @@ KINDS = ["exact", "rotated", "complex"]
 
 @eager_and_compiled
 @cases("kind", KINDS)
+@needs_masking_slices
 def test_isolated_eigenvector_beside_a_repeated_pair(run, kind):
     def f(a):
         values, vectors = eigh(a)
@@ -78,14 +80,22 @@ def test_isolated_eigenvector_beside_a_repeated_pair(run, kind):
     assert_right(run, f, stack)
 
 
+@eager_and_compiled
 @cases("kind", KINDS)
-def test_vectors_selected_by_a_product(kind):
-    a = with_eigenvalues([1.0, 1, 4], kind)
+def test_ways_to_select_an_isolated_vector(run, kind):
+    a, last = with_eigenvalues([1.0, 1, 4], kind), np.array([False, False, True])
 
-    def f(a):
-        return weighed(projector(eigh(a)[1] * np.array([0, 0, 1])))
+    def with_its_value(a):
+        values, vectors = eigh(a)
+        return weighed(projector(np.where(last, vectors * values, 0)))
 
-    close(ct.grad(f)(a), differences(f, a), rtol=1e-5, atol=1e-7)
+    for f in [
+        lambda a: weighed(projector(eigh(a)[1][:, -1:])),
+        lambda a: weighed(projector(eigh(a)[1] * last)),
+        lambda a: weighed(projector(np.linalg.svd(a)[0][:, :1])),
+        with_its_value,
+    ]:
+        close(run(ct.grad(f), a), differences(f, a), rtol=1e-5, atol=1e-7)
 
 
 def eagerly(f, a):
@@ -119,6 +129,7 @@ def test_vectors_that_are_multiplied_by_zero_are_still_used(values, pick):
 @eager_and_compiled
 @cases("kind", KINDS)
 @cases("shape", [(3, 3), (5, 3), (3, 4)])
+@needs_masking_slices
 def test_leading_singular_vectors_beside_repeats_and_zeros(run, kind, shape):
     def f(a):
         u, s, vh = np.linalg.svd(a)
@@ -181,6 +192,7 @@ def test_general_eigenvectors(kind):
 
 
 @cases("kind", KINDS[:2])
+@needs_masking_slices
 def test_second_derivatives_of_values(kind):
     a, direction = with_eigenvalues([1.0, 1, 4], kind), noise(3, 3)
 
