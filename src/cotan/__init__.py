@@ -128,6 +128,7 @@ _LAZY = {
         "_model.loading": "load",
         "_kernels": "kernel reduce_window",
         "_model": "Model gradients placeholder replace variable variables",
+        "_njit": "njit prange vectorize",
         "_transforms.api.check_grads": "check_grads",
         "_transforms.api.checkpoint": "checkpoint",
         "_transforms.api.custom": "custom_jvp custom_vjp",
@@ -160,6 +161,9 @@ if _typing.TYPE_CHECKING:
     from cotan._model import variable as variable
     from cotan._model import variables as variables
     from cotan._model.loading import load as load
+    from cotan._njit import njit as njit
+    from cotan._njit import prange as prange
+    from cotan._njit import vectorize as vectorize
     from cotan._transforms.api.check_grads import check_grads as check_grads
     from cotan._transforms.api.checkpoint import checkpoint as checkpoint
     from cotan._transforms.api.custom import custom_jvp as custom_jvp

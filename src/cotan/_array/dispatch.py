@@ -73,7 +73,7 @@ def _by_name(name: str) -> Callable[..., Any] | None:
 
 
 @cache
-def _counterpart(function: Any) -> Callable[..., Any]:
+def counterpart_of(function: Any) -> Callable[..., Any]:
     module, name = function.__module__, function.__name__
     found = None
     if module == "numpy":
@@ -89,7 +89,7 @@ def _counterpart(function: Any) -> Callable[..., Any]:
 def _by_position(function: Any) -> list[str]:
     """NumPy's names for the parameters that cotan takes by position alone."""
     try:
-        theirs, ours = inspect.signature(function).parameters, inspect.signature(_counterpart(function)).parameters
+        theirs, ours = inspect.signature(function).parameters, inspect.signature(counterpart_of(function)).parameters
     except ValueError:  # before NumPy 2.4, the functions written in C have no signature
         return []
     return [name for name, own in zip(theirs, ours.values()) if own.kind is own.POSITIONAL_ONLY]
@@ -108,7 +108,7 @@ def _store(result: Tensor, out: Any, name: str) -> Any:
 def array_function(self: Tensor, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not all(issubclass(kind, (Tensor, np.ndarray)) for kind in types):
         return NotImplemented
-    counterpart = _counterpart(function)
+    counterpart = counterpart_of(function)
     if not kwargs or function.__name__ in _CONSUMERS:
         return counterpart(*args, **kwargs)
     options = {_RENAMED.get(name, name): value for name, value in kwargs.items() if name not in _NO_EFFECT}
@@ -127,7 +127,7 @@ def _outer(function: Callable[..., Tensor], a: Any, b: Any) -> Tensor:
 
 
 @cache
-def _ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
+def ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     name, found = ufunc.__name__, None
     if getattr(np, name, None) is ufunc:
         owner, found = "numpy.", _by_name(name)
@@ -144,7 +144,7 @@ def _ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
 
 
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    function = _ufunc_counterpart(ufunc, method)
+    function = ufunc_counterpart(ufunc, method)
     if not kwargs:
         return function(*inputs)
     out, dtype = kwargs.pop("out", None), kwargs.pop("dtype", None)

@@ -40,10 +40,10 @@ def size(x: Any, /, axis: Axes = None) -> Any:
     return as_dim(sizes.product(shape_of(x)[at] for at in some_axes(axis, x, "size")))
 
 
-def _completed(x: Tensor, wanted: Shape) -> Shape:
-    """`wanted` with its -1 worked out, checked to hold the elements of `x`."""
-    problem = f"reshape: {show_shape(shape_of(x))} does not fit the shape {show_shape(wanted)}"
-    total = sizes.product(shape_of(x))
+def completed_shape(shape: Shape, wanted: Shape) -> Shape:
+    """`wanted` with its -1 worked out, checked to hold the elements of `shape`."""
+    problem = f"reshape: {show_shape(shape)} does not fit the shape {show_shape(wanted)}"
+    total = sizes.product(shape)
     given = [size if size == -1 else valid_size(size, "reshape") for size in wanted]
     if -1 in given:
         rest = sizes.product(size for size in given if size != -1)
@@ -64,7 +64,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     if order != "C":
         raise ArgumentError(f"reshape: order must be 'C' or 'F', not {order!r}")
     y = tensor(x if copy else unread(x))
-    result = movement.reshape(y, _completed(y, tuple(map(one_size, several(shape)))))
+    result = movement.reshape(y, completed_shape(shape_of(y), tuple(map(one_size, several(shape)))))
     return result if copy else _reshaped_view(x, result)
 
 

@@ -1,6 +1,7 @@
 """cotan's exceptions. Each says what went wrong, on which of the user's lines, and the way out."""
 
 import builtins
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -98,3 +99,17 @@ RUN_TIME_ERRORS: dict[str, type[Error]] = {
     "overflow": IntegerOverflowError,
     "unsupported": UnsupportedError,
 }
+
+
+class PythonError(str):
+    """A key of `RUN_TIME_ERRORS` which, in the process that made it, stands for the exception `build(*details)`."""
+
+    build: Callable[..., BaseException]
+
+    def __new__(cls, key: str, build: Callable[..., BaseException]) -> "PythonError":
+        self = super().__new__(cls, key)
+        self.build = build
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)

@@ -4,7 +4,7 @@ import functools
 import linecache
 import os
 import threading
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,17 @@ from cotan._support.private_apis import frame_above
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__, optree.__file__))
 
 
-class Source(NamedTuple):
+class _Position(NamedTuple):
     file: str
     line: int
+
+
+class Source(_Position):
+    keeps_roundings = False  # may its products and sums not be fused?
+
+    def traceback(self) -> TracebackType | None:
+        """The user's calls down to this line, if they are known."""
+        return None
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"

@@ -10,9 +10,10 @@ from cotan._core.primitive import Lowered, Maybe, Primitive, Site, apply
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
-from cotan._ir.errors import RUN_TIME_ERRORS, DTypeError, ShapeError
+from cotan._ir.errors import RUN_TIME_ERRORS, DTypeError, PythonError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size
+from cotan._ir.source import Source, user_source
 from cotan._ops.linear import Linear
 from cotan._statements.tree import Apply, BindSize, Buffer, Check, IndexValue, define
 
@@ -22,6 +23,15 @@ def fill_in(message: str, details: Sequence[Any]) -> str:
     for detail in details:
         message = message.replace("{}", str(int(detail)), 1)
     return message
+
+
+def failure(error: str, message: str, details: Sequence[Any], hint: str | None, source: Source | None) -> BaseException:
+    """The exception of a check that does not hold."""
+    if isinstance(error, PythonError):
+        exception = error.build(*map(int, details))
+    else:
+        exception = RUN_TIME_ERRORS[error](fill_in(message, details), hint, source)
+    return exception.with_traceback(source and source.traceback())
 
 
 @define_op
@@ -46,7 +56,7 @@ class Assert(Linear):
 
     def reference(self, x: np.ndarray, ok: np.ndarray, *details: np.ndarray) -> np.ndarray:
         if not ok:
-            raise RUN_TIME_ERRORS[self.error](fill_in(self.message, details), self.hint)
+            raise failure(self.error, self.message, details, self.hint, user_source())
         return x
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:

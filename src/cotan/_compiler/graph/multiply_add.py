@@ -27,6 +27,8 @@ def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph
         depth.update(dict.fromkeys(node.outputs, 1 + max((depth[value] for value in node.inputs), default=0)))
         if op.graphs:
             node = redefine(node, _fused_inside(op), node.inputs, node.outputs)
+        elif node.source and node.source.keeps_roundings:
+            pass
         elif op == _MULTIPLY and readers[node.outputs[0]] == 1 and node.outputs[0].dtype in (FLOAT32, FLOAT64):
             products[node.outputs[0]] = node
         elif op in (_ADD, _SUBTRACT):

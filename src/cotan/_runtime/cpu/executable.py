@@ -20,11 +20,11 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
 from cotan._ir import sizes
 from cotan._ir.dtypes import DType
-from cotan._ir.errors import RUN_TIME_ERRORS, OutOfMemoryError
+from cotan._ir.errors import OutOfMemoryError
 from cotan._ir.graph import Graph, Op, TensorType
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Size, Symbol
-from cotan._ops.checks import fill_in
+from cotan._ops import checks
 from cotan._runtime.cpu import engine
 from cotan._runtime.cpu.entry import make_entry
 from cotan._statements.tree import Check
@@ -128,7 +128,7 @@ def _failure(sites: Sequence[Check | HostSite], site: int, a: int, b: int) -> Ba
         return OutOfMemoryError(f"compiled code could not get {wanted}", hint)
     check = sites[site]
     assert isinstance(check, Check)
-    return RUN_TIME_ERRORS[check.error](fill_in(check.message, (a, b)[: len(check.details)]), check.hint, check.source)
+    return checks.failure(check.error, check.message, (a, b)[: len(check.details)], check.hint, check.source)
 
 
 class _Specialised(NamedTuple):

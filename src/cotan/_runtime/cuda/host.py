@@ -9,9 +9,9 @@ from cotan._compiler.buffers.memory import MemoryPlan
 from cotan._compiler.program import BranchStep, LoopStep, Return, Step, Transfer
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64, DType
-from cotan._ir.errors import RUN_TIME_ERRORS, Error, UnsupportedError
+from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Size, Symbol
-from cotan._ops.checks import fill_in
+from cotan._ops import checks
 from cotan._runtime.cuda.arrays import CudaArray, copied
 from cotan._runtime.cuda.device import Device, Memory
 from cotan._runtime.cuda.driver import Handle, Operand
@@ -33,8 +33,8 @@ class Loaded:
         self.capacities: dict[Buffer, int] = {}  # the most that each history has needed
 
 
-def _error(check: Check, details: Sequence[int]) -> Error:
-    return RUN_TIME_ERRORS[check.error](fill_in(check.message, details[: len(check.details)]), check.hint, check.source)
+def _error(check: Check, details: Sequence[int]) -> BaseException:
+    return checks.failure(check.error, check.message, details[: len(check.details)], check.hint, check.source)
 
 
 class Call:

@@ -1,0 +1,56 @@
+"""`raise` and `print`, which hand values to Python while the code runs."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import BOOL, FLOAT64, INT64
+from cotan._ir.source import user_source
+from cotan._njit.boundary.results import Exporter, Outputs
+from cotan._njit.values.errors import Unreachable, fail, require
+from cotan._njit.values.objects import Thrown
+from cotan._ops.checks import Assert
+from cotan._ops.elementwise import Bitcast
+from cotan._transforms.api.debugging import callback
+from cotan._transforms.engine.effects import repeating
+
+
+def throw(exception: Any, wording: str) -> NoReturn:
+    """A failed check keeps two words, so an exception made of no more than that needs no Python until then."""
+    if isinstance(exception, type) and issubclass(exception, BaseException):
+        exception = Thrown(exception, ())
+    elif isinstance(exception, BaseException):
+        exception = Thrown(type(exception), exception.args)
+    elif not isinstance(exception, Thrown):
+        fail(TypeError, "exceptions must derive from BaseException")
+    exporter, source = Exporter(aliases=False), user_source()
+    recipe = exporter.recipe(exception)
+    dtypes = [x.dtype for x in exporter.tensors]
+
+    def from_words(*words: int) -> BaseException:
+        return recipe(Outputs([Tensor(np.array(word).view(dtype)) for word, dtype in zip(words, dtypes)]))
+
+    def from_python(error: BaseException) -> None:
+        raise error.with_traceback(source and source.traceback())
+
+    if len(dtypes) <= 2 and all(not x.ndim and x.dtype in (INT64, FLOAT64) for x in exporter.tensors):
+        words = [x if x.dtype == INT64 else Bitcast(INT64)(x) for x in exporter.tensors]
+        require(False, from_words, wording.replace("{}", "{ }") if words else "", *words)
+    perform(from_python, exception)
+    raise Unreachable
+
+
+def perform(action: Callable[[Any], object], value: Any) -> None:
+    """Call `action(value)` in Python, each time that the code gets here."""
+    exporter = Exporter(aliases=False)
+    recipe = exporter.recipe(value)
+
+    def run(*arrays: np.ndarray) -> bool:
+        action(recipe(Outputs([Tensor(array) for array in arrays])))
+        return True
+
+    if not repeating.get():
+        done = callback(run, np.zeros((), BOOL), *exporter.tensors)
+        Assert("value", "a call into Python failed")(done, done)  # a check is never dropped, so nor is the call

@@ -1,0 +1,22 @@
+"""Telling the libraries' functions, which stand for themselves, from the user's, whose source is compiled."""
+
+import types
+from typing import Any
+
+_LIBRARIES = frozenset(
+    {"builtins", "cmath", "cotan", "math", "ml_dtypes", "numba", "numpy", "operator", "random", "scipy"}
+)
+
+
+def package_of(value: Any) -> str:
+    if isinstance(value, types.FunctionType):  # `__module__` may have been copied from what it wraps
+        return str(value.__globals__.get("__name__")).partition(".")[0]
+    if isinstance(value, types.MethodType):
+        return package_of(value.__func__)
+    named = isinstance(value, type | types.BuiltinFunctionType)
+    module = value.__name__ if isinstance(value, types.ModuleType) else (value if named else type(value)).__module__
+    return (module or type(getattr(value, "__self__", None)).__module__).partition(".")[0].lstrip("_")
+
+
+def is_library(value: Any) -> bool:
+    return package_of(value) in _LIBRARIES

@@ -1,0 +1,226 @@
+"""Values that leave the graph: the tensors to compute, and a recipe that makes Python's objects of them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._core.dim import Dim, as_dim
+from cotan._core.tensor import Tensor, WeakTensor
+from cotan._njit.compilation import OUTSIDE, current
+from cotan._njit.flow import lists
+from cotan._njit.flow.control import fork
+from cotan._njit.flow.layouts import Block, Copy, Known, Layout, Number, Parts, Rows, Stacked, Union
+from cotan._njit.flow.packing import blocks
+from cotan._njit.lines import refuse
+from cotan._njit.values.arrays import Array, Storage
+from cotan._njit.values.errors import fail
+from cotan._njit.values.heap import AliasMatters, Mutable
+from cotan._njit.values.numbers import NUMBERS, is_weak, traced, wrapped
+from cotan._njit.values.objects import (
+    UNDEFINED,
+    Choice,
+    Foreign,
+    Instance,
+    List,
+    Opaque,
+    Partial,
+    Range,
+    Text,
+    Thrown,
+    options_of,
+    put_together,
+    take_apart,
+)
+
+
+class Outputs:
+    """What one run gave."""
+
+    __slots__ = ("tensors", "reads", "made")
+
+    def __init__(self, tensors: Sequence[Tensor], reads: Sequence[Any] = ()) -> None:
+        self.tensors, self.reads = tensors, reads
+        self.made: dict[int, Any] = {}  # so that an object which is returned twice is one object
+
+
+Recipe = Callable[[Outputs], Any]
+_RECORDS: dict[type, Callable[..., Any]] = {
+    Range: range,
+    Text: lambda function, args: function(*args),
+    Thrown: lambda kind, args, keywords: kind(*args, **dict(keywords)),
+    Partial: lambda function, args, keywords: functools.partial(function, *args, **dict(keywords)),
+}
+
+
+class Exporter:
+    """Makes ndarrays and scalars. With `aliases`, the caller's own objects come back, and views are views."""
+
+    def __init__(self, aliases: bool) -> None:
+        self.aliases = aliases
+        self.tensors: list[Tensor] = []
+        self._recipes: dict[Any, Recipe] = {}
+
+    def output(self, x: Tensor) -> int:
+        self.tensors.append(x)
+        return len(self.tensors) - 1
+
+    def recipe(self, value: Any) -> Recipe:
+        if self.aliases and (number := current().inputs.kept(value)) is not None:
+            return lambda outputs: outputs.reads[number]
+        if isinstance(value, Tensor | Dim):
+            return self.scalar(self.output(traced(value)), is_weak(value))
+        if isinstance(value, Array):
+            return self._once(value, self.array)
+        if isinstance(value, Choice):
+            return self.choice(value)
+        if isinstance(value, Mutable):
+            return self._once(value, self._mutable)
+        if isinstance(value, Rows):
+            return self.rows(value)
+        if isinstance(value, Opaque | Foreign):
+            refuse("a function, an iterator or an object of the caller's cannot leave here", hint="use its values")
+        if (apart := take_apart(value)) is None:
+            value = wrapped(value) if type(value) is int else value
+            return lambda outputs: value
+        kind, parts = apart[0], [self.recipe(part) for part in apart[1]]
+        if not isinstance(kind, tuple) and kind in _RECORDS:
+            return lambda outputs: _RECORDS[kind](*[part(outputs) for part in parts])
+        return lambda outputs: put_together(kind, [part(outputs) for part in parts])
+
+    def _once(self, value: Any, plan: Callable[[Any], Recipe]) -> Recipe:
+        if value not in self._recipes:
+            recipe = plan(value)
+
+            def shared(outputs: Outputs) -> Any:
+                if id(recipe) not in outputs.made:
+                    outputs.made[id(recipe)] = recipe(outputs)
+                return outputs.made[id(recipe)]
+
+            self._recipes[value] = shared
+        return self._recipes[value]
+
+    def scalar(self, at: int, is_weak: bool) -> Recipe:
+        if is_weak:
+            return lambda outputs: outputs.tensors[at]._data.item()
+        return lambda outputs: outputs.tensors[at]._data[()]
+
+    def array(self, array: Array) -> Recipe:
+        view = array.view
+        if not self.aliases:
+            at = self.output(array.read())
+            return lambda outputs: outputs.tensors[at]._data
+        base = self._once(array.storage, self._storage)
+        if view.is_whole and view.source == array.storage.value._data.shape:
+            return base
+        source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
+        numbers = self.recipe((source, view.starts, tuple((axis.along, axis.step) for axis in view.axes), lengths))
+        return lambda outputs: _view(base(outputs), *numbers(outputs), not array.is_read_only)
+
+    def _storage(self, storage: Storage) -> Recipe:
+        x = storage.read()
+        if (number := current().inputs.kept(storage)) is not None:
+            return lambda outputs: outputs.reads[number]
+        for twin, joins in storage.twins.items():  # the caller can tell its own array from a copy
+            if twin.born == OUTSIDE and all(isinstance(join, ast.If | ast.IfExp) for join in joins):
+                raise AliasMatters(joins)
+        at = self.output(x)
+        return lambda outputs: outputs.tensors[at]._data
+
+    def choice(self, choice: Choice) -> Recipe:
+        at, options = self.output(choice.tag), [self.recipe(option) for option in choice.options]
+        return lambda outputs: options[outputs.tensors[at]._data.item()](outputs)
+
+    def _mutable(self, value: Mutable) -> Recipe:
+        contents = self.recipe(value.read())
+        return (lambda outputs: _instance(value.kind, contents(outputs))) if isinstance(value, Instance) else contents
+
+    def rows(self, rows: Rows) -> Recipe:
+        places = [self.output(x) for x in (traced(rows.length), *rows.columns)]
+        return lambda outputs: _python(Stacked(rows.item), iter([outputs.tensors[at]._data for at in places]))
+
+
+class TensorExporter(Exporter):
+    """Makes tensors, for a transform to follow."""
+
+    def __init__(self) -> None:
+        super().__init__(aliases=True)
+
+    def recipe(self, value: Any) -> Recipe:
+        return self._once(value, self.array) if isinstance(value, Array) else super().recipe(value)
+
+    def scalar(self, at: int, is_weak: bool) -> Recipe:
+        kind = WeakTensor if is_weak else Tensor
+        return lambda outputs: kind(outputs.tensors[at]._data, outputs.tensors[at]._key)
+
+    def array(self, array: Array) -> Recipe:
+        return self.scalar(self.output(array.read()), False)
+
+    def choice(self, choice: Choice) -> Recipe:
+        def settled(option: Any) -> Any:
+            if option is None:
+                fail(TypeError, "the function returned None on this path, and a transform needs a number")
+            return Array.new(option.read()) if isinstance(option, Array) else option
+
+        are_numbers = all(isinstance(option, NUMBERS) for option in options_of(choice))
+        value = lists.merged_number(choice) if are_numbers else fork(choice, settled)
+        if isinstance(value, Choice):
+            refuse("under a transform, a result is of another kind on another path", hint="return one kind everywhere")
+        return self.recipe(value)
+
+    def rows(self, rows: Rows) -> Recipe:
+        x = lists.as_tensor(List(rows))
+        if not isinstance(count := x._data.shape[0], int):
+            refuse(
+                "under a transform, the length of a list that is returned must be known", hint="return np.array(...)"
+            )
+        return self.recipe([Array.new(x[at]) if x.ndim > 1 else x[at] for at in range(count)])
+
+
+def _view(base: np.ndarray, source: Any, starts: Any, moves: Any, shape: Any, is_writable: bool) -> np.ndarray:
+    base = base.reshape(source)
+    strides = [0 if along is None else step * base.strides[along] for along, step in moves]
+    corner = base[(*(slice(max(start, 0), None) for start in starts), ...)]
+    return np.lib.stride_tricks.as_strided(corner, shape, strides, writeable=is_writable)
+
+
+def _instance(kind: type, attributes: dict[str, Any]) -> Any:
+    instance: object = object.__new__(kind)
+    for name, value in attributes.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def _python(layout: Layout, arrays: Iterator[np.ndarray]) -> Any:
+    """An item of a list, from arrays as `packing` lays them out."""
+    match layout:
+        case Known(value):
+            return None if value is UNDEFINED else value
+        case Number(_, weak):
+            return next(arrays).item() if weak else next(arrays)[()]
+        case Block():
+            return np.array(next(arrays))
+        case Parts(kind, parts):
+            return put_together(kind, [_python(part, arrays) for part in parts])
+        case Copy(kind, contents):
+            contents = _python(contents, arrays)
+            return contents if issubclass(kind, Mutable) else _instance(kind, contents)
+        case Union(members):
+            tag = int(next(arrays))
+            return [_python(member, arrays) for member in members][tag]
+        case Stacked(item):
+            count, *columns = (next(arrays) for _ in blocks(layout))
+            if isinstance(item, Number):
+                return columns[0][:count].tolist() if item.is_weak else list(columns[0][:count])
+            return [_python(item, _row(item, columns, at)) for at in range(count)]
+    raise AssertionError(layout)
+
+
+def _row(item: Layout, columns: Sequence[np.ndarray], at: int) -> Iterator[np.ndarray]:
+    own = blocks(item)
+    lengths = iter(columns[len(own) :])
+    return iter([x[(at, *(slice(next(lengths)[at]) for _ in block.shape), ...)] for x, block in zip(columns, own)])

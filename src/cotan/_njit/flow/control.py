@@ -1,0 +1,260 @@
+"""`switch` and `loop` for functions that take no arguments, and may write to any cell or return any value.
+
+Each traces its code in a region, which logs what it wrote. Those cells, and no others, pass through the op.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+from cotan._core.tensor import Tensor
+from cotan._ir import errors, sizes
+from cotan._ir.graph import TensorType
+from cotan._ir.source import blame
+from cotan._njit.compilation import Region, current
+from cotan._njit.flow.layouts import Boundary, Copying, Layout, is_portable, unify
+from cotan._njit.flow.ops import Carry, LoopBody, emit_branch
+from cotan._njit.flow.packing import Kinship, Packer, Slot, Unpacker, blocks, kinship, make_twins
+from cotan._njit.lines import refuse
+from cotan._njit.values.arrays import Storage
+from cotan._njit.values.errors import Unreachable, rethrow
+from cotan._njit.values.heap import AliasMatters, Cell, Mutable
+from cotan._njit.values.objects import UNDEFINED, Choice, options_of
+
+Thunk = Callable[[], Any]
+ENDED = object()  # the result of a path that raises
+_MOST_PASSES = 12
+# cotan raises these while tracing where NumPy would raise them when it runs.
+_AT_RUN_TIME = (errors.ShapeError, errors.OutOfRangeError, errors.ArgumentError, errors.LinAlgError, OverflowError)
+
+
+def attempt(code: Thunk) -> Any:
+    """Trace a path to its end, which may be an exception."""
+    try:
+        try:
+            return code()
+        except _AT_RUN_TIME as error:
+            rethrow(error)
+    except Unreachable:
+        return ENDED
+
+
+class Join:
+    """A place in the user's code where paths meet."""
+
+    def __init__(self, copying: Copying) -> None:
+        self.compilation = current()
+        self.node, self.line = self.compilation.node, blame.source
+        self.copying = Copying.NEVER if self.node in self.compilation.tagged_joins else copying
+
+    def come_back(self) -> None:
+        self.compilation.node, blame.source = self.node, self.line
+
+    def pack(self, region: Region | None, layouts: dict[Any, Layout]) -> tuple[list[Tensor], Kinship]:
+        """What the cells hold now."""
+        packer = Packer(Boundary(region, self.copying))
+        tensors = [x for cell, layout in layouts.items() for x in packer.pack(layout, cell.value, _slot(cell))]
+        return tensors, kinship(packer, self.node)
+
+    def unpack(self, tensors: Sequence[Tensor], layouts: dict[Any, Layout], kin: Kinship) -> None:
+        unpacker = Unpacker(tensors)
+        for cell, layout in layouts.items():
+            cell.set(unpacker.unpack(layout, _slot(cell)))
+        make_twins(unpacker, kin, {(cell, "items"): cell for cell in layouts if isinstance(cell, Mutable)})
+
+
+def _slot(cell: Cell) -> Slot:
+    return cell, "*"
+
+
+def _merge(kin: Kinship, more: Kinship) -> Kinship:
+    return kin | {pair: joins | kin.get(pair, joins) for pair, joins in more.items()}
+
+
+def branch(condition: Any, on_true: Thunk, on_false: Thunk = lambda: None) -> Any:
+    if not isinstance(condition, Tensor):
+        return on_true() if condition else on_false()
+    return switch(condition, [on_false, on_true])
+
+
+def fork(value: Any, use: Callable[[Any], Any]) -> Any:
+    """`use(value)`, once for each option if it is a `Choice`."""
+    if not isinstance(value, Choice):
+        return use(value)
+    compilation, tag = current(), value.tag._data
+
+    def arm(number: int) -> Any:
+        if value.options[number] is UNDEFINED:
+            raise Unreachable
+        outer, compilation.assumed = compilation.assumed, compilation.assumed | {tag: number}
+        try:
+            with compilation.along(number):
+                return fork(value.options[number], use)
+        finally:
+            compilation.assumed = outer
+
+    if tag in compilation.assumed:
+        return arm(compilation.assumed[tag])
+    if len(options := options_of(value)) == 1:
+        return fork(options[0], use)
+    return switch(value.tag, [partial(arm, number) for number in range(len(value.options))])
+
+
+def switch(tag: Tensor, arms: Sequence[Thunk]) -> Any:
+    """`arms[tag]()`."""
+    join, result = Join(Copying.IF_ONE_IS_NEW), Cell(UNDEFINED)
+    compilation, stale = join.compilation, dict(join.compilation.stale)
+    regions: list[Region] = []
+    alive: dict[Region, dict[Any, Any]] = {}  # the arms that do not always raise, with what each made stale
+    for arm in arms:
+        regions.append(region := Region())
+        if len(regions) == len(arms) and not alive:
+            alive[region] = {}
+            break
+        compilation.stale = dict(stale)
+        with region.entered():
+            if (value := attempt(arm)) is not ENDED:
+                result.set(value)
+                alive[region] = compilation.stale
+        join.come_back()
+    compilation.stale = stale
+    if len(alive) < 2:  # then there is nothing to merge, and what is known in the one arm stays known after it
+        emit_branch(tag, [(Region() if region in alive else region, []) for region in regions])
+        if not alive:
+            raise Unreachable
+        return arms[regions.index(next(iter(alive)))]()
+
+    written = list({cell: None for region in alive for cell in region.after})
+    storages = [cell for cell in written if isinstance(cell, Storage)]
+    described = []
+    for region in alive:
+        with region.logging():
+            boundary = Boundary(region, join.copying)
+            described.append({cell: boundary.describe(cell.value) for cell in written if not isinstance(cell, Storage)})
+    layouts = {
+        cell: reduce(partial(unify, copying=join.copying), [x[cell] for x in described]) for cell in described[0]
+    }
+    outputs, kin = [], Kinship()
+    for region in regions:
+        if region not in alive:
+            region.after = dict.fromkeys(layouts, UNDEFINED)
+            region.before = {cell: cell.value for cell in layouts}
+        compilation.stale = alive.get(region, stale)
+        with region.entered():
+            tensors, more = join.pack(region, layouts)
+            outputs.append((region, [*(storage.value for storage in storages), *tensors]))
+        kin = _merge(kin, more)
+    compilation.stale = reduce(dict.__or__, alive.values())
+    results = emit_branch(tag, outputs)
+    for storage, x in zip(storages, results):
+        storage.set(x)
+    join.unpack(results[len(storages) :], layouts, kin)
+    return result.value
+
+
+def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
+    """Run `step(i)` for `i` in `range(count)`, or without end for None, for as long as it returns true.
+
+    The first pass takes every cell to stay as it is. Those that did not are widened, and the body is traced again,
+    until a pass ends with what it began with. A storage never changes its type, so it needs no second pass. An inner
+    loop starts from what it found last time, which keeps a nest from taking passes exponential in its depth.
+    """
+    join = Join(Copying.ALWAYS)
+    compilation, stale = join.compilation, dict(join.compilation.stale)
+    widen = partial(unify, copying=join.copying)
+    outside, place = Boundary(None, join.copying), (compilation.path, join.node)
+    remembered = {compilation.variables[name]: layout for name, layout in compilation.carried.get(place, {}).items()}
+    layouts = {cell: widen(outside.describe(cell.value), layout) for cell, layout in remembered.items()}
+    kin = Kinship()
+    for _ in range(_MOST_PASSES):
+        compilation.stale = dict(stale)
+        read = {cell: layout for cell, layout in layouts.items() if cell.value is not UNDEFINED}
+        kin = _merge(kin, join.pack(None, read)[1])
+        body = LoopBody(count)
+        region = body.region
+        with region.entered():
+            inputs = {cell: _new_inputs(body, layout) for cell, layout in read.items()}
+            join.unpack([x for part in inputs.values() for x in part], read, kin)
+            goes_on = attempt(partial(step, body.index))
+        join.come_back()
+        if goes_on is ENDED:
+            goes_on, region.after = False, dict.fromkeys(layouts, UNDEFINED)
+            region.before = {cell: cell.value for cell in layouts}
+        before = {cell: outside.describe(cell.value) for cell in region.after if not isinstance(cell, Storage)}
+        with region.logging():
+            ends = {cell: Boundary(region, join.copying).describe(cell.value) for cell in before}
+        widened = layouts | {cell: widen(layouts.get(cell, before[cell]), ends[cell]) for cell in before}
+        is_stable = all(
+            layout == read.get(cell, before.get(cell)) or cell.value is UNDEFINED for cell, layout in widened.items()
+        )
+        layouts = {cell: x for cell, x in widened.items() if cell in layouts or x != before[cell]}
+        if not is_stable:
+            kin = Kinship()
+            continue
+        with region.entered():
+            following, more = join.pack(region, layouts)
+        is_stable = all(pair in kin or pair[0][0] not in read for pair in more)
+        kin = _merge(kin, more)
+        if is_stable:
+            break
+    else:
+        refuse("a variable has another type at every step of this loop", hint="use a list or an array, not a tuple")
+    compilation.carried[place] = {
+        cell.name: layout for cell, layout in layouts.items() if cell.name is not None and is_portable(layout)
+    }
+    _check_next_step(region)
+
+    after, compilation.stale = compilation.stale, stale
+    first = join.pack(None, layouts)[0]
+    compilation.stale = after
+    heads = [x for cell, layout in layouts.items() for x in inputs.get(cell) or _new_inputs(body, layout)]
+    storages = [cell for cell in region.after if isinstance(cell, Storage)]
+    carries = [Carry(storage.value, storage.value, region.after[storage]) for storage in storages]
+    results = body.emit([*carries, *map(Carry, first, heads, following)], starts, goes_on)
+    for storage, x in zip(storages, results):
+        storage.set(x)
+    join.unpack(results[len(storages) :], layouts, kin)
+
+
+def _new_inputs(body: LoopBody, layout: Layout) -> list[Tensor]:
+    shapes = [(block.dtype, [sizes.fresh_size() if n is None else n for n in block.shape]) for block in blocks(layout)]
+    return [body.new_input(TensorType(tuple(shape), dtype)) for dtype, shape in shapes]
+
+
+def _check_next_step(region: Region) -> None:
+    """What went stale late in one step must not be used early in the next."""
+    for value, joins in current().stale.items():
+        if value.born < region.born < value.last_use:
+            raise AliasMatters(joins)
+
+
+def resolving(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call `function` with no `Choice` among its arguments, or in the tuples and slices among them."""
+    everything = args, tuple(kwargs.values())
+    found = _first_choice(everything)
+    if found is None:
+        return function(*args, **kwargs)
+
+    def use(option: Any) -> Any:
+        positional, keywords = _substituted(everything, found, option)
+        return resolving(function, *positional, **dict(zip(kwargs, keywords)))
+
+    return fork(found, use)
+
+
+def _first_choice(value: Any) -> Choice | None:
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, tuple):
+        return next(filter(None, map(_first_choice, value)), None)
+    return value if isinstance(value, Choice) else None
+
+
+def _substituted(value: Any, choice: Hashable, option: Any) -> Any:
+    if isinstance(value, slice):
+        return slice(*_substituted((value.start, value.stop, value.step), choice, option))
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_substituted(x, choice, option) for x in value])
+    return option if value is choice else value

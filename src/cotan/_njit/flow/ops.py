@@ -1,0 +1,104 @@
+"""All contact with the IR's `Branch` and `Loop`: traced regions and flat lists of tensors go in, tensors come out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cotan._core.primitive import apply
+from cotan._core.tensor import Tensor, type_of
+from cotan._core.trace import replay
+from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.graph import Graph, Node, TensorType
+from cotan._njit.compilation import Region
+from cotan._njit.values.numbers import binary, both, size_of, traced
+from cotan._ops.checks import Assert
+from cotan._ops.creation import Constant, SizeValue, constant, weak
+from cotan._ops.elementwise import Cast, Elementwise, cast, where
+from cotan._ops.movement import Identity
+from cotan._transforms.control.branch import apply_branches
+from cotan._transforms.control.loop import Loop
+
+_FREE = (Constant, SizeValue, Identity)
+_CHEAP = {
+    "add", "subtract", "multiply", "negative", "absolute", "minimum", "maximum", "where", "invert", "bitwise_and",
+    "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "equal", "not_equal", "less", "less_equal", "greater",
+    "greater_equal",
+}  # fmt: skip
+_MOST_SPECULATED = 8  # ops in a branch that is computed whether or not it is taken
+
+
+def emit_branch(tag: Tensor, arms: Sequence[tuple[Region, list[Tensor]]]) -> list[Tensor]:
+    """The results of arm number `tag`, which is a bool or an int in range."""
+    graphs = [region.trace.finish([], results) for region, results in arms]
+    if all(_can_speculate(graph) for graph, _ in graphs):
+        return _selected(tag, graphs)
+    return apply_branches(cast(tag, INT64), graphs)
+
+
+def _can_speculate(graph: Graph) -> bool:
+    ops: list[Any] = [node.op for node in graph.nodes if type(node.op) not in _FREE]
+    values = [*graph.outputs, *(value for node in graph.nodes for value in node.outputs)]
+    return (
+        len(ops) <= _MOST_SPECULATED
+        and not any(value.shape for value in values)
+        and all(type(op) in (Cast, Assert) or (type(op) is Elementwise and op.function in _CHEAP) for op in ops)
+    )
+
+
+def _selected(tag: Tensor, graphs: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
+    """If-conversion: compute every arm and keep one. An arm's checks pass where it is not taken."""
+    results: list[Tensor] = []
+    for number, (graph, captured) in enumerate(graphs):
+        taken = (tag if number else ~tag) if tag.dtype == BOOL else tag == number
+
+        def guarded(op: Any, inputs: list[Tensor], _: Node, taken: Tensor = taken) -> list[Tensor]:
+            return apply(op, [inputs[0], inputs[1] | ~taken, *inputs[2:]] if isinstance(op, Assert) else inputs)
+
+        new = replay(graph, captured, guarded)
+        results = [where(taken, a, b) for a, b in zip(new, results)] if number else new
+    return results
+
+
+class Carry(NamedTuple):
+    start: Tensor
+    current: Tensor  # an input of the body; or `start` itself, if the body simply used that
+    following: Tensor
+
+
+class LoopBody:
+    """A region that runs for `index` in `range(count)`, or with no count until it says to stop."""
+
+    def __init__(self, count: Any) -> None:
+        self.count, self.region = count, Region()
+        self.index = weak(self.new_input(TensorType((), INT64)))
+
+    def new_input(self, type: TensorType) -> Tensor:
+        return self.region.trace.new_input(type)
+
+    def emit(self, carries: Sequence[Carry], starts: Any, goes_on: Any) -> list[Tensor]:
+        """The last values of the carries. `starts` and `goes_on` say whether there is a first step, and a next."""
+        is_sized = self.count is not None and not isinstance(self.count, Tensor)
+        has_bound = isinstance(self.count, Tensor)
+        with self.region.entered():
+            control = [Carry(self.index, self.index, self.index + 1)]
+            goes_on = both(goes_on, binary("lt", self.index + 1, self.count)) if has_bound else goes_on
+            is_conditional = not (is_sized and starts is True and goes_on is True)
+            running = traced(goes_on)
+        control[0] = control[0]._replace(start=constant(0))
+        if is_conditional:
+            starts = traced(both(starts, binary("gt", self.count, 0)) if has_bound else starts)
+            control.insert(0, Carry(starts, self.new_input(type_of(starts)), running))
+        every, trace = [*control, *carries], self.region.trace
+        following = [Tensor(trace.value(carry.following)) for carry in every]
+        current = [Tensor(trace.value(carry.current)) for carry in every]
+        carried = {x._data for x in current}
+        trace.captures = {key: pair for key, pair in trace.captures.items() if pair[1] not in carried}
+        body, captured = trace.finish(current, following)
+        ragged = tuple(
+            (at, axis)
+            for at, (carry, x, y) in enumerate(zip(every, current, following))
+            for axis, sizes in enumerate(zip(*(type_of(z).shape for z in (carry.start, x, y))))
+            if len(set(sizes)) > 1
+        )
+        length = size_of(self.count) if is_sized else None
+        loop = Loop(body, len(captured), len(every), length, conditional=is_conditional, ragged=ragged)
+        return apply(loop, [*captured, *(carry.start for carry in every)])[len(control) :]

@@ -1,0 +1,190 @@
+"""`njit`: the decorator, and finding the compiled code for a call."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from cotan._core.state import jit_disabled, recording_into, state
+from cotan._ir.errors import ArgumentError, UnsupportedError
+from cotan._ir.graph import TensorType
+from cotan._jit.function import CacheInfo
+from cotan._njit.boundary import numba_interop
+from cotan._njit.boundary.history import History
+from cotan._njit.boundary.inputs import IMPORTERS, Inputs
+from cotan._njit.boundary.probe import Read
+from cotan._njit.compilation import Options, is_compiling
+from cotan._njit.library.transforms import from_cotan
+from cotan._njit.values.objects import Function
+from cotan._njit.variant import Variant, trace_call
+from cotan._support.locks import new_lock
+
+if TYPE_CHECKING:
+    from cotan._jit.explain import Explanation
+
+NUMBA_OPTIONS = frozenset({
+    "boundscheck", "cache", "debug", "error_model", "fastmath", "forceinline", "inline", "locals", "looplift",
+    "no_cfunc_wrapper", "no_cpython_wrapper", "nogil", "nopython", "parallel", "target", "_nrt",
+})  # fmt: skip
+_STACK = 20_000  # Python frames: each call or branch in the user's code takes a dozen of the interpreter's
+
+
+class Compiled:
+    """A function of plain Python that runs as native code."""
+
+    def __init__(self, py_func: Callable[..., Any], options: Options) -> None:
+        functools.update_wrapper(self, py_func, updated=())
+        self.py_func, self._options = py_func, options
+        self._plain: tuple[Variant, ...] = ()  # those for arrays and numbers, whose code checks the sizes itself
+        self._others: tuple[Variant, ...] = ()
+        self._seen: list[dict[str, int]] = []
+        self._lock = new_lock()
+        self._traces = self._compilations = self._disk_hits = 0
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not state.busy:
+            for variant in self._plain:
+                found = variant.probe(args, kwargs)
+                if found is not None and (tensors := variant.entry(*found[0])) is not NotImplemented:
+                    return variant.finish(tensors, found[1])
+        if jit_disabled():
+            return self.py_func(*args, **kwargs)
+        if is_compiling():
+            return from_cotan(self, args, kwargs)
+        variant, found = self._variant(args, kwargs)
+        return variant.run(*found)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"njit({self.py_func!r})"
+
+    def __reduce__(self) -> tuple[Any, ...] | str:
+        name = getattr(self, "__qualname__", "")
+        found = functools.reduce(
+            lambda x, part: getattr(x, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else (type(self), (self.py_func, self._options))
+
+    def cache_info(self) -> CacheInfo:
+        return CacheInfo(self._traces, self._compilations, self._disk_hits)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """What the compiler makes of a call with these arguments: its graph, kernels, buffers and code."""
+        from cotan._jit.explain import Explanation
+
+        with recording_into(None):
+            variant, (feeds, _) = self._variant(args, kwargs)
+        shapes = [getattr(x, "shape", ()) for x in feeds]
+        return Explanation(
+            variant.compile(), [TensorType(*pair) for pair in zip(shapes, (x.dtype for x in variant.graph.inputs))]
+        )
+
+    def _variant(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Variant, Any]:
+        if state.trace is not None:
+            variant = self._trace(args, kwargs, None)
+            return variant, variant.probe(args, kwargs)
+        with self._lock:
+            for variant in (*self._plain, *self._others):
+                if variant.is_taped == state.busy and (found := variant.probe(args, kwargs)) and variant.fits(found[0]):
+                    return variant, found
+            variant = self._trace(args, kwargs, self._seen)
+            self._seen.append(variant.history.seen)
+            if not variant.is_transformed:
+                is_from_disk = variant.compile().from_disk
+                self._disk_hits, self._compilations = (
+                    self._disk_hits + is_from_disk,
+                    self._compilations + (not is_from_disk),
+                )
+            if variant.is_plain:
+                self._plain = (variant, *self._plain)
+            else:
+                self._others = (variant, *self._others)
+        return variant, variant.probe(args, kwargs)
+
+    def _trace(self, args: Sequence[Any], kwargs: dict[str, Any], seen: list[dict[str, int]] | None) -> Variant:
+        """Symbols were our idea. If the function needs the numbers themselves, as a recursion does, it gets them."""
+        histories: list[History] = []
+
+        def history(earlier: list[dict[str, int]] | None) -> History:
+            histories.append(History(earlier))
+            return histories[-1]
+
+        self._traces += 1
+        with _deep_stack():
+            try:
+                return trace_call(self, args, kwargs, lambda: history(seen))
+            except UnsupportedError:
+                if not histories[-1].is_general:
+                    raise
+            return trace_call(self, args, kwargs, lambda: history(None))
+
+
+_stack_lock = new_lock()
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    with _stack_lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _STACK))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def _import_decorated(inputs: Inputs, read: Read) -> Any:
+    """A function under cotan's decorator or Numba's is its Python function, with its options."""
+    if isinstance(read.value, Compiled):
+        inputs.probe.require_equal(f"{read.name}._options")
+        options = read.value._options
+    elif numba_interop.is_dispatcher(read.value):
+        options = numba_interop.options_of(read.value.targetoptions)
+    else:
+        return None
+    inputs.probe.require_type(read)
+    inner = inputs.fetch(read, "@.py_func")
+    function = inputs.function(inner) if isinstance(inner.value, types.FunctionType) else inputs.value(inner)
+    if isinstance(function, Function):
+        function.options = options
+    return function
+
+
+IMPORTERS.append(_import_decorated)
+
+
+def is_signature(value: Any) -> bool:
+    return isinstance(value, str | list | tuple) or type(value).__module__.startswith("numba.core.typ")
+
+
+def options_from(given: dict[str, Any], context: str) -> Options:
+    if unknown := sorted(given.keys() - NUMBA_OPTIONS):
+        raise ArgumentError(f"{context}: there is no option {unknown[0]!r}", hint=f"it takes {sorted(NUMBA_OPTIONS)}")
+    return numba_interop.options_of(given)
+
+
+def njit(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function of plain Python and NumPy, loops and writes included. It also serves as a decorator.
+
+    The result means what the source means in CPython, and is an ordinary function to `grad`, `vmap` and `jit`.
+    Numba's signatures and options are accepted. `fastmath=True` allows fused multiply-adds, and with
+    `error_model="numpy"` an integer division by zero does not raise.
+    """
+    options_from(options, "njit")
+    if function is None or is_signature(function):
+        return functools.partial(njit, **options)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(njit(function.__func__, **options))
+    if isinstance(function, Compiled):
+        return Compiled(function.py_func, options_from(options, "njit") if options else function._options)
+    if numba_interop.is_dispatcher(function):
+        return Compiled(function.py_func, numba_interop.options_of(function.targetoptions | options))
+    if not callable(function):
+        raise ArgumentError(f"njit: takes a function, not {type(function).__name__}")
+    return Compiled(function, options_from(options, "njit"))

@@ -1,0 +1,1 @@
+"""The partial evaluator: it runs a syntax tree, doing what is known and tracing the rest."""

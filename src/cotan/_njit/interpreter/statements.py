@@ -1,0 +1,357 @@
+"""Running statements. `break`, `continue` and `return` set a variable, and what follows runs only while it is unset."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import importlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._ir.source import blame
+from cotan._njit.boundary.effects import throw
+from cotan._njit.compilation import current
+from cotan._njit.flow.control import branch, fork, loop
+from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, for_each, or_else, unpacked
+from cotan._njit.interpreter import operators
+from cotan._njit.interpreter.attributes import get_attribute, set_attribute
+from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.expressions import BINARY, Evaluator, is_one_of
+from cotan._njit.interpreter.registry import METHODS
+from cotan._njit.interpreter.subscripts import delete_item, get_item, set_item
+from cotan._njit.lines import refuse
+from cotan._njit.syntax.liveness import Jumps, Names, always_ends_in
+from cotan._njit.values.arrays import Array
+from cotan._njit.values.errors import fail
+from cotan._njit.values.numbers import negation
+from cotan._njit.values.objects import UNBOUND, UNDEFINED, Choice, Function, List, options_of, relabelled, take_apart
+
+_DEEPEST = 100  # calls within calls
+_MOST_STATEMENTS = 200_000  # traced in all
+
+
+class Exit(enum.Enum):
+    NONE = enum.auto()
+    CONTINUE = enum.auto()
+    BREAK = enum.auto()
+    BROKEN = enum.auto()  # past the loop that was broken out of, and skipping its `else`
+    RETURN = enum.auto()
+
+
+class Frame(Evaluator):
+    def __init__(self, function: Function, arguments: dict[str, Any], consumer: Step | None = None) -> None:
+        super().__init__(function, arguments)
+        self.exit, self.result = self.new_cell("<exit>", Exit.NONE), self.new_cell("<result>", UNDEFINED)
+        self.consumer = consumer  # of what a generator yields
+        self.jumps = Jumps()
+
+    @staticmethod
+    def invoke(function: Function, arguments: dict[str, Any], consumer: Step | None = None) -> Any:
+        if function.definition.is_generator and consumer is None:
+            return Iterator(partial(Frame.invoke, function, arguments))
+        compilation, line = current(), blame.source
+        outer = compilation.options, compilation.depth, compilation.node
+        if compilation.depth >= _DEEPEST:
+            refuse(
+                f"calls are nested over {_DEEPEST} deep, as in a recursion whose depth depends on data",
+                hint="write the recursion as a loop, with a list for its stack",
+            )
+        compilation.options, compilation.depth = function.options or compilation.options, compilation.depth + 1
+        try:
+            with compilation.along(function.definition):
+                frame = Frame(function, arguments, consumer)
+                frame.run(frame.definition.body, frozenset())
+        finally:
+            compilation.options, compilation.depth, compilation.node = outer
+        blame.source = line
+        return frame.result.value
+
+    def run(self, statements: Sequence[ast.stmt], after: Names) -> None:
+        """`after` are the variables that are live at the end of the block."""
+        for at, node in enumerate(statements):
+            self.at(node)
+            self.compilation.steps += 1
+            if self.compilation.steps > _MOST_STATEMENTS:
+                refuse(
+                    f"unrolls to over {_MOST_STATEMENTS:,} statements", hint="write recursion as a loop over an array"
+                )
+            if isinstance(node, ast.If) and self._if_with_tail(node, statements[at + 1 :], after):
+                return
+            method = getattr(self, f"_{type(node).__name__}", None)
+            if method is None:
+                keyword = ast.unparse(node).split()[0].rstrip(":")
+                refuse(
+                    f"a `{keyword}` statement cannot be compiled", hint="test with `if`, or do it outside the function"
+                )
+            method(node)
+            if self.exit.value is not Exit.NONE:
+                self.at(node)
+                return self._unless_exited(statements[at + 1 :], after)
+
+    def _unless_exited(self, statements: Sequence[ast.stmt], after: Names) -> None:
+        def go_on() -> None:
+            self.exit.set(Exit.NONE)
+            self._arm(statements, after)
+
+        def skip() -> None:
+            self._relabel(Exit.NONE, UNDEFINED)
+            self._forget(after)
+
+        if statements:
+            branch(is_one_of(self.exit.value, Exit.NONE), go_on, skip)
+
+    def _relabel(self, old: Exit, new: Any) -> None:
+        self.exit.set(relabelled(self.exit.value, lambda x: new if x is old else x))
+
+    def _arm(self, statements: Sequence[ast.stmt], after: Names) -> None:
+        self.run(statements, after)
+        self._forget(after)
+
+    def _forget(self, after: Names) -> None:
+        """Drop what nothing will read on the ways out that are open, so that the next join leaves it out."""
+        exits = options_of(self.exit.value)
+        ways = {Exit.CONTINUE: self.jumps.head, Exit.BREAK: self.jumps.after, Exit.RETURN: frozenset[str]()}
+        live = self.definition.captured.union(*(ways.get(way, after) for way in exits))
+        dead = [cell for name, cell in self.cells.items() if name not in live]
+        for cell in dead if Exit.RETURN in exits else [*dead, self.result]:
+            if cell.value is not UNDEFINED:
+                cell.set(UNDEFINED)
+
+    def _if_with_tail(self, node: ast.If, tail: Sequence[ast.stmt], after: Names) -> bool:
+        """`if c: return x` makes the rest of the block the `else`, which needs no test of whether it returned."""
+        leaves = [always_ends_in(arm, (ast.Return, ast.Break, ast.Continue)) for arm in (node.body, node.orelse)]
+        if any(leaves):
+            self._choose(node, *([*arm, *tail] for arm in (node.body, node.orelse)), after=after)
+        return any(leaves)
+
+    def _If(self, node: ast.If) -> None:
+        self._choose(node, node.body, node.orelse, after=self.definition.liveness.after[node])
+
+    def _choose(self, node: ast.If, *arms: Sequence[ast.stmt], after: Names) -> None:
+        condition = self.condition(node.test)
+        self.at(node)
+        if isinstance(condition, bool):
+            self.run(arms[not condition], after)
+        elif always_ends_in(node.body, (ast.Raise,)):  # the false arm is traced first, and it had best be that one
+            branch(negation(condition), *(partial(self._arm, arm, after) for arm in reversed(arms)))
+        else:
+            branch(condition, *(partial(self._arm, arm, after) for arm in arms))
+
+    def _step(self, node: ast.For | ast.While, item: Any = None) -> Any:
+        """One pass through the body of a loop. It says whether to go on."""
+        outer, self.jumps = self.jumps, self.definition.liveness.jumps[node]
+        try:
+            self.exit.set(Exit.NONE)
+            if isinstance(node, ast.For):
+                self.assign(node.target, item)
+            self.run(node.body, self.jumps.head)
+            self._relabel(Exit.CONTINUE, Exit.NONE)
+            goes_on = is_one_of(self.exit.value, Exit.NONE)
+            if isinstance(node, ast.While):
+                self.at(node)
+                goes_on = branch(goes_on, partial(self.condition, node.test), lambda: False)
+            self._forget(self.jumps.head)
+            self.at(node)
+            return goes_on
+        finally:
+            self.jumps = outer
+
+    def _end_loop(self, node: ast.For | ast.While) -> None:
+        self._relabel(Exit.BREAK, Exit.BROKEN)
+        self.at(node)
+        self._unless_exited(node.orelse, self.definition.liveness.after[node])
+        self._relabel(Exit.BROKEN, Exit.NONE)
+
+    def _For(self, node: ast.For) -> None:
+        iterable = self.evaluate(node.iter)
+        self._forget(self.definition.liveness.jumps[node].head)
+        self.at(node)
+        for_each(iterable, partial(self._step, node), LISTED if self.definition.is_comprehension else 1)
+        self._end_loop(node)
+
+    def _While(self, node: ast.While) -> None:
+        starts = self.condition(node.test)
+        self._forget(self.definition.liveness.jumps[node].head)
+        self.at(node)
+
+        def looped(starts: Any) -> None:
+            loop(None, lambda _: self._step(node), starts)
+
+        def unrolled() -> None:
+            goes_on = starts
+            for at in range(MOST_UNROLLED):
+                if goes_on is True:
+                    with self.compilation.along(at):
+                        goes_on = self._step(node)
+            if goes_on is not False:
+                looped(goes_on)
+
+        if starts is True:
+            or_else(partial(looped, True), unrolled)
+        elif starts is not False:
+            looped(starts)
+        if isinstance(node.test, ast.Constant) and starts:
+            self._relabel(Exit.NONE, UNDEFINED)
+            if self.exit.value is UNDEFINED:
+                fail(RuntimeError, "an endless loop has ended")
+        self._end_loop(node)
+
+    def _Break(self, node: ast.Break) -> None:
+        self.exit.set(Exit.BREAK)
+
+    def _Continue(self, node: ast.Continue) -> None:
+        self.exit.set(Exit.CONTINUE)
+
+    def _Return(self, node: ast.Return) -> None:
+        self.result.set(node.value and self.evaluate(node.value))
+        self.exit.set(Exit.RETURN)
+
+    def _Expr(self, node: ast.Expr) -> None:
+        if not isinstance(node.value, ast.Yield | ast.YieldFrom):
+            self.evaluate(node.value)
+            return
+        value = node.value.value and self.evaluate(node.value.value)
+        for_each(value, self._give) if isinstance(node.value, ast.YieldFrom) else self._give(value)
+
+    def _give(self, item: Any) -> Any:
+        """A generator runs its consumer's loop body in the place of `yield`, and returns when that breaks."""
+        assert self.consumer is not None
+        node, line = self.compilation.node, blame.source
+        goes_on = self.consumer(item)
+        self.compilation.node, blame.source = node, line
+        self.exit.set(branch(goes_on, lambda: Exit.NONE, lambda: Exit.RETURN))
+        return goes_on
+
+    def _Raise(self, node: ast.Raise) -> None:
+        if node.exc is None:
+            fail(RuntimeError, "No active exception to reraise")
+        exception = self.evaluate(node.exc)
+        self.at(node)
+        fork(exception, partial(throw, wording=ast.unparse(node.exc)))
+
+    def _Assert(self, node: ast.Assert) -> None:
+        def failed() -> None:
+            exception = call(AssertionError, *([self.evaluate(node.msg)] if node.msg else []))
+            self.at(node)
+            throw(exception, ast.unparse(node.test))
+
+        if __debug__:
+            branch(self.condition(node.test), lambda: None, failed)
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        self.at(target)
+        match target:
+            case ast.Name(name):
+                self.cell(name).set(value)
+            case ast.Subscript(container, key):
+                place = self.evaluate(container), self.evaluate(key)
+                self.at(target)
+                set_item(*place, value)
+            case ast.Attribute(owner, name):
+                if isinstance(owner := self.evaluate(owner), Array) and name == "shape":
+                    return self._reshape_in_place(owner, value)
+                set_attribute(owner, self.definition.mangled(name), value)
+            case ast.Tuple(targets) | ast.List(targets):
+                for part, item in zip(targets, fork(value, partial(_destructured, targets))):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def _reshape_in_place(self, array: Array, shape: Any) -> None:
+        """`x.shape = ...` changes the object, so every name for it has to be at hand."""
+        others = [cell.value for cell in self.compilation.variables.values() if cell.value is not array]
+        if array.storage.born < self.born or any(_holds(value, array) for value in others):
+            refuse("the shape of an array that is held elsewhere is assigned", hint="write x = x.reshape(...)")
+        reshaped = METHODS["array", "reshape"](array, shape)
+        for cell in self.compilation.variables.values():
+            if cell.value is array:
+                cell.set(reshaped)
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        get: Any
+        match node.target:
+            case ast.Name(name):
+                get, put = partial(self.lookup, name), self.cell(name).set
+            case ast.Subscript(container, key):
+                place = self.evaluate(container), self.evaluate(key)
+                get, put = partial(get_item, *place), partial(set_item, *place)
+            case ast.Attribute(owner, name):
+                place = self.evaluate(owner), self.definition.mangled(name)
+                get, put = partial(get_attribute, *place), partial(set_attribute, *place)
+        old, other = get(), self.evaluate(node.value)
+        self.at(node)
+        new = operators.in_place(BINARY[type(node.op)], old, other)
+        if isinstance(node.target, ast.Name) or not _is_stored_already(new, old, place[0]):
+            put(new)
+
+    def _Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                delete_item(self.evaluate(target.value), self.evaluate(target.slice))
+            elif isinstance(target, ast.Name):
+                self.lookup(target.id)
+                self.cell(target.id).set(UNBOUND)
+            else:
+                refuse(f"`{ast.unparse(node)}` cannot be compiled", hint="delete names and items, one by one")
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        decorators = [self.evaluate(decorator) for decorator in node.decorator_list]
+        function = self.function(node)
+        for decorator in reversed(decorators):
+            function = call(decorator, function)
+        self.cell(node.name).set(function)
+
+    def _With(self, node: ast.With) -> None:
+        for item in node.items:
+            manager = isinstance(item.context_expr, ast.Call) and self.evaluate(item.context_expr.func)
+            if item.optional_vars or manager is not np.errstate:
+                refuse("a `with` statement cannot be compiled", hint="put it round the call")
+        self.run(node.body, self.definition.liveness.after[node])
+
+    def _Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            top = __import__(alias.name)
+            self.cell(alias.asname or top.__name__).set(importlib.import_module(alias.name) if alias.asname else top)
+
+    def _ImportFrom(self, node: ast.ImportFrom) -> None:
+        if node.level:
+            refuse("a relative import cannot be compiled", hint="move it out of the function")
+        module = __import__(node.module or "", fromlist=[alias.name for alias in node.names])
+        for alias in node.names:
+            self.cell(alias.asname or alias.name).set(get_attribute(module, alias.name))
+
+    def _Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _Global = _Nonlocal = _Pass
+
+
+def _destructured(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
+    star = next((at for at, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    items = unpacked(value, len(targets) if star is None else None)
+    if star is None:
+        return tuple(items)
+    if (end := len(items) - (len(targets) - star - 1)) < star:
+        fail(ValueError, "not enough values to unpack")
+    return (*items[:star], List(items[star:end]), *items[end:])
+
+
+def _is_stored_already(new: Any, old: Any, container: Any) -> bool:
+    """`x[1:] += y` ends by assigning a view to itself, and `self.x += y` by assigning the array that is there."""
+    is_view = isinstance(container, Array) and isinstance(new, Array) and new.storage is container.storage
+    return new is old and isinstance(new, Array) and (is_view or not isinstance(container, Array | Choice | tuple))
+
+
+def _holds(value: Any, array: Array) -> bool:
+    inner = take_apart(getattr(value, "options", getattr(value, "value", value)))
+    return value is array or (inner is not None and any(_holds(part, array) for part in inner[1]))

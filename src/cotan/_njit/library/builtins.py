@@ -1,0 +1,221 @@
+"""Python's builtins, and the few functions of `functools`, `itertools` and `operator` that numerical code uses."""
+
+import functools
+import itertools
+import operator
+import warnings
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from cotan._core.dim import Dim
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import INT64
+from cotan._njit.boundary.effects import perform
+from cotan._njit.compilation import current
+from cotan._njit.flow import lists
+from cotan._njit.flow.control import branch
+from cotan._njit.flow.iteration import Items, Iterator, collect, items_of, source_of, unpacked
+from cotan._njit.interpreter import operators
+from cotan._njit.interpreter.attributes import get_attribute
+from cotan._njit.interpreter.calls import class_of
+from cotan._njit.interpreter.expressions import BINARY, text
+from cotan._njit.interpreter.operators import truth
+from cotan._njit.interpreter.registry import implements
+from cotan._njit.interpreter.subscripts import get_item, set_item
+from cotan._njit.library import prelude
+from cotan._njit.library.support import interpreted, scalar
+from cotan._njit.lines import refuse
+from cotan._njit.values import numbers
+from cotan._njit.values.arrays import Array
+from cotan._njit.values.errors import check, fail, natively
+from cotan._njit.values.numbers import as_int, dtype_of
+from cotan._njit.values.objects import (
+    Dict,
+    Foreign,
+    Function,
+    Instance,
+    Intrinsic,
+    List,
+    Partial,
+    Range,
+    Text,
+    is_constant,
+)
+from cotan._njit.values.views import plus
+
+
+def prange(*args: Any) -> range:
+    """`range`, for a loop whose steps do not depend on each other but through reductions such as `total += x[i]`."""
+    return range(*args)
+
+
+@implements(range, prange, "numba:prange")
+def _range(*args: Any) -> Range:
+    if not 1 <= len(args) <= 3:
+        fail(TypeError, f"range expected 1 to 3 arguments, got {len(args)}")
+    bounds = [as_int(scalar(x)) for x in args]
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    check(numbers.truth(step), ValueError, "range() arg 3 must not be zero")
+    return Range(start, stop, step)
+
+
+def _extreme(name: str, *args: Any, **options: Any) -> Any:
+    """The first of the best, by `<` or `>` alone, so a NaN stays if it comes first."""
+    if len(args) == 1 and isinstance(args[0], tuple) and args[0] and not options:
+        args = args[0]
+    elif len(args) == 1 or options:
+        is_better = Intrinsic(partial(operators.binary, name))
+        return interpreted(prelude.extreme)(is_better, args[0] if len(args) == 1 else args, **options)
+
+    def better(a: Any, b: Any) -> Any:
+        if all(numbers.is_weak(x) and dtype_of(x) == INT64 for x in (a, b)):
+            return numbers.extreme("minimum" if name == "lt" else "maximum", a, b)
+        return branch(truth(operators.binary(name, b, a)), lambda: b, lambda: a)
+
+    return reduce(better, args)
+
+
+@implements(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Iterator:
+    columns = [items_of(x) for x in iterables]
+    for column in columns[1:] if strict else ():
+        check(
+            numbers.binary("eq", column.length(), columns[0].length()), ValueError, "zip() arguments differ in length"
+        )
+
+    def length() -> Any:
+        return reduce(partial(numbers.extreme, "minimum"), [column.length() for column in columns] or [0])
+
+    def at(index: Any) -> tuple[Any, ...]:
+        return tuple(column.at(index) for column in columns)
+
+    return Iterator(Items(length, at, any(x.unrolls for x in columns), any(x.may_grow for x in columns)))
+
+
+@implements(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
+    items, first = source_of(iterable), as_int(start)
+    if not isinstance(items, Items):
+        return interpreted(prelude.numbered)(Iterator(items), first)
+    return Iterator(Items(items.length, lambda i: (plus(i, first), items.at(i)), items.unrolls, items.may_grow))
+
+
+@implements(reversed)
+def _reversed(sequence: Any) -> Iterator:
+    if isinstance(sequence, Iterator):
+        fail(TypeError, "an iterator is not reversible")
+    items = items_of(sequence)
+    count = items.length()
+    return Iterator(Items(lambda: count, lambda i: items.at(count - 1 - i), items.unrolls))
+
+
+@implements(itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> Any:
+    factors = [x if isinstance(x, Range | tuple) else collect(x) for x in iterables] * operator.index(repeat)
+    return interpreted(prelude.combinations_of)(*factors) if factors else ((),)
+
+
+@implements(dict)
+def _dict(pairs: Any = (), /, **named: Any) -> Dict:
+    result = Dict(dict(pairs.read()) if isinstance(pairs, Dict) else {})
+    for pair in [*(() if isinstance(pairs, Dict) else unpacked(pairs)), *named.items()]:
+        set_item(result, *unpacked(pair, 2))
+    return result
+
+
+@implements(sorted)
+def sorted_list(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
+    items = collect(iterable)
+    keys = items if key is None else collect(interpreted(prelude.mapped)(key, _zip(items)))
+    if isinstance(known := keys.read(), list) and is_constant((known, reverse)):
+        order = natively(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
+        return List([lists.get(items, at) for at in order])
+    order = interpreted(prelude.sorting_order)(keys, reverse).read()
+    return lists.rearranged(items, lambda column: column[order])
+
+
+def _type(value: Any) -> Any:
+    if isinstance(value, Tensor | Dim):
+        dtype = dtype_of(value)
+        return type(dtype.type(0).item()) if numbers.is_weak(value) else dtype.type
+    if isinstance(value, Foreign | Instance):
+        return class_of(value)
+    kinds = {Array: np.ndarray, List: list, Dict: dict, Range: range, Text: str, Function: type(prange)}
+    if type(value) not in kinds and not isinstance(value, tuple | slice) and not is_constant(value):
+        refuse("the type of this value is not known", hint="test another value, or pass a flag")
+    return kinds.get(type(value), type(value))
+
+
+@implements(hasattr)
+def _hasattr(value: Any, name: str) -> bool:
+    if isinstance(value, Foreign):
+        return current().inputs.get(value.read, f"hasattr(@, {name!r})")
+    is_own = isinstance(value, Instance) and name in value.read()
+    return is_own or hasattr(value if is_constant(value) else _type(value), name)
+
+
+@implements(getattr)
+def _getattr(value: Any, name: str, *default: Any) -> Any:
+    return default[0] if default and not _hasattr(value, name) else get_attribute(value, name)
+
+
+@implements(print, takes_choices=True)
+def _print(*values: Any, **options: Any) -> None:
+    if options.get("file") is not None:
+        refuse("print to a file", hint="print to the standard output, or return the values")
+    perform(lambda given: print(*given[0], **given[1]), (values, options))
+
+
+@implements(warnings.warn)
+def _warn(message: Any, category: Any = None, **_: Any) -> None:
+    perform(lambda given: warnings.warn(given[0], given[1], stacklevel=1), (message, category))
+
+
+def _constants_only(function: Any, *args: Any) -> Any:
+    args = tuple(tuple(unpacked(x)) if isinstance(x, List | Range | Iterator) else x for x in args)
+    if not is_constant(args):
+        refuse(f"{function.__name__}() of a value that depends on data", hint="use arrays and numbers")
+    return natively(function, *args)
+
+
+_SIMPLE: dict[Any, Callable[..., Any]] = {
+    abs: partial(operators.unary, "abs"),
+    all: interpreted(prelude.all_of),
+    any: interpreted(prelude.any_of),
+    callable: lambda x: isinstance(x, Partial | Intrinsic) or "__call__" in dir(_type(x)),
+    divmod: lambda a, b: (operators.binary("floordiv", a, b), operators.binary("mod", a, b)),
+    filter: interpreted(prelude.filtered),
+    isinstance: lambda x, kinds: natively(issubclass, _type(x), kinds),
+    iter: lambda x: Iterator(source_of(x)),
+    len: operators.length,
+    list: lambda items=(): collect(items),
+    map: lambda function, *columns: interpreted(prelude.mapped)(function, _zip(*columns)),
+    next: interpreted(prelude.first_of),
+    slice: slice,
+    tuple: lambda items=(): tuple(unpacked(items)),
+    type: _type,
+    functools.partial: lambda function, *args, **named: Partial(function, args, tuple(named.items())),
+    functools.reduce: interpreted(prelude.reduced),
+    operator.getitem: get_item,
+    operator.index: as_int,
+    operator.neg: partial(operators.unary, "neg"),
+    operator.not_: lambda x: numbers.negation(truth(x)),
+    "numba.typed:Dict": lambda *args, **kwargs: Dict({}),
+    "numba.typed:Dict.empty": lambda *args, **kwargs: Dict({}),
+    "numba.typed:List": lambda items=(): collect(items),
+    "numba.typed:List.empty_list": lambda *args, **kwargs: List([]),
+    "numba:literal_unroll": lambda x: x,
+    "numba:literally": lambda x: x,
+    **{getattr(operator, name): partial(operators.binary, name) for name in BINARY.values()},
+    **{function: partial(text, function) for function in (str, repr, format)},
+    **{function: partial(_constants_only, function) for function in (bin, chr, frozenset, hex, issubclass, ord)},
+    set: partial(_constants_only, frozenset),
+}
+for _function, _stand_in in _SIMPLE.items():
+    implements(_function)(_stand_in)
+implements(sum, takes_choices=True)(interpreted(prelude.total))
+implements(min, takes_choices=True)(partial(_extreme, "lt"))
+implements(max, takes_choices=True)(partial(_extreme, "gt"))

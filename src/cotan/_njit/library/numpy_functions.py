@@ -1,0 +1,242 @@
+"""NumPy's and SciPy's other functions. Most are cotan's, on the arrays' tensors; those that write are here."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._array import dispatch
+from cotan._array import namespace as xp
+from cotan._core.dim import Dim, as_dim
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64, DType, as_dtype
+from cotan._ir.errors import DTypeError
+from cotan._njit.boundary.packages import package_of
+from cotan._njit.flow import lists
+from cotan._njit.flow.control import resolving
+from cotan._njit.flow.iteration import collect
+from cotan._njit.interpreter import operators
+from cotan._njit.interpreter.attributes import get_attribute
+from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.operands import are_in_c_order, arrays_in, as_array, lowered, operand, raised
+from cotan._njit.interpreter.registry import FALLBACKS, attribute, implements, method
+from cotan._njit.interpreter.subscripts import get_item, set_item
+from cotan._njit.library import prelude
+from cotan._njit.library.maths import ldexp
+from cotan._njit.library.numpy_creation import arange
+from cotan._njit.library.numpy_views import flat, maybe_a_view, on_array
+from cotan._njit.library.support import as_python, integers, interpreted, scalar
+from cotan._njit.lines import refuse
+from cotan._njit.values import numbers
+from cotan._njit.values.arrays import Array, with_known_units
+from cotan._njit.values.errors import check, fail, natively
+from cotan._njit.values.numbers import NUMBERS, dtype_of
+from cotan._njit.values.objects import Intrinsic, List, Range, is_constant
+from cotan._ops.creation import as_tensor
+from cotan._ops.elementwise import cast, convert
+from cotan._ops.movement import reshape
+
+# On constants any other function may run in NumPy. These read files or clocks, change settings, or draw.
+_IMPURE = ("load", "save", "from", "genfromtxt", "memmap", "set", "datetime", "random", "testing", "ctypeslib", "io")
+
+
+def _counterpart(function: Any) -> Callable[..., Any] | None:
+    """cotan's function, taking NumPy's arguments."""
+    ufunc = getattr(function, "__self__", function)
+    try:
+        if isinstance(ufunc, np.ufunc):
+            name = "__call__" if ufunc is function else function.__name__
+            dispatch.ufunc_counterpart(ufunc, name)
+            return partial(dispatch.array_ufunc, None, ufunc, name)
+        dispatch.counterpart_of(function)
+    except (DTypeError, AttributeError):
+        return None
+    return lambda *args, **kwargs: dispatch.array_function(None, function, (), args, kwargs)  # type: ignore[arg-type]
+
+
+def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    out, ufunc = kwargs.pop("out", None), function if isinstance(function, np.ufunc) else None
+    if ufunc and len(args) > ufunc.nin:
+        args, out = args[: ufunc.nin], args[ufunc.nin :]
+    (out,) = out if isinstance(out, tuple) else (out,)
+    chosen = kwargs.pop("where", True) if ufunc else True
+    counterpart = _counterpart(function)
+    if is_constant((args, kwargs)) and (counterpart is None or ufunc or function in (np.prod, np.finfo, np.iinfo)):
+        result = _in_numpy(function, args, kwargs)
+    elif counterpart is None:
+        name = getattr(function, "__qualname__", function.__name__)
+        refuse(f"{package_of(function)}'s {name} is not available", hint="write it with loops or other functions")
+    else:
+        operands = [operand(x) if ufunc else lowered(x) for x in args]
+        if ufunc and len(operands) == 2 and not ufunc.signature and all(getattr(x, "ndim", 0) for x in operands):
+            operands = [with_known_units(x, shape_of(y)) for x, y in (operands, operands[::-1])]
+        result = counterpart(*operands, **lowered(kwargs))
+    if out is None:
+        is_weak = isinstance(result, Tensor | Dim) and numbers.is_weak(result) and function is not np.size
+        return raised(convert(result, dtype_of(result)) if is_weak else result, are_in_c_order(args))
+    result = as_tensor(result)
+    operators.store_result(out, result if chosen is True else xp.where(operand(chosen), result, out.read()))
+    return out
+
+
+def _in_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    words = [*(getattr(function, "__module__", None) or "").split("."), function.__name__]
+    if any(word.startswith(_IMPURE) for word in words):
+        refuse(f"cannot compile a call to {function.__name__}", hint="call it outside the function")
+    with np.errstate(all="ignore"):
+        return natively(function, *args, **kwargs)
+
+
+def _numpy_fallback(function: Any) -> Callable[..., Any] | None:
+    is_class = isinstance(function, type)
+    if is_class and issubclass(function, np.number | np.bool_):
+        return partial(resolving, partial(_converted, function))
+    is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
+    if is_ufunc and function.__name__ == "at":
+        return partial(resolving, partial(_unbuffered, function.__self__))
+    is_function = package_of(function) in ("numpy", "scipy") and hasattr(function, "__name__")
+    if is_ufunc or (is_function and not (is_class and issubclass(function, BaseException))):
+        return partial(resolving, partial(_numpy_call, function))
+    return None
+
+
+FALLBACKS.append(_numpy_fallback)
+
+
+def _converted(kind: type, x: Any = 0) -> Any:
+    """`np.float32(x)`."""
+    if isinstance(x, NUMBERS) and is_constant(x):
+        with np.errstate(all="ignore"):
+            return natively(kind, x)
+    return raised(numbers.stored(operand(x), as_dtype(kind)))
+
+
+def _unbuffered(ufunc: np.ufunc, target: Array, key: Any, values: Any) -> None:
+    """`np.add.at`."""
+    names = {"add": "add", "subtract": "subtract", "multiply": "multiply", "minimum": "min", "maximum": "max"}
+    if ufunc.__name__ not in names:
+        refuse(f"{ufunc.__name__}.at is not available", hint="write it as a loop")
+    target.write(getattr(target.read().at[lowered(key)], names[ufunc.__name__])(operand(values)))
+
+
+@implements(np.ndindex)
+def _ndindex(*shape: Any) -> Any:
+    lengths = integers(shape[0] if len(shape) == 1 else shape)
+    return interpreted(prelude.combinations_of)(*(Range(0, n, 1) for n in lengths)) if lengths else ((),)
+
+
+@implements(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+    a = as_array(a) if sorter is None else get_item(as_array(a), sorter)
+    if isinstance(v, NUMBERS) and side in ("left", "right"):  # it reads a few elements, so it must not copy the view
+        return interpreted(prelude.place_in_sorted)(a, v, side == "right")
+    return raised(xp.searchsorted(a.read(), operand(v), side=side))
+
+
+@implements(np.einsum)
+def _einsum(*args: Any, out: Any = None, **options: Any) -> Any:
+    result, arrays = xp.einsum(*lowered(args), **options), list(arrays_in(args))
+    if out is not None:
+        operators.store_result(out, result)
+        return out
+    return maybe_a_view(result, arrays[0]) if len(arrays) == 1 and result.ndim else raised(result, False)
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    result = xp.nan_to_num(operand(x), nan=nan, posinf=posinf, neginf=neginf)
+    if copy or not isinstance(x, Array):
+        return raised(result, are_in_c_order(x))
+    x.write(result)
+    return x
+
+
+@implements(np.ldexp)
+def _ldexp(x: Any, exponent: Any) -> Any:
+    return raised(cast(ldexp(xp.asarray(operand(x), FLOAT64), operand(exponent)), xp.result_type(operand(x), 1.0)))
+
+
+def _cycled(values: Any, count: Any, dtype: DType) -> Tensor:
+    return cast(xp.take(xp.ravel(operand(values)), arange(count).read(), mode="wrap"), dtype)
+
+
+@on_array("fill_diagonal")
+def _fill_diagonal(x: Array, val: Any) -> None:
+    count = as_dim(sizes.minimum(*x.shape[:2]))
+    set_item(x, (arange(count),) * x.ndim, Array.new(_cycled(val, count, x.dtype)))
+
+
+@implements(np.copyto)
+def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    values = operand(src)
+    if not np.can_cast(
+        xp.result_type(values, dst.dtype) if numbers.is_weak(values) else values.dtype, dst.dtype, casting
+    ):
+        fail(TypeError, f"cannot cast from {dtype_of(values)} to {dst.dtype} according to the rule {casting!r}")
+    dst.write(values if where is True else xp.where(operand(where), numbers.stored(values, dst.dtype), dst.read()))
+
+
+@implements(np.put)
+@method("array", "put")
+def _put(x: Array, ind: Any, v: Any) -> None:
+    places = xp.ravel(operand(ind))
+    flat(x).put(Array.new(places), Array.new(_cycled(v, places.shape[0], x.dtype)))
+
+
+@implements(np.putmask)
+def _putmask(x: Array, mask: Any, values: Any) -> None:
+    repeated = reshape(_cycled(values, operators.size(x), x.dtype), x.shape)
+    x.write(xp.where(xp.reshape(operand(mask), repeated.shape), repeated, x.read()))
+
+
+def _python_dtype(x: Array) -> DType:
+    return as_dtype(type(x.dtype.type(0).item()))
+
+
+@method("array number", "item")
+def _item(x: Any, *index: Any) -> Any:
+    x, key = as_array(x), index[0] if len(index) == 1 else index
+    if not index:
+        check(numbers.binary("eq", operators.size(x), 1), ValueError, "can only convert an array of size 1")
+    element = get_item(x, key) if index and isinstance(key, tuple) else flat(x).get(key if index else 0)
+    return as_python(element, _python_dtype(x))
+
+
+@method("array number", "tolist")
+def _tolist(x: Any) -> Any:
+    if not isinstance(x, Array) or not x.ndim:
+        return _item(x)
+    if x.ndim > 1:
+        return collect(call(map, Intrinsic(_tolist), x))
+    return List(lists.of_vector(cast(x.read(), _python_dtype(x)), is_weak=True))
+
+
+def _as_method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return call(getattr(np, name), x, *args, **kwargs)
+
+
+def _of_complex(name: str, x: Any) -> Any:
+    return get_attribute(x if isinstance(x, NUMBERS) else as_array(x), name)
+
+
+for _name in (
+    "all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "nonzero",
+    "prod", "repeat", "round", "searchsorted", "std", "sum", "take", "trace", "var",
+):  # fmt: skip
+    method("array number", _name)(partial(_as_method, _name))
+implements(np.histogram)(interpreted(prelude.histogram))
+implements(np.imag)(partial(_of_complex, "imag"))
+implements(np.isscalar)(lambda x: isinstance(x, (*NUMBERS, str)))
+implements(np.ndenumerate)(lambda x: interpreted(prelude.with_positions)(as_array(x)))
+implements(np.real)(partial(_of_complex, "real"))
+method("array", "conj", "conjugate")(lambda x: call(np.conj, x) if x.dtype.kind == "c" else x)
+method("array", "fill")(lambda x, value: resolving(lambda value: x.write(scalar(value)), value))
+method("array", "sort")(lambda x, axis=-1, kind=None: x.write(xp.sort(x.read(), axis=axis)))
+attribute("array number", "dtype")(lambda x: as_array(x).dtype)
+attribute("array number", "shape")(lambda x: tuple(map(as_dim, as_array(x).shape)))
+attribute("array number", "ndim")(lambda x: as_array(x).ndim)
+attribute("array number", "size")(lambda x: operators.size(as_array(x)))
+attribute("array number", "itemsize")(lambda x: as_array(x).dtype.itemsize)
+attribute("array number", "nbytes")(lambda x: operators.size(as_array(x)) * as_array(x).dtype.itemsize)

@@ -1,0 +1,268 @@
+"""Random numbers. A stream is a seed and a count of its draws, so it is data, and a reverse pass repeats it exactly.
+
+Each call takes a new seed from the generator that it stands for: NumPy's global one, or one that it is given.
+"""
+
+import math
+import random
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cotan._array import namespace as xp
+from cotan._core.dim import as_dim
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.dtypes import INT64, as_dtype
+from cotan._njit.boundary.results import Exporter, Outputs
+from cotan._njit.compilation import OUTSIDE, current
+from cotan._njit.flow import lists
+from cotan._njit.flow.control import resolving
+from cotan._njit.interpreter import operators
+from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.operands import as_array, operand, raised
+from cotan._njit.interpreter.registry import METHODS, implements
+from cotan._njit.interpreter.subscripts import get_item
+from cotan._njit.library import samplers
+from cotan._njit.library.support import interpreted, shape_from
+from cotan._njit.lines import refuse
+from cotan._njit.values import numbers
+from cotan._njit.values.arrays import Array
+from cotan._njit.values.errors import check
+from cotan._njit.values.numbers import NUMBERS
+from cotan._njit.values.objects import Foreign, List, Stream
+from cotan._ops.checks import broadcast_shapes
+from cotan._ops.creation import weak
+from cotan._ops.elementwise import cast
+from cotan._random import samplers as keyed
+from cotan._transforms.api.debugging import callback
+
+DISTRIBUTIONS: dict[str, Callable[..., Any]] = {}  # each takes a stream first
+
+
+def new_seed(generator: Any) -> Any:
+    def draw() -> np.ndarray:
+        return np.frombuffer(generator.bytes(8), np.int64).reshape(()).copy()
+
+    return draw() if state.trace is None else callback(draw, np.zeros((), INT64))
+
+
+def _stream_of(generator: Any) -> Stream:
+    """`generator` is a stream already, an object of the caller's, or the module `np.random`."""
+    if isinstance(generator, Stream):
+        return generator
+    streams, inputs = current().random_streams, current().inputs
+    read = generator.read if isinstance(generator, Foreign) else inputs.held(generator)
+    if read.path not in streams:
+        inputs.entropy.append(len(inputs.tensors))
+        streams[read.path] = Stream((inputs.feed(read.name, (), INT64), 0))
+        streams[read.path].born = OUTSIDE
+    return streams[read.path]
+
+
+def _seed(stream: Stream, seed: Any = None) -> None:
+    if not isinstance(seed, NUMBERS):
+        refuse("a seed must be one integer", hint="pass an int, or make the generator outside and pass that")
+    stream.write((cast(numbers.traced(numbers.as_int(seed)), INT64), 0))
+    stream.was_seeded = True
+
+
+def plan_reseeding(exporter: Exporter) -> Callable[[Outputs], None] | None:
+    """`np.random.seed` outlasts the call."""
+    stream = current().random_streams.get(current().inputs.held(np.random).path)
+    if stream is None or not stream.was_seeded:
+        return None
+    at = exporter.output(_next_key(stream))
+    return lambda outputs: np.random.seed(np.asarray(outputs.tensors[at]))
+
+
+def _next_key(stream: Stream) -> Tensor:
+    seed, count = stream.read()
+    stream.write((seed, numbers.binary("add", count, 1)))
+    return keyed.fold_in(keyed.key(seed), count)
+
+
+def distribution(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        DISTRIBUTIONS.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _shape(size: Any, *parameters: Any) -> tuple[Any, ...]:
+    shapes = [shape_of(x) for x in parameters if isinstance(x, Tensor)]
+    return tuple(map(as_dim, broadcast_shapes(shapes, "random") if size is None else shape_from(size)))
+
+
+def _drawn(x: Tensor, size: Any) -> Any:
+    return weak(x) if size is None and not x.ndim else Array.new(x)
+
+
+class _Noise:
+    """The draws that a formula is made of, all of one shape."""
+
+    def __init__(self, stream: Stream, shape: tuple[Any, ...]) -> None:
+        self.stream, self.shape = stream, shape
+
+    def uniform(self) -> Tensor:
+        return keyed.uniform(_next_key(self.stream), self.shape)
+
+    def normal(self) -> Tensor:
+        return keyed.normal(_next_key(self.stream), self.shape)
+
+    def exponential(self) -> Tensor:
+        return -xp.log1p(-self.uniform())
+
+    def by(self, sampler: Callable[..., Any], *parameters: Any) -> Tensor:
+        if not self.shape:
+            return numbers.traced(interpreted(sampler)(self.stream, *parameters))
+        function = current().inputs.own_function(sampler)
+        return interpreted(samplers.filled)(function, self.stream, self.shape, raised(parameters)).read()
+
+    def gamma(self, shape: Any) -> Tensor:
+        return self.by(samplers.gamma, shape * 1.0)
+
+
+def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tensor]) -> None:
+    def draw(stream: Stream, *args: Any, **kwargs: Any) -> Any:
+        given = {**parameters, "size": None, "dtype": None, **dict(zip([*parameters, "size", "dtype"], args)), **kwargs}
+        size, dtype = given.pop("size"), given.pop("dtype")
+        if given.keys() != parameters.keys():
+            refuse(f"{names.split()[0]} takes only {[*parameters, 'size', 'dtype']}", hint="leave the others out")
+        values = {name: operand(value) for name, value in given.items()}
+        for name in values.keys() & {"scale", "sigma"}:
+            check(~xp.any(xp.less(values[name], 0)), ValueError, f"{name} < 0")
+        x = formula(_Noise(stream, _shape(size, *values.values())), *values.values())
+        if dtype is None or as_dtype(dtype) == x.dtype:
+            return _drawn(x, size)
+        x = cast(x, as_dtype(dtype))
+        return raised(xp.minimum(x, np.nextafter(x.dtype.type(1), 0)) if formula is _Noise.uniform else x)
+
+    distribution(*names.split())(draw)
+
+
+def _beta(noise: _Noise, a: Any, b: Any) -> Tensor:
+    first = noise.gamma(a)
+    return first / (first + noise.gamma(b))
+
+
+def _triangular(noise: _Noise, left: Any, mode: Any, right: Any) -> Tensor:
+    level, width = noise.uniform(), right - left
+    rising, falling = xp.sqrt(level * width * (mode - left)), xp.sqrt((1 - level) * width * (right - mode))
+    return xp.where(level * width < mode - left, left + rising, right - falling)
+
+
+_PLACED, _SCALED = {"loc": 0.0, "scale": 1.0}, {"scale": 1.0}
+_FORMULAS: list[tuple[str, dict[str, Any], Callable[..., Tensor]]] = [
+    ("random random_sample ranf sample", {}, _Noise.uniform),
+    ("standard_normal", {}, _Noise.normal),
+    ("standard_exponential", {}, _Noise.exponential),
+    ("standard_cauchy", {}, lambda z: xp.tan(math.pi * (z.uniform() - 0.5))),
+    ("standard_gamma", {"shape": None}, _Noise.gamma),
+    ("standard_t", {"df": None}, lambda z, df: z.normal() * xp.sqrt(df / 2 / z.gamma(df / 2))),
+    ("uniform", {"low": 0.0, "high": 1.0}, lambda z, low, high: low + (high - low) * z.uniform()),
+    ("normal", _PLACED, lambda z, loc, scale: loc + scale * z.normal()),
+    ("laplace", _PLACED, lambda z, loc, scale: loc + scale * (z.exponential() - z.exponential())),
+    ("logistic", _PLACED, lambda z, loc, scale: loc + scale * xp.log(z.exponential() / z.exponential())),
+    ("gumbel", _PLACED, lambda z, loc, scale: loc - scale * xp.log(z.exponential())),
+    ("lognormal", {"mean": 0.0, "sigma": 1.0}, lambda z, mean, sigma: xp.exp(mean + sigma * z.normal())),
+    ("exponential", _SCALED, lambda z, scale: scale * z.exponential()),
+    ("rayleigh", _SCALED, lambda z, scale: scale * xp.sqrt(2 * z.exponential())),
+    ("weibull", {"a": None}, lambda z, a: z.exponential() ** (1.0 / a)),
+    ("pareto", {"a": None}, lambda z, a: xp.expm1(z.exponential() / a)),
+    ("power", {"a": None}, lambda z, a: z.uniform() ** (1.0 / a)),
+    ("gamma", {"shape": None, **_SCALED}, lambda z, shape, scale: scale * z.gamma(shape)),
+    ("chisquare", {"df": None}, lambda z, df: 2 * z.gamma(df / 2)),
+    ("f", {"dfnum": None, "dfden": None}, lambda z, m, n: z.gamma(m / 2) * n / (z.gamma(n / 2) * m)),
+    ("beta", {"a": None, "b": None}, _beta),
+    ("triangular", {"left": None, "mode": None, "right": None}, _triangular),
+    ("geometric", {"p": None}, lambda z, p: cast(xp.floor(-z.exponential() / xp.log1p(-p)), INT64) + 1),
+    ("poisson", {"lam": 1.0}, lambda z, mean: z.by(samplers.poisson, mean)),
+    ("binomial", {"n": None, "p": None}, lambda z, n, p: z.by(samplers.binomial, n, p)),
+    ("negative_binomial", {"n": None, "p": None}, lambda z, n, p: z.by(samplers.poisson, z.gamma(n) * (1 - p) / p)),
+]
+for _row in _FORMULAS:
+    _formula(*_row)
+distribution("rand")(lambda stream, *shape: DISTRIBUTIONS["random"](stream, shape or None))
+distribution("randn")(lambda stream, *shape: DISTRIBUTIONS["standard_normal"](stream, shape or None))
+distribution("choice")(interpreted(samplers.choice))
+distribution("multinomial")(interpreted(samplers.multinomial))
+distribution("seed")(_seed)
+
+
+@distribution("integers", "randint")
+def _integers(
+    stream: Stream, low: Any, high: Any = None, size: Any = None, dtype: Any = INT64, endpoint: bool = False
+) -> Any:
+    low, high = (0, operand(low)) if high is None else (operand(low), operand(high))
+    high = numbers.binary("add", high, 1) if endpoint else high
+    check(xp.all(xp.less(low, high)), ValueError, "low >= high")
+    x = keyed.randint(_next_key(stream), _shape(size, low, high), low, high, dtype)
+    return _drawn(x, size) if x.dtype == INT64 else raised(x)
+
+
+@distribution("permutation")
+def _permutation(stream: Stream, x: Any) -> Array:
+    items = as_dim(*shape_from(x)) if isinstance(x, NUMBERS) else as_array(x).read()
+    return Array.new(keyed.permutation(_next_key(stream), items))
+
+
+@distribution("shuffle")
+def _shuffle(stream: Stream, x: Any) -> None:
+    order = _permutation(stream, operators.length(x)).read()
+    if isinstance(x, List):
+        lists.replace(x, lists.rearranged(x, lambda column: column[order]))
+    else:
+        x.write(x.read()[order])
+
+
+@distribution("dirichlet")
+def _dirichlet(stream: Stream, alpha: Any, size: Any = None) -> Array:
+    alpha = as_array(alpha).read()
+    weights = _Noise(stream, (*_shape(size), *alpha.shape)).gamma(alpha)
+    return Array.new(weights / xp.sum(weights, axis=-1, keepdims=True))
+
+
+@distribution("multivariate_normal")
+def _multivariate_normal(stream: Stream, mean: Any, cov: Any, size: Any = None) -> Array:
+    mean, (variances, axes) = as_array(mean).read(), np.linalg.eigh(as_array(cov).read() * 1.0)
+    noise = _Noise(stream, (*_shape(size), *mean.shape)).normal()
+    return Array.new(mean + (noise * xp.sqrt(xp.maximum(variances, 0))) @ axes.T)
+
+
+@implements(np.random.default_rng, np.random.RandomState)
+def _new_generator(seed: Any = None) -> Any:
+    if isinstance(seed, Stream | Foreign):
+        return seed
+    _seed(stream := Stream(None), _draw("integers", 1 << 62) if seed is None else seed)
+    return stream
+
+
+def _from(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return resolving(DISTRIBUTIONS[name], _stream_of(generator), *args, **kwargs)
+
+
+def _draw(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return _from(name, np.random, *args, **kwargs)
+
+
+def _choice(items: Any) -> Any:
+    return get_item(items, _draw("integers", operators.length(items)))
+
+
+for _name in DISTRIBUTIONS:
+    METHODS["generator", _name] = partial(_from, _name)
+    if hasattr(np.random, _name):
+        implements(getattr(np.random, _name))(partial(_draw, _name))
+
+# Python's own module draws from NumPy's global stream too.
+for _name in ("random", "seed", "shuffle", "uniform"):
+    implements(getattr(random, _name))(partial(_draw, _name))
+implements(random.choice)(_choice)
+implements(random.expovariate)(lambda rate=1.0: operators.binary("truediv", _draw("standard_exponential"), rate))
+implements(random.gauss, random.normalvariate)(lambda mu=0.0, sigma=1.0: _draw("normal", mu, sigma))
+implements(random.randint)(lambda a, b: _draw("integers", a, b, endpoint=True))
+implements(random.randrange)(lambda *bounds: _choice(call(range, *bounds)))

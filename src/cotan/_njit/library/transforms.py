@@ -1,0 +1,85 @@
+"""cotan's own functions inside `njit`: they get tensors, and functions that call back into the interpreter."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from cotan._core.state import state
+from cotan._njit.boundary import numba_interop
+from cotan._njit.boundary.inputs import IMPORTERS, Inputs
+from cotan._njit.boundary.packages import is_library, package_of
+from cotan._njit.boundary.probe import Read
+from cotan._njit.compilation import Region, current
+from cotan._njit.flow.control import resolving
+from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.operands import lowered, raised
+from cotan._njit.interpreter.registry import FALLBACKS
+from cotan._njit.lines import refuse
+from cotan._njit.values.objects import Foreign, Function, Instance, Intrinsic, Partial
+from cotan._transforms.api.debugging import callback
+
+
+def as_callable(function: Any) -> Callable[..., Any]:
+    """A value as a function of tensors, for a transform to call."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        region = Region(state.trace)
+        with region.logging():
+            result = lowered(call(function, *raised(args), **{name: raised(x) for name, x in kwargs.items()}))
+        if region.before:
+            refuse(
+                "a function that is given to a transform or to vectorize changes something outside itself",
+                hint="return what it computes, and seed its own random numbers",
+            )
+        return result
+
+    return run
+
+
+def from_cotan(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A compiled function that one of cotan's calls, which `njit` code called in turn."""
+    return as_callable(current().inputs.constant(function))(*args, **kwargs)
+
+
+def _given(value: Any) -> Any:
+    is_function = isinstance(value, Function | Partial | Intrinsic | Foreign | Instance)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(_given, value))
+    value = as_callable(value) if is_function else lowered(value)
+    return [_given(x) for x in value] if isinstance(value, list) else value
+
+
+def _cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    given = list(map(_given, args))
+    if function is callback:  # it is Python that runs this one
+        given[0] = current().inputs.original(args[0])
+    return raised(function(*given, **{name: _given(x) for name, x in kwargs.items()}))
+
+
+def _cotan_fallback(function: Any) -> Callable[..., Any] | None:
+    is_exception = isinstance(function, type) and issubclass(function, BaseException)
+    if package_of(function) == "cotan" and not is_exception:
+        return partial(resolving, partial(_cotan_call, function))
+    return None
+
+
+FALLBACKS.append(_cotan_fallback)
+
+
+def _import_overloaded(inputs: Inputs, read: Read) -> Any:
+    """A function that has `numba.extending.overload`s is the one of those that takes the arguments' types."""
+    if not callable(read.value) or is_library(read.value) or not (choosers := numba_interop.overloads_of(read.value)):
+        return None
+    inputs.probe.require_same(read.name)
+
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        types = [numba_interop.numba_type(x) for x in args], {k: numba_interop.numba_type(x) for k, x in kwargs.items()}
+        for chooser in choosers:
+            if (chosen := chooser(*types[0], **types[1])) is not None:
+                return call(inputs.function(inputs.held(chosen)), *args, **kwargs)
+        refuse(f"no overload of {read.value.__name__} takes these arguments", hint="add one for their types")
+
+    return Partial(Intrinsic(partial(resolving, choose)), ())
+
+
+IMPORTERS.append(_import_overloaded)

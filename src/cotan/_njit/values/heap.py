@@ -1,0 +1,62 @@
+"""Cells, which hold all that a program can change, and the copies that stand in for aliases.
+
+After `if c: x = x * 2`, the name `x` is one of two arrays. Remembering which costs a branch at every use, and it only
+matters if one is written and the other then read. So the join makes a copy (free, in SSA form) and calls it a *twin*
+of both. Writing to an object makes its twins stale. If a stale one is ever used, tracing starts again, and this time
+that join keeps a tag.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from cotan._njit.compilation import current, now
+
+
+class Cell:
+    def __init__(self, value: Any, name: Hashable = None) -> None:
+        self.value, self.name, self.born = value, name, now()
+
+    def set(self, value: Any) -> None:
+        region = current().regions[-1]
+        if self.born < region.born:
+            region.before.setdefault(self, self.value)
+        self.value = value
+
+
+class AliasMatters(Exception):
+    """The copies made at `joins` can be told from the aliases that Python has there."""
+
+    def __init__(self, joins: frozenset[Hashable]) -> None:
+        self.joins = joins
+
+
+class Mutable(Cell):
+    """An object with an identity: an array's storage, a list, a dict or an instance."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        self.twins: dict[Mutable, frozenset[Hashable]] = {}
+        self.last_use, self.was_written = 0, False
+
+    def read(self) -> Any:
+        if self in current().stale:
+            raise AliasMatters(current().stale[self])
+        self.last_use = now()
+        return self.value
+
+    def write(self, value: Any) -> None:
+        self.read()
+        current().stale.update(self.twins)
+        self.was_written = True
+        self.set(value)
+
+    def add_twin(self, other: Mutable, joins: frozenset[Hashable]) -> None:
+        if other is not self:
+            self.twins[other] = other.twins[self] = joins | self.twins.get(other, frozenset())
+
+    def copies(self, original: Mutable, reason: Hashable) -> None:
+        """Note that Python may have had `original` itself here."""
+        for other, joins in [(original, frozenset[Hashable]()), *original.twins.items()]:
+            self.add_twin(other, joins | {reason})

@@ -1,0 +1,229 @@
+"""One trace of a function, and running it: as native code on the caller's arrays, or as ops under a transform."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cotan._array.views import check_assignable
+from cotan._core.primitive import apply
+from cotan._core.state import recording_into, state
+from cotan._core.tensor import Tensor, is_concrete, type_of
+from cotan._core.trace import blaming, replay
+from cotan._ir import sizes
+from cotan._ir.errors import Error, UnsupportedError
+from cotan._ir.graph import bind_shape
+from cotan._ir.source import blame
+from cotan._njit.boundary import overlap
+from cotan._njit.boundary.history import History
+from cotan._njit.boundary.inputs import Inputs
+from cotan._njit.boundary.probe import Probe, Read
+from cotan._njit.boundary.results import Exporter, Outputs, TensorExporter
+from cotan._njit.compilation import Compilation, Region
+from cotan._njit.flow.control import ENDED, attempt
+from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.statements import Frame
+from cotan._njit.library import random
+from cotan._njit.values.arrays import Storage
+from cotan._njit.values.heap import AliasMatters, Mutable
+from cotan._ops.creation import as_tensor
+from cotan._transforms.control.call import Call
+
+if TYPE_CHECKING:
+    from cotan._runtime.cpu.executable import Executable
+
+Commit = Callable[[Outputs], None]  # makes one of the function's writes visible to the caller
+
+
+@dataclasses.dataclass
+class Lessons:
+    """What earlier attempts at one trace found out."""
+
+    tagged_joins: frozenset[Hashable] = frozenset()
+    read_only: frozenset[str] = frozenset()  # the paths of arrays that are written, and cannot be
+    overlapping: list[list[str]] = dataclasses.field(default_factory=list)
+    constants: dict[str, Any] = dataclasses.field(default_factory=dict)  # that those paths mention
+
+
+class _StartAgain(Exception):
+    pass
+
+
+def trace_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: Callable[[], History]) -> Variant:
+    lessons = Lessons()
+    while True:
+        try:
+            return Variant(function, args, kwargs, history(), lessons)
+        except _StartAgain:
+            continue
+
+
+class Variant:
+    def __init__(
+        self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: History, lessons: Lessons
+    ) -> None:
+        self.history, self.is_taped, self.is_transformed = history, state.busy, state.busy
+        self.executable: Executable | None = None
+        compilation, probe = Compilation(Frame.invoke, lessons.tagged_joins), Probe(args, kwargs, lessons.constants)
+        with recording_into(state.trace), compilation.active(), blaming(None):
+            root = Region()
+            compilation.inputs = inputs = Inputs(root, probe, history, lessons.read_only)
+            with root.entered():
+                try:
+                    tensors = self._trace(function, inputs, lessons, compilation)
+                except Exception as error:
+                    raise _translated(error, lessons) from (None if isinstance(error, AliasMatters | Error) else error)
+            self.graph, self.captured = root.trace.finish(inputs.tensors, tensors)
+        self.guards = [] if state.trace else list(root.trace.guards)
+        root.trace.close()
+        self.entropy = inputs.entropy
+        result = probe.result([*(probe.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
+        self.probe = probe.compiled(result)
+        self.is_plain = not self.is_transformed and not inputs.has_tensors and not self.entropy
+
+    def _trace(self, function: Any, inputs: Inputs, lessons: Lessons, compilation: Compilation) -> list[Tensor]:
+        probe = inputs.probe
+        probe.require_equal("len(args)")
+        probe.require_equal("tuple(kwargs)") if probe.evaluate("kwargs") else probe.require("not kwargs")
+        for group in lessons.overlapping:
+            inputs.share(group)
+        args = [inputs.get(None, f"args[{at}]", True) for at in range(probe.evaluate("len(args)"))]
+        kwargs = {name: inputs.get(None, f"kwargs[{name!r}]", True) for name in probe.evaluate("kwargs")}
+        self.commits: list[Commit] = []
+
+        def run() -> list[Tensor]:
+            result = call(inputs.constant(function), *args, **kwargs)
+            self.is_transformed |= not all(is_concrete(x) for x in inputs.given_tensors)
+            exporter = TensorExporter() if self.is_transformed or inputs.has_tensors else Exporter(aliases=True)
+            self.recipe = exporter.recipe(result)
+            for owner, read in list(inputs.owners.items()):
+                if owner in inputs.root.before or owner in compilation.stale:
+                    self._plan_write(owner, read, inputs, exporter)
+            if not state.trace.parent and (commit := random.plan_reseeding(exporter)):  # type: ignore[union-attr]
+                self.commits.append(commit)
+            return exporter.tensors
+
+        tensors = attempt(run)
+        self._check_writes(inputs, lessons)
+        if tensors is ENDED and (self.is_transformed or inputs.has_tensors):
+            raise _Certain(compilation.failure)
+        return [] if tensors is ENDED else tensors
+
+    def _plan_write(self, owner: Mutable, read: Read, inputs: Inputs, exporter: Exporter) -> None:
+        contents, kept = owner.read(), inputs.keep(read.name)
+        if not isinstance(owner, Storage):
+            recipe = exporter.recipe(contents)
+            self.commits.append(lambda outputs: _refill(outputs.reads[kept], recipe(outputs)))
+        elif isinstance(read.value, Tensor):
+            at = exporter.output(contents)
+            self.commits.append(lambda outputs: _assign(outputs.reads[kept], outputs.tensors[at]))
+        elif not self.is_transformed:
+            at = exporter.output(contents)
+            self.commits.append(lambda outputs: np.copyto(outputs.reads[kept], outputs.tensors[at]._data))
+
+    def _check_writes(self, inputs: Inputs, lessons: Lessons) -> None:
+        """The trace took the caller's objects to be distinct and writable. That only matters for those it wrote."""
+        probe, owners = inputs.probe, inputs.owners
+        written = {owners[x].path for x in owners if x.was_written}
+        arrays = {read.path: read for read in owners.values() if isinstance(read.value, np.ndarray)}
+        if groups := overlap.groups({path: read.value for path, read in arrays.items()}, written & arrays.keys()):
+            for group in groups:
+                members = {member for path in group for member in inputs.members(path)}
+                lessons.overlapping = [x for x in lessons.overlapping if members.isdisjoint(x)] + [sorted(members)]
+            raise _StartAgain
+        for read in (read for read in owners.values() if read.path in written):
+            if read.path in arrays and not self.is_transformed:
+                if not read.value.flags.writeable:
+                    lessons.read_only |= {read.path}
+                    raise _StartAgain
+                probe.require(f"{read.name}.flags.writeable")
+                if not read.value.flags.forc:
+                    probe.require(f"not {probe.constant(overlap.repeats_elements)}({read.name})")
+            for other in owners.values():
+                a, b = sorted([read.name, other.name])
+                if other is read or (
+                    type(other.value) is not type(read.value) and not {read.path, other.path} <= arrays.keys()
+                ):
+                    continue
+                if read.path in arrays:
+                    are_apart = f"{a}.base is None and {b}.base is None and {a} is not {b}"
+                    probe.require(f"{are_apart} or not {probe.constant(overlap.overlap)}({a}, {b})")
+                else:
+                    probe.require(f"{a} is not {b}")
+
+    def fits(self, feeds: Sequence[Any]) -> bool:
+        """Are the sizes those that it was traced for?"""
+        bindings: dict[Any, Any] = {}
+        shapes = [() if at - len(self.captured) in self.entropy else _shape(x) for at, x in enumerate(feeds)]
+        for value, shape in zip(self.graph.inputs, shapes):
+            bind_shape(value.shape, shape, bindings, self.graph.symbols)
+        margins = [*(size - symbol.least for symbol, size in bindings.items()), *self.guards]
+        return all(x.type.substitute(bindings).shape == shape for x, shape in zip(self.graph.inputs, shapes)) and all(
+            sizes.nonnegative(sizes.substitute(margin, bindings)) for margin in margins
+        )
+
+    def compile(self) -> Executable:
+        from cotan._runtime.cpu.executable import Executable
+
+        if self.executable is None:
+            self.executable = Executable(self.graph, self.guards)
+            self.entry = self.executable.entry
+        return self.executable
+
+    def finish(self, tensors: Sequence[Tensor], reads: Sequence[Any]) -> Any:
+        outputs = Outputs(tensors, reads)
+        for commit in self.commits:
+            commit(outputs)
+        return self.recipe(outputs)
+
+    def run(self, feeds: Sequence[Any], reads: Sequence[Any]) -> Any:
+        feeds = list(feeds)
+        for at in self.entropy:
+            feeds[len(self.captured) + at] = random.new_seed(feeds[len(self.captured) + at])
+        if not self.is_transformed:
+            return self.finish(self.compile().run([x._data if isinstance(x, Tensor) else x for x in feeds]), reads)
+        tensors = [as_tensor(x) for x in feeds]
+        results = apply(Call(self.graph), tensors) if state.trace is None else replay(self.graph, tensors)
+        return self.finish(results, reads)
+
+
+class _Certain(Exception):
+    """The function raises whatever its data, and a transform cannot go on without its results."""
+
+
+def _translated(error: Exception, lessons: Lessons) -> BaseException:
+    """What to raise for an exception that ended a trace."""
+    source = blame.source
+    if isinstance(error, _Certain | _StartAgain):
+        return error.args[0] if error.args else error
+    if isinstance(error, AliasMatters):
+        if untried := {join for join in error.joins - lessons.tagged_joins if not isinstance(join, str)}:
+            lessons.tagged_joins |= untried
+            return _StartAgain()
+        error = UnsupportedError(
+            "njit: an array or a list is used here after a write to another that may be the same one",
+            hint="copy it where it gets its second name or goes into a list, or keep the items in one array",
+        )
+    elif isinstance(error, RecursionError):
+        error = UnsupportedError("njit: the code is nested too deeply", hint="write recursion as a loop")
+    elif not isinstance(error, UnsupportedError):
+        message, hint = (error.message, error.hint) if isinstance(error, Error) else (repr(error), None)
+        error = UnsupportedError(f"njit: cannot compile this line: {message}", hint or "write it in another way")
+    return error.with_traceback(error.__traceback__ if source is None else source.traceback())
+
+
+def _shape(x: Any) -> Any:
+    return type_of(x).shape if isinstance(x, Tensor) else x.shape
+
+
+def _assign(x: Tensor, new: Tensor) -> None:
+    check_assignable(x)
+    x._data, x._key = new._data, new._key
+
+
+def _refill(container: Any, contents: Any) -> None:
+    container.clear()
+    container.update(contents) if isinstance(contents, dict) else container.extend(contents)
