@@ -21,7 +21,7 @@ from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.heap import Cell
 from cotan._njit.values.numbers import NUMBERS, binary, both, extreme, unary
-from cotan._njit.values.objects import Dict, List, Opaque, Range, is_constant
+from cotan._njit.values.objects import Choice, Dict, List, Opaque, Range, is_constant, options_of
 from cotan._njit.values.views import plus, times
 
 Step = Callable[[Any], Any]  # takes an item, and says whether to go on
@@ -70,6 +70,8 @@ def row(array: Array, index: Any) -> Any:
 def source_of(value: Any) -> Items | Callable[[Step], Any]:
     if isinstance(value, Iterator):
         return value.take()
+    if isinstance(value, Choice):
+        return _chosen_items(value)
     if isinstance(value, Proxy):
         return value.items
     if isinstance(value, Range):
@@ -96,6 +98,16 @@ def source_of(value: Any) -> Items | Callable[[Step], Any]:
     return Items(lambda: len(value), partial(lists.pick, value), _unrolls(value))
 
 
+def _chosen_items(choice: Choice) -> Items:
+    if any(isinstance(option, Iterator) for option in options_of(choice)):
+        refuse("which iterator this is depends on data", hint="choose between the sequences, or between two loops")
+    return Items(
+        lambda: fork(choice, lambda option: items_of(option).length()),
+        lambda i: fork(choice, lambda option: items_of(option).at(i)),
+        may_grow=any(isinstance(option, List) for option in options_of(choice)),
+    )
+
+
 def known_contents(mapping: Dict | Any) -> dict[Any, Any]:
     if not isinstance(contents := mapping.read(), dict):
         refuse("the keys of this dict depend on data", hint="give it all its keys where it is made, or use an array")
@@ -114,10 +126,7 @@ def items_of(value: Any) -> Items:
 
 
 def for_each(iterable: Any, step: Step, unroll_up_to: int = 1) -> None:
-    fork(iterable, lambda value: _run(source_of(value), step, unroll_up_to))
-
-
-def _run(items: Items | Callable[[Step], Any], step: Step, unroll_up_to: int) -> None:
+    items = source_of(iterable)
     if not isinstance(items, Items):
         items(step)
         return

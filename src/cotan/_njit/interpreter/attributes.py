@@ -5,14 +5,26 @@ from typing import Any
 
 from cotan._njit.compilation import current
 from cotan._njit.flow.control import fork
-from cotan._njit.interpreter.calls import member
+from cotan._njit.interpreter.calls import call, member
 from cotan._njit.interpreter.operands import raised
 from cotan._njit.interpreter.registry import ATTRIBUTES, METHODS
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import natively
 from cotan._njit.values.numbers import NUMBERS
-from cotan._njit.values.objects import Dict, Foreign, Instance, Intrinsic, List, Partial, Range, Stream, is_constant
+from cotan._njit.values.objects import (
+    Choice,
+    Dict,
+    Foreign,
+    Instance,
+    Intrinsic,
+    List,
+    Partial,
+    Range,
+    Stream,
+    is_constant,
+    options_of,
+)
 
 _KINDS: dict[Any, str] = {
     Array: "array",
@@ -26,7 +38,17 @@ _KINDS: dict[Any, str] = {
 
 
 def get_attribute(value: Any, name: str) -> Any:
+    if isinstance(value, Choice) and any((_kind_of(option), name) in METHODS for option in options_of(value)):
+        return Partial(Intrinsic(partial(_call_method, name)), (value,))  # the branch goes round the call
     return fork(value, partial(_get_attribute, name=name))
+
+
+def _call_method(name: str, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return fork(value, lambda option: call(_get_attribute(option, name), *args, **kwargs))
+
+
+def _kind_of(value: Any) -> str:
+    return next((kind for classes, kind in _KINDS.items() if isinstance(value, classes)), "")
 
 
 def _get_attribute(value: Any, name: str) -> Any:
@@ -39,7 +61,7 @@ def _get_attribute(value: Any, name: str) -> Any:
     elif isinstance(value, tuple) and name in getattr(value, "_fields", ()):
         return value[value._fields.index(name)]  # type: ignore[attr-defined]
     else:
-        kind = next((kind for classes, kind in _KINDS.items() if isinstance(value, classes)), "")
+        kind = _kind_of(value)
     if is_constant(value) and kind != "str" and hasattr(value, "_value_"):
         return raised(natively(getattr, value, name))
     if (kind, name) in ATTRIBUTES:

@@ -53,7 +53,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _call_python(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # One branch round the whole call is cheaper than one round each use of an array.
     arrays = [x for x in args if isinstance(x, Choice) and all(isinstance(y, Array) for y in options_of(x))]
-    if len({x.tag._data for x in arrays}) == 1:
+    if len({x.tag._data for x in arrays}) == 1 and not function.definition.is_generator:
         chosen = lambda *picked: _call_python(function, _with(args, arrays, picked), kwargs)  # noqa: E731
         return resolving(chosen, *arrays)
     return current().invoke(function, _bound(function, args, kwargs))

@@ -246,7 +246,7 @@ class Evaluator:
     def _GeneratorExp(self, node: Any) -> Iterator:
         source = self.evaluate(node.generators[0].iter)
         with self.compilation.along(node):
-            return call(self.function(node), source if isinstance(source, Choice) else Iterator(source_of(source)))
+            return call(self.function(node), Iterator(source_of(source)))
 
     def _ListComp(self, node: ast.ListComp | ast.DictComp) -> List:
         items = self._GeneratorExp(node)

@@ -16,7 +16,7 @@ from cotan._ir.dtypes import INT64
 from cotan._njit.boundary.effects import perform
 from cotan._njit.compilation import current
 from cotan._njit.flow import lists
-from cotan._njit.flow.control import branch
+from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.iteration import Items, Iterator, collect, items_of, source_of, unpacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
@@ -78,7 +78,7 @@ def _extreme(name: str, *args: Any, **options: Any) -> Any:
     return reduce(better, args)
 
 
-@implements(zip)
+@implements(zip, takes_choices=True)
 def _zip(*iterables: Any, strict: bool = False) -> Iterator:
     columns = [items_of(x) for x in iterables]
     for column in columns[1:] if strict else ():
@@ -95,15 +95,15 @@ def _zip(*iterables: Any, strict: bool = False) -> Iterator:
     return Iterator(Items(length, at, any(x.unrolls for x in columns), any(x.may_grow for x in columns)))
 
 
-@implements(enumerate)
+@implements(enumerate, takes_choices=True)
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
-    items, first = source_of(iterable), as_int(start)
+    items, first = source_of(iterable), fork(start, as_int)
     if not isinstance(items, Items):
         return interpreted(prelude.numbered)(Iterator(items), first)
     return Iterator(Items(items.length, lambda i: (plus(i, first), items.at(i)), items.unrolls, items.may_grow))
 
 
-@implements(reversed)
+@implements(reversed, takes_choices=True)
 def _reversed(sequence: Any) -> Iterator:
     if isinstance(sequence, Iterator):
         fail(TypeError, "an iterator is not reversible")
@@ -112,7 +112,7 @@ def _reversed(sequence: Any) -> Iterator:
     return Iterator(Items(lambda: count, lambda i: items.at(count - 1 - i), items.unrolls))
 
 
-@implements(itertools.product)
+@implements(itertools.product, takes_choices=True)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
     factors = [x if isinstance(x, Range | tuple) else collect(x) for x in iterables] * operator.index(repeat)
     return interpreted(prelude.combinations_of)(*factors) if factors else ((),)
@@ -215,7 +215,7 @@ _SIMPLE: dict[Any, Callable[..., Any]] = {
     set: partial(_constants_only, frozenset),
 }
 for _function, _stand_in in _SIMPLE.items():
-    implements(_function)(_stand_in)
+    implements(_function, takes_choices=_function in (all, any, filter, iter, map))(_stand_in)
 implements(sum, takes_choices=True)(interpreted(prelude.total))
 implements(min, takes_choices=True)(partial(_extreme, "lt"))
 implements(max, takes_choices=True)(partial(_extreme, "gt"))
