@@ -185,12 +185,9 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
         before = {cell: outside.describe(cell.value) for cell in region.after if not isinstance(cell, Storage)}
         with region.logging():
             ends = {cell: Boundary(region, join.copying).describe(cell.value) for cell in before}
-        widened = layouts | {cell: widen(layouts.get(cell, before[cell]), ends[cell]) for cell in before}
-        is_stable = all(
-            layout == read.get(cell, before.get(cell)) or cell.value is UNDEFINED for cell, layout in widened.items()
-        )
-        layouts = {cell: x for cell, x in widened.items() if cell in layouts or x != before[cell]}
-        if not is_stable:
+        changed = [cell for cell in before if cell in layouts or ends[cell] != before[cell] or blocks(before[cell])]
+        layouts = layouts | {cell: widen(layouts.get(cell, before[cell]), ends[cell]) for cell in changed}
+        if any(layout != read.get(cell) and cell.value is not UNDEFINED for cell, layout in layouts.items()):
             kin = Kinship()
             continue
         with region.entered():
