@@ -10,7 +10,7 @@ import numpy as np
 from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import OnDevice, Tensor, type_of
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.errors import DeviceError, NanError, TraceError, UnsupportedError
+from cotan._ir.errors import DeviceError, TraceError, UnsupportedError
 from cotan._ir.graph import Node, Op, TensorType, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Size
@@ -125,10 +125,9 @@ def _run(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
     if state.most_elements is not None:
         _check_room([types] if isinstance(types, TensorType) else types, state.most_elements)
     arrays = [x._data for x in inputs]
-    compiled = op.runs_compiled(*arrays) and not jit_disabled() and not state.detecting_nan
-    results = Executor.run(op, arrays) if compiled else evaluate(op, arrays)
     if state.detecting_nan:
-        check_for_new_nan(op, arrays, results)
+        return [Tensor(result) for result in state.nan_tracker.run(op, arrays)]
+    results = Executor.run(op, arrays) if op.runs_compiled(*arrays) and not jit_disabled() else evaluate(op, arrays)
     return [Tensor(result) for result in results]
 
 
@@ -139,15 +138,6 @@ class TooLarge(Exception):
 def _check_room(types: Sequence[TensorType], most: int) -> None:
     if any(isinstance(type.size, int) and type.size > most for type in types):
         raise TooLarge
-
-
-def check_for_new_nan(op: Op, inputs: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
-    def has_nan(arrays: Sequence[np.ndarray]) -> bool:
-        return any(array.dtype in INEXACT and np.isnan(array).any() for array in arrays)
-
-    if inputs and has_nan(results) and not has_nan(inputs):
-        shown = ", ".join(str(type_of(Tensor(array))) for array in inputs)
-        raise NanError(f"{op.name}({shown}) made a NaN", hint="mask its input with ct.where, or clip it")
 
 
 def _add_by_hand(op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:

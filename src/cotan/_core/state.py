@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
+
+import numpy as np
 
 from cotan._ir.graph import Node, Value
 from cotan._ir.sizes import Size
@@ -37,12 +39,25 @@ class OpenTrace(Protocol):
     def add(self, op: Any, inputs: Sequence[Any]) -> list[Any]: ...
 
 
+class OpenNanTracker(Protocol):
+    """A `NanTracker`."""
+
+    def run(self, op: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]: ...
+
+    def returned(self, results: Sequence[np.ndarray]) -> None: ...
+
+    def converted(self, array: np.ndarray) -> None: ...
+
+    def block(self) -> AbstractContextManager[None]: ...
+
+
 class State(threading.local):
     trace: OpenTrace | None = None  # the innermost function being traced
     tapes: tuple[OpenTape, ...] = ()  # those open within that trace
     unattached: tuple[Node, ...] = ()  # nodes with no results, built by hand, that wait for one to hang on
     detecting_nan = False
     nan_checking_tape: Callable[[], Any]  # set along with `detecting_nan`
+    nan_tracker: OpenNanTracker  # likewise
     busy = False  # any of the above, in one lookup for the fast paths
     most_elements: int | None = None  # in the result of an op that runs while a file's constants are folded
     device = "cpu"  # what the function being traced is compiled for

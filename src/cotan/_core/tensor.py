@@ -168,6 +168,8 @@ def peek(x: Tensor, wanted: str) -> np.ndarray:
     """The array in `x`, for a use that carries no gradient."""
     x._as_operand()
     if is_concrete(x):
+        if state.detecting_nan and wanted != "text":
+            state.nan_tracker.converted(x._data)
         return x._data
     if isinstance(x._data, OnDevice):
         return x._data.to_host()

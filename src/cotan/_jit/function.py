@@ -160,6 +160,8 @@ class Jitted(Generic[P, R]):
         arguments = Arguments(self._parameters, args, kwargs, as_tensor)
         arguments.named_types()
         results, structure = flatten_tensors(arguments.call(self._fun, arguments.tensors))
+        if state.detecting_nan:
+            state.nan_tracker.returned([y._data for y in results if is_concrete(y)])
         return structure.unflatten(map(snapshot, results))
 
     def _variant(self, arguments: Arguments) -> Variant:

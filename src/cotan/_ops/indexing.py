@@ -223,7 +223,7 @@ def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:
     message = f"index: {{}} is out of range for axis {axis}, of size {{}}"
     if index.dtype == np.uint64:
         index = elementwise("minimum", index, np.iinfo(INT64).max)
-    if is_concrete(index) and isinstance(size, int):
+    if is_concrete(index) and isinstance(size, int) and not state.detecting_nan:
         array = index._data.astype(INT64, copy=False)
         bad = (array < -size) | (array >= size)
         if not bad.any():

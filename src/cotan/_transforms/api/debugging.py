@@ -17,10 +17,12 @@ from cotan._core.tensor import Tensor, type_of
 from cotan._ir.dtypes import as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
+from cotan._ir.source import user_frame
 from cotan._ops.creation import as_tensor
 from cotan._transforms.api.control_flow import flatten_tensors
-from cotan._transforms.custom.nan_checks import NanCheckingRecording
 from cotan._transforms.engine.effects import repeating
+from cotan._transforms.nans.tape import NanCheckingRecording
+from cotan._transforms.nans.tracker import NanTracker
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +131,19 @@ def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
 
 @contextmanager
 def detect_nan() -> Iterator[None]:
-    """Raise `FloatingPointError` at the first op, or derivative of an op, that makes a NaN. Nothing runs compiled."""
+    """Raise `FloatingPointError` for the first op, or derivative of an op, that makes a NaN which nothing drops.
+
+    The error names that op's line. It comes when the NaN is converted, or the block ends. Nothing runs compiled.
+    """
     outer, state.detecting_nan = state.detecting_nan, True
-    state.nan_checking_tape = NanCheckingRecording
+    if not outer:
+        state.nan_checking_tape, state.nan_tracker = NanCheckingRecording, NanTracker(user_frame()[0])
     state.refresh()
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), state.nan_tracker.block():
             yield
     finally:
         state.detecting_nan = outer
+        if not outer:
+            del state.nan_tracker
         state.refresh()

@@ -111,12 +111,18 @@ class Loop(Primitive):
         return [*outline(given.carries, sizes.fresh_size), *(row.with_shape((steps, *row.shape)) for row in rows)]
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        return self.iterate(lambda _, operands: run_graph(self.body, operands), inputs)
+
+    def iterate(
+        self, step: Callable[[int, list[np.ndarray]], list[np.ndarray]], inputs: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """Run on arrays, with `step(row, operands)` for the body."""
         captures, carries, sequences = self.operands(inputs)
         length: Any = self.length
         history: list[list[np.ndarray]] = []
         while len(history) != length and (not self.conditional or carries[0]):
             at = length - 1 - len(history) if self.reverse else len(history)
-            carries, rows = self.results(run_graph(self.body, [*captures, *carries, *(x[at, ...] for x in sequences)]))
+            carries, rows = self.results(step(at, [*captures, *carries, *(x[at, ...] for x in sequences)]))
             history.append(rows)
         if self.reverse:
             history.reverse()

@@ -3,35 +3,33 @@
 Inside a rule a NaN may be harmless, as in the slope of the side that `where` did not select.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
-
-import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.recording import Recording
-from cotan._core.state import state
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
 from cotan._ir.graph import define_op
+from cotan._ir.sizes import Size
+from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.ops import Rule
-from cotan._transforms.engine.linearize import present, spread
+from cotan._transforms.engine.linearize import identity, present, spread
 
 
 @define_op
 class Derivative(Call):
     of: str = ""
+    primals: tuple[int, ...] = ()  # the inputs that are the op's own operands and results
 
     @property
     def name(self) -> str:
         return f"the derivative of {self.of}"
 
-    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        outer, state.detecting_nan = state.detecting_nan, False
-        try:
-            return super().reference(*inputs)
-        finally:
-            state.detecting_nan = outer
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        graph, _ = batch_graph(self.body, batched, size, [True] * len(self.body.outputs))
+        return apply(dataclasses.replace(self, body=graph), inputs)
 
 
 class _Checked(Primitive):
@@ -45,12 +43,14 @@ class _Checked(Primitive):
         return self.op.masks
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
-        return self._as_one_op(lambda: self.op.jvp(at, *tangents))
+        return self._as_one_op(at, lambda: self.op.jvp(at, *tangents))
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        return self._as_one_op(lambda: [x if on else None for x, on in zip(self.op.vjp(at, *cotangents), at.wanted)])
+        return self._as_one_op(
+            at, lambda: [x if on else None for x, on in zip(self.op.vjp(at, *cotangents), at.wanted)]
+        )
 
-    def _as_one_op(self, rule: Callable[[], Sequence[Maybe]]) -> Sequence[Maybe]:
+    def _as_one_op(self, at: Site, rule: Callable[[], Sequence[Maybe]]) -> Sequence[Maybe]:
         parts: list[Maybe] = []
 
         def traced() -> list[Tensor]:
@@ -58,7 +58,9 @@ class _Checked(Primitive):
             return [part for part in parts if part is not None]
 
         graph, captured = trace_function(traced, [])
-        return spread(apply(Derivative(graph, of=self.op.name), captured), present(parts))
+        own = set(map(identity, [*at.inputs, *at.outputs]))
+        primals = tuple(position for position, x in enumerate(captured) if identity(x) in own)
+        return spread(apply(Derivative(graph, of=self.op.name, primals=primals), captured), present(parts))
 
 
 class NanCheckingRecording(Recording):
