@@ -49,8 +49,13 @@ def op_key(op: Op) -> Any:
 
 def structure(graph: Graph) -> Hashable:
     """A key that is equal for graphs that differ only in source lines and in the names of sizes defined inside."""
-    if "structure" in graph.memo:
-        return graph.memo["structure"]
+    if "structure" not in graph.memo:
+        graph.memo["structure"] = outline(graph, lambda op: op)
+    return graph.memo["structure"]
+
+
+def outline(graph: Graph, key_of: Callable[[Op], Hashable]) -> Hashable:
+    """Like `structure`, with `key_of(op)` for each op that has neither graphs nor symbols."""
     outer = graph.symbols
     renamed: dict[Symbol, Size] = {}
 
@@ -69,6 +74,8 @@ def structure(graph: Graph) -> Hashable:
             op: Any = node.op
             if op.graphs or op.symbols:
                 op = type(op), map_attribute(tuple(op.attributes().values()), describe)
+            else:
+                op = key_of(op)
             defined_sizes = (
                 map_attribute(tuple(value.shape for value in node.outputs), describe) if node.defined_sizes else ()
             )
@@ -77,4 +84,4 @@ def structure(graph: Graph) -> Hashable:
                 numbers[value] = len(numbers)
         return (*rows, *[numbers[value] for value in graph.outputs])
 
-    return graph.memo.setdefault("structure", visit(graph))
+    return visit(graph)
