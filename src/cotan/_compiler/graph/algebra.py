@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cotan._compiler.graph.powers import power_by_table
 from cotan._core.primitive import Primitive
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay
@@ -215,6 +216,8 @@ def _elementwise(op: Elementwise, *inputs: Tensor) -> Rewritten:
         result = _first(_add_scattered(a, b), lambda: _add_scattered(b, a), lambda: _add_padded(a, b))
     if result is None and any(made_by(x, Broadcast) for x in inputs):
         result = op(*map(unbroadcast, inputs))  # computing on the smaller tensors is less work
+    if result is None and op.function == "power":
+        result = power_by_table(inputs[0], inputs[1], out.size)
     if result is None:
         result = _without_constants(op.function, *inputs)
     return None if result is None else broadcast_to(result, out.shape)

@@ -50,14 +50,19 @@ def _precise_log(target: Target, x: Val) -> tuple[Val, Val, Val]:
 
 def power(target: Target, x: Val, y: Val) -> Val:
     ln2_head, ln2_tail = LN2[x.type.bits]
-    estimate, log_head, log_tail = _precise_log(target, x)
+    # For a whole y this is the power of |x|, with the sign of x if y is odd. A constant y settles both beforehand.
+    is_whole, half = y.intrinsic("trunc").eq(y), y * 0.5
+    sign_bit = to_bits(x).like(-1 << x.type.bits - 1)
+    base = (to_bits(x) & is_whole.select(~sign_bit, -1)).convert("bitcast", x.type)
+    sign = to_bits(x) & (is_whole & half.intrinsic("trunc").ne(half)).select(sign_bit, 0)
+    estimate, log_head, log_tail = _precise_log(target, base)
     n = nearest_integer(target, estimate, y * LOG2_E)  # from the estimate, so as not to wait for the tail
     head = cancelling_multiply_add(target, y, log_head, n * -ln2_head)
     linear, rest = Reduced(n, head, multiply_add(target, y, log_tail, n * -ln2_tail)).mantissa(target)
-    # A zero base and a deep underflow are common enough to stay in line. A negative zero needs the parity of y.
+    # A zero base and a deep underflow are common enough to stay in line.
     limit = by_precision(x, 200, 1500)
-    vanishes = (n < -limit) & (to_bits(x) >= 0)
-    result = scale_or_zero(target, linear + rest, n, vanishes)
+    vanishes = (n < -limit) & (to_bits(base) >= 0)
+    result = (to_bits(scale_or_zero(target, linear + rest, n, vanishes)) | sign).convert("bitcast", x.type)
     return patch_lanes(result, ~((magnitude(n) <= limit) | vanishes), libm("pow"), x, y)
 
 
