@@ -169,3 +169,14 @@ def test_functions_of_bools_have_numpys_dtype(f):
     got, expected = ct.jit(f)(b), f(b)
     assert got.dtype == expected.dtype
     np.testing.assert_allclose(np.asarray(got).flat[0], expected.flat[0], rtol=2.0**-10)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "float16", "float32"])
+@pytest.mark.parametrize(
+    "f", [np.deg2rad, np.rad2deg, np.fabs, lambda x: np.heaviside(x, 1), lambda x: np.logaddexp2(x, x[::-1])]
+)
+def test_functions_with_only_float_loops_take_the_narrowest(f, dtype):
+    x = np.array([0, 3, 90], dtype)
+    got, expected = f(ct.asarray(x)), f(x)
+    assert got.dtype == expected.dtype
+    np.testing.assert_allclose(np.asarray(got), expected, rtol=2 * np.finfo(expected.dtype).eps)

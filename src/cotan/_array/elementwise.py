@@ -13,7 +13,7 @@ from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot
 from cotan._ir.dtypes import BOOL, FLOAT16, INEXACT, INT8, INT64, DType, arithmetic_dtype
 from cotan._ops import operators
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
-from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
+from cotan._ops.elementwise import cast, computes_in, convert, elementwise, result_dtype
 from cotan._ops.movement import Identity, StopGradient, full
 from cotan._ops.polynomials import horner
 
@@ -356,6 +356,18 @@ def _as_floats(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
     return convert(x1, dtype), convert(x2, dtype)
 
 
+def _as_narrowest_floats(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
+    """Both in the dtype of a ufunc that has only float loops: float16 for 8-bit integers, and float32 for 16."""
+    dtype = computes_in("hypot", x1, x2)
+    return convert(x1, dtype), convert(x2, dtype)
+
+
+def _scaled(x: Any, factor: float) -> Tensor:
+    x = tensor(x)
+    dtype = x.dtype if x.dtype in INEXACT else computes_in("cbrt", x)
+    return cast(cast(x, arithmetic_dtype(dtype)) * factor, dtype)
+
+
 def logical_not(x: Any, /) -> Tensor:
     """Whether each element is zero."""
     return ~convert(x, BOOL)
@@ -506,13 +518,13 @@ def fmin(x1: Any, x2: Any, /) -> Tensor:
 
 def heaviside(x1: Any, x2: Any, /) -> Tensor:
     """0 below zero, 1 above it, and `x2` at zero."""
-    x1, x2 = _as_floats(x1, x2)
+    x1, x2 = _as_narrowest_floats(x1, x2)
     return _where(x1 == 0, x2, (sign(x1) + 1) / 2)
 
 
 def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
     """`log2(2**x1 + 2**x2)`, without overflow."""
-    x1, x2 = _as_floats(x1, x2)
+    x1, x2 = _as_narrowest_floats(x1, x2)
     # Only the difference changes base, so that the rounding of a large operand does not swamp it.
     top = StopGradient()(maximum(x1, x2))
     shift = _where(isfinite(top), top, 0)
@@ -544,12 +556,12 @@ def sinc(x: Any, /) -> Tensor:
 
 def deg2rad(x: Any, /) -> Tensor:
     """Degrees as radians."""
-    return multiply(bools_as(FLOAT16, x), math.pi / 180)
+    return _scaled(x, math.pi / 180)
 
 
 def rad2deg(x: Any, /) -> Tensor:
     """Radians as degrees."""
-    return multiply(bools_as(FLOAT16, x), 180 / math.pi)
+    return _scaled(x, 180 / math.pi)
 
 
 abs, pow, mod, true_divide, conjugate = absolute, power, remainder, divide, conj

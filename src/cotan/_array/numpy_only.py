@@ -7,10 +7,9 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._array.arguments import along, inexact, is_plain, several, some_axes, tensor
-from cotan._array.elementwise import bools_as
 from cotan._core.tensor import Tensor, is_concrete
-from cotan._ir.dtypes import FLOAT16
 from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ops.elementwise import computes_in, convert
 from cotan._ops.functions import adjoint
 
 
@@ -117,7 +116,7 @@ NUMPY_ONLY: dict[str, Callable[..., Any]] = {
     "diag_indices_from": lambda x, /: xp.diag_indices(x.shape[0], x.ndim),
     "diagflat": lambda x, /, k=0: xp.diag(xp.ravel(x), k),
     "dstack": _dstack,
-    "fabs": lambda x, /: xp.absolute(inexact(bools_as(FLOAT16, x))),
+    "fabs": lambda x, /: xp.absolute(convert(x, computes_in("cbrt", x))),
     "fill_diagonal": _fill_diagonal,
     "fix": xp.trunc,
     "fliplr": lambda x, /: xp.flip(x, 1),

@@ -119,7 +119,7 @@ class Elementwise(Primitive):
             raise ArgumentError(f"{self.function}: {refusal}") from None
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
-        return self.rules.slow and arrays[0].size > 20_000
+        return self.rules.slow and max(x.size for x in arrays) > 20_000
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         read = {name for rule, on in zip(self.rules.partials, followed) if on for name in _parameters(rule)}
@@ -279,6 +279,11 @@ def real_dtype(dtype: DType) -> DType:
 def result_dtype(*operands: Any) -> DType:
     """The dtype that tensors, arrays and scalars promote to."""
     return _common_dtype(tuple(_promotion_key(_operand(x)) for x in operands))
+
+
+def computes_in(function: str, *operands: Any) -> DType:
+    """The dtype that a function of the table gives its first operand."""
+    return resolve(function, tuple(_promotion_key(_operand(x)) for x in operands))[0]
 
 
 def _operand(x: Any) -> Any:
