@@ -63,7 +63,7 @@ KEPT = {
     "selected": lambda x: ct.where(x < 3, bad_log(x), 0),
     "one of two uses": lambda x: ct.where(x > 0, y := bad_log(x), 0) + y,
     "after a dropped one": lambda x: ct.where(x > 0, ct.sqrt(x), 0) + bad_log(x),
-    "beside a dropped one": lambda x: (ct.log2(-x) + bad_log(x))[:1],
+    "beside a dropped one": lambda x: (ct.log2(3 - x) + bad_log(x))[:1],
     "rows of two origins": lambda x: ct.stack([ct.log2(x), bad_log(x)]).sum(1)[1],
     "times zero": lambda x: bad_log(x) * (x > 0),
     "compared": lambda x: ct.where(bad_log(x) > 0, x, 1),

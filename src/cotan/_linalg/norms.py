@@ -9,6 +9,7 @@ import numpy as np
 
 from cotan._array import products, reductions
 from cotan._array.arguments import Axes, inexact, some_axes, tensor
+from cotan._array.euclidean import euclidean_norm, safe_magnitude, unit_for
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of
 from cotan._ir.dtypes import arithmetic_dtype
@@ -19,39 +20,30 @@ from cotan._linalg.matrices import diagonal_of
 from cotan._linalg.operands import in_storage_precision, stack_of_matrices
 from cotan._linalg.systems import inv
 from cotan._ops.elementwise import cast, where
-from cotan._ops.functions import imag, maximum, minimum, real, sqrt
+from cotan._ops.functions import maximum
 from cotan._ops.movement import StopGradient, insert_axes, transpose
 from cotan._ops.reduction import reduce
 
 
-def _squares(x: Tensor) -> Tensor:
-    return real(x) ** 2 + imag(x) ** 2 if x.dtype.kind == "c" else x * x
-
-
 def _root_of_powers(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
-    if order == 2:
-        total = reduce("add", _squares(x), axes)
-    elif order > 2:
+    if order > 2:
         total = reduce("add", abs(x) ** order, axes)
     else:  # the power has no finite slope at 0
         total = reduce("add", where(x == 0, 0 if order > 0 else math.inf, where(x == 0, 1, abs(x)) ** order), axes)
     vanishes = total == (0 if order > 0 else math.inf)
     safe = where(vanishes, 1, total)
-    return where(vanishes, 0, sqrt(safe) if order == 2 else safe ** (1 / order))
+    return where(vanishes, 0, safe ** (1 / order))
 
 
 def _rescaled_root_of_powers(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
-    """A vector whose powers could overflow or underflow is measured in units of its leading element."""
-    limits = np.finfo(x.dtype)
-    bound, least = 2.0 ** (limits.maxexp / 4 / max(abs(order), 1)), float(limits.smallest_normal)
+    bound = safe_magnitude(x.dtype, order)
     if is_concrete(x) and state.trace is None:  # where a look at the result can save the second pass
         with np.errstate(over="ignore", under="ignore"):
             plain = _root_of_powers(x, axes, order)
         if ((plain._data > 1 / bound) & (plain._data < bound)).all():
             return plain
     leading = reduce("maximum" if order > 0 else "minimum", abs(StopGradient()(x)), axes)
-    extreme = ((leading > bound) & (leading < math.inf)) | ((leading < 1 / bound) & (leading > 0))
-    unit = where(extreme, minimum(maximum(leading, least), 1 / least), 1)
+    unit = unit_for(leading, order)
     return _root_of_powers(x * insert_axes(1 / unit, axes), axes, order) * unit
 
 
@@ -64,7 +56,7 @@ def _over_vectors(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
         return reduce("add", cast(x != 0, abs(x).dtype), axes)
     if order == 1:
         return reduce("add", abs(x), axes)
-    return _rescaled_root_of_powers(x, axes, order)
+    return euclidean_norm([x], axes) if order == 2 else _rescaled_root_of_powers(x, axes, order)
 
 
 def _over_matrices(x: Tensor, rows: int, columns: int, order: float | str) -> Tensor:

@@ -23,7 +23,7 @@ def define(name: str, *partials: Rule | int | None, reference: Any = None, **opt
     return partial(elementwise, name)
 
 
-def composite(name: str, formula: Formula, *partials: Rule) -> Formula:
+def composite(name: str, formula: Formula, *partials: Rule, slow: bool = False) -> Formula:
     """A function of real numbers whose derivatives come from `partials`, and never see its `formula`.
 
     The chain rule through an accurate formula need not be accurate: for `x * log(x)` it forms `x * (1 / x)`, which is
@@ -40,7 +40,7 @@ def composite(name: str, formula: Formula, *partials: Rule) -> Formula:
             state.refresh()
 
     like = np.cbrt if len(partials) == 1 else np.hypot
-    return define(name, *partials, reference=reference, promotes_like=like, expand=formula)
+    return define(name, *partials, reference=reference, promotes_like=like, expand=formula, slow=slow)
 
 
 def in_float64(formula: Formula) -> Formula:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cotan._array.arguments import inexact
+from cotan._array.euclidean import euclidean_norm
 from cotan._core import tree
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64, arithmetic_dtype
@@ -12,7 +14,6 @@ from cotan._ops.creation import as_tensor, constant, weak
 from cotan._ops.elementwise import cast, convert, where
 from cotan._ops.functions import sqrt
 from cotan._ops.movement import full
-from cotan._ops.reduction import reduce
 
 Rate = Any  # a number, or a function from the count of steps taken to a number
 Number = float | Tensor  # a hyperparameter may be traced or differentiated
@@ -150,10 +151,8 @@ def adamw(
 
 def global_norm(grads: Any) -> Tensor:
     """The Euclidean norm of all the leaves together."""
-    leaves = map(as_tensor, tree.flatten(grads)[0])
-    squares = (reduce("add", _squared(cast(x, arithmetic_dtype(x.dtype)))) for x in leaves)
-    total = sum(squares, constant(0, FLOAT32))
-    return where(total == 0, 0, sqrt(total))
+    leaves = [cast(x, arithmetic_dtype(x.dtype)) for x in map(inexact, tree.flatten(grads)[0])]
+    return euclidean_norm(leaves) if leaves else constant(0, FLOAT32)
 
 
 def clip_by_global_norm(grads: Any, max_norm: Any) -> Any:

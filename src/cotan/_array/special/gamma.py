@@ -2,11 +2,29 @@
 
 import math
 
+import numpy as np
+
 from cotan._array.special.normal import LOG_ROOT_TAU
-from cotan._core.tensor import Tensor
+from cotan._core.state import state
+from cotan._core.tensor import Tensor, is_concrete
 from cotan._ops.creation import constant
 from cotan._ops.elementwise import where
-from cotan._ops.functions import composite, copysign, digamma, exp, floor, gammaln, log, log1p, rint, sin, tan
+from cotan._ops.functions import (
+    Formula,
+    composite,
+    copysign,
+    digamma,
+    exp,
+    floor,
+    gammaln,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    rint,
+    sin,
+    tan,
+)
 from cotan._ops.polygamma import BERNOULLI
 from cotan._ops.polynomials import horner
 
@@ -45,24 +63,50 @@ def _sine_at_fraction(*terms: Tensor) -> Tensor:
     return sin(math.pi * (total - rint(total)))
 
 
+def _by_cases(holds: Tensor, on_true: Formula, on_false: Formula, *operands: Tensor) -> Tensor:
+    """`where` between two formulas. On real values, each is computed for its own elements alone."""
+    if state.trace is not None or not is_concrete(holds):
+        return where(holds, on_true(*operands), on_false(*operands))
+    mask = holds._data
+    if mask.all() or not mask.any():
+        return (on_true if mask.all() else on_false)(*operands)
+    out = np.empty(mask.shape, operands[0].dtype)
+    for formula, own in ((on_true, mask), (on_false, ~mask)):
+        out[own] = formula(*(Tensor(np.broadcast_to(x._data, mask.shape)[own]) for x in operands))._data
+    return Tensor(out)
+
+
 def _betaln(x: Tensor, y: Tensor) -> Tensor:
-    """A negative argument that outweighs the other is reflected, as `gamma(a) * gamma(1 - a) = pi / sin(pi * a)`."""
+    if state.trace is None and all(is_concrete(v) and ((v._data > 0) & (v._data < math.inf)).all() for v in (x, y)):
+        return _betaln_by_series(maximum(x, y), minimum(x, y))
+    # A negative argument that outweighs the other is reflected, as `gamma(a) * gamma(1 - a) = pi / sin(pi * a)`.
     a, b = where(abs(x) < abs(y), y, x), where(abs(x) < abs(y), x, y)
     cancel = _poles_cancel(a, b)
     reflected = ((a < -1) & ~_is_pole(a)) | cancel
     sines = where(reflected & ~cancel, log(abs(_sine_at_fraction(a, b) / _sine_at_fraction(a))), 0)
-    return _betaln_by_series(where(reflected, 1 - a - b, a), b) + sines
+    a = where(reflected, 1 - a - b, a)
+    a, b = where(a < b, b, a), where(a < b, a, b)
+    finite = _betaln_by_series(a, b)
+    return where(_is_pole(a) | _is_pole(b), math.inf, where((a == math.inf) & (b < a), -b * a, finite)) + sines
 
 
-def _betaln_by_series(x: Tensor, y: Tensor) -> Tensor:
-    """With Stirling's series for the large arguments, whose leading terms are cancelled on paper."""
-    a, b = where(x < y, y, x), where(x < y, x, y)
-    shared = _stirling_remainder(a) - _stirling_remainder(a + b) - (a - 0.5) * log1p(b / a)
-    both_large = shared + _stirling_remainder(b) + LOG_ROOT_TAU - log(b) / 2 - b * log1p(a / b)
-    one_large = (shared + b) + gammaln(b) - b * log(a + b)
-    plain = gammaln(b) + (gammaln(a) - gammaln(a + b))
-    finite = where(b >= _LARGE, both_large, where((a >= _LARGE) & (a + b >= _LARGE), one_large, plain))
-    return where(_is_pole(a) | _is_pole(b), math.inf, where((a == math.inf) & (b < a), -b * a, finite))
+def _betaln_by_series(a: Tensor, b: Tensor) -> Tensor:
+    """For `a >= b`, with Stirling's series for the large arguments, whose leading terms are cancelled on paper."""
+
+    def plain(a: Tensor, b: Tensor) -> Tensor:
+        return gammaln(b) + (gammaln(a) - gammaln(a + b))
+
+    def one_large(a: Tensor, b: Tensor, shared: Tensor) -> Tensor:
+        return (shared + b) + gammaln(b) - b * log(a + b)
+
+    def both_large(a: Tensor, b: Tensor, shared: Tensor) -> Tensor:
+        return shared + _stirling_remainder(b) + LOG_ROOT_TAU - log(b) / 2 - b * log1p(a / b)
+
+    def large(a: Tensor, b: Tensor) -> Tensor:
+        shared = _stirling_remainder(a) - _stirling_remainder(a + b) - (a - 0.5) * log1p(b / a)
+        return _by_cases(b >= _LARGE, both_large, one_large, a, b, shared)
+
+    return _by_cases((a >= _LARGE) & (a + b >= _LARGE), large, plain, a, b)
 
 
 def _digamma_rise(a: Tensor, b: Tensor) -> Tensor:
@@ -93,7 +137,7 @@ def _betaln_slope(a: Tensor, b: Tensor) -> Tensor:
     return where(reflected, rise - cotangents, -rise)
 
 
-betaln = composite("betaln", _betaln, lambda x, y: _betaln_slope(x, y), lambda x, y: _betaln_slope(y, x))
+betaln = composite("betaln", _betaln, lambda x, y: _betaln_slope(x, y), lambda x, y: _betaln_slope(y, x), slow=True)
 
 
 def beta(a: Tensor, b: Tensor) -> Tensor:
