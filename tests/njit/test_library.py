@@ -1,0 +1,136 @@
+"""The builtins, `math` and NumPy inside `njit`, against CPython."""
+
+import cmath
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+
+import cotan as ct
+from tests.support.cpython import agrees, cases
+
+X, T = np.array([3.0, -1.0, 4.0, 1.5, 0.25, 2.0]), np.arange(24.0).reshape(2, 3, 4)
+
+
+@cases((0.3, 7), (2.675, 12), (-2.5, 1))
+def test_math(x, n):
+    p = abs(x)
+    rounded = round(x), round(x, 2), math.floor(x), math.ceil(x), int(x), divmod(x, 0.4), math.modf(x), math.frexp(x)
+    real = math.log(p, 3), math.hypot(x, n), math.gamma(p), math.ldexp(x, n), math.remainder(n, x), math.pow(p, x)
+    whole = math.gcd(n, 18), math.lcm(n, 4), math.comb(n + 9, 5), math.factorial(n), math.isqrt(n), pow(3, n, 11)
+    z = complex(x, n)
+    others = cmath.exp(z), cmath.polar(z), abs(z), z.conjugate().imag, math.fsum([1e16, x, -1e16]), n.bit_length()
+    return rounded, real, whole, others, math.isclose(x, 0.3), scipy.special.expit(x), isinstance(x, float)
+
+
+def test_floats_never_raise():
+    results = ct.njit(lambda x: (1.0 / x, math.log(x), math.sqrt(x - 1), 1.0 / 0, (x - 8) ** 0.5))(0.0)
+    np.testing.assert_array_equal(results, [np.inf, -np.inf, np.nan, np.inf, np.nan])
+
+
+def test_ints_wrap_whether_or_not_they_are_known():
+    square = ct.njit(lambda n: n * n * n * 16 > 0)
+    assert [square(1 << 20), square(1 << 20), square(3), square(1 << 20)] == [False, False, True, False]
+
+
+VIEWS = [
+    lambda t: t[1, ::-1, None, 1:],
+    lambda t: t.transpose(2, 0, 1)[::2],
+    lambda t: t[1].reshape(2, -1),
+    lambda t: t[:, :, ::2].reshape(-1),
+    lambda t: t.T.ravel(),
+    lambda t: t.T.ravel("F"),
+    lambda t: np.moveaxis(t, 0, -1).swapaxes(0, 1),
+    lambda t: np.squeeze(np.expand_dims(t[:1], 2)),
+    lambda t: np.rot90(np.flip(t, 0)[0]),
+    lambda t: np.array_split(t, 3, axis=2)[1],
+    lambda t: np.atleast_3d(t[0, 0]),
+    lambda t: np.ascontiguousarray(t[0]),
+    lambda t: np.ascontiguousarray(t[:, 0]),
+    lambda t: t.astype(float, copy=False).real,
+    lambda t: t.astype(float),
+    lambda t: t[[1, 0]],
+    lambda t: t.diagonal(1, 1, 2),
+    lambda t: np.broadcast_to(t[0, 0], (2, 4)),
+]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_what_is_a_view_in_numpy_is_one_here(view):
+    def change(t):
+        part = view(t)
+        t[1, 1] = -1
+        before = part.copy()
+        if len(part) > 1 or part.ndim > 1:
+            part += 100
+        return before, part
+
+    agrees(change, (T,))
+
+
+@cases((X, 2), (X[:5], 1))
+def test_functions_that_write(x, k):
+    m, counts = np.zeros((3, 3)), np.zeros(3, int)
+    np.fill_diagonal(m, x[:2])
+    np.add(m, k, out=m, where=m > 0)
+    np.add.at(counts, np.array([0, k, k]), 1)
+    np.copyto(m[0], x[:3])
+    m.flat[k + 3] = 8
+    np.putmask(m, m == 0, x)
+    np.put(x, [0, -1], [7, 8])
+    x[1:].sort()
+    np.cumsum(x, out=x)
+    counts[x[:3] > 7] += 2
+    return m, counts, x.item(k), m.tolist()
+
+
+@cases((X, 4), (X[1:], 3))
+def test_functions_that_make_arrays(x, n):
+    grids = np.mgrid[0:n, 1:3], np.r_[x, 0.0, 1:n], np.indices((2, n)), np.eye(n, k=1), np.arange(1, n, 0.5)
+    filled = np.full((n, 1), x[0], np.float32), np.ones_like(x, dtype=bool), np.linspace(0, x[0], n), np.array(x[0])
+    found = np.histogram(x, n), np.searchsorted(np.sort(x), 1.5), np.where(x > 1)[0], np.unique(x), np.hanning(3)
+    return grids, filled, found, np.linalg.solve(np.eye(n) + 1, x[:n]), np.float32(x[0]) / 3, np.finfo(x.dtype).eps
+
+
+@cases((X, 1, 2), (X, 2, 3), (X, 0, 6), (X, 1, 3))
+def test_a_slice_of_one_element_broadcasts(x, start, stop):
+    return x[int(x[0]) - 3 + start : stop] + x
+
+
+def draws(seed, n):
+    np.random.seed(seed)
+    r = np.random
+    one_by_one = np.array([r.normal(1.0, 2.0) for _ in range(n)])
+    counts = r.poisson(40.0, n), r.binomial(100, 0.3, n), r.randint(2, 6, n), r.choice(3, n, p=np.array([0.5, 0, 0.5]))
+    return one_by_one, r.rand(n), r.gamma(0.5, 2.0, n), r.beta(2.0, 3.0, n), r.exponential(3.0, n), *counts
+
+
+def test_random_numbers_have_the_right_moments_and_repeat():
+    compiled, n = ct.njit(draws), 20_000
+    moments = [(1, 4), (0.5, 1 / 12), (1, 2), (0.4, 0.04), (3, 9), (40, 40), (30, 21), (3.5, 1.25), (1, 1)]
+    for sample, (mean, variance) in zip(compiled(1, n), moments, strict=True):
+        assert abs(sample.mean() - mean) < 5 * math.sqrt(variance / n)
+        assert sample.var() == pytest.approx(variance, rel=0.12)
+    np.testing.assert_array_equal(compiled(1, n)[0], compiled(1, n)[0])
+
+
+def test_seeds_and_generators_last_from_call_to_call():
+    seed, draw = ct.njit(lambda n: np.random.seed(n)), ct.njit(lambda: np.random.random())
+    first, second = ((seed(5), draw(), draw()) for _ in range(2))
+    assert first == second and first[1] != first[2]
+    shuffled = ct.njit(lambda rng: rng.permutation(9) + rng.normal())
+    rng = np.random.default_rng(0)
+    a, b = shuffled(rng), shuffled(rng)
+    assert np.array_equal(a, shuffled(np.random.default_rng(0))) and not np.array_equal(a, b)
+
+
+@pytest.mark.parametrize("transform", [ct.value_and_grad, lambda f: ct.jit(ct.value_and_grad(f))])
+def test_the_reverse_pass_sees_the_same_draws(transform):
+    @ct.njit
+    def noisy(x):
+        return sum(x * np.random.normal() for _ in range(50))
+
+    both = transform(noisy)
+    (value, slope), (other, _) = both(2.0), both(2.0)
+    assert float(value) == pytest.approx(2 * float(slope)) and value != other

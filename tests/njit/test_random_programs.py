@@ -1,0 +1,10 @@
+"""A quick sample of the random Python programs. `make sweep` runs many more."""
+
+import pytest
+
+from tests.generators.python_programs import check
+
+
+@pytest.mark.parametrize("seed", [*range(40), 97])
+def test_agrees_with_cpython(seed):
+    assert check(seed) != "refused"
