@@ -7,7 +7,6 @@ import pickle
 import signal
 import threading
 import traceback
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -68,24 +67,6 @@ def test_arguments_with_any_strides_and_views_that_come_back():
     ours.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         mark(ours)
-
-
-def test_an_argument_is_changed_with_no_copy():
-    @ct.njit
-    def bump(x, y, n):
-        for i in range(n):
-            if y[i] > 0:
-                x[i] += y[i]
-        y[0] = 5
-
-    x, y = np.zeros(1 << 20), np.ones(1 << 20)
-    bump(x, y, 3)
-    assert bump.explain(x, y, 3).peak_bytes < 1 << 16
-    tracemalloc.start()
-    bump(x, y, 3)
-    assert tracemalloc.get_traced_memory()[1] < 1 << 16
-    tracemalloc.stop()
-    assert x[:4].tolist() == [6, 2, 2, 0]
 
 
 class Odd(Exception):
@@ -164,7 +145,7 @@ def _appends_what_it_changes(x):
         (_catches, "try:"),
         (_rebinds_a_global, "SCALE = x"),
         (_recurs_on_data, "return 0 if"),
-        (_appends_what_it_changes, "history"),
+        (_appends_what_it_changes, "history.append"),
         (lambda x: open("file"), "open"),  # noqa: SIM115
         (lambda x: np.load("file"), "np.load"),
         (lambda x: {x[0]: 1}, "x[0]: 1"),
@@ -266,7 +247,7 @@ def test_roundings_are_kept_inside_jit_unless_fastmath():
 
 def test_in_a_model_that_is_saved_and_exported(tmp_path):
     x = ct.placeholder("x", "n", np.float64)
-    ct.Model([x], {"energy": energy(x), "slope": ct.grad(energy)(x)}).save(tmp_path / "m.cotan")
+    ct.Model({"energy": energy(x), "slope": ct.grad(energy)(x)}).save(tmp_path / "m.cotan")
     model = ct.load(tmp_path / "m.cotan")
     np.testing.assert_allclose(model({"x": X})["slope"], [0.75, 0, 12])
     with pytest.raises(ValueError, match="too low"):

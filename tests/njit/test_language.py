@@ -8,7 +8,9 @@ import itertools
 import math
 
 import numpy as np
+import pytest
 
+import cotan as ct
 from tests.support.cpython import cases
 
 X, Y = np.array([3.0, -1.0, 4.0, 1.5]), np.array([-2.0, 0.5, 7.0, -3.0, 1.0])
@@ -91,7 +93,12 @@ def _scaled(x, /, factor=2.0, *rest, shift=0.0, **named):
 @cases((X,))
 def test_defaults_keywords_and_stars(x):
     first, *middle, last = x
-    return _scaled(x), _scaled(x, 3, *middle, shift=last), _scaled(first, **{"extra": 1}), functools.partial(_scaled, shift=1)(x)
+    return (
+        _scaled(x),
+        _scaled(x, 3, *middle, shift=last),
+        _scaled(first, **{"extra": 1}),
+        functools.partial(_scaled, shift=1)(x),
+    )
 
 
 @cases((X,), (Y,))
@@ -126,7 +133,7 @@ def _rising(x):
 
 @cases((X,), (Y,))
 def test_generators_run_in_step_with_their_consumer(x):
-    for count, i in enumerate(_rising(x)):
+    for count, i in enumerate(_rising(x)):  # noqa: B007
         if count == 0:
             break
     return i, any(x[k] > 0 for k in range(99)), next((v for v in x if v > 200), None)
@@ -238,7 +245,7 @@ def test_a_python_int_is_not_narrowed_by_a_join(x, k):
     value = -1
     for i in range(k):
         value = x[i]
-    return value + 100, (x[0] > 5) + (x[1] > 5), (k > -1) + (k > -2), 2**64 - 1 > k, k / 2**64
+    return value + 100, (x[0] > 5) + (x[1] > 5), (k > -1) + (k > -2), k < 2**64 - 1, k / 2**64
 
 
 @cases((X, 2), (X, 3))
@@ -255,3 +262,52 @@ def test_walrus_del_and_with(x, i):
         del gap
     with np.errstate(divide="ignore"):
         return gap / 0.0
+
+
+@cases((X, 3), (X, 30))
+def test_an_array_is_appended_and_then_used_again(x, steps):
+    history = [x]
+    for _ in range(steps):
+        x = 0.5 * x + history[-1][0]
+        history.append(x)
+    return np.stack(history), np.hstack(history), x
+
+
+@cases((30,))
+def test_an_array_that_is_in_a_list_twice(n):
+    twice = [np.zeros(2)] * 2
+    twice[n % 7 - 1][0] = 1
+    return twice
+
+
+def test_a_growing_list_costs_what_it_holds():
+    @ct.njit
+    def orbit(x, n):
+        points = [x]
+        while len(points) < n:
+            points.append(0.99999 * points[-1])
+        return sum(points)
+
+    assert "concat" not in orbit.explain(1.0, 10**6).graph
+    assert orbit(1.0, 10**6) == pytest.approx(float(ct.grad(orbit)(1.0, 10**6)))
+
+
+@pytest.mark.parametrize("make", [lambda row, n: [row] * n, lambda row, n: [row for _ in range(n)]])
+def test_a_write_to_an_item_that_may_be_in_a_long_list_twice_is_refused(make):
+    @ct.njit
+    def shared(n):
+        rows = make(np.zeros(2), n)
+        rows[n // 2][0] = 1
+        return rows[0]
+
+    with pytest.raises(ct.UnsupportedError, match="may be the same one"):
+        shared(100)
+
+
+@cases((X, Y, 3), (X, Y, 4))
+def test_arrays_of_different_lengths_change_places(a, b, steps):
+    current, previous = a * 1, b * 1
+    for _ in range(steps):
+        a, b = b, a
+        current, previous = np.append(current, previous[0]), current
+    return a * 1, b * 1, current, previous

@@ -93,9 +93,14 @@ def test_functions_that_make_arrays(x, n):
     return grids, filled, found, np.linalg.solve(np.eye(n) + 1, x[:n]), np.float32(x[0]) / 3, np.finfo(x.dtype).eps
 
 
-@cases((X, 1, 2), (X, 2, 3), (X, 0, 6), (X, 1, 3))
+@cases((X, 1, 2), (X, 2, 3), (X, 0, 6), (X, 1, 3), (X, 4, 5))
 def test_a_slice_of_one_element_broadcasts(x, start, stop):
-    return x[int(x[0]) - 3 + start : stop] + x
+    return x[start:stop] + x
+
+
+def test_a_length_of_one_that_depends_on_data_does_not_broadcast():
+    with pytest.raises(ct.ShapeError):
+        ct.njit(lambda x: x[x > 3.5] + x)(X)
 
 
 def draws(seed, n):

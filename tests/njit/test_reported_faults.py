@@ -1,5 +1,6 @@
 """Faults that users have reported of compiled plain Python."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -228,10 +229,8 @@ def test_integer_to_a_negative_power_is_not_silently_zero():
         return a**n
 
     assert power(3, 39) == 4052555153018976267
-    try:
+    with contextlib.suppress(ValueError):
         assert power(4, -2) == 0.0625
-    except ValueError:
-        pass
 
 
 def test_uint64_with_a_literal_stays_an_exact_integer():

@@ -79,7 +79,8 @@ def outline(graph: Graph, key_of: Callable[[Op], Hashable]) -> Hashable:
             defined_sizes = (
                 map_attribute(tuple(value.shape for value in node.outputs), describe) if node.defined_sizes else ()
             )
-            rows.append((op, defined_sizes, *[numbers[value] for value in node.inputs]))
+            is_exact = node.source is not None and node.source.keeps_roundings
+            rows.append((op, defined_sizes, is_exact, *[numbers[value] for value in node.inputs]))
             for value in node.outputs:
                 numbers[value] = len(numbers)
         return (*rows, *[numbers[value] for value in graph.outputs])

@@ -34,10 +34,15 @@ class Source(_Position):
         return f"{self}  {linecache.getline(self.file, self.line).strip()}".rstrip()
 
 
+class ExactSource(Source):
+    keeps_roundings = True
+
+
 class _Blame(threading.local):
     """While a recorded op is transformed or replayed, its own line stands for the ops that result."""
 
     source: Source | None = None
+    kind: type[Source] = Source  # of the lines that are found
 
 
 blame = _Blame()
@@ -61,4 +66,4 @@ def user_source() -> Source | None:
         return blame.source
     frame = user_frame()[0]
     file = frame.f_code.co_filename
-    return None if is_library(file) else Source(file, frame.f_lineno)
+    return None if is_library(file) else blame.kind(file, frame.f_lineno)

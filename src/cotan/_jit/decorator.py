@@ -37,6 +37,7 @@ if TYPE_CHECKING:
         static_argnames: str | Sequence[str] | None = None,
         donate_argnums: int | Sequence[int] | None = None,
         device: str = "cpu",
+        fastmath: bool = True,
     ) -> Jitted[P, R]: ...
 
     @overload
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
         static_argnames: str | Sequence[str] | None = None,
         donate_argnums: int | Sequence[int] | None = None,
         device: str = "cpu",
+        fastmath: bool = True,
     ) -> _Decorator: ...
 
 
@@ -59,22 +61,30 @@ def jit(
     static_argnames: str | Sequence[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     device: str = "cpu",
+    fastmath: bool = True,
 ) -> F | _Reports:
     """Compile `fun`, loops and derivatives included, to one native function. It also serves as a decorator.
 
     `shapes` names axes of arguments, as in `{"x": "batch time 64"}`; one compilation serves every size of a named
     axis. Static arguments are part of the program, and each new value is traced anew. `donate_argnums` allows
-    cotan to overwrite those arguments, which it does not yet do.
+    cotan to overwrite those arguments, which it does not yet do. With `fastmath=False`, no product is fused into a
+    sum, so elementwise arithmetic rounds as NumPy's does.
     """
     if device not in ("cpu", "cuda"):
         raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use 'cpu' or 'cuda'")
     if fun is None:
         return functools.partial(  # type: ignore[return-value]
-            jit, shapes=shapes, static_argnums=static_argnums, static_argnames=static_argnames, device=device
+            jit,
+            shapes=shapes,
+            static_argnums=static_argnums,
+            static_argnames=static_argnames,
+            device=device,
+            fastmath=fastmath,
         )
     if not callable(fun):
         raise ArgumentError(f"jit: takes a function, not {type(fun).__name__}")
     parameters = Parameters(fun, static_argnums, static_argnames, shapes)
+    parameters.fastmath = fastmath
     if device == "cuda":
         from cotan._jit.cuda import CudaJitted  # on first use, as it loads the back end
 

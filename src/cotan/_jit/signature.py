@@ -15,6 +15,7 @@ from cotan._ir.dtypes import as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, show_shape
 from cotan._ir.sizes import Size, Symbol
+from cotan._ir.source import ExactSource, blame
 from cotan._ops.creation import as_tensor
 from cotan._transforms.api.shapes import parse_shape
 
@@ -45,6 +46,8 @@ def dicts_in(structure: tree.Structure) -> list[Callable[[Any], Any]]:
 
 class Parameters:
     """What `jit` was told about a function's parameters, by position and by name."""
+
+    fastmath = True
 
     def __init__(self, fun: Callable[..., Any], numbers: Any, names: Any, shapes: Mapping[str, Any] | None) -> None:
         self.static: set[int | str] = {*_several(numbers, int), *_several(names, str)}
@@ -108,7 +111,11 @@ class Arguments:
         leaves = [type(own)(x._data, x._key) for own, x in zip(self.tensors, tensors, strict=True)]
         given = self.static | dict(zip(self.dynamic, self.structure.unflatten(leaves)))
         args = [given.pop(number) for number in sorted(key for key in given if isinstance(key, int))]
-        return fun(*args, **given)
+        outer, blame.kind = blame.kind, blame.kind if self.parameters.fastmath else ExactSource
+        try:
+            return fun(*args, **given)
+        finally:
+            blame.kind = outer
 
     def patterns(self) -> list[tuple[str, Any]]:
         """For each tensor: its argument's name, and the shape pattern that was given for it, if any."""

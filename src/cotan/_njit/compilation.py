@@ -31,8 +31,9 @@ class CheckedTrace(Trace):
 class Region:
     """Code that may run any number of times. It logs its writes to older cells, and undoes them when it is left."""
 
-    def __init__(self, trace: Trace | None = None) -> None:
-        self.trace = trace or CheckedTrace()
+    def __init__(self, trace: Any = None, is_loop: bool = False) -> None:
+        self.trace: Trace = trace or CheckedTrace()
+        self.is_loop = is_loop
         self.born, self.first_symbol = now(), Symbol("").serial
         self.before: dict[Any, Any] = {}  # for each older cell that was written: what it held
         self.after: dict[Any, Any] = {}  # and what it held when the region was left
@@ -79,7 +80,7 @@ class Compilation:
         self.stale: dict[Any, frozenset[Hashable]] = {}  # copies whose twin was written, and the joins to blame
         self.failure: BaseException | None = None  # the latest exception that was certain
         self.random_streams: dict[str, Any] = {}  # by the path of the generator
-        self.steps = self.depth = 0
+        self.steps = self.depth = self.effects = 0  # statements traced, calls open, and prints traced
 
     @contextmanager
     def active(self) -> Iterator[None]:

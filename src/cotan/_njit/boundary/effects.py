@@ -9,6 +9,7 @@ from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import BOOL, FLOAT64, INT64
 from cotan._ir.source import user_source
 from cotan._njit.boundary.results import Exporter, Outputs
+from cotan._njit.compilation import current
 from cotan._njit.values.errors import Unreachable, fail, require
 from cotan._njit.values.objects import Thrown
 from cotan._ops.checks import Assert
@@ -38,12 +39,18 @@ def throw(exception: Any, wording: str) -> NoReturn:
     if len(dtypes) <= 2 and all(not x.ndim and x.dtype in (INT64, FLOAT64) for x in exporter.tensors):
         words = [x if x.dtype == INT64 else Bitcast(INT64)(x) for x in exporter.tensors]
         require(False, from_words, wording.replace("{}", "{ }") if words else "", *words)
-    perform(from_python, exception)
+    _call_python(from_python, exception)
     raise Unreachable
 
 
 def perform(action: Callable[[Any], object], value: Any) -> None:
     """Call `action(value)` in Python, each time that the code gets here."""
+    current().effects += 1
+    if not repeating.get():
+        _call_python(action, value)
+
+
+def _call_python(action: Callable[[Any], object], value: Any) -> None:
     exporter = Exporter(aliases=False)
     recipe = exporter.recipe(value)
 
@@ -51,6 +58,5 @@ def perform(action: Callable[[Any], object], value: Any) -> None:
         action(recipe(Outputs([Tensor(array) for array in arrays])))
         return True
 
-    if not repeating.get():
-        done = callback(run, np.zeros((), BOOL), *exporter.tensors)
-        Assert("value", "a call into Python failed")(done, done)  # a check is never dropped, so nor is the call
+    done = callback(run, np.zeros((), BOOL), *exporter.tensors)
+    Assert("value", "a call into Python failed")(done, done)  # a check is never dropped, so nor is the call

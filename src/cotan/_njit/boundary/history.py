@@ -9,7 +9,7 @@ class History:
 
     def __init__(self, earlier: list[dict[str, int]] | None) -> None:
         self.earlier, self.seen = earlier, dict[str, int]()
-        self.symbols: dict[tuple[int | None, ...], Size] = {}
+        self.symbols: dict[tuple[int | None, ...], Symbol] = {}
         self.is_general = False
 
     def _values(self, path: str, value: int) -> tuple[int | None, ...]:
@@ -19,7 +19,9 @@ class History:
     def _symbol(self, values: tuple[int | None, ...], least: int) -> Size:
         """Numbers that have always been equal share a symbol, which proves most bounds."""
         self.is_general = True
-        return self.symbols.setdefault(values, Symbol(f"n{len(self.symbols)}", least, example=values[-1]).poly)
+        symbol = self.symbols.setdefault(values, Symbol(f"n{len(self.symbols)}", example=values[-1]))
+        symbol.least = max(symbol.least, least)
+        return symbol.poly
 
     def length(self, path: str, size: Size) -> Size:
         """An axis of length 1 broadcasts, so it has code of its own."""
@@ -42,4 +44,4 @@ class History:
         if not may_be_fixed:
             self.is_general = True
             return Symbol(f"g{len(self.seen)}", example=value).poly
-        return self._symbol(values, 2 if min(known) > 1 else 0)
+        return self._symbol(values, 0)

@@ -28,7 +28,7 @@ from cotan._njit.boundary.history import History
 from cotan._njit.boundary.packages import is_library
 from cotan._njit.boundary.probe import Probe, Read
 from cotan._njit.compilation import OUTSIDE, Region
-from cotan._njit.flow.layouts import Number, Rows
+from cotan._njit.flow.lists import of_vector
 from cotan._njit.lines import refuse
 from cotan._njit.syntax.definitions import Definition, definition_of
 from cotan._njit.values.arrays import Array, Storage
@@ -196,6 +196,8 @@ class Inputs:
 
     def _own(self, value: Any, read: Read) -> Any:
         value.born, self.owners[value] = OUTSIDE, read
+        if isinstance(value, List):
+            value.items.born = OUTSIDE
         return value
 
     def _storage(self, read: Read, feed: str, in_c_order: bool = True) -> Storage:
@@ -280,7 +282,7 @@ class Inputs:
         dtype = as_dtype(kind)
         feed = f"{self.probe.constant(np.fromiter)}({read.name}, {self.probe.constant(dtype)})"
         x = self.feed(feed, self._shape(read.path, (len(read.value),)), dtype)
-        return Rows(Number(dtype, not issubclass(kind, np.generic)), (x,), as_dim(shape_of(x)[0]))
+        return of_vector(x, is_weak=not issubclass(kind, np.generic))
 
     def function(self, read: Read) -> Function:
         """Its code is what is checked, so a closure that is made anew for each call compiles once."""

@@ -16,6 +16,7 @@ from cotan._njit.flow import lists
 from cotan._njit.flow.control import fork
 from cotan._njit.flow.layouts import Block, Copy, Known, Layout, Number, Parts, Rows, Stacked, Union
 from cotan._njit.flow.packing import blocks
+from cotan._njit.flow.stacking import stacked
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array, Storage
 from cotan._njit.values.errors import fail
@@ -26,7 +27,6 @@ from cotan._njit.values.objects import (
     Choice,
     Foreign,
     Instance,
-    List,
     Opaque,
     Partial,
     Range,
@@ -140,7 +140,7 @@ class Exporter:
         return (lambda outputs: _instance(value.kind, contents(outputs))) if isinstance(value, Instance) else contents
 
     def rows(self, rows: Rows) -> Recipe:
-        places = [self.output(x) for x in (traced(rows.length), *rows.columns)]
+        places = [self.output(x) for x in (traced(rows.length), traced(rows.most), *rows.columns)]
         return lambda outputs: _python(Stacked(rows.item), iter([outputs.tensors[at]._data for at in places]))
 
 
@@ -173,7 +173,7 @@ class TensorExporter(Exporter):
         return self.recipe(value)
 
     def rows(self, rows: Rows) -> Recipe:
-        x = lists.as_tensor(List(rows))
+        x = stacked(rows)
         if not isinstance(count := x._data.shape[0], int):
             refuse(
                 "under a transform, the length of a list that is returned must be known", hint="return np.array(...)"
@@ -213,7 +213,7 @@ def _python(layout: Layout, arrays: Iterator[np.ndarray]) -> Any:
             tag = int(next(arrays))
             return [_python(member, arrays) for member in members][tag]
         case Stacked(item):
-            count, *columns = (next(arrays) for _ in blocks(layout))
+            count, _, *columns = (next(arrays) for _ in blocks(layout))
             if isinstance(item, Number):
                 return columns[0][:count].tolist() if item.is_weak else list(columns[0][:count])
             return [_python(item, _row(item, columns, at)) for at in range(count)]

@@ -9,19 +9,19 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from cotan._core.tensor import Tensor
-from cotan._ir import errors, sizes
-from cotan._ir.graph import TensorType
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import errors
 from cotan._ir.source import blame
 from cotan._njit.compilation import Region, current
 from cotan._njit.flow.layouts import Boundary, Copying, Layout, is_portable, unify
 from cotan._njit.flow.ops import Carry, LoopBody, emit_branch
-from cotan._njit.flow.packing import Kinship, Packer, Slot, Unpacker, blocks, kinship, make_twins
+from cotan._njit.flow.packing import Kinship, Packer, Slot, Unpacker, blocks, kinship, make_twins, new_inputs
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Storage
 from cotan._njit.values.errors import Unreachable, rethrow
-from cotan._njit.values.heap import AliasMatters, Cell, Mutable
-from cotan._njit.values.objects import UNDEFINED, Choice, options_of
+from cotan._njit.values.heap import AliasMatters, Cell
+from cotan._njit.values.objects import UNDEFINED, Choice, List, options_of
+from cotan._ops.movement import Identity, full
 
 Thunk = Callable[[], Any]
 ENDED = object()  # the result of a path that raises
@@ -48,21 +48,31 @@ class Join:
         self.compilation = current()
         self.node, self.line = self.compilation.node, blame.source
         self.copying = Copying.NEVER if self.node in self.compilation.tagged_joins else copying
+        self.adopted: dict[Region, dict[Storage, None]] = {}
+
+    def boundary(self, region: Region | None) -> Boundary:
+        """Where a branch must keep aliases, the arrays that it made leave it as they are, each in its own result."""
+        if region is None or region.is_loop or self.copying != Copying.NEVER:
+            return Boundary(region, self.copying)
+        return Boundary(region, self.copying, self.adopted.setdefault(region, {}))
 
     def come_back(self) -> None:
         self.compilation.node, blame.source = self.node, self.line
 
     def pack(self, region: Region | None, layouts: dict[Any, Layout]) -> tuple[list[Tensor], Kinship]:
         """What the cells hold now."""
-        packer = Packer(Boundary(region, self.copying))
+        packer = Packer(self.boundary(region))
         tensors = [x for cell, layout in layouts.items() for x in packer.pack(layout, cell.value, _slot(cell))]
+        for cell in layouts if packer.has_repeats else ():
+            if isinstance(cell, List):
+                cell.may_repeat = True
         return tensors, kinship(packer, self.node)
 
     def unpack(self, tensors: Sequence[Tensor], layouts: dict[Any, Layout], kin: Kinship) -> None:
         unpacker = Unpacker(tensors)
         for cell, layout in layouts.items():
             cell.set(unpacker.unpack(layout, _slot(cell)))
-        make_twins(unpacker, kin, {(cell, "items"): cell for cell in layouts if isinstance(cell, Mutable)})
+        make_twins(unpacker, kin, {(cell, "items"): cell.items for cell in layouts if isinstance(cell, List)})
 
 
 def _slot(cell: Cell) -> Slot:
@@ -131,7 +141,7 @@ def switch(tag: Tensor, arms: Sequence[Thunk]) -> Any:
     described = []
     for region in alive:
         with region.logging():
-            boundary = Boundary(region, join.copying)
+            boundary = join.boundary(region)
             described.append({cell: boundary.describe(cell.value) for cell in written if not isinstance(cell, Storage)})
     layouts = {
         cell: reduce(partial(unify, copying=join.copying), [x[cell] for x in described]) for cell in described[0]
@@ -144,14 +154,21 @@ def switch(tag: Tensor, arms: Sequence[Thunk]) -> Any:
         compilation.stale = alive.get(region, stale)
         with region.entered():
             tensors, more = join.pack(region, layouts)
-            outputs.append((region, [*(storage.value for storage in storages), *tensors]))
+            made = [x.value if own is region else _blank(x, own) for own, them in join.adopted.items() for x in them]
+            outputs.append((region, [*(storage.value for storage in storages), *made, *tensors]))
         kin = _merge(kin, more)
     compilation.stale = reduce(dict.__or__, alive.values())
     results = emit_branch(tag, outputs)
+    storages += [storage for them in join.adopted.values() for storage in them]
     for storage, x in zip(storages, results):
-        storage.set(x)
+        storage.set(Identity()(x))
     join.unpack(results[len(storages) :], layouts, kin)
     return result.value
+
+
+def _blank(storage: Storage, region: Region) -> Tensor:
+    boundary = Boundary(region, Copying.NEVER)
+    return full([n if boundary.is_outside(n) else 0 for n in shape_of(storage.value)], 0, storage.value.dtype)
 
 
 def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
@@ -175,7 +192,7 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
         body = LoopBody(count)
         region = body.region
         with region.entered():
-            inputs = {cell: _new_inputs(body, layout) for cell, layout in read.items()}
+            inputs = {cell: new_inputs(region, layout) for cell, layout in read.items()}
             join.unpack([x for part in inputs.values() for x in part], read, kin)
             goes_on = attempt(partial(step, body.index))
         join.come_back()
@@ -206,18 +223,13 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
     after, compilation.stale = compilation.stale, stale
     first = join.pack(None, layouts)[0]
     compilation.stale = after
-    heads = [x for cell, layout in layouts.items() for x in inputs.get(cell) or _new_inputs(body, layout)]
+    heads = [x for cell, layout in layouts.items() for x in inputs.get(cell) or new_inputs(region, layout)]
     storages = [cell for cell in region.after if isinstance(cell, Storage)]
     carries = [Carry(storage.value, storage.value, region.after[storage]) for storage in storages]
     results = body.emit([*carries, *map(Carry, first, heads, following)], starts, goes_on)
     for storage, x in zip(storages, results):
-        storage.set(x)
+        storage.set(Identity()(x))
     join.unpack(results[len(storages) :], layouts, kin)
-
-
-def _new_inputs(body: LoopBody, layout: Layout) -> list[Tensor]:
-    shapes = [(block.dtype, [sizes.fresh_size() if n is None else n for n in block.shape]) for block in blocks(layout)]
-    return [body.new_input(TensorType(tuple(shape), dtype)) for dtype, shape in shapes]
 
 
 def _check_next_step(region: Region) -> None:

@@ -14,7 +14,8 @@ from cotan._ir.errors import UnsupportedError
 from cotan._ir.source import blame
 from cotan._njit.compilation import current
 from cotan._njit.flow import lists
-from cotan._njit.flow.control import branch, fork, loop
+from cotan._njit.flow.control import branch, fork
+from cotan._njit.flow.growth import loop
 from cotan._njit.flow.layouts import Rows
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from cotan._core.dim import Dim, as_dim
-from cotan._core.tensor import Tensor
+from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT, INT32, INT64, DType
 from cotan._ir.sizes import Size
@@ -26,7 +26,7 @@ from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array, Storage
 from cotan._njit.values.heap import Mutable
 from cotan._njit.values.numbers import CONSTANTS, NUMBERS, dtype_of, is_weak, wrapped
-from cotan._njit.values.objects import UNDEFINED, Choice, Instance, Opaque, options_of, take_apart
+from cotan._njit.values.objects import UNDEFINED, Choice, Instance, List, Opaque, options_of, take_apart
 from cotan._ops.elementwise import result_dtype
 
 
@@ -69,6 +69,11 @@ class ViewOf:
     numbers: Parts
     block: Block = field(compare=False)  # what a copy of it would be
 
+    @property
+    def form(self) -> Hashable:
+        source: Any = self.numbers.parts[0]
+        return self.storage, len(source.parts), self.alongs, self.is_read_only
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -83,6 +88,7 @@ class Stacked:
     """The contents of a list whose length varies."""
 
     item: Layout
+    room: Size | None = None  # the rows of its columns, if the paths agree
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,8 @@ class Rows:
 
     item: Layout
     columns: tuple[Tensor, ...]
-    length: Any
+    length: Any  # the columns may have more rows
+    most: Any  # the greatest length that it has had
 
 
 class Copying(enum.IntEnum):
@@ -114,11 +121,12 @@ class Copying(enum.IntEnum):
 class Boundary:
     """The edge of a region. Whatever was made outside it is still there afterwards."""
 
-    def __init__(self, region: Region | None, copying: Copying) -> None:
-        self.region, self.copying = region, copying
+    def __init__(self, region: Region | None, copying: Copying, adopted: dict[Storage, None] | None = None) -> None:
+        """With `adopted`, each storage made inside is put there, to be given its own way out."""
+        self.region, self.copying, self.adopted = region, copying, adopted
 
     def is_outside(self, x: Any) -> bool:
-        if self.region is None:
+        if self.region is None or (isinstance(x, Storage) and x in (self.adopted or ())):
             return True
         if isinstance(x, Tensor):
             return getattr(x._data, "scope", None) is not self.region.trace
@@ -132,7 +140,7 @@ class Boundary:
         if isinstance(value, Choice):
             return reduce(lambda a, b: unify(a, b, Copying.NEVER), map(self.describe, options_of(value)), NOTHING)
         if isinstance(value, Rows):
-            return Stacked(self._outlived(value.item))
+            return self._outlived(Stacked(value.item, shape_of(value.columns[0])[0] if value.columns else None))
         if (apart := take_apart(value)) is not None:
             return Parts(apart[0], tuple(map(self.describe, apart[1])))
         if self.is_outside(value._size if isinstance(value, Dim) else value):
@@ -153,7 +161,9 @@ class Boundary:
         shape = tuple(size if self.is_outside(size) else None for size in array.shape)
         block, view = Block(array.dtype, shape, array.in_c_order), array.view
         if not self.is_outside(array.storage):
-            return Copy(Storage, block)
+            if self.adopted is None:
+                return Copy(Storage, block)
+            self.adopted[array.storage] = None
         source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
         numbers: Any = self.describe((source, view.starts, tuple(axis.step for axis in view.axes), lengths))
         return ViewOf(array.storage, tuple(axis.along for axis in view.axes), array.is_read_only, numbers, block)
@@ -167,8 +177,8 @@ class Boundary:
                 return Parts(kind, tuple(map(self._outlived, parts)))
             case Copy(kind, contents):
                 return Copy(kind, self._outlived(contents))
-            case Stacked(item):
-                return Stacked(self._outlived(item))
+            case Stacked(item, room):
+                return Stacked(self._outlived(item), room if self.is_outside(room) else None)
             case Union(members):
                 return Union(tuple(map(self._outlived, members)))
         return layout
@@ -231,7 +241,7 @@ def merged(a: Layout, b: Layout, copying: Copying) -> Layout | None:
     if a == b and not isinstance(a, ViewOf):
         return a
     match a, b:
-        case ViewOf(), ViewOf() if (a.storage, a.alongs, a.is_read_only) == (b.storage, b.alongs, b.is_read_only):
+        case ViewOf(), ViewOf() if a.form == b.form:
             parts: Any = merged(a.numbers, b.numbers, copying), merged(a.block, b.block, copying)
             return ViewOf(a.storage, a.alongs, a.is_read_only, *parts)
         case Block(), Block() if a.dtype == b.dtype and len(a.shape) == len(b.shape):
@@ -240,7 +250,8 @@ def merged(a: Layout, b: Layout, copying: Copying) -> Layout | None:
         case Parts(), Parts() if a.kind == b.kind and len(a.parts) == len(b.parts):
             return Parts(a.kind, tuple(unify(x, y, copying) for x, y in zip(a.parts, b.parts)))
         case ((Parts() | Stacked()), (Parts() | Stacked())) if _is_list(a) and _is_list(b):
-            return Stacked(unify_items(_item_of(a), _item_of(b)))
+            rooms = {getattr(x, "room", None) for x in (a, b)}
+            return Stacked(unify_items(_item_of(a), _item_of(b)), rooms.pop() if len(rooms) == 1 else None)
         case Copy(), Copy() if a.kind == b.kind:
             is_array = a.kind is Storage
             contents = merged(a.contents, b.contents, copying) if is_array else unify(a.contents, b.contents, copying)
@@ -290,6 +301,8 @@ def unify_items(a: Layout, b: Layout) -> Layout:
         return _merged_numbers(a, b) or Number(np.promote_types(a.dtype, b.dtype), False)
     if isinstance(a, Parts) and isinstance(b, Parts) and (a.kind, len(a.parts)) == (b.kind, len(b.parts)):
         return Parts(a.kind, tuple(map(unify_items, a.parts, b.parts)))
+    if isinstance(a, Copy) and isinstance(b, Copy) and a.kind is b.kind is List:
+        return Copy(List, unify_items(a.contents, b.contents))
     return unify(a, b, Copying.ALWAYS)
 
 

@@ -1,27 +1,40 @@
-"""Lists. One whose length is known holds its items as they are; any other holds them stacked, as `Rows`."""
+"""Lists. One whose length is known holds its items as they are; any other holds copies of them, stacked as `Rows`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from cotan._array import joining
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir.dtypes import FLOAT64
+from cotan._ir.dtypes import INT64
+from cotan._njit.compilation import current
 from cotan._njit.flow.control import fork, switch
-from cotan._njit.flow.layouts import ITEMS, NOTHING, Block, Copy, Layout, Number, Parts, Rows, Stacked, unify_items
-from cotan._njit.flow.packing import Packer, Unpacker, blocks, joined
+from cotan._njit.flow.layouts import ITEMS, NOTHING, Block, Layout, Number, Rows, unify_items
+from cotan._njit.flow.packing import Packer, Unpacker, blocks, joined, widened
 from cotan._njit.lines import refuse
 from cotan._njit.values.errors import check, fail
-from cotan._njit.values.numbers import NUMBERS, as_int, binary, dtype_of, is_weak, size_of, traced
+from cotan._njit.values.heap import Mutable
+from cotan._njit.values.numbers import (
+    NUMBERS,
+    as_int,
+    binary,
+    both,
+    dtype_of,
+    extreme,
+    is_weak,
+    select,
+    size_of,
+    traced,
+)
 from cotan._njit.values.objects import Choice, List, options_of
 from cotan._njit.values.views import position
 from cotan._ops.checks import conform
-from cotan._ops.creation import weak
+from cotan._ops.creation import iota, weak
 from cotan._ops.elementwise import convert
-from cotan._ops.movement import Identity, full, slice_axis, stack
+from cotan._ops.indexing import Gather, Scatter
+from cotan._ops.movement import Identity, pad_axis, slice_axis, stack
 
-IN_A_LIST = "in a list"  # why an array and a list are twins; no tag can tell those apart
+IN_A_LIST = "in a list"  # why an object and a list's items are twins; no tag can tell those apart
 
 
 def length(items: List) -> Any:
@@ -44,6 +57,19 @@ def pick(options: Sequence[Any], index: Any) -> Any:
     return Choice(traced(at), tuple(options))
 
 
+def merged_number(choice: Choice) -> Tensor:
+    """A number that may have one of several types, in a type that holds them all."""
+    if not all(isinstance(x, NUMBERS) for x in options_of(choice)):
+        refuse("an item of this list is of another kind on another path", hint="put the items in a tuple")
+    layout: Any = reduce(unify_items, map(ITEMS.describe, options_of(choice)))
+    return fork(choice, lambda x: convert(x, layout.dtype))
+
+
+def of_vector(x: Tensor, is_weak: bool) -> Rows:
+    count = as_dim(shape_of(x)[0])
+    return Rows(Number(x.dtype, is_weak), (Identity()(x),), count, count)
+
+
 def as_rows(items: List, item: Layout = NOTHING) -> Rows:
     """The contents, stacked, in a layout that also holds `item`."""
     contents = items.read()
@@ -54,43 +80,74 @@ def as_rows(items: List, item: Layout = NOTHING) -> Rows:
 def _stacked(owner: List, item: Layout, contents: Any) -> Rows:
     packer = Packer(ITEMS)
     rows = packer.rows(item, contents)
+    owner.may_repeat |= packer.has_repeats
     for original in set().union(*packer.originals.values()):
-        owner.copies(original, IN_A_LIST)
+        owner.items.copies(original, IN_A_LIST)
     return rows
 
 
-def of_vector(x: Tensor, is_weak: bool) -> Rows:
-    return Rows(Number(x.dtype, is_weak), (Identity()(x),), as_dim(shape_of(x)[0]))
+def filled(rows: Rows) -> list[Tensor]:
+    """The columns without their spare rows."""
+    return [slice_axis(column, 0, 0, size_of(rows.length)) for column in rows.columns]
 
 
-def _filled(rows: Rows) -> list[Tensor]:
-    return list(rows.columns)
+def _position(rows: Rows, index: Any) -> Tensor:
+    """It is checked against the length, so that what reads no item does not depend on the columns."""
+    index = as_int(index)
+    at = select(binary("lt", index, 0), binary("add", index, rows.length), index)
+    check(both(binary("ge", at, 0), binary("lt", at, rows.length)), IndexError, "list index out of range")
+    if rows.item == NOTHING:
+        fail(IndexError, "list index out of range")
+    return convert(at, INT64)
 
 
 def get(items: List, index: Any) -> Any:
     rows = items.read()
     if not isinstance(rows, Rows):
         return pick(rows, index)
-    if rows.item == NOTHING:
-        fail(IndexError, "list index out of range")
     own, at = blocks(rows.item), _position(rows, index)
-    tensors = [column[at] for column in rows.columns]
+    tensors = [Gather(0)(column, at) for column in rows.columns]
     lengths = iter(tensors[len(own) :])
     unpacker = Unpacker([_trimmed(x, block, [next(lengths) for _ in block.shape]) for x, block in zip(tensors, own)])
     item = unpacker.unpack(rows.item)
     for copy in unpacker.copies.values():
-        copy.copies(items, IN_A_LIST)
+        copy.copies(items.items, IN_A_LIST)
+        copy.after_write = partial(
+            _write_through, items, items.rearrangements, at, item, list(unpacker.copies.values())
+        )
     return item
-
-
-def _position(rows: Rows, index: Any) -> Any:
-    return position(index, shape_of(rows.columns[0])[0] if rows.columns else size_of(rows.length))
 
 
 def _trimmed(x: Tensor, block: Block, lengths: Sequence[Tensor]) -> Tensor:
     for axis, (size, count) in enumerate(zip(block.shape, lengths)):
         x = slice_axis(x, axis, 0, size_of(count) if size is None else size)
     return x
+
+
+def _write_through(items: List, rearrangements: int, at: Tensor, item: Any, parts: list[Mutable], stale: Any) -> None:
+    """`rows[i][j] = v` wrote to a copy. If that is surely item `at` and no other, it goes back, and both are fresh."""
+    if items.rearrangements == rearrangements and not items.may_repeat:
+        now = current().stale
+        for fresh in (items.items, *parts):
+            if fresh not in stale:
+                now.pop(fresh, None)
+        _put_row(items, at, item)
+
+
+def _note_new_item(items: List, value: Any) -> None:
+    """An object that is older than this step of a loop, or is in the list already, may be in it twice."""
+    packer = Packer(ITEMS)
+    packer.pack(ITEMS.describe(value), value)
+    step = max((region.born for region in current().regions if region.is_loop), default=0)
+    for original in set().union(*packer.originals.values()):
+        items.may_repeat |= items.born < step > original.born or bool(original.twins)
+
+
+def _put_row(items: List, at: Tensor, value: Any) -> None:
+    rows = as_rows(items, ITEMS.describe(value))
+    pairs = [widened(pair) for pair in zip(rows.columns, _stacked(items, rows.item, [value]).columns)]
+    columns = tuple(Scatter(0, None, unique=True)(column, row[0], at) for column, row in pairs)
+    items.write(Rows(rows.item, columns, rows.length, rows.most))
 
 
 def put(items: List, index: Any, value: Any) -> None:
@@ -101,29 +158,69 @@ def put(items: List, index: Any, value: Any) -> None:
             return items.write([*contents[:at], value, *contents[at + 1 :]])
         if not all(isinstance(x, NUMBERS) for x in contents):
             return switch(traced(at), [partial(put, items, k, value) for k in range(len(contents))])
-    rows = as_rows(items, ITEMS.describe(value))
-    at, columns = _position(rows, index), []
-    for column, row in zip(rows.columns, _stacked(items, rows.item, [value]).columns):
-        if shape_of(column)[1:] != shape_of(row)[1:]:
-            both, count = joined([column, row]), shape_of(column)[0]
-            column, row = slice_axis(both, 0, 0, count), slice_axis(both, 0, count, 1)
-        columns.append(column.at[at].set(row[0]))
-    items.write(Rows(rows.item, tuple(columns), rows.length))
-
-
-def extend(items: List, more: List) -> None:
-    if not isinstance(items.read(), Rows) and not isinstance(more.read(), Rows):
-        return items.write([*items.read(), *more.read()])
-    rows = as_rows(items, as_rows(more).item)
-    new = as_rows(more, rows.item)
-    for original in list(more.twins):
-        items.copies(original, IN_A_LIST)
-    columns = tuple(joined(pair) for pair in zip(rows.columns, new.columns))
-    items.write(Rows(rows.item, columns, binary("add", rows.length, new.length)))
+    _note_new_item(items, value)
+    items.rearrangements += 1
+    _put_row(items, _position(as_rows(items), index), value)
 
 
 def append(items: List, value: Any) -> None:
-    extend(items, List([value]))
+    contents = items.read()
+    if not isinstance(contents, Rows):
+        return items.write([*contents, value])
+    _note_new_item(items, value)
+    if items.room is None:
+        return _concatenate(items, List([value]))
+    count = binary("add", contents.length, 1)
+    items.write(Rows(contents.item, contents.columns, count, extreme("maximum", contents.most, count)))
+    _put_row(items, convert(contents.length, INT64), value)
+
+
+def extend(items: List, more: List) -> None:
+    if not isinstance(more.read(), Rows):
+        for value in more.read():
+            append(items, value)
+    else:
+        items.may_repeat = True
+        _concatenate(items, more)
+
+
+def _concatenate(items: List, more: List) -> None:
+    rows = as_rows(items, as_rows(more).item)
+    new = as_rows(more, rows.item)
+    items.items.copies(more.items, IN_A_LIST)
+    columns = [joined(pair) for pair in zip(filled(rows), filled(new))]
+    _store(items, rows.item, columns, binary("add", rows.length, new.length))
+
+
+def _store(items: List, item: Layout, columns: Sequence[Tensor], count: Any) -> None:
+    old = as_rows(items, item)
+    if items.room is not None:
+        pairs = map(widened, zip(old.columns, columns))
+        columns = [Scatter(0, None, unique=True)(room, new, iota(shape_of(new)[0])) for room, new in pairs]
+    items.write(Rows(item, tuple(columns), count, extreme("maximum", old.most, count)))
+
+
+def reserve(items: List, item: Layout, room: Any) -> None:
+    """Give the list `room` rows, which must be enough for as long as `items.room` is set."""
+    rows, items.room = as_rows(items, item), room
+    items.set(Rows(rows.item, tuple(pad_axis(x, 0, 0, room) for x in filled(rows)), rows.length, rows.most))
+
+
+def replace(items: List, new: List) -> None:
+    """`items[:] = new`, where `new` is a list that the program does not have."""
+    items.rearrangements += 1
+    if not isinstance(items.read(), Rows) and not isinstance(new.read(), Rows):
+        return items.write(new.read())
+    rows = as_rows(new, as_rows(items).item)
+    items.items.copies(new.items, IN_A_LIST)
+    items.may_repeat |= new.may_repeat
+    _store(items, rows.item, filled(rows), rows.length)
+
+
+def drop_last(items: List) -> None:
+    old = items.read()
+    items.rearrangements += 1
+    items.write(Rows(old.item, old.columns, old.length - 1, old.most) if isinstance(old, Rows) else old[:-1])
 
 
 def sliced(items: List, part: slice) -> List:
@@ -134,69 +231,17 @@ def sliced(items: List, part: slice) -> List:
     return rearranged(items, lambda column: column[slice(*bounds)])
 
 
-def rearranged(items: List, change: Any) -> List:
+def rearranged(items: List, change: Callable[[Tensor], Tensor]) -> List:
     """A new list, with `change` applied to each column."""
     rows = as_rows(items)
     if rows.item == NOTHING:
         return List([])
     if not rows.columns:
         refuse("a list of constants has a length that depends on data", hint="count them in an int")
-    first, *others = (change(column) for column in _filled(rows))
+    first, *others = map(change, filled(rows))
     count = shape_of(first)[0]
-    columns = first, *(conform(x, (count, *shape_of(x)[1:]), "list") for x in others)
-    result = List(Rows(rows.item, columns, as_dim(count)))
-    if any(block.shape for block in blocks(rows.item)):
-        result.copies(items, IN_A_LIST)
+    columns = Identity()(first), *(conform(x, (count, *shape_of(x)[1:]), "list") for x in others)
+    result = List(Rows(rows.item, columns, as_dim(count), as_dim(count)))
+    result.items.copies(items.items, IN_A_LIST)
+    result.may_repeat = True
     return result
-
-
-def as_tensor(items: List) -> Tensor:
-    """What `np.array` makes of a list of `Rows`."""
-    rows = items.read()
-    if rows.item == NOTHING:
-        return full((0,), 0, FLOAT64)
-    own, columns = blocks(rows.item), _filled(rows)
-    count = shape_of(columns[0])[0] if columns else 0
-    tensors = iter(conform(x, (count, *shape_of(x)[1:]), "list") for x in columns[: len(own)])
-    lengths = iter(columns[len(own) :])
-
-    def gathered(layout: Layout) -> Tensor:
-        match layout:
-            case Number():
-                return next(tensors)
-            case Copy(contents=Block()):
-                return _regular(next(tensors), lengths)
-            case Copy(contents=Stacked(Number())):
-                next(tensors)
-                return _regular(next(tensors), lengths)
-            case Copy(contents=Parts(_, parts)) | Parts(_, parts) if parts:
-                return joining.stack([gathered(part) for part in parts], 1)
-        refuse("this list cannot become an array", hint="give it numbers, or tuples, lists or arrays of numbers")
-
-    return gathered(rows.item)
-
-
-def _regular(column: Tensor, lengths: Any) -> Tensor:
-    for size in shape_of(column)[1:]:
-        check((next(lengths) == as_dim(size)).all(), ValueError, "the items of the list differ in shape")
-    return column
-
-
-def merged_number(choice: Choice) -> Tensor:
-    """A number that may have one of several types, in a type that holds them all."""
-    if not all(isinstance(x, NUMBERS) for x in options_of(choice)):
-        refuse("an item of this list is of another kind on another path", hint="put the items in a tuple")
-    layout: Any = reduce(unify_items, map(ITEMS.describe, options_of(choice)))
-    return fork(choice, lambda x: convert(x, layout.dtype))
-
-
-def replace(items: List, new: List) -> None:
-    """`items[:] = new`, where `new` is a list that the program does not have."""
-    twins = [twin for twin in new.twins if twin is not items]
-    items.write(new.read())
-    for twin in twins:
-        items.copies(twin, IN_A_LIST)
-
-
-def drop_last(items: List) -> None:
-    replace(items, sliced(items, slice(-1)))

@@ -8,7 +8,7 @@ from cotan._core.tensor import Tensor, type_of
 from cotan._core.trace import replay
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.graph import Graph, Node, TensorType
-from cotan._njit.compilation import Region
+from cotan._njit.compilation import Region, current
 from cotan._njit.values.numbers import binary, both, size_of, traced
 from cotan._ops.checks import Assert
 from cotan._ops.creation import Constant, SizeValue, constant, weak
@@ -68,11 +68,24 @@ class LoopBody:
     """A region that runs for `index` in `range(count)`, or with no count until it says to stop."""
 
     def __init__(self, count: Any) -> None:
-        self.count, self.region = count, Region()
+        self.count, self.region = count, Region(is_loop=True)
         self.index = weak(self.new_input(TensorType((), INT64)))
 
     def new_input(self, type: TensorType) -> Tensor:
         return self.region.trace.new_input(type)
+
+    def _apart(self, carries: Sequence[Carry]) -> Sequence[Carry]:
+        """Carries that change size are replaced one by one, so none may simply be what another was."""
+        varies = [not type_of(x.start) == type_of(x.current) == type_of(x.following) for x in carries]
+        if sum(varies) < 2:
+            return carries
+        always = self.index >= 0
+        return [
+            carry._replace(following=where(always, carry.following, constant(0, carry.start.dtype)))
+            if is_ragged
+            else carry
+            for carry, is_ragged in zip(carries, varies)
+        ]
 
     def emit(self, carries: Sequence[Carry], starts: Any, goes_on: Any) -> list[Tensor]:
         """The last values of the carries. `starts` and `goes_on` say whether there is a first step, and a next."""
@@ -82,7 +95,7 @@ class LoopBody:
             control = [Carry(self.index, self.index, self.index + 1)]
             goes_on = both(goes_on, binary("lt", self.index + 1, self.count)) if has_bound else goes_on
             is_conditional = not (is_sized and starts is True and goes_on is True)
-            running = traced(goes_on)
+            running, carries = traced(goes_on), self._apart(carries)
         control[0] = control[0]._replace(start=constant(0))
         if is_conditional:
             starts = traced(both(starts, binary("gt", self.count, 0)) if has_bound else starts)
@@ -102,3 +115,9 @@ class LoopBody:
         length = size_of(self.count) if is_sized else None
         loop = Loop(body, len(captured), len(every), length, conditional=is_conditional, ragged=ragged)
         return apply(loop, [*captured, *(carry.start for carry in every)])[len(control) :]
+
+
+def withdraw_last_loop() -> None:
+    """Its results are not used, but its checks would keep it in the graph."""
+    nodes = current().regions[-1].trace.nodes
+    del nodes[max(at for at, node in enumerate(nodes) if isinstance(node.op, Loop))]

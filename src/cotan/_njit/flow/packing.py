@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
+from cotan._ir.graph import TensorType
 from cotan._njit.compilation import Region
 from cotan._njit.flow import layouts
 from cotan._njit.flow.layouts import Block, Boundary, Copy, Known, Layout, Number, Parts, Rows, Stacked, Union, ViewOf
@@ -18,7 +19,7 @@ from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.heap import Mutable
 from cotan._njit.values.numbers import plain, size_of
-from cotan._njit.values.objects import UNDEFINED, Choice, Instance, put_together, take_apart
+from cotan._njit.values.objects import UNDEFINED, Choice, Instance, List, put_together, take_apart
 from cotan._njit.values.views import Axis, View
 from cotan._ops.creation import constant, size_value, weak
 from cotan._ops.elementwise import cast, convert
@@ -41,15 +42,20 @@ def blocks(layout: Layout) -> list[Block]:
             return blocks(inner)
         case Union(members):
             return [_SCALAR_INT, *(block for member in members for block in blocks(member))]
-        case Stacked(item):
+        case Stacked(item, room):
             own = blocks(item)
             shapes = [_SCALAR_INT for block in own for _ in block.shape]
-            return [_SCALAR_INT, *(Block(block.dtype, (None, *block.shape)) for block in own + shapes)]
+            return [_SCALAR_INT, _SCALAR_INT, *(Block(block.dtype, (room, *block.shape)) for block in own + shapes)]
     return []
 
 
 def blank(layout: Layout) -> list[Tensor]:
     return [full([0 if n is None else n for n in block.shape], 0, block.dtype) for block in blocks(layout)]
+
+
+def new_inputs(region: Region, layout: Layout) -> list[Tensor]:
+    shapes = [(block.dtype, [sizes.fresh_size() if n is None else n for n in block.shape]) for block in blocks(layout)]
+    return [region.trace.new_input(TensorType(tuple(shape), dtype)) for dtype, shape in shapes]
 
 
 class Packer:
@@ -58,6 +64,7 @@ class Packer:
     def __init__(self, boundary: Boundary) -> None:
         self.boundary = boundary
         self.originals: dict[Slot, set[Mutable]] = {}
+        self.has_repeats = False  # may a list that it stacked hold one object twice?
 
     def pack(self, layout: Layout, value: Any, slot: Slot = ()) -> list[Tensor]:
         if value is UNDEFINED or isinstance(layout, Known):
@@ -76,6 +83,8 @@ class Packer:
                 return self.pack(layout.numbers, (source, view.starts, tuple(x.step for x in view.axes), lengths))
             case Copy(_, contents):
                 self.originals.setdefault(slot, set()).add(value.storage if isinstance(value, Array) else value)
+                if isinstance(value, List) and isinstance(value.value, Rows):
+                    self.originals.setdefault((*slot, "items"), set()).add(value.items)
                 return [value.read()] if isinstance(value, Array) else self.pack(contents, value.read(), (*slot, "*"))
             case Union(members):
                 chosen: Any = layouts.member_for(members, self.boundary.describe(value), self.boundary.copying)
@@ -85,7 +94,7 @@ class Packer:
                 return [constant(chosen), *(x for part in packed for x in part)]
             case Stacked(item):
                 rows = self.rows(item, value, slot[:-1])
-                return [convert(rows.length, INT64), *rows.columns]
+                return [convert(rows.length, INT64), convert(rows.most, INT64), *rows.columns]
         raise AssertionError(layout)
 
     def _choice(self, layout: Layout, choice: Choice, slot: Slot) -> list[Tensor]:
@@ -97,38 +106,50 @@ class Packer:
 
     def rows(self, item: Layout, items: Rows | Sequence[Any], slot: Slot = ()) -> Rows:
         """The contents of a list as `Rows` of `item`. The list at `slot` counts as a copy of each array in it."""
-        if isinstance(items, Rows):
+        if isinstance(items, Rows) and items.item != layouts.NOTHING:
             return _converted(items, item)
         packer = Packer(layouts.ITEMS)
-        packed = [packer.pack(item, value) for value in items]
+        values = () if isinstance(items, Rows) else items
+        packed = [packer.pack(item, value, (at,)) for at, value in enumerate(values)]
+        self.has_repeats |= any(isinstance(b, tuple) and a[0] != b[0] for a, b in kinship(packer, None))
         self.originals.setdefault((*slot, "items"), set()).update(*packer.originals.values())
         if not packed:
-            return Rows(item, tuple(blank(Stacked(item))[1:]), 0)
+            return Rows(item, tuple(blank(Stacked(item))[2:]), 0, 0)
         packed = [[*row, *(size_value(size) for x in row for size in shape_of(x))] for row in packed]
-        return Rows(item, tuple(joined([insert_axes(x, [0]) for x in column]) for column in zip(*packed)), len(items))
+        columns = tuple(joined([insert_axes(x, [0]) for x in column]) for column in zip(*packed))
+        return Rows(item, columns, len(packed), len(packed))
+
+
+def widened(parts: Sequence[Tensor]) -> list[Tensor]:
+    """Each with all its axes but the first padded to the longest."""
+    parts = list(parts)
+    for axis in range(1, parts[0].ndim):
+        longest = reduce(sizes.maximum, (shape_of(x)[axis] for x in parts))
+        parts = [pad_axis(x, axis, 0, longest) for x in parts]
+    return parts
 
 
 def joined(parts: Sequence[Tensor]) -> Tensor:
-    """Concatenate along the first axis, padding the others to the longest."""
-    parts = list(parts)
-    for axis in range(1, parts[0].ndim):
-        longest = shape_of(parts[0])[axis]
-        for x in parts:
-            longest = sizes.maximum(longest, shape_of(x)[axis])
-        parts = [pad_axis(x, axis, 0, longest) for x in parts]
-    return concat(parts, 0)
+    return concat(widened(parts), 0)
 
 
 def _converted(rows: Rows, item: Layout) -> Rows:
-    if rows.item == layouts.NOTHING:
-        return Rows(item, tuple(blank(Stacked(item))[1:]), 0)
+    if rows.item == item:
+        return rows
     if _outline(rows.item) != _outline(item):
+        return _restacked(rows, item)
+    wanted = blocks(Stacked(item))[2:]
+    return Rows(item, tuple(cast(x, block.dtype) for x, block in zip(rows.columns, wanted)), rows.length, rows.most)
+
+
+def _restacked(rows: Rows, item: Layout) -> Rows:
+    """Items that were all empty lists have no columns yet. Zeros are empty lists in any layout."""
+    if rows.item not in (Copy(List, Parts(list, ())), Copy(List, Stacked(layouts.NOTHING))):
         refuse(
             "a list whose length depends on data gets items of different kinds",
             hint="give it numbers, tuples of one length, or arrays of one dtype and rank",
         )
-    wanted = blocks(Stacked(item))[1:]
-    return Rows(item, tuple(cast(x, block.dtype) for x, block in zip(rows.columns, wanted)), rows.length)
+    return Rows(item, tuple(blank(Stacked(item, size_of(rows.most)))[2:]), rows.length, rows.most)
 
 
 def _outline(layout: Layout) -> Any:
@@ -168,14 +189,16 @@ class Unpacker:
                 return array
             case Copy(kind, contents):
                 make = kind if issubclass(kind, Mutable) else partial(Instance, kind=kind)
-                self.copies[slot] = self.copies[*slot, "items"] = make(self.unpack(contents, (*slot, "*")))
-                return self.copies[slot]
+                self.copies[slot] = copy = make(self.unpack(contents, (*slot, "*")))
+                if isinstance(copy, List):
+                    self.copies[*slot, "items"], copy.may_repeat = copy.items, True
+                return copy
             case Union(members):
                 tag = next(self.tensors)
                 return Choice(tag, tuple(self.unpack(member, (*slot, at)) for at, member in enumerate(members)))
             case Stacked(item):
-                length, *columns = (next(self.tensors) for _ in blocks(layout))
-                return Rows(item, tuple(columns), weak(length))
+                length, most, *columns = (next(self.tensors) for _ in blocks(layout))
+                return Rows(item, tuple(columns), weak(length), weak(most))
         raise AssertionError(layout)
 
 

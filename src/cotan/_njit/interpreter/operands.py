@@ -10,6 +10,7 @@ from cotan._core.tensor import Tensor
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
 from cotan._njit.flow.layouts import Number, Rows
+from cotan._njit.flow.stacking import stacked
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.numbers import NUMBERS, plain
 from cotan._njit.values.objects import Choice, Dict, List, Range, put_together, take_apart
@@ -24,7 +25,7 @@ def lowered(value: Any) -> Any:
         return arange(value.start, value.stop, value.step)
     if isinstance(value, List) and isinstance(rows := value.read(), Rows):
         is_short = isinstance(rows.length, int) and rows.length <= 8 and isinstance(rows.item, Number)
-        return [lists.get(value, at) for at in range(rows.length)] if is_short else lists.as_tensor(value)
+        return [lists.get(value, at) for at in range(rows.length)] if is_short else stacked(rows)
     if isinstance(value, List | Dict):
         value = value.read()
     if isinstance(value, Choice):

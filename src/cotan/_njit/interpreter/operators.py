@@ -201,7 +201,7 @@ def in_place(name: str, target: Any, other: Any) -> Any:
             fork(other, lambda y: store_result(x, as_tensor(on_arrays(name, x, y))))
         elif isinstance(x, List) and name in ("add", "mul"):
             more = fork(other, collect) if name == "add" else _repeated(x, other)
-            lists.extend(x, more) if name == "add" else x.write(more.read())
+            lists.extend(x, more) if name == "add" else lists.replace(x, more)
         elif isinstance(x, Foreign | Instance) and hasattr(class_of(x), method := f"__i{name.rstrip('_')}__"):
             return special(x, method, other)
         else:

@@ -14,7 +14,8 @@ import numpy as np
 from cotan._ir.source import blame
 from cotan._njit.boundary.effects import throw
 from cotan._njit.compilation import current
-from cotan._njit.flow.control import branch, fork, loop
+from cotan._njit.flow.control import branch, fork
+from cotan._njit.flow.growth import loop
 from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, for_each, or_else, unpacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute, set_attribute

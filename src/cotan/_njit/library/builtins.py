@@ -95,6 +95,11 @@ def _zip(*iterables: Any, strict: bool = False) -> Iterator:
     return Iterator(Items(length, at, any(x.unrolls for x in columns), any(x.may_grow for x in columns)))
 
 
+def _map(function: Any, *columns: Any) -> Iterator:
+    is_one = len(columns) == 1
+    return interpreted(prelude.mapped)(function, columns[0] if is_one else _zip(*columns), is_one)
+
+
 @implements(enumerate, takes_choices=True)
 def _enumerate(iterable: Any, start: Any = 0) -> Iterator:
     items, first = source_of(iterable), fork(start, as_int)
@@ -129,7 +134,7 @@ def _dict(pairs: Any = (), /, **named: Any) -> Dict:
 @implements(sorted)
 def sorted_list(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> List:
     items = collect(iterable)
-    keys = items if key is None else collect(interpreted(prelude.mapped)(key, _zip(items)))
+    keys = items if key is None else collect(_map(key, items))
     if isinstance(known := keys.read(), list) and is_constant((known, reverse)):
         order = natively(sorted, range(len(known)), key=known.__getitem__, reverse=reverse)
         return List([lists.get(items, at) for at in order])
@@ -192,7 +197,7 @@ _SIMPLE: dict[Any, Callable[..., Any]] = {
     iter: lambda x: Iterator(source_of(x)),
     len: operators.length,
     list: lambda items=(): collect(items),
-    map: lambda function, *columns: interpreted(prelude.mapped)(function, _zip(*columns)),
+    map: _map,
     next: interpreted(prelude.first_of),
     slice: slice,
     tuple: lambda items=(): tuple(unpacked(items)),

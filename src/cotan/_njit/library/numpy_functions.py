@@ -17,6 +17,8 @@ from cotan._njit.boundary.packages import package_of
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
 from cotan._njit.flow.iteration import collect
+from cotan._njit.flow.layouts import Number, Rows
+from cotan._njit.flow.stacking import concatenated, stacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
 from cotan._njit.interpreter.calls import call
@@ -133,6 +135,26 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
     if isinstance(v, NUMBERS) and side in ("left", "right"):  # it reads a few elements, so it must not copy the view
         return interpreted(prelude.place_in_sorted)(a, v, side == "right")
     return raised(xp.searchsorted(a.read(), operand(v), side=side))
+
+
+def _joining(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
+    """Of a list whose length depends on data."""
+    rows = arrays.read() if isinstance(arrays, List) else None
+    if not isinstance(rows, Rows) or isinstance(rows.item, Number):
+        return _numpy_call(function, arrays, *args, **kwargs)
+    if any(x != 0 for x in (*args, *kwargs.values())):
+        refuse("a list whose length depends on data is joined along a later axis", hint="transpose np.array(...)")
+    are_rows = len(rows.columns[0].shape) == 2
+    if function is np.concatenate or (are_rows == (function is np.hstack) and function in (np.hstack, np.vstack)):
+        return Array.new(concatenated(rows))
+    if function is np.stack or are_rows:
+        check(numbers.binary("gt", rows.length, 0), ValueError, "need at least one array to stack")
+        return Array.new(stacked(rows).T if function is np.column_stack else stacked(rows))
+    refuse("a list whose length depends on data is joined along a later axis", hint="transpose np.array(...)")
+
+
+for _function in (np.column_stack, np.concatenate, np.hstack, np.stack, np.vstack):
+    implements(_function)(partial(_joining, _function))
 
 
 @implements(np.einsum)

@@ -72,9 +72,9 @@ def reduced(function: Any, items: Any, initial: Any = ABSENT) -> Any:
     return initial
 
 
-def mapped(function: Any, rows: Any) -> Any:
+def mapped(function: Any, rows: Any, is_one: bool) -> Any:
     for row in rows:
-        yield function(*row)
+        yield function(row) if is_one else function(*row)
 
 
 def filtered(function: Any, items: Any) -> Any:

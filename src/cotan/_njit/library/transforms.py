@@ -16,7 +16,7 @@ from cotan._njit.interpreter.operands import lowered, raised
 from cotan._njit.interpreter.registry import FALLBACKS
 from cotan._njit.lines import refuse
 from cotan._njit.values.objects import Foreign, Function, Instance, Intrinsic, Partial
-from cotan._transforms.api.debugging import callback
+from cotan._transforms.api.debugging import callback, debug_print
 
 
 def as_callable(function: Any) -> Callable[..., Any]:
@@ -51,6 +51,7 @@ def _given(value: Any) -> Any:
 
 def _cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = list(map(_given, args))
+    current().effects += function is debug_print
     if function is callback:  # it is Python that runs this one
         given[0] = current().inputs.original(args[0])
     return raised(function(*given, **{name: _given(x) for name, x in kwargs.items()}))

@@ -7,7 +7,6 @@ from typing import Any
 
 from cotan._core.dim import decide_equal, example
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir import sizes
 from cotan._ir.dtypes import DType
 from cotan._ir.sizes import Shape
 from cotan._njit.values import access
@@ -86,6 +85,7 @@ def with_known_units(x: Tensor, other: Shape) -> Tensor:
     """A symbolic axis never broadcasts. So if one has to in this call, the code is kept for calls where it is 1."""
     shape = list(shape_of(x))
     for at in range(-min(len(shape), len(other)), 0):
-        if not sizes.is_static([shape[at]]) and example(shape[at]) == 1 and example(other[at]) != 1:
-            shape[at] = 1 if decide_equal(shape[at], 1) else shape[at]
+        differs = shape[at] != other[at] and example(shape[at]) not in (None, example(other[at]))
+        if differs and other[at] != 1 and decide_equal(shape[at], 1):
+            shape[at] = 1
     return reshape(x, shape)

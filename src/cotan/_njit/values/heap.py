@@ -8,7 +8,7 @@ that join keeps a tag.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from cotan._njit.compilation import current, now
@@ -35,6 +35,8 @@ class AliasMatters(Exception):
 class Mutable(Cell):
     """An object with an identity: an array's storage, a list, a dict or an instance."""
 
+    after_write: Callable[[Any], None] | None = None  # it is told what was stale before
+
     def __init__(self, value: Any) -> None:
         super().__init__(value)
         self.twins: dict[Mutable, frozenset[Hashable]] = {}
@@ -48,9 +50,12 @@ class Mutable(Cell):
 
     def write(self, value: Any) -> None:
         self.read()
+        before = dict(current().stale)
         current().stale.update(self.twins)
         self.was_written = True
         self.set(value)
+        if self.after_write:
+            self.after_write(before)
 
     def add_twin(self, other: Mutable, joins: frozenset[Hashable]) -> None:
         if other is not self:

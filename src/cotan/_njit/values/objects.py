@@ -10,6 +10,7 @@ from typing import Any
 
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor
+from cotan._ir.sizes import Size
 from cotan._njit.compilation import Options, now
 from cotan._njit.syntax.definitions import Definition
 from cotan._njit.values.arrays import Array
@@ -86,6 +87,19 @@ class Thrown(Record):
 
 class List(Mutable):
     """Holds a Python list of values, never changed in place, or `Rows` if its length depends on data."""
+
+    room: Size | None = None  # the rows that its columns have, inside a loop that makes it longer
+    rearrangements = 0  # how often an item may have left its place
+    may_repeat = False  # may one object be in its rows twice?
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value)
+        self.items = Mutable(None)  # the twin of each object that its rows have a copy of
+
+    def read(self) -> Any:
+        if not isinstance(self.value, list):
+            self.items.read()
+        return super().read()
 
 
 class Dict(Mutable):
