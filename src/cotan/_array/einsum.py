@@ -5,9 +5,11 @@ from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from cotan._array import regions
 from cotan._array.arguments import tensor
 from cotan._array.matrices import diagonal
 from cotan._array.products import Labels, without_broadcast_axes
+from cotan._array.views import viewing
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import as_dtype
@@ -113,4 +115,9 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
             chosen.append((contract(a, left, b, right, kept, "einsum"), kept))
         terms += chosen
     x, labels = _summed(terms[0], set(result))
-    return transpose(x, map(labels.index, result))
+    x = transpose(x, map(labels.index, result))
+    if len(operands) > 1 or dtype is not None or set(result) != known:
+        return x
+    numbers = {label: label if label is ... else at for at, label in enumerate(dict.fromkeys([*given[0], ...]))}
+    subscripts = tuple(tuple(numbers[label] for label in side) for side in (given[0], wanted))
+    return viewing(operands[0], x, (regions.rearranged, subscripts))

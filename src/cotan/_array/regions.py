@@ -49,6 +49,11 @@ def diagonal(array: np.ndarray, offset_and_axes: tuple[int, int, int]) -> np.nda
     return array.diagonal(*offset_and_axes)
 
 
+def rearranged(array: np.ndarray, subscripts: tuple[Any, Any]) -> np.ndarray:
+    """An `einsum` of one operand that sums nothing."""
+    return np.einsum(array, *map(list, subscripts))
+
+
 class _Sample:
     """The memory of a tensor for one guess at what is traced. It is never touched but to mark a gather or a scatter.
 
