@@ -1,4 +1,4 @@
-"""Matrix products and their kin. Each is one contraction."""
+"""Matrix, vector and tensor products. Each is one contraction."""
 
 from collections.abc import Hashable, Sequence
 from functools import cache

@@ -11,7 +11,7 @@ from cotan._ir.source import blame
 
 
 def evaluate(op: Op, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    results: Any = op.reference(*arrays)
+    results = op.reference(*arrays)
     return [np.asarray(x) for x in results] if isinstance(results, (list, tuple)) else [np.asarray(results)]
 
 

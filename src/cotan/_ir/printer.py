@@ -29,8 +29,9 @@ def show_graph(graph: Graph, remark: Callable[[Node], str] = lambda node: str(no
                 if "Ellipsis" not in text and not (isinstance(attribute, str) and attribute == node.op.name):
                     arguments.append(f"{name}={text if len(text) < 60 else text[:57] + '...'}")
             results, comment = declare(node.outputs), remark(node)
-            call = f"{results}{' = ' * bool(results)}{node.op.name}({', '.join(arguments)})"
-            lines.append(f"{indent}  {call}{'  # ' * bool(comment)}{comment}")
+            call = f"{node.op.name}({', '.join(arguments)})"
+            line = f"{results} = {call}" if results else call
+            lines.append(f"{indent}  {line}  # {comment}" if comment else f"{indent}  {line}")
             for inner in node.op.graphs:
                 visit(inner, indent + "    ")
         lines.append(f"{indent}  return {', '.join(names.get(value, '?') for value in graph.outputs)}")
@@ -71,11 +72,11 @@ def outline(graph: Graph, key_of: Callable[[Op], Hashable]) -> Hashable:
         numbers = {value: number for number, value in enumerate(graph.inputs)}
         rows: list[Any] = [map_attribute(tuple(graph.input_types), describe)]
         for node in graph.nodes:
-            op: Any = node.op
-            if op.graphs or op.symbols:
-                op = type(op), map_attribute(tuple(op.attributes().values()), describe)
+            op: object
+            if node.op.graphs or node.op.symbols:
+                op = type(node.op), map_attribute(tuple(node.op.attributes().values()), describe)
             else:
-                op = key_of(op)
+                op = key_of(node.op)
             defined_sizes = (
                 map_attribute(tuple(value.shape for value in node.outputs), describe) if node.defined_sizes else ()
             )

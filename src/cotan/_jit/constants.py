@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.printer import outline
@@ -37,14 +36,14 @@ def _lifted(graph: Graph, chosen: Iterator[bool]) -> tuple[Graph, list[Value]]:
     parameters: list[Value] = []
     nodes, new = [], {value: Value(value.type) for value in graph.inputs}
     for node in graph.nodes:
-        op: Any = node.op
+        op = node.op
         if isinstance(op, Constant) and next(chosen):
             parameters.append(new.setdefault(node.outputs[0], Value(op.type)))
             continue
         inputs = [new[value] for value in node.inputs]
         if isinstance(op, (Loop, Branch, Call)):
             op, own = _with_lifted_graphs(op, chosen)
-            given, at = [Value(value.type) for value in own], int(isinstance(op, Branch))
+            given, at = [Value(value.type) for value in own], 1 if isinstance(op, Branch) else 0
             inputs[at:at] = given
             parameters += given
         nodes.append(Node(op, inputs, [value.type for value in node.outputs], node.source))

@@ -85,7 +85,9 @@ class Explanation:
 
     def _kernel(self, step: Step) -> KernelInfo | None:
         if isinstance(step, Nest):
-            schedule = f"nest, {step.rows} x {step.vectors} vectors of {step.lanes}" + ", packed" * bool(step.padded)
+            schedule = f"nest, {step.rows} x {step.vectors} vectors of {step.lanes}"
+            if step.padded:
+                schedule += ", packed"
         elif isinstance(step, Rows):
             schedule = f"{extent(step.row)} rows, {len(step.passes)} passes, vectors of {step.lanes}"
         elif isinstance(step, HostCall):
@@ -149,7 +151,7 @@ class Explanation:
                 yield from self._outline(step.prologue, indent)
                 kind = "parallel loop" if step.independent else "while" if step.running else "loop"
                 steps_taken = "" if step.length is None else f" of {step.length}"
-                yield f"{indent}{kind}{steps_taken}{', reversed' * step.reverse}:"
+                yield f"{indent}{kind}{steps_taken}{', reversed' if step.reverse else ''}:"
                 yield from self._outline(step.body, indent + "    ")
             elif isinstance(step, BranchStep):
                 for number, branch in enumerate(step.branches):

@@ -81,7 +81,7 @@ class Contract(Primitive):
         ]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
-        left, right = ((-1,) * has + labels for labels, has in zip((self.left, self.right), batched))
+        left, right = ((-1, *labels) if has else labels for labels, has in zip((self.left, self.right), batched))
         return [contract(inputs[0], left, inputs[1], right, (-1, *self.result))]
 
     def lower(self, outputs: Sequence[Buffer], a: Buffer, b: Buffer) -> Lowered:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -51,7 +50,7 @@ class Convolve(Primitive):
     def reference(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         dtype, rank = x.dtype, len(self.positions)
         x, w = (array.astype(arithmetic_dtype(dtype), copy=False) for array in (x, w))
-        out: Any = np.zeros((len(x), *w.shape[:2], *self.positions), x.dtype)  # type: ignore[type-var]
+        out = np.zeros((len(x), *w.shape[:2], *sizes.as_ints(self.positions)), x.dtype)
         if self.padded:
             with recording_into(None):
                 x = self._pad(Tensor(x))._data

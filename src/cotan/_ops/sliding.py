@@ -29,10 +29,10 @@ def per_axis(value: Any, rank: int, what: str) -> Shape:
 
 
 def steps_per_axis(value: Any, rank: int, what: str) -> tuple[int, ...]:
-    steps: Any = per_axis(value, rank, what)
+    steps = per_axis(value, rank, what)
     if not all(isinstance(step, int) and step > 0 for step in steps):
         raise ArgumentError(f"{what} must be positive integers, not {show_shape(steps)}")
-    return steps
+    return sizes.as_ints(steps)
 
 
 def padding_pairs(padding: Any, same: Shape, context: str) -> list[tuple[Size, Size]]:

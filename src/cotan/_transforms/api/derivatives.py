@@ -144,7 +144,7 @@ def grad(
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """The result of `fun(*primals)`, and a function from its cotangent to a tuple of theirs."""
     run = Linearized(fun, primals, has_aux, "vjp")
-    return (run.value, run.pull_back, run.aux)[: 2 + has_aux]
+    return (run.value, run.pull_back, run.aux) if has_aux else (run.value, run.pull_back)
 
 
 def jvp(
@@ -154,7 +154,8 @@ def jvp(
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise DTypeError("jvp: primals and tangents must be tuples", hint="write ct.jvp(f, (x,), (dx,))")
     run = Linearized(fun, primals, has_aux, "jvp")
-    return (run.value, run.push_forward(tangents), run.aux)[: 2 + has_aux]
+    results = run.value, run.push_forward(tangents)
+    return (*results, run.aux) if has_aux else results
 
 
 def stop_gradient(x: Any) -> Any:
