@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-gpu lint accuracy bench clean
+.PHONY: demo test test-gpu lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -19,6 +19,10 @@ lint: .venv-test/ready
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
+
+# Compares njit with CPython on random programs, at about two a second.
+sweep: .venv-test/ready
+	.venv-test/bin/python -m tests.generators.python_programs $(or $(ARGS),0 20000)
 
 # Compares every elementwise function and two of its derivatives with mpmath.
 accuracy: .venv-test/ready

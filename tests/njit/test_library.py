@@ -139,3 +139,17 @@ def test_the_reverse_pass_sees_the_same_draws(transform):
     both = transform(noisy)
     (value, slope), (other, _) = both(2.0), both(2.0)
     assert float(value) == pytest.approx(2 * float(slope)) and value != other
+
+
+@pytest.mark.parametrize("repeated", [ct.jit, ct.checkpoint])
+def test_a_derivative_that_would_draw_again_is_refused_unless_the_function_has_a_seed(repeated):
+    @ct.njit
+    def noisy(x, seed=None):
+        if seed is not None:
+            np.random.seed(seed)
+        return x * np.random.normal()
+
+    with pytest.raises(ct.UnsupportedError, match="random numbers would differ"):
+        ct.grad(repeated(noisy))(2.0)
+    value, slope = ct.value_and_grad(repeated(noisy))(2.0, 7)
+    assert float(value) == 2 * float(slope) == noisy(2.0, 7)

@@ -174,7 +174,8 @@ def peek(x: Tensor, wanted: str) -> np.ndarray:
     if isinstance(x._data, OnDevice):
         return x._data.to_host()
     hints = {
-        "a bool": "branch with ct.cond or ct.where, and loop with ct.while_loop",
+        "a bool": "compile the function with ct.njit, which takes any `if` and `while`; "
+        "or branch with ct.cond or ct.where, and loop with ct.while_loop",
         "an int": "index with the tensor itself, loop with ct.fori_loop, or make the argument static",
     }
     raise TraceError(

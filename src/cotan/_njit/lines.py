@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from types import TracebackType
+from types import FunctionType, TracebackType
 from typing import Any, NoReturn
 
 from cotan._ir.errors import UnsupportedError
@@ -34,7 +34,7 @@ class Line(Source):
         tree: Any = ast.parse("(_ for _ in ())", mode="eval")
         generator = eval(compile(ast.increment_lineno(tree, self.line - 1), self.file, "eval"), {})
         code = generator.gi_code.replace(co_name=self.function)
-        return type(lambda: 0)(code, {})(iter(())).gi_frame
+        return FunctionType(code, {})(iter(())).gi_frame
 
 
 def refuse(what: str, hint: str) -> NoReturn:

@@ -10,7 +10,6 @@ import numpy as np
 from cotan._array.shapes import broadcast_arrays
 from cotan._core.state import jit_disabled
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir.dtypes import DType
 from cotan._ir.sizes import product
 from cotan._njit.boundary import numba_interop
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
@@ -29,7 +28,7 @@ from cotan._ops.elementwise import convert
 from cotan._ops.movement import reshape
 from cotan._transforms.api.vmap import vmap
 
-Signature = tuple[DType | None, ...]  # the dtypes of the arguments, then that of the result if it is given
+Signature = tuple[Any, ...]  # the dtypes of the arguments, then that of the result if it is given
 _NAMES = {"boolean": "bool", "b1": "bool", "double": "float64", "float_": "float32", "uintp": "uint64", "intp": "int64"}
 
 
@@ -51,11 +50,12 @@ def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, 
     args, out = args[:count], args[count] if len(args) > count else out
     operands = [operand(x) for x in args]
     tensors = [x if isinstance(x, Tensor) else traced(x) for x in operands]
-    *dtypes, wanted = _chosen(signatures, tensors) if signatures else (*(x.dtype for x in tensors), None)
+    signature: Signature = _chosen(signatures, tensors) if signatures else (*(x.dtype for x in tensors), None)
+    *dtypes, wanted = signature
     # Without a signature, Python's scalars stay as they are.
     given = [
         x if is_weak(x) and not signatures else convert(y, dtype) for x, y, dtype in zip(operands, tensors, dtypes)
-    ]  # type: ignore[arg-type]
+    ]
     places = [at for at, x in enumerate(tensors) if x.ndim]
 
     def element(*scalars: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def _chosen(signatures: Sequence[Signature], tensors: Sequence[Tensor]) -> Signa
         if all(
             np.can_cast(x.dtype, dtype) or (is_weak(x) and np.result_type(x.dtype.type(0).item(), dtype) == dtype)
             for x, dtype in zip(tensors, signature)
-        ):  # type: ignore[arg-type]
+        ):
             return signature
     fail(TypeError, f"no signature takes {', '.join(str(x.dtype) for x in tensors)}")
 
@@ -114,6 +114,10 @@ def _parsed(signature: Any) -> Signature:
     return tuple(np.dtype(_NAMES.get(name, name)) if name else None for name in names)
 
 
+def _vectorized(function: Any, options: Options, signatures: Sequence[Signature] = ()) -> Vectorized:
+    return Vectorized(getattr(function, "py_func", function), options, signatures)
+
+
 def vectorize(function: Any = None, /, *, identity: Any = None, **options: Any) -> Any:
     """Make a function of scalars broadcast over arrays, as a ufunc does. It also serves as a decorator.
 
@@ -121,6 +125,6 @@ def vectorize(function: Any = None, /, *, identity: Any = None, **options: Any) 
     """
     chosen = options_from(options, "vectorize")
     if function is not None and not is_signature(function):
-        return Vectorized(getattr(function, "py_func", function), chosen)
+        return _vectorized(function, chosen)
     signatures = [_parsed(x) for x in (function if isinstance(function, list) else [function] if function else [])]
-    return lambda function: Vectorized(getattr(function, "py_func", function), chosen, signatures)
+    return functools.partial(_vectorized, options=chosen, signatures=signatures)

@@ -25,7 +25,7 @@ PARAMETERS = {
     "hares in 1900, thousands": 30.0,
     "lynx in 1900, thousands": 4.0,
 }
-STEPS, TOLERANCE = 2000, 1e-7
+STEPS, TOLERANCE, MOST_STEPS = 2000, 1e-7, 100_000
 
 # Dormand and Prince's pair of orders 5 and 4 (1980). The last stage is at the new point, and starts the next step.
 STAGES = (
@@ -39,51 +39,51 @@ STAGES = (
 ERROR = 71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40
 
 
-def solve(slope: Callable[[Any], Any], start: Any, times: Any) -> Any:
-    """The solution of `y' = slope(y)` at each of `times`, from `start` at the first."""
-
-    def attempt(state: Any) -> Any:
-        i, t, dt, y, k, path = state
+@ct.njit(fastmath=True)
+def solve(slope: Callable[[Any], Any], y: Any, times: Any) -> Any:
+    """The solution of `y' = slope(y)` at each of `times`, from `y` at the first."""
+    path = np.empty((len(times), len(y)))
+    path[0], t, dt, k, i = y, times[0], 0.1, slope(y), 1
+    for _ in range(MOST_STEPS):
+        if i == len(times):
+            return path
         arrives = t + dt >= times[i]
-        h, slopes = ct.where(arrives, times[i] - t, dt), [k]
+        h, slopes = times[i] - t if arrives else dt, [k]
         for weights in STAGES:
-            ahead = y + h * sum(w * k for w, k in zip(weights, slopes) if w)
+            ahead = y + h * sum(w * k for w, k in zip(weights, slopes))
             slopes.append(slope(ahead))
-        error = h * sum(w * k for w, k in zip(ERROR, slopes) if w)
-        excess = ct.stop_gradient(ct.mean((error / (TOLERANCE * (1 + abs(y)))) ** 2))
-        ok, scale = excess <= 1, ct.clip(0.9 * excess**-0.1, 0.2, 5.0)
-        y, k = ct.where(ok, ahead, y), ct.where(ok, slopes[-1], k)
-        return (
-            i + (ok & arrives),
-            ct.where(ok, t + h, t),
-            ct.where(ok & arrives, dt, h * scale),
-            y,
-            k,
-            path.at[i].set(y),
-        )
-
-    state = 1, times[0], 0.1, start, slope(start), ct.broadcast_to(start, (times.shape[0], 2))
-    return ct.while_loop(lambda state: state[0] < times.shape[0], attempt, state, max_steps=100_000)[-1]
+        error = h * sum(w * k for w, k in zip(ERROR, slopes))
+        excess = ct.stop_gradient(np.mean((error / (TOLERANCE * (1 + abs(y)))) ** 2))
+        if excess <= 1:
+            t, y, k = t + h, ahead, slopes[-1]
+            if arrives:
+                path[i] = y
+                i += 1
+                continue
+        dt = h * min(max(0.9 * excess**-0.1, 0.2), 5.0)
+    raise RuntimeError("the solver needs too many steps")
 
 
+@ct.njit(fastmath=True)
 def populations(log_params: Any, times: Any) -> Any:
-    params = ct.exp(log_params)
-    births, taken, deaths, fed = (params[i] for i in range(4))
+    params = np.exp(log_params)
+    births, taken, deaths, fed = params[:4]
 
     def slope(y: Any) -> Any:
-        return y * ct.stack([births - taken * y[1], fed * y[0] - deaths])
+        hares, lynxes = y
+        return y * np.array([births - taken * lynxes, fed * hares - deaths])
 
-    return solve(slope, params[4:], ct.asarray(times))
+    return solve(slope, params[4:], times)
 
 
 def loss(log_params: Any) -> Any:
-    return ct.mean(ct.log(populations(log_params, YEARS.astype(float)) / PELTS) ** 2)
+    return np.mean(np.log(populations(log_params, YEARS.astype(float)) / PELTS) ** 2)
 
 
 def fit() -> Any:
     """The logarithms of the fitted parameters."""
     say("Lynx and hares: pelts traded by the Hudson's Bay Company, 1900-1920", "bold")
-    say("Fitting the Lotka-Volterra equations by gradient descent through an adaptive Runge-Kutta while_loop.")
+    say("Fitting the Lotka-Volterra equations through an adaptive Runge-Kutta solver in plain Python.")
     params = ct.log(np.array(list(PARAMETERS.values())))
     optimiser, gradient = ct.optim.adam(0.01), ct.jit(ct.value_and_grad(loss))
     state, update = optimiser.init(params), ct.jit(optimiser.step)

@@ -58,5 +58,10 @@ def _call_python(action: Callable[[Any], object], value: Any) -> None:
         action(recipe(Outputs([Tensor(array) for array in arrays])))
         return True
 
-    done = callback(run, np.zeros((), BOOL), *exporter.tensors)
-    Assert("value", "a call into Python failed")(done, done)  # a check is never dropped, so nor is the call
+    as_effect(run, *exporter.tensors)
+
+
+def as_effect(function: Callable[..., bool], *tensors: Tensor) -> None:
+    """A check is never dropped, so nor is a call that it checks."""
+    done = callback(function, np.zeros((), BOOL), *tensors)
+    Assert("value", "a call into Python failed", always=True)(done, done)

@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-_EFFORT = 1000  # for NumPy's exact test, which is NP-hard
+_EFFORT: Any = 1000  # for NumPy's exact test, which is NP-hard
 
 
 def overlap(a: np.ndarray, b: np.ndarray) -> bool:
@@ -49,6 +50,7 @@ def span(*arrays: np.ndarray) -> tuple[np.ndarray, list[tuple[int, ...]]] | None
     places = [(a.ctypes.data - low, *a.strides) for a in arrays]
     if len({a.dtype for a in arrays}) > 1 or any(number % size for place in places for number in place):
         return None
-    corner = arrays[first][(*(slice(None, None, -1 if stride < 0 else 1) for stride in arrays[first].strides), ...)]
+    forwards: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in arrays[first].strides), ...)
+    corner = arrays[first][forwards]
     row = np.lib.stride_tricks.as_strided(corner, ((high - low) // size,), (size,))
     return row, [tuple(number // size for number in place) for place in places]

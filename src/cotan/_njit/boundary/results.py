@@ -119,7 +119,7 @@ class Exporter:
             return base
         source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
         numbers = self.recipe((source, view.starts, tuple((axis.along, axis.step) for axis in view.axes), lengths))
-        return lambda outputs: _view(base(outputs), *numbers(outputs), not array.is_read_only)
+        return lambda outputs: _view(base(outputs), not array.is_read_only, *numbers(outputs))
 
     def _storage(self, storage: Storage) -> Recipe:
         x = storage.read()
@@ -181,7 +181,7 @@ class TensorExporter(Exporter):
         return self.recipe([Array.new(x[at]) if x.ndim > 1 else x[at] for at in range(count)])
 
 
-def _view(base: np.ndarray, source: Any, starts: Any, moves: Any, shape: Any, is_writable: bool) -> np.ndarray:
+def _view(base: Any, is_writable: bool, source: Any, starts: Any, moves: Any, shape: Any) -> np.ndarray:
     base = base.reshape(source)
     strides = [0 if along is None else step * base.strides[along] for along, step in moves]
     corner = base[(*(slice(max(start, 0), None) for start in starts), ...)]
@@ -220,7 +220,7 @@ def _python(layout: Layout, arrays: Iterator[np.ndarray]) -> Any:
     raise AssertionError(layout)
 
 
-def _row(item: Layout, columns: Sequence[np.ndarray], at: int) -> Iterator[np.ndarray]:
+def _row(item: Layout, columns: Sequence[Any], at: int) -> Iterator[np.ndarray]:
     own = blocks(item)
     lengths = iter(columns[len(own) :])
     return iter([x[(at, *(slice(next(lengths)[at]) for _ in block.shape), ...)] for x, block in zip(columns, own)])

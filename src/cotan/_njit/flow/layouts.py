@@ -35,7 +35,7 @@ class Known:
     """The same value on every path, which needs no tensor."""
 
     value: Any = field(compare=False)
-    identity: Hashable
+    identity: Any
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Union:
 
 
 Layout = Known | Number | Block | Parts | ViewOf | Copy | Stacked | Union
-NOTHING = Known(UNDEFINED, UNDEFINED)
+NOTHING: Layout = Known(UNDEFINED, UNDEFINED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +202,7 @@ class ItemBoundary(Boundary):
 ITEMS = ItemBoundary()
 
 
-def known(value: Any) -> Known:
+def known(value: Any) -> Layout:
     if isinstance(value, Tensor):
         return Known(value, (type(value), id(value._data)))
     if isinstance(value, Dim):
@@ -222,7 +222,7 @@ def unify(a: Layout, b: Layout, copying: Copying) -> Layout:
         if (at := member_for(members, new, copying)) is None:
             members.append(new)
         else:
-            members[at] = merged(members[at], new, copying)  # type: ignore[call-overload]
+            members[at] = merged(members[at], new, copying)  # type: ignore[assignment]
     return members[0] if len(members) == 1 else Union(tuple(members))
 
 

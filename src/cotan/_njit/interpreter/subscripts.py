@@ -148,7 +148,7 @@ def _assigned(value: Any, is_element: bool) -> Any:
     if value is None or isinstance(value, str):
         refuse(f"{value!r} is stored in an array of numbers", hint="store a number, such as np.nan")
     value = operand(value)
-    if is_element and getattr(value, "ndim", 0):
+    if is_element and isinstance(value, Tensor) and value.ndim:
         fail(ValueError, "setting an array element with a sequence")
     return value
 

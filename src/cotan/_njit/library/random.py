@@ -5,6 +5,7 @@ Each call takes a new seed from the generator that it stands for: NumPy's global
 
 import math
 import random
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from cotan._core.dim import as_dim
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import INT64, as_dtype
+from cotan._njit.boundary.effects import as_effect
 from cotan._njit.boundary.results import Exporter, Outputs
 from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow import lists
@@ -43,10 +45,29 @@ DISTRIBUTIONS: dict[str, Callable[..., Any]] = {}  # each takes a stream first
 
 
 def new_seed(generator: Any) -> Any:
-    def draw() -> np.ndarray:
-        return np.frombuffer(generator.bytes(8), np.int64).reshape(()).copy()
+    """Inside a trace, it is drawn each time that the code runs.
 
-    return draw() if state.trace is None else callback(draw, np.zeros((), INT64))
+    A reverse pass that runs the code again would get another seed. It leaves out effects, so the drawing is one, and
+    a seed that is taken without having been drawn is an error.
+    """
+    if state.trace is None:
+        return np.frombuffer(generator.bytes(8), np.int64).reshape(()).copy()
+    drawn = threading.local()
+
+    def draw() -> bool:
+        drawn.seed = new_seed(generator)
+        return True
+
+    def take() -> Any:
+        if "seed" not in vars(drawn):
+            refuse(
+                "this derivative runs the function again, and its random numbers would differ",
+                hint="pass a seed as an argument, and call np.random.seed(seed) in the function",
+            )
+        return vars(drawn).pop("seed")
+
+    as_effect(draw)
+    return callback(take, np.zeros((), INT64))
 
 
 def _stream_of(generator: Any) -> Stream:

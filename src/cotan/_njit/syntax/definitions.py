@@ -109,7 +109,7 @@ def _functions_in(text: str) -> dict[tuple[str, int], list[tuple[ast.AST, CodeTy
     found: dict[tuple[str, int], list[tuple[ast.AST, CodeType]]] = {}
     for node in reversed(list(ast.walk(tree))):  # inner lambdas first
         if isinstance(node, ast.FunctionDef):
-            key = node.name, min(part.lineno for part in [node, *node.decorator_list])
+            key = node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])
             found[key] = [(node, code) for code in codes.get(key, ())]
         elif isinstance(node, ast.Lambda):
             key = "<lambda>", node.lineno

@@ -20,7 +20,7 @@ from cotan._ops.operators import power
 
 SMALL = 1 << 31  # integers below this may be sizes, whose algebra knows nothing of wrapping
 CONSTANTS = (int, float, complex, np.number, np.bool_)
-NUMBERS = (*CONSTANTS, Dim, Tensor)
+NUMBERS: tuple[Any, ...] = (*CONSTANTS, Dim, Tensor)
 COMPARISONS = {
     "eq": "equal",
     "ne": "not_equal",

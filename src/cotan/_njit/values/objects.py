@@ -6,7 +6,7 @@ import dataclasses
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor
@@ -49,7 +49,7 @@ def relabelled(value: Any, change: Callable[[Any], Any]) -> Any:
 class Record:
     """A frozen dataclass whose fields are values, so that joins see into it as they do into a tuple."""
 
-    __dataclass_fields__: Any
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
