@@ -280,3 +280,12 @@ def test_a_deep_nest_is_traced_in_few_passes():
     linecache.cache["<nest>"], names = (len(text), None, text.splitlines(True), "<nest>"), {}
     exec(compile(text, "<nest>", "exec"), names)
     assert ct.njit(names["f"])(X) == -4096
+
+
+def test_signatures_and_locals_convert_numbers():
+    @ct.njit(["i4(i8[:], i8)", "f8(f8[:], f8)"], locals={"small": np.uint8})
+    def mixed(x, k):
+        small = 257
+        return x[0] + k // 2 + small - 2
+
+    assert mixed(np.array([1 << 32]), 3.0) == 0 and mixed(np.array([0.5]), 3) == 0.5

@@ -1,6 +1,7 @@
 """The builtins, `math` and NumPy inside `njit`, against CPython."""
 
 import cmath
+import heapq
 import math
 
 import numpy as np
@@ -89,7 +90,7 @@ def test_functions_that_write(x, k):
 def test_functions_that_make_arrays(x, n):
     grids = np.mgrid[0:n, 1:3], np.r_[x, 0.0, 1:n], np.indices((2, n)), np.eye(n, k=1), np.arange(1, n, 0.5)
     filled = np.full((n, 1), x[0], np.float32), np.ones_like(x, dtype=bool), np.linspace(0, x[0], n), np.array(x[0])
-    found = np.histogram(x, n), np.searchsorted(np.sort(x), 1.5), np.where(x > 1)[0], np.unique(x), np.hanning(3)
+    found = np.histogram(x, n), np.searchsorted(np.sort(x), 1.5), np.where(x > 1)[0], np.unique(x), np.kaiser(3, 1.0)
     return grids, filled, found, np.linalg.solve(np.eye(n) + 1, x[:n]), np.float32(x[0]) / 3, np.finfo(x.dtype).eps
 
 
@@ -153,3 +154,31 @@ def test_a_derivative_that_would_draw_again_is_refused_unless_the_function_has_a
         ct.grad(repeated(noisy))(2.0)
     value, slope = ct.value_and_grad(repeated(noisy))(2.0, 7)
     assert float(value) == 2 * float(slope) == noisy(2.0, 7)
+
+
+@cases((X, np.array([12, 18, 0, -4]), 5), (X[1:], np.array([7, 18, 3]), 1))
+def test_functions_of_the_prelude(x, k, n):
+    holes = np.where(x > 3.5, np.nan, x)
+    nans = np.nanargmax(holes), np.nanargmin(holes), np.nancumsum(holes), np.nancumprod(holes), np.nanprod(holes)
+    middles = np.nanmedian(holes), np.nanpercentile(holes, 30), np.partition(x, 2)[2], x[np.argpartition(x, 1)[1]]
+    sets = np.intersect1d(k, k[1:] * 1), np.setdiff1d(k, k[:1]), np.union1d(k, -k), np.setxor1d(k, k[:2] + 6)
+    windows = np.hanning(n), np.hamming(n), np.blackman(n), np.bartlett(n), np.geomspace(1, 8.0, n), np.unwrap(3 * x)
+    others = (
+        np.gcd(k, 6),
+        np.lcm(k[0], n),
+        np.extract(x > 1, x),
+        np.ediff1d(x, 1.0),
+        np.resize(x, (n, 2)),
+        np.spacing(x),
+    )
+    slid = np.lib.stride_tricks.sliding_window_view(x[::-1], 3).sum(1)
+    return nans, middles, sets, windows, others, slid, np.isreal(x), np.iscomplex(x * 1j)
+
+
+@cases((X,), (np.arange(20.0) % 7,))
+def test_heapq(x):
+    heap = [(v, i) for i, v in enumerate(x[:3])]
+    heapq.heapify(heap)
+    for i in range(3, len(x)):
+        heapq.heappush(heap, (x[i], i))
+    return heapq.heappushpop(heap, (1.25, 0)), [heapq.heappop(heap)[1] for _ in range(len(x) - 2)], heap

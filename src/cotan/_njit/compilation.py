@@ -15,6 +15,7 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import Trace
 from cotan._ir.graph import Value
 from cotan._ir.sizes import Size, Symbol
+from cotan._njit.syntax.signatures import Declared, Signature
 from cotan._ops.checks import Assert
 
 OUTSIDE = 0  # the time of birth of all that the caller owns
@@ -62,6 +63,8 @@ class Region:
 class Options:
     fastmath: bool = False
     error_model: str = "python"
+    signatures: tuple[Signature, ...] = ()  # these two are of one function, and do not reach its helpers
+    locals: tuple[tuple[str, Declared | None], ...] = ()
 
 
 class Compilation:

@@ -142,10 +142,11 @@ def _deep_stack() -> Iterator[None]:
 def _import_decorated(inputs: Inputs, read: Read) -> Any:
     """A function under cotan's decorator or Numba's is its Python function, with its options."""
     if isinstance(read.value, Compiled):
-        inputs.probe.require_equal(f"{read.name}._options")
+        own, known = f"{read.name}._options", inputs.probe.constant(read.value._options)
+        inputs.probe.require(f"{own} is {known} or {own} == {known}")
         options = read.value._options
     elif numba_interop.is_dispatcher(read.value):
-        options = numba_interop.options_of(read.value.targetoptions)
+        options = numba_interop.dispatcher_options(read.value, {})
     else:
         return None
     inputs.probe.require_type(read)
@@ -163,28 +164,33 @@ def is_signature(value: Any) -> bool:
     return isinstance(value, str | list | tuple) or type(value).__module__.startswith("numba.core.typ")
 
 
-def options_from(given: dict[str, Any], context: str) -> Options:
+def options_from(given: dict[str, Any], context: str, signatures: Any = ()) -> Options:
     if unknown := sorted(given.keys() - NUMBA_OPTIONS):
         raise ArgumentError(f"{context}: there is no option {unknown[0]!r}", hint=f"it takes {sorted(NUMBA_OPTIONS)}")
-    return numba_interop.options_of(given)
+    return numba_interop.options_of(given, signatures)
 
 
 def njit(function: Any = None, /, **options: Any) -> Any:
     """Compile a function of plain Python and NumPy, loops and writes included. It also serves as a decorator.
 
     The result means what the source means in CPython, and is an ordinary function to `grad`, `vmap` and `jit`.
-    Numba's signatures and options are accepted. `fastmath=True` allows fused multiply-adds, and with
-    `error_model="numpy"` an integer division by zero does not raise.
+    Numba's options are accepted. Signatures and `locals` convert numbers, `fastmath=True` allows fused multiply-adds,
+    and with `error_model="numpy"` an integer division by zero does not raise.
     """
-    options_from(options, "njit")
     if function is None or is_signature(function):
-        return functools.partial(njit, **options)
+        options_from(options, "njit", function)
+        return functools.partial(_compiled, options=options, signatures=function)
+    return _compiled(function, options, None)
+
+
+def _compiled(function: Any, options: dict[str, Any], signatures: Any) -> Any:
+    chosen = options_from(options, "njit", signatures)
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(njit(function.__func__, **options))
+        return type(function)(_compiled(function.__func__, options, signatures))
     if isinstance(function, Compiled):
-        return Compiled(function.py_func, options_from(options, "njit") if options else function._options)
+        return Compiled(function.py_func, chosen if options or signatures else function._options)
     if numba_interop.is_dispatcher(function):
-        return Compiled(function.py_func, numba_interop.options_of(function.targetoptions | options))
+        return Compiled(function.py_func, numba_interop.dispatcher_options(function, options))
     if not callable(function):
         raise ArgumentError(f"njit: takes a function, not {type(function).__name__}")
-    return Compiled(function, options_from(options, "njit"))
+    return Compiled(function, chosen)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._njit.compilation import Options
+from cotan._njit.syntax.signatures import declared, parse_signature
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.numbers import NUMBERS, dtype_of
 from cotan._njit.values.objects import List
@@ -32,8 +33,21 @@ def is_typed_dict(value: Any) -> bool:
     return _is(value, "typed.typeddict", "Dict")
 
 
-def options_of(given: dict[str, Any]) -> Options:
-    return Options(bool(given.get("fastmath")), given.get("error_model") or "python")
+def options_of(given: dict[str, Any], signatures: Any = ()) -> Options:
+    listed = signatures if isinstance(signatures, list) else [signatures] if signatures else []
+    variables = tuple((name, declared(kind)) for name, kind in given.get("locals", {}).items())
+    return Options(
+        bool(given.get("fastmath")),
+        given.get("error_model") or "python",
+        tuple(map(parse_signature, listed)),
+        variables,
+    )
+
+
+def dispatcher_options(function: Any, changes: dict[str, Any]) -> Options:
+    """One that compiles on demand lists the signatures that it has met, which were never declared."""
+    signatures = [] if function._can_compile else list(function.nopython_signatures)
+    return options_of({**function.targetoptions, "locals": function.locals, **changes}, signatures)
 
 
 def as_numpy_type(value: Any) -> Any:

@@ -20,11 +20,13 @@ from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, fo
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute, set_attribute
 from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.declarations import chosen, converted
 from cotan._njit.interpreter.expressions import BINARY, Evaluator, is_one_of
 from cotan._njit.interpreter.registry import METHODS
 from cotan._njit.interpreter.subscripts import delete_item, get_item, set_item
 from cotan._njit.lines import refuse
 from cotan._njit.syntax.liveness import Jumps, Names, always_ends_in
+from cotan._njit.syntax.scopes import parameters
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
 from cotan._njit.values.numbers import negation
@@ -48,12 +50,17 @@ class Frame(Evaluator):
         self.exit, self.result = self.new_cell("<exit>", Exit.NONE), self.new_cell("<result>", UNDEFINED)
         self.consumer = consumer  # of what a generator yields
         self.jumps = Jumps()
+        self.declared = dict(function.options.locals) if function.options else {}
 
     @staticmethod
     def invoke(function: Function, arguments: dict[str, Any], consumer: Step | None = None) -> Any:
         if function.definition.is_generator and consumer is None:
             return Iterator(partial(Frame.invoke, function, arguments))
         compilation, line = current(), blame.source
+        names = parameters(function.definition.node.args)
+        signature = function.options and chosen(function.options.signatures, [arguments[name] for name in names])
+        if signature:
+            arguments = {name: converted(arguments[name], kind) for name, kind in zip(names, signature.arguments)}
         outer = compilation.options, compilation.depth, compilation.node
         if compilation.depth >= _DEEPEST:
             refuse(
@@ -68,7 +75,7 @@ class Frame(Evaluator):
         finally:
             compilation.options, compilation.depth, compilation.node = outer
         blame.source = line
-        return frame.result.value
+        return converted(frame.result.value, signature.result if signature else None)
 
     def run(self, statements: Sequence[ast.stmt], after: Names) -> None:
         """`after` are the variables that are live at the end of the block."""
@@ -146,7 +153,9 @@ class Frame(Evaluator):
         outer, self.jumps = self.jumps, self.definition.liveness.jumps[node]
         try:
             self.exit.set(Exit.NONE)
-            if isinstance(node, ast.For):
+            if isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+                self.cell(node.target.id).set(item)  # an index is left as it is, so that its range stays known
+            elif isinstance(node, ast.For):
                 self.assign(node.target, item)
             self.run(node.body, self.jumps.head)
             self._relabel(Exit.CONTINUE, Exit.NONE)
@@ -255,7 +264,7 @@ class Frame(Evaluator):
         self.at(target)
         match target:
             case ast.Name(name):
-                self.cell(name).set(value)
+                self._set(name, value)
             case ast.Subscript(container, key):
                 place = self.evaluate(container), self.evaluate(key)
                 self.at(target)
@@ -267,6 +276,9 @@ class Frame(Evaluator):
             case ast.Tuple(targets) | ast.List(targets):
                 for part, item in zip(targets, fork(value, partial(_destructured, targets))):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+
+    def _set(self, name: str, value: Any) -> None:
+        self.cell(name).set(converted(value, self.declared.get(name)))
 
     def _reshape_in_place(self, array: Array, shape: Any) -> None:
         """`x.shape = ...` changes the object, so every name for it has to be at hand."""
@@ -282,7 +294,7 @@ class Frame(Evaluator):
         get: Any
         match node.target:
             case ast.Name(name):
-                get, put = partial(self.lookup, name), self.cell(name).set
+                get, put = partial(self.lookup, name), partial(self._set, name)
             case ast.Subscript(container, key):
                 place = self.evaluate(container), self.evaluate(key)
                 get, put = partial(get_item, *place), partial(set_item, *place)

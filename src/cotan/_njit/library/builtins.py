@@ -1,6 +1,7 @@
 """Python's builtins, and the few functions of `functools`, `itertools` and `operator` that numerical code uses."""
 
 import functools
+import heapq
 import itertools
 import operator
 import warnings
@@ -204,6 +205,11 @@ _SIMPLE: dict[Any, Callable[..., Any]] = {
     type: _type,
     functools.partial: lambda function, *args, **named: Partial(function, args, tuple(named.items())),
     functools.reduce: interpreted(prelude.reduced),
+    heapq.heapify: interpreted(prelude.make_heap),
+    heapq.heappop: interpreted(prelude.heap_pop),
+    heapq.heappush: interpreted(prelude.heap_push),
+    heapq.heappushpop: interpreted(prelude.heap_push_pop),
+    heapq.heapreplace: interpreted(prelude.heap_replace),
     operator.getitem: get_item,
     operator.index: as_int,
     operator.neg: partial(operators.unary, "neg"),
@@ -212,6 +218,8 @@ _SIMPLE: dict[Any, Callable[..., Any]] = {
     "numba.typed:Dict.empty": lambda *args, **kwargs: Dict({}),
     "numba.typed:List": lambda items=(): collect(items),
     "numba.typed:List.empty_list": lambda *args, **kwargs: List([]),
+    "numba:get_num_threads": lambda: 1,
+    "numba:get_thread_id": lambda: 0,
     "numba:literal_unroll": lambda x: x,
     "numba:literally": lambda x: x,
     **{getattr(operator, name): partial(operators.binary, name) for name in BINARY.values()},

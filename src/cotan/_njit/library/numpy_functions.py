@@ -1,5 +1,6 @@
 """NumPy's and SciPy's other functions. Most are cotan's, on the arrays' tensors; those that write are here."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,7 +26,7 @@ from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.operands import are_in_c_order, arrays_in, as_array, lowered, operand, raised
 from cotan._njit.interpreter.registry import FALLBACKS, attribute, implements, method
 from cotan._njit.interpreter.subscripts import get_item, set_item
-from cotan._njit.library import prelude
+from cotan._njit.library import numpy_prelude, prelude
 from cotan._njit.library.maths import ldexp
 from cotan._njit.library.numpy_creation import arange
 from cotan._njit.library.numpy_views import flat, maybe_a_view, on_array
@@ -127,6 +128,13 @@ def _unbuffered(ufunc: np.ufunc, target: Array, key: Any, values: Any) -> None:
 def _ndindex(*shape: Any) -> Any:
     lengths = integers(shape[0] if len(shape) == 1 else shape)
     return interpreted(prelude.combinations_of)(*(Range(0, n, 1) for n in lengths)) if lengths else ((),)
+
+
+@implements(np.nditer)
+def _nditer(x: Any, /) -> Any:
+    if not as_array(x).in_c_order or any(not isinstance(a.step, int) or a.step < 0 for a in as_array(x).view.axes):
+        refuse("the order of np.nditer depends on how memory is laid out", hint="use x.flat or np.ndindex")
+    return flat(as_array(x))
 
 
 @implements(np.searchsorted)
@@ -235,6 +243,11 @@ def _tolist(x: Any) -> Any:
     return List(lists.of_vector(cast(x.read(), _python_dtype(x)), is_weak=True))
 
 
+def _from_prelude(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    inspect.signature(function).bind(*args, **kwargs)  # an option that it lacks is a refusal, not the user's TypeError
+    return interpreted(function)(*args, **kwargs)
+
+
 def _as_method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(getattr(np, name), x, *args, **kwargs)
 
@@ -248,7 +261,9 @@ for _name in (
     "prod", "repeat", "round", "searchsorted", "std", "sum", "take", "trace", "var",
 ):  # fmt: skip
     method("array number", _name)(partial(_as_method, _name))
-implements(np.histogram)(interpreted(prelude.histogram))
+for _name, _function in vars(numpy_prelude).items():
+    if getattr(_function, "__module__", None) == numpy_prelude.__name__ and hasattr(np, _name):
+        implements(getattr(np, _name))(partial(_from_prelude, _function))
 implements(np.imag)(partial(_of_complex, "imag"))
 implements(np.isscalar)(lambda x: isinstance(x, (*NUMBERS, str)))
 implements(np.ndenumerate)(lambda x: interpreted(prelude.with_positions)(as_array(x)))

@@ -182,6 +182,19 @@ def _diagonal(x: Array, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Arra
     return Array(x.storage, view._replace(axes=(*others, along)), is_read_only=True)
 
 
+@implements(np.lib.stride_tricks.sliding_window_view)
+def _sliding_windows(x: Any, window_shape: Any, axis: Any = None) -> Array:
+    x, widths = as_array(x), shape_from(window_shape)
+    view = x.view.flattened()
+    axes = list(view.axes)
+    for at, width in zip(range(x.ndim) if axis is None else _axes(axis, x.ndim), widths, strict=True):
+        spare = axes[at].length - width
+        check(binary("ge", as_dim(spare), 0), ValueError, "window shape cannot be larger than input array shape")
+        axes.append(axes[at]._replace(length=width))
+        axes[at] = axes[at]._replace(length=sizes.maximum(spare + 1, 0))
+    return Array(x.storage, view._replace(axes=tuple(axes)), is_read_only=True)
+
+
 def _split(is_even: bool, x: Array, indices_or_sections: Any, axis: Any = 0) -> List:
     (axis,), cuts = _axes(axis, x.ndim), indices_or_sections
     if isinstance(cuts, NUMBERS):

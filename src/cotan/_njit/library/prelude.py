@@ -216,24 +216,43 @@ def place_in_sorted(values: Any, wanted: Any, is_right: bool) -> Any:
     return np.int64(low)
 
 
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    a = np.ravel(a)
-    if np.ndim(bins) == 0:
-        low, high = range if range is not None else (a.min(), a.max()) if a.size else (0, 1)
-        if not -math.inf < low <= high < math.inf:
-            raise ValueError("the range of a histogram must be finite, and must not decrease")
-        margin, count = 0.5 * bool(low == high), bins
-        edges = np.linspace(low - margin, high + margin, bins + 1).astype(np.result_type(a, 1.0))
-        # The quotient is at most one bin out, which the edges settle.
-        place = np.clip(np.nan_to_num((a - edges[0]) / (edges[-1] - edges[0]) * count), 0, count - 1).astype(np.int64)
-        place = np.clip(place - (a < edges[place]) + (a >= edges[place + 1]), 0, count - 1)
-    else:
-        edges, count = np.array(bins), len(bins) - 1
-        if np.any(edges[:-1] > edges[1:]):
-            raise ValueError("the bins of a histogram must increase")
-        place = np.clip(np.searchsorted(edges, a, side="right") - 1, 0, count - 1)
-    is_inside = (a >= edges[0]) & (a <= edges[-1])
-    amounts = is_inside.astype(np.int64) if weights is None else np.where(is_inside, np.ravel(weights), 0)
-    totals = np.zeros(count, amounts.dtype)
-    np.add.at(totals, place, amounts)
-    return totals / np.diff(edges) / totals.sum() if density else totals, edges
+def heap_push(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, len(heap) - 1, 0)
+
+
+def heap_pop(heap: Any) -> Any:
+    least, last = heap[0], heap.pop()
+    if heap:
+        heap[0] = last
+        _sink(heap, 0)
+    return least
+
+
+def heap_replace(heap: Any, item: Any) -> Any:
+    least, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return least
+
+
+def heap_push_pop(heap: Any, item: Any) -> Any:
+    return heap_replace(heap, item) if heap and heap[0] < item else item
+
+
+def make_heap(heap: Any) -> None:
+    for at in reversed(range(len(heap) // 2)):
+        _sink(heap, at)
+
+
+def _rise(heap: Any, at: int, top: int) -> None:
+    while at > top and heap[at] < heap[(parent := (at - 1) // 2)]:
+        heap[at], heap[parent], at = heap[parent], heap[at], parent
+
+
+def _sink(heap: Any, top: int) -> None:
+    """Down to a leaf and up again, which leaves equal items where `heapq` does."""
+    at = top
+    while (child := 2 * at + 1) < len(heap):
+        child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
+        heap[at], heap[child], at = heap[child], heap[at], child
+    _rise(heap, at, top)
