@@ -65,9 +65,9 @@ def test_every_op_is_in_the_vocabulary_or_left_out_on_purpose():
     stored = {row.op for row in VOCABULARY.values()}
     missing = {name for name, op in OPS.items() if op not in stored} | (FUNCTIONS.keys() - VOCABULARY.keys())
     assert missing == NOT_STORED.keys()
-    hints = {"rule_sizes", "unique"}  # an op means the same without them
+    hints = {"custom": {"rule_sizes"}, "scatter": {"unique"}, "measure": {"below"}}  # an op means the same without them
     for name, row in VOCABULARY.items():
-        assert {*row.attributes, *row.fixed} == set(row.op.__match_args__) - hints, name
+        assert {*row.attributes, *row.fixed} == set(row.op.__match_args__) - hints.get(name, set()), name
 
 
 def test_the_docs_list_the_vocabulary():

@@ -7,7 +7,6 @@ import cotan as ct
 from tests.support.numerics import close, differences, eager_and_compiled, noise
 
 cases = pytest.mark.parametrize
-needs_masking_slices = pytest.mark.xfail(reason="a slice does not mark its cotangent as masked", strict=True)
 
 
 def adjoint(a):
@@ -70,7 +69,6 @@ KINDS = ["exact", "rotated", "complex"]
 
 @eager_and_compiled
 @cases("kind", KINDS)
-@needs_masking_slices
 def test_isolated_eigenvector_beside_a_repeated_pair(run, kind):
     def f(a):
         values, vectors = eigh(a)
@@ -129,7 +127,6 @@ def test_vectors_that_are_multiplied_by_zero_are_still_used(values, pick):
 @eager_and_compiled
 @cases("kind", KINDS)
 @cases("shape", [(3, 3), (5, 3), (3, 4)])
-@needs_masking_slices
 def test_leading_singular_vectors_beside_repeats_and_zeros(run, kind, shape):
     def f(a):
         u, s, vh = np.linalg.svd(a)
@@ -192,7 +189,6 @@ def test_general_eigenvectors(kind):
 
 
 @cases("kind", KINDS[:2])
-@needs_masking_slices
 def test_second_derivatives_of_values(kind):
     a, direction = with_eigenvalues([1.0, 1, 4], kind), noise(3, 3)
 

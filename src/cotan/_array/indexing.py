@@ -19,8 +19,19 @@ from cotan._ops.checks import broadcast_shapes, conform, measure
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, iota, size_value
 from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.indexing import Gather, Scatter, checked_index, checked_nonnegative, scatter
-from cotan._ops.movement import Pad, Slice, broadcast_to, broadcasts_to, full, insert_axes, replaced, reshape
+from cotan._ops.movement import (
+    Pad,
+    Slice,
+    broadcast_to,
+    broadcasts_to,
+    full,
+    insert_axes,
+    is_within_factor,
+    replaced,
+    reshape,
+)
 from cotan._ops.reduction import reduce
+from cotan._ops.updating import UpdateSlice
 
 __all__ = ["bincount", "one_hot", "segment_sum", "take", "take_along_axis"]
 
@@ -31,10 +42,12 @@ def _is_simple(key: Any) -> bool:
     return type(key) in _SIMPLE or (type(key) is tuple and _SIMPLE.issuperset(map(type, key)))
 
 
+def _is_whole(selection: Selection, shape: Shape) -> bool:
+    return selection.spans == [Span(0, 1, size) for size in shape]
+
+
 def _window_of(x: Tensor, selection: Selection) -> Tensor:
-    starts, steps, counts = selection.window
-    is_whole = counts == shape_of(x) and all(start == 0 and step == 1 for start, step in zip(starts, steps))
-    return x if is_whole else Slice(starts, steps, counts)(x)
+    return x if _is_whole(selection, shape_of(x)) else Slice(*selection.window)(x)
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
@@ -51,7 +64,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     y, spans = reshape(tensor(unread(x)), selection.source), selection.spans
     if not selection.picks:
         return viewing(x, reshape(_window_of(y, selection), selection.shape), (regions.index, key))
-    if selection.block:  # slices of a single row stay in the gather, so that its gradient touches that row alone
+    # Slices stay in the gather where they would otherwise take far more than it reads.
+    if selection.block and is_within_factor(selection.window[2], shape_of(y), 8):
         y = _window_of(y, selection)
         spans = [Span(0, 1, size) for size in shape_of(y)]
     axis, indices, _ = selection.indices(shape_of(y), spans)
@@ -88,14 +102,17 @@ def _combined(combiner: str | None, old: Tensor, values: Tensor) -> Tensor:
 
 
 def _update_window(x: Tensor, selection: Selection, values: Tensor, combiner: str | None) -> Tensor:
-    """One elementwise pass over `x`, which fuses with its neighbours where a scatter would not."""
     starts, steps, counts = selection.window
-    values, old, pad = reshape(values, counts), _window_of(x, selection), Pad(starts, steps, shape_of(x))
-    if old is x:
+    values, shape = reshape(values, counts), shape_of(x)
+    if combiner not in (None, "add"):
+        values, combiner = _combined(combiner, _window_of(x, selection), values), None
+    if _is_whole(selection, shape):
         return _combined(combiner, x, values)
-    if combiner == "add":
-        return x + pad(values)
-    return where(pad(full(counts, True, BOOL)), pad(_combined(combiner, old, values)), x)
+    if not is_within_factor(counts, shape, 2):
+        return UpdateSlice(starts, steps, combiner)(x, values)
+    # One elementwise pass over `x` costs little more, and fuses with its neighbours.
+    pad = Pad(starts, steps, shape)
+    return x + pad(values) if combiner else where(pad(full(counts, True, BOOL)), pad(values), x)
 
 
 def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
@@ -112,11 +129,13 @@ def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
         return where(mask, _combined(combiner, x, broadcasts_to(values, shape_of(x), "index")), x)
     selection = Selection(shape_of(x), key)
     values, source = _spread(values, selection.shape), selection.source
-    if not selection.picks and 2 * sizes.estimate(sizes.product(selection.shape)) >= sizes.estimate(type_of(x).size):
+    if not selection.picks:
         return tensor(_update_window(x, selection, values, combiner))
     axis, indices, shape = selection.indices(source, selection.spans)
-    update = Scatter(axis, combiner, unique=not selection.block)  # slices and scalars repeat no element
-    return reshape(update(reshape(x, source), reshape(values, shape), *indices), shape_of(x))
+    whole, values, unique = reshape(x, source), reshape(values, shape), not selection.block
+    if unique and combiner not in (None, "add"):  # slices and scalars repeat no element
+        values, combiner = _combined(combiner, Gather(axis)(whole, *indices), values), None
+    return reshape(Scatter(axis, combiner, unique)(whole, values, *indices), shape_of(x))
 
 
 def set_item(x: Tensor, key: Any, values: Any) -> None:

@@ -17,6 +17,7 @@ from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import broadcast_shapes, conform, measure
 from cotan._ops.creation import _holds_tensors, as_tensor, size_value
 from cotan._ops.elementwise import convert, elementwise, where
+from cotan._ops.index_arithmetic import known_size
 from cotan._ops.indexing import checked_index
 from cotan._ops.movement import broadcasts_to, insert_axes, reshape
 
@@ -34,9 +35,10 @@ def span_of(part: slice, size: Size) -> Span:
     step = 1 if part.step is None else int(part.step.__index__())
     if step == 0:
         raise ArgumentError("index: the step of a slice cannot be 0")
-    if is_traced(part.start) or is_traced(part.stop):
+    formulas = [known_size(bound) if is_traced(bound) else bound for bound in (part.start, part.stop)]
+    if any(formula is None and bound is not None for formula, bound in zip(formulas, (part.start, part.stop))):
         return _measured_span(part, step, size)
-    start, stop = (None if bound is None else as_size(bound) for bound in (part.start, part.stop))
+    start, stop = (None if formula is None else as_size(formula) for formula in formulas)
     if isinstance(size, int) and not isinstance(start, sizes.Poly) and not isinstance(stop, sizes.Poly):
         taken = range(size)[start:stop:step]
         return Span(taken.start, step if len(taken) > 1 else 1, len(taken))
@@ -161,7 +163,13 @@ class Selection:
                 if is_mask(item):
                     self.picks.update(enumerate(nonzero(fitted_mask(item, shape[axis : axis + item.ndim])), axis))
                 elif isinstance(item, Tensor):
-                    self.picks[axis] = checked_index(item, shape[axis], axis)
+                    # It may be out of range in a step that is never taken, so only a proof of success counts.
+                    formula = known_size(item)
+                    if formula is not None and sizes.within(formula, shape[axis]):
+                        positions[axis] = formula
+                    else:
+                        index = item if formula is None else size_value(formula)
+                        self.picks[axis] = checked_index(index, shape[axis], axis)
                 elif (position := _position(item, shape[axis], axis)) is None:
                     self.picks[axis] = checked_index(as_tensor(as_dim(item)), shape[axis], axis)
                 else:

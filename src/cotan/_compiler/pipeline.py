@@ -19,6 +19,7 @@ from cotan._core.state import recording_into
 from cotan._ir.graph import Graph
 from cotan._ir.verify import verify
 from cotan._support.debug import debugging
+from cotan._transforms.engine.in_place import readers_first
 
 
 def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
@@ -42,9 +43,17 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
                 run("merging loops", lambda _: tidy(merged))
             run("pruning", prune)
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
+        run("ordering reads before updates", _ordered)
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)
     return graph
+
+
+def _ordered(graph: Graph) -> Graph:
+    nodes = [
+        node.replaced(node.op.map_graphs(_ordered), node.inputs) if node.op.graphs else node for node in graph.nodes
+    ]
+    return readers_first(Graph(graph.inputs, nodes, graph.outputs))
 
 
 def build_program(graph: Graph, target: Target, fixed: int = 0) -> Program:

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cotan._ir.graph import Op
+from cotan._ir.graph import SMALL, Op
 from cotan._ir.sizes import Size, Symbol
 from cotan._ir.source import Source
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Routine, Statement, walk
 
-SMALL = 64  # a tensor of up to this many elements is one value in registers
 THREADS = Symbol("threads", least=1, example=1)
 
 
@@ -121,13 +120,17 @@ class LoopStep:
 
 @dataclass(eq=False)
 class BranchStep:
-    """Runs the one of `branches` that `index` picks. Each of them fills `results`, the `resized` ones by `Transfer`."""
+    """Runs the one of `branches` that `index` picks. Each of them fills `results`, the `resized` ones by `Transfer`.
+
+    A result that is updated in place holds the operand at the start. A branch has `carries` for those, as a loop does.
+    """
 
     index: Buffer
     branches: list[list[Step]]
     results: list[Buffer]
     resized: list[Buffer]
     defined_sizes: frozenset[Symbol]
+    carries: list[list[tuple[Buffer, Buffer]]]
 
 
 @dataclass(eq=False)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import OnDevice, Tensor, type_of
-from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import DeviceError, TraceError, UnsupportedError
 from cotan._ir.graph import Node, Op, TensorType, Value
 from cotan._ir.interpreter import evaluate
 from cotan._ir.sizes import Size
 from cotan._ir.source import Source, user_source
 from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
-from cotan._support.locks import cached_property
 
 Maybe = Tensor | None  # a tangent or cotangent, where None is zero
 Lowered = Sequence[Statement | Check | BindSize | Routine]
+
+
+_NO_TOTALS: Mapping[int, Tensor] = {}
 
 
 class Site:
@@ -28,12 +29,13 @@ class Site:
     Tensors that the op's `keeps` did not ask for have a type but no data.
     """
 
-    __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked")
+    __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked", "totals")
     wanted: Sequence[bool]  # the inputs whose derivative is needed
-    masked: bool  # a cotangent came through `where`, so its zeros must survive a product with NaN
+    masked: bool  # a derivative came through an op that `masks` or `fills`: its zeros survive a product with NaN
+    totals: Mapping[int, Tensor]  # the cotangent so far of each input that the op `accumulates`, for `vjp` to add to
 
     def __init__(self, op: Primitive, inputs: list[Tensor], outputs: list[Tensor], source: Source | None) -> None:
-        self.op, self.inputs, self.outputs, self.source = op, inputs, outputs, source
+        self.op, self.inputs, self.outputs, self.source, self.totals = op, inputs, outputs, source, _NO_TOTALS
 
 
 class Primitive(Op):
@@ -44,23 +46,32 @@ class Primitive(Op):
 
     differentiable: ClassVar[bool] = True  # if not, its derivative is zero
     has_own_rule: ClassVar[bool] = False  # its derivative is one that the user wrote
+    is_alias: ClassVar[bool] = False  # its result is its first input, with the elements in the same order
+    reads_part: ClassVar[bool] = False  # its result is some elements of its first input; see `add_cotangent`
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         """Apply an op that has one result."""
         return apply(self, inputs)[0]
 
-    @cached_property
+    @property
     def masks(self) -> bool:
-        """Does its derivative zero a part whose own value may be NaN, as `where` does?"""
-        for graph in self.graphs:
-            reaching = set(graph.outputs)
-            for node in reversed(graph.nodes):
-                op: Any = node.op
-                if op.differentiable and any(y in reaching and y.dtype in INEXACT for y in node.outputs):
-                    if op.masks:
-                        return True
-                    reaching.update(node.inputs)
+        """Does it drop elements, as `where` and a slice do? Their cotangent is 0, though their slope may be NaN."""
         return False
+
+    @property
+    def fills(self) -> bool:
+        """May it put constants among its elements, as padding does? Their tangent is 0, whatever slope it meets."""
+        return False
+
+    @property
+    def in_place(self) -> Mapping[int, int]:
+        """For each result that is an input with some elements changed, the position of that input."""
+        return {0: 0} if self.is_alias else {}
+
+    @property
+    def accumulates(self) -> Collection[int]:
+        """The inputs whose cotangents `vjp` can add, in place, to the `totals` of a `Site`."""
+        return ()
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         """Which inputs, and whether the results, the derivative in the `followed` inputs reads."""
@@ -74,6 +85,14 @@ class Primitive(Op):
         """A cotangent for each input; those not in `at.wanted` may be None."""
         raise UnsupportedError(f"{self.name} has no reverse derivative", "wrap it in ct.custom_vjp", at.source)
 
+    def add_cotangent(self, at: Site, grad: Tensor, total: Tensor) -> Tensor:
+        """For an op that `reads_part`: `total` plus what `vjp` gives, at the cost of the elements read."""
+        raise NotImplementedError
+
+    def is_sparse(self, whole: TensorType) -> bool:
+        """For an op that `reads_part`: may it read so little of `whole` that a pass over all of it would be a waste?"""
+        return True
+
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
         """The results for `size` lanes along axis 0, which the `batched` inputs have. None runs lane by lane."""
         return None
@@ -82,12 +101,21 @@ class Primitive(Op):
         """The results by simpler ops, for the compiler."""
         return None
 
+    def expand_portable(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        """Like `expand`, for code that cannot call back into Python."""
+        return self.expand(*inputs)
+
     def lower(self, outputs: Sequence[Buffer], *inputs: Buffer) -> Lowered | None:
         return None
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         """Is `reference` too slow for eager use on these arrays?"""
         return False
+
+
+def primitive_of(node: Node) -> Primitive:
+    """The IR knows only `Op`, but every op in a graph is a `Primitive`."""
+    return cast(Primitive, node.op)
 
 
 class Executor:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cotan._core.adjoints import Adjoints
 from cotan._core.failures import raise_the_cause
 from cotan._core.primitive import Maybe, Primitive, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
 from cotan._core.trace import blaming
-from cotan._ir.dtypes import FLOAT32, HALVES, INEXACT
+from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Value
 from cotan._ir.source import blame, user_source
@@ -72,12 +73,9 @@ class Recording:
     def pass_over(self, op: Primitive, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         """Told of each op whose derivative is zero."""
 
-    def backward(
-        self, outputs: Sequence[Tensor], seeds: Sequence[Maybe], inputs: Sequence[Tensor], masked: bool = False
-    ) -> list[Maybe]:
-        """The cotangents of `inputs`, given those of `outputs`. Only sites between the two are visited."""
-        sources = {x._key for x in inputs} - {None}
-        dependent = set(sources)
+    def between(self, inputs: Sequence[Tensor]) -> list[tuple[Site, list[bool]]]:
+        """The sites that depend on `inputs`, each with which of its own inputs do."""
+        dependent = {x._key for x in inputs} - {None}
         path = []
         for site in self.sites:
             wanted = [x._key in dependent for x in site.inputs]
@@ -86,34 +84,33 @@ class Recording:
                 for y in site.outputs:
                     if y._key is not None:
                         dependent.add(y._key)
-        cotangents: dict[object, Tensor] = {}
-        through_where: set[object] = set()
+        return path
 
+    def backward(
+        self,
+        outputs: Sequence[Tensor],
+        seeds: Sequence[Maybe],
+        inputs: Sequence[Tensor],
+        masked: bool = False,
+        totals: Sequence[Maybe] = (),
+    ) -> list[Maybe]:
+        """The cotangents of `inputs`, given those of `outputs`. Each is added to its entry in `totals`, if any."""
+        path = self.between(inputs)
+        started = {x._key: total for x, total in zip(inputs, totals) if total is not None}
+        adjoints = Adjoints((site for site, _ in path), {x._key for x in inputs}, started)
+        adjoints.sums.update(started)
         with blaming(blame.source), np.errstate(all="ignore"):
             for y, seed in zip(outputs, seeds):
-                if seed is not None and (key := y._key) in dependent:
-                    cotangents[key] = accumulate(cotangents[key], seed) if key in cotangents else seed
-                    through_where.update([key] * masked)
+                if seed is not None and y._key is not None:
+                    adjoints.add(y, seed, masked)
             for site, wanted in reversed(path):
-                incoming, is_masked, is_reached = [], False, False
-                for y in site.outputs:
-                    key = y._key
-                    part = cotangents.get(key) if key in sources else cotangents.pop(key, None)
-                    incoming.append(rounded(part, y))
-                    is_masked, is_reached = is_masked or key in through_where, is_reached or part is not None
-                if not is_reached:
-                    continue
-                blame.source, site.wanted, site.masked = site.source, wanted, is_masked
-                is_masked = is_masked or site.op.masks
-                for x, want, part in zip(site.inputs, wanted, site.op.vjp(site, *incoming)):
-                    if want and part is not None:
-                        key = x._key
-                        cotangents[key] = accumulate(cotangents[key], part) if key in cotangents else part
-                        if is_masked:
-                            through_where.add(key)
-        return [rounded(cotangents.get(x._key), x) for x in inputs]
+                site.wanted = wanted
+                adjoints.pull(site)
+            return [adjoints.total(x, started.get(x._key, x).dtype) for x in inputs]
 
-    def forward(self, inputs: Sequence[Tensor], seeds: Sequence[Maybe], outputs: Sequence[Tensor]) -> list[Maybe]:
+    def forward(
+        self, inputs: Sequence[Tensor], seeds: Sequence[Maybe], outputs: Sequence[Tensor], masked: bool = False
+    ) -> list[Maybe]:
         """The tangents of `outputs`, given those of `inputs`."""
         needed = {y._key for y in outputs} - {None}
         path = []
@@ -122,26 +119,19 @@ class Recording:
                 path.append(site)
                 needed.update(x._key for x in site.inputs if x._key is not None)
         tangents = {x._key: seed for x, seed in zip(inputs, seeds) if seed is not None and x._key is not None}
+        with_zeros = set(tangents) if masked else set()
         with blaming(blame.source), np.errstate(all="ignore"):
             for site in reversed(path):
                 incoming = [tangents.get(x._key) for x in site.inputs]
                 site.wanted = [part is not None for part in incoming]
                 if True in site.wanted:
-                    blame.source = site.source
+                    blame.source, site.masked = site.source, any(x._key in with_zeros for x in site.inputs)
+                    if site.masked or site.op.masks or site.op.fills:
+                        with_zeros.update(y._key for y in site.outputs if y._key is not None)
                     for y, part in zip(site.outputs, site.op.jvp(site, *incoming)):
                         if part is not None and y._key is not None:
                             tangents[y._key] = part
         return [tangents.get(y._key) for y in outputs]
-
-
-def accumulate(total: Tensor, part: Tensor) -> Tensor:
-    """A running sum of cotangents. In half precision it would stop growing, so it is kept in float32."""
-    return (total.astype(FLOAT32) if total._data.dtype in HALVES else total) + part
-
-
-def rounded(total: Maybe, like: Tensor) -> Maybe:
-    """A finished sum from `accumulate`, in the dtype of the tensor whose cotangent it is."""
-    return total if total is None or total._data.dtype == like._data.dtype else total.astype(like.dtype)
 
 
 class _Dropped:

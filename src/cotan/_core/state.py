@@ -31,6 +31,7 @@ class OpenTrace(Protocol):
     parent: OpenTrace | None
     outer_tapes: tuple[OpenTape, ...]
     guards: dict[Size, None]
+    origins: dict[Value, Value | Size]
     nodes: list[Node]
     finished: bool
 

@@ -9,19 +9,24 @@ from typing import Any
 import numpy as np
 
 from cotan._core.failures import clear_errors
-from cotan._core.primitive import Known, Primitive, apply, escaped
+from cotan._core.primitive import Known, Primitive, apply, escaped, primitive_of
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
 from cotan._ir.graph import Graph, Node, TensorType, Value, bind_shape, needed_nodes
-from cotan._ir.sizes import Size, Symbol
+from cotan._ir.sizes import Bindings, Size
 from cotan._ir.source import Source, blame, user_source
 
 
 class Trace:
-    """Collects the ops of one function. Tensors from outside are captured, and become its first inputs."""
+    """Collects the ops of one function. Tensors from outside are captured, and become its first inputs.
 
-    def __init__(self) -> None:
+    The graph of a trace that `is_reused` may be applied elsewhere, so it must not rely on the loops around it.
+    """
+
+    def __init__(self, is_reused: bool = False) -> None:
         self.parent, self.outer_tapes = state.trace, state.tapes
+        # What integer inputs stand for: a capture for its outer value, a loop's counter for a size.
+        self.origins: dict[Value, Value | Size] = self.parent.origins if self.parent and not is_reused else {}
         self.guards: dict[Size, None] = self.parent.guards if self.parent else {}  # sizes taken to be >= 0
         self.nodes: list[Node] = []
         self.captures: dict[tuple[int, object], tuple[Tensor, Value]] = {}
@@ -42,6 +47,8 @@ class Trace:
         identity = id(data), x._key
         if identity not in self.captures:
             self.captures[identity] = snapshot(x), Value(type_of(x), None, self)
+            if isinstance(data, Value) and data.dtype.kind == "i":
+                self.origins[self.captures[identity][1]] = data
         return self.captures[identity][1]
 
     def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -61,7 +68,7 @@ class Trace:
     def close(self) -> None:
         """Values point here, so let go of all that they should not keep alive."""
         self.finished = True
-        self.nodes, self.captures, self.parent, self.outer_tapes = [], {}, None, ()
+        self.nodes, self.captures, self.origins, self.parent, self.outer_tapes = [], {}, {}, None, ()
 
 
 Flat = Callable[..., Sequence[Tensor]]
@@ -100,6 +107,28 @@ def blaming(source: Source | None) -> Iterator[None]:
 Visitor = Callable[[Any, list[Tensor], Node], Sequence[Tensor]]
 
 
+class Replay:
+    """Applies nodes one at a time. It knows the tensor behind each value so far, and the size behind each symbol."""
+
+    def __init__(self, tensors: Iterable[tuple[Value, Tensor]], bindings: Bindings) -> None:
+        self.tensors, self.bindings = dict(tensors), dict(bindings)
+
+    def __getitem__(self, values: Iterable[Value]) -> list[Tensor]:
+        return [self.tensors[value] for value in values]
+
+    def run(self, node: Node, visit: Visitor | None = None) -> None:
+        blame.source = node.source
+        op, inputs = primitive_of(node), self[node.inputs]
+        op = op.substitute(self.bindings) if self.bindings else op
+        self.define(node, visit(op, inputs, node) if visit else apply(op, inputs))
+
+    def define(self, node: Node, results: Sequence[Tensor]) -> None:
+        self.tensors.update(zip(node.outputs, results, strict=True))
+        if defined_sizes := node.defined_sizes:
+            for value, result in zip(node.outputs, results):
+                bind_shape(value.shape, shape_of(result), self.bindings, defined_sizes)
+
+
 def replay(
     graph: Graph, arguments: Sequence[Tensor], visit: Visitor | None = None, bind_inputs: bool = True
 ) -> list[Tensor]:
@@ -107,23 +136,15 @@ def replay(
 
     With `bind_inputs`, sizes that are axes of the graph's inputs take their values from the arguments.
     """
-    bindings: dict[Symbol, Size] = {}
+    scope = Replay(zip(graph.inputs, arguments, strict=True), {})
     if bind_inputs and graph.symbols:
         for value, argument in zip(graph.inputs, arguments):
             if value.shape != shape_of(argument):
-                bind_shape(value.shape, shape_of(argument), bindings, graph.symbols)
-    tensors = dict(zip(graph.inputs, arguments, strict=True))
+                bind_shape(value.shape, shape_of(argument), scope.bindings, graph.symbols)
     with blaming(blame.source):
         for node in graph.nodes:
-            blame.source = node.source
-            op: Any = node.op.substitute(bindings) if bindings else node.op
-            inputs = [tensors[value] for value in node.inputs]
-            results = visit(op, inputs, node) if visit else apply(op, inputs)
-            tensors.update(zip(node.outputs, results, strict=True))
-            if defined_sizes := node.defined_sizes:
-                for value, result in zip(node.outputs, results):
-                    bind_shape(value.shape, shape_of(result), bindings, defined_sizes)
-    return [tensors[value] for value in graph.outputs]
+            scope.run(node, visit)
+    return scope[graph.outputs]
 
 
 def extract(outputs: Sequence[Tensor]) -> Graph:

@@ -14,8 +14,9 @@ from cotan._ir import sizes
 from cotan._ir.graph import Graph, TensorType, Value
 from cotan._ir.sizes import Size, Symbol
 from cotan._model_ir.definition import Definition
-from cotan._ops.creation import Constant, Literal
-from cotan._transforms.control.branch import Branch
+from cotan._ops.creation import Constant, Empty, Literal
+from cotan._ops.indexing import WrapIndex
+from cotan._ops.movement import zeros
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop
 
@@ -40,16 +41,19 @@ class _Expanding(Trace):
         inputs = [Constant(Literal(np.array(x._data)))() if is_concrete(x) else x for x in inputs]
         if isinstance(op, Call) and not op.checkpoint:
             return replay(op.body, inputs)
+        if isinstance(op, Empty):  # a file must not be able to show what was in memory
+            return [zeros(op.type)]
+        if isinstance(op, WrapIndex):
+            return list(op.expand(*inputs))
         if (results := self.expand(op, inputs)) is not None:
             return list(results)
         if isinstance(op, Loop):
             own = {symbol: sizes.fresh_size() for symbol in op.ragged_symbols}
             types = [type.substitute(own) for type in op.body.input_types]
             op = dataclasses.replace(op, body=expanded(op.body, self.expand, types))
-        elif isinstance(op, Branch):
-            op = Branch(tuple(expanded(branch, self.expand) for branch in op.branches))
         elif op.graphs:
-            op = dataclasses.replace(op, body=expanded(op.graphs[0], self.expand, list(map(type_of, inputs))))  # type: ignore[call-arg]
+            types = [type_of(x) for x in inputs[len(inputs) - len(op.graphs[0].inputs) :]]
+            op = op.map_graphs(lambda graph: expanded(graph, self.expand, types))
         return super().add(op, inputs)
 
 

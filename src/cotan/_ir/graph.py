@@ -15,6 +15,8 @@ from cotan._ir.sizes import NO_SYMBOLS, Bindings, Poly, Shape, Size, Symbol
 from cotan._ir.source import Source
 from cotan._support.locks import cached_property
 
+SMALL = 64  # a tensor of up to this many elements is one value in registers, and costs nothing to copy
+
 
 class TensorType(NamedTuple):
     shape: Shape
@@ -30,6 +32,10 @@ class TensorType(NamedTuple):
     @property
     def size(self) -> Size:
         return sizes.product(self.shape)
+
+    @property
+    def is_small(self) -> bool:
+        return isinstance(size := self.size, int) and size <= SMALL
 
     @property
     def nbytes(self) -> Size:
@@ -87,6 +93,12 @@ class Node:
         """A copy that reads other values of the same types."""
         return Node(self.op, inputs, [value.type for value in self.outputs], self.source)
 
+    def replaced(self, op: Op, inputs: Sequence[Value], outputs: Sequence[Value] | None = None) -> Node:
+        """A node that stands in for this one, and defines values that already have readers."""
+        new = Node(op, inputs, (), self.source)
+        new.outputs = self.outputs if outputs is None else tuple(outputs)
+        return new
+
     @property
     def symbols(self) -> frozenset[Symbol]:
         """The sizes that must be known before this node runs."""
@@ -129,8 +141,17 @@ class Graph:
         return any(node.op.has_effects for node in self.nodes)
 
     @cached_property
+    def does_io(self) -> bool:
+        return any(node.op.does_io for node in self.nodes)
+
+    @cached_property
     def can_fail(self) -> bool:
         return any(node.op.can_fail for node in self.nodes)
+
+    @cached_property
+    def producers(self) -> dict[Value, Node]:
+        """The node that gives each value, where `Value.node` may be one that a pass has replaced."""
+        return {value: node for node in self.nodes for value in node.outputs}
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of nested graphs included."""
@@ -154,6 +175,9 @@ class Graph:
         new = {value: Value(value.type.substitute(relevant)) for value in self.inputs}
         nodes = []
         for node in self.nodes:
+            for symbol in node.defined_sizes:  # what is known of a size changes with its bound
+                if symbol.below is not None and (below := sizes.substitute(symbol.below, relevant)) != symbol.below:
+                    relevant[symbol] = sizes.fresh_size("i", below)
             types = [value.type.substitute(relevant) for value in node.outputs]
             nodes.append(Node(node.op.substitute(relevant), [new[x] for x in node.inputs], types, node.source))
             new.update(zip(node.outputs, nodes[-1].outputs))
@@ -176,6 +200,27 @@ def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value], keep_effects: 
             live.update(node.inputs)
             live_sizes |= op.symbols
     return kept[::-1]
+
+
+Passes = Callable[[Node, Value], bool]
+
+
+def reached_from(values: Iterable[Value], nodes: Iterable[Node], passes: Passes | None = None) -> set[Value]:
+    """`values` and all that is computed from them. `passes(node, result)` may stop the way at a result."""
+    reached = set(values)
+    for node in nodes:
+        if not reached.isdisjoint(node.inputs):
+            reached.update(y for y in node.outputs if passes is None or passes(node, y))
+    return reached
+
+
+def reaching(values: Iterable[Value], nodes: Sequence[Node], passes: Passes | None = None) -> set[Value]:
+    """`values` and all that they are computed from. `passes(node, operand)` may stop the way at an operand."""
+    reached = set(values)
+    for node in reversed(nodes):
+        if not reached.isdisjoint(node.outputs):
+            reached.update(x for x in node.inputs if passes is None or passes(node, x))
+    return reached
 
 
 def bind_shape(pattern: Shape, shape: Shape, bindings: dict[Symbol, Size], among: frozenset[Symbol]) -> None:
@@ -211,6 +256,11 @@ class Op:
     def has_effects(self) -> bool:
         """Must it run, once and in order, even if its results are unused?"""
         return any(graph.has_effects for graph in self.graphs)
+
+    @property
+    def does_io(self) -> bool:
+        """Has it an effect beyond raising? A check may run again, or for an idle lane; a print may not."""
+        return any(graph.does_io for graph in self.graphs) if self.graphs else self.has_effects
 
     @property
     def can_fail(self) -> bool:
@@ -252,6 +302,11 @@ class Op:
         """A copy with `function` applied to each symbolic size and each graph."""
         changed = {name: map_attribute(value, function) for name, value in self.attributes().items()}
         return dataclasses.replace(self, **changed)
+
+    def map_graphs(self: OpT, function: Callable[[Graph], Graph]) -> OpT:
+        if not self.graphs:
+            return self
+        return self.map_attributes(lambda leaf: function(leaf) if isinstance(leaf, Graph) else leaf)
 
     def substitute(self: OpT, bindings: Bindings) -> OpT:
         relevant = {symbol: bindings[symbol] for symbol in self.symbols if symbol in bindings}

@@ -34,11 +34,22 @@ class Atom:
 
 
 class Symbol(Atom):
-    """An unknown integer: an axis length, or with `extent` a loop index in `range(extent)`."""
+    """An unknown integer: an axis length, or with `extent` a statement's index in `range(extent)`.
 
-    def __init__(self, name: str, least: int = 0, extent: Size | None = None, example: int | None = None) -> None:
+    One that is `below` some size, such as the number of a loop's step, is less than it wherever it is defined.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        least: int = 0,
+        extent: Size | None = None,
+        example: int | None = None,
+        below: Size | None = None,
+    ) -> None:
         super().__init__()
         self.name, self.least, self.extent = name, least, extent
+        self.below = extent if below is None else below
         self.example = example  # the value seen while tracing, for an axis that jit made symbolic by itself
         self.symbols = frozenset((self,))
         self.origin: Any = None  # the node that defines it, in a graph built by hand
@@ -138,9 +149,9 @@ def named_size(name: str) -> Poly:
     return _named.setdefault(name, Symbol(name)).poly
 
 
-def fresh_size(prefix: str = "n") -> Poly:
+def fresh_size(prefix: str = "n", below: Size | None = None) -> Poly:
     """A data-dependent size."""
-    symbol = Symbol(prefix)
+    symbol = Symbol(prefix, below=below)
     symbol.name = f"{prefix}#{symbol.serial}"
     return symbol.poly
 
@@ -251,9 +262,13 @@ def estimate(size: Size, unknown: int = 256) -> int:
     """A plausible value, for choices that affect speed alone."""
     if isinstance(size, int):
         return size
-    value = substitute(size, {x: unknown if x.example is None else x.example for x in symbols_of(size)})
-    assert isinstance(value, int)
-    return value
+
+    def guess(symbol: Symbol) -> int:
+        if symbol.example is not None:
+            return symbol.example
+        return unknown if symbol.below is None or symbol.extent is not None else estimate(symbol.below, unknown) // 2
+
+    return as_int(substitute(size, {symbol: guess(symbol) for symbol in symbols_of(size)}))
 
 
 def _compound(kind: str, left: Size, right: Size) -> Poly:
@@ -343,6 +358,14 @@ def maximum(a: Size, b: Size) -> Size:
     return b if at_most(a, b) else a if at_most(b, a) else _compound("max", *sorted((a, b), key=terms_of))
 
 
+def if_positive(size: Size) -> Size:
+    """What `size` is wherever it is above 0."""
+    atom = atoms_of(size)[0] if isinstance(size, Poly) else None
+    if isinstance(atom, Compound) and atom.kind == "max" and atom.poly == size and 0 in (atom.left, atom.right):
+        return if_positive(atom.left + atom.right)
+    return size
+
+
 FUNCTIONS = {"floordiv": floordiv, "mod": mod, "min": minimum, "max": maximum}
 
 
@@ -368,7 +391,7 @@ def _prove(size: Size, fuel: int) -> bool:
     if isinstance(size, int):
         return size >= 0
     atoms = atoms_of(size)
-    bounded = [atom for atom in atoms if not isinstance(atom, Symbol) or atom.extent is not None]
+    bounded = [atom for atom in atoms if not isinstance(atom, Symbol) or atom.below is not None]
     if not bounded:
         shift = {atom: atom.poly + atom.least for atom in atoms if isinstance(atom, Symbol) and atom.least}
         return all(coefficient >= 0 for _, coefficient in terms_of(substitute(size, shift)))
@@ -402,8 +425,8 @@ def forget_proofs() -> None:
 
 def _bounds(atom: Atom, lower: bool) -> list[Size]:
     if isinstance(atom, Symbol):
-        assert atom.extent is not None
-        return [0 if lower else atom.extent - 1]
+        assert atom.below is not None
+        return [0 if lower else atom.below - 1]
     assert isinstance(atom, Compound)
     left, right = atom.left, atom.right
     if atom.kind in ("min", "max"):

@@ -4,6 +4,7 @@ import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cotan._compiler.buffers.copies import copied
 from cotan._compiler.program import (
     THREADS,
     BranchStep,
@@ -49,6 +50,10 @@ class BufferInfo(NamedTuple):
     def __str__(self) -> str:
         size = "sized by data" if self.nbytes is None else f"{self.nbytes:,} bytes"
         return f"{self.name}: {self.type}, {size}, {self.place}" + (f"  # {self.source}" if self.source else "")
+
+
+def _line(*buffers: Buffer) -> str | None:
+    return next((str(buffer.source) for buffer in buffers if buffer.source), None)
 
 
 class Explanation:
@@ -111,6 +116,21 @@ class Explanation:
         return [kernel for kernel in map(self._kernel, steps) if kernel]
 
     @cached_property
+    def copies(self) -> list[BufferInfo]:
+        """Each array that a loop copies whole at every step, with the line that needs the copy."""
+        loops = [step for step in all_steps(self._printed.program.steps) if isinstance(step, LoopStep)]
+        kernels = dict.fromkeys(x for loop in loops for x in all_steps(loop.body) if isinstance(x, (Nest, Rows)))
+        rows = {row for loop in loops for _, row in loop.sequences}
+        pairs = [(copied(x), x.target.buffer) for kernel in kernels for x in kernel.statements]
+        return [
+            BufferInfo(
+                self._name(x), str(x.type), self._number(x.type.nbytes), f"copied to {self._name(y)}", _line(y, x)
+            )
+            for x, y in pairs
+            if x is not None and x.storage not in rows
+        ]
+
+    @cached_property
     def buffers(self) -> list[BufferInfo]:
         """Each value that is stored, and where. Values that were fused away are not here."""
         program = self._printed.program
@@ -167,9 +187,9 @@ class Explanation:
     def __str__(self) -> str:
         stored = [f"  {buffer}" for buffer in self.buffers if buffer.place != "registers"]
         outline = self._outline(self._printed.program.steps, "  ")
-        return "\n".join(
-            [self.graph, "", "kernels:", *outline, "", "buffers:", *stored, "", f"peak: {self.peak_bytes:,} bytes"]
-        )
+        copies = ["whole copies inside loops:", *(f"  {copy}" for copy in self.copies), ""] if self.copies else []
+        peak = f"peak: {self.peak_bytes:,} bytes"
+        return "\n".join([self.graph, "", "kernels:", *outline, "", *copies, "buffers:", *stored, "", peak])
 
     __repr__ = __str__
 

@@ -47,7 +47,7 @@ class Variant:
             return results
 
         with recording_into(None):
-            trace = Trace()
+            trace = Trace(is_reused=True)
             self.graph, self.captured = trace_function(flat, input_types, trace)
         self.types, self.guards = list(input_types), list(trace.guards)
         self.executable: Executable | None = None

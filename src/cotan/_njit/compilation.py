@@ -16,7 +16,7 @@ from cotan._core.trace import Trace
 from cotan._ir.graph import Value
 from cotan._ir.sizes import Size, Symbol
 from cotan._njit.syntax.signatures import Declared, Signature
-from cotan._ops.checks import Assert
+from cotan._ops.checks import RunTimeCheck
 
 OUTSIDE = 0  # the time of birth of all that the caller owns
 now = itertools.count(OUTSIDE + 1).__next__
@@ -26,7 +26,7 @@ class CheckedTrace(Trace):
     """Python raises even where the result is unused, so every check is kept."""
 
     def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return super().add(dataclasses.replace(op, always=True) if isinstance(op, Assert) else op, inputs)
+        return super().add(op.required(True) if isinstance(op, RunTimeCheck) else op, inputs)
 
 
 class Region:

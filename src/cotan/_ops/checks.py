@@ -1,7 +1,8 @@
 """Conditions that cannot be settled while tracing, and data-dependent sizes."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,20 +35,32 @@ def failure(error: str, message: str, details: Sequence[Any], hint: str | None, 
     return exception.with_traceback(source and source.traceback())
 
 
+class RunTimeCheck(Primitive):
+    """An op that may raise. It is dropped if its result is unused, unless it is to run `always`."""
+
+    always: bool
+
+    can_fail = True
+    does_io = False
+
+    @property
+    def has_effects(self) -> bool:
+        return self.always
+
+    def required(self, always: bool) -> Self:
+        return dataclasses.replace(self, always=always)
+
+
 @define_op
-class Assert(Linear):
+class Assert(RunTimeCheck, Linear):
     """Passes `x` on if the scalar `ok` holds, and raises otherwise. Up to two int64 scalars fill the message."""
 
     error: str  # a key of RUN_TIME_ERRORS
     message: str
     hint: str | None = None
-    always: bool = False  # even if the result is unused
+    always: bool = False
 
-    can_fail = True
-
-    @property
-    def has_effects(self) -> bool:
-        return self.always
+    is_alias = True
 
     def infer(self, x: TensorType, ok: TensorType, *details: TensorType) -> TensorType:
         if ok != ((), BOOL) or len(details) > 2 or any(detail != ((), INT64) for detail in details):
@@ -76,7 +89,7 @@ class Expect(Linear):
     shape: Shape
     context: str
 
-    can_fail = True
+    can_fail = is_alias = True
 
     def _mismatch(self, shape: Shape) -> str:
         return f"{self.context}: {show_shape(shape)} does not match {show_shape(self.shape)}"
@@ -114,6 +127,7 @@ class CheckSize(Primitive):
     details: Shape = ()
 
     has_effects = can_fail = True
+    does_io = False
 
     def infer(self) -> Sequence[TensorType]:
         return ()
@@ -132,12 +146,18 @@ class CheckSize(Primitive):
 class Measure(Primitive):
     """Defines a size `n` from an int64 scalar. The result has no elements: its shape `[n, 0]` is all there is to it."""
 
-    defines_sizes = can_fail = True
+    below: Size | None = None  # a promise that `0 <= n < below`, as for the number of a loop's step
+
+    defines_sizes = True
+
+    @property
+    def can_fail(self) -> bool:
+        return self.below is None
 
     def infer(self, count: TensorType) -> TensorType:
         if count != ((), INT64):
             raise DTypeError(f"a size must be an integer scalar, not {count}")
-        return TensorType((sizes.fresh_size(), 0), BOOL)
+        return TensorType((sizes.fresh_size("n" if self.below is None else "i", self.below), 0), BOOL)
 
     def reference(self, count: np.ndarray) -> np.ndarray:
         if count < 0:
@@ -148,12 +168,13 @@ class Measure(Primitive):
         symbol = sizes.as_symbol(outputs[0].shape[0])
         assert symbol is not None
         holds = Apply("less_equal", [IndexValue(0), count[()]], BOOL)
-        return [Check(holds, "shape", "a size cannot be {}", (count[()],)), BindSize(symbol, count[()])]
+        checks = [Check(holds, "shape", "a size cannot be {}", (count[()],))] if self.can_fail else []
+        return [*checks, BindSize(symbol, count[()])]
 
 
-def measure(count: Tensor) -> Size:
+def measure(count: Tensor, below: Size | None = None) -> Size:
     """An int64 scalar as a size: an int if it is real, and otherwise data-dependent."""
-    return shape_of(Measure()(count))[0]
+    return shape_of(Measure(below)(count))[0]
 
 
 def require_size(size: Size, message: str, *details: Size) -> None:

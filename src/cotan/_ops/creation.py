@@ -12,7 +12,7 @@ from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import INT64, DType, as_dtype
 from cotan._ir.errors import DTypeError, NestingError
 from cotan._ir.graph import TensorType, define_op
-from cotan._ir.sizes import Poly, Size
+from cotan._ir.sizes import Poly, Size, as_ints
 from cotan._statements.tree import Buffer, Const, IndexValue, define
 from cotan._support.locks import cached_property
 
@@ -85,6 +85,22 @@ class Iota(Primitive):
 
     def lower(self, outputs: Sequence[Buffer]) -> Lowered:
         return [define(outputs[0], lambda index: IndexValue(index[0]))]
+
+
+@define_op
+class Empty(Primitive):
+    """Room for elements that are each written before they are read. Compiled code does not clear it."""
+
+    type: TensorType
+
+    def infer(self) -> TensorType:
+        return self.type
+
+    def reference(self) -> np.ndarray:
+        return np.zeros(as_ints(self.type.shape), self.type.dtype)
+
+    def lower(self, outputs: Sequence[Buffer]) -> Lowered:
+        return [define(outputs[0], lambda _: Const(0, self.type.dtype))] if self.type.is_small else []
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:

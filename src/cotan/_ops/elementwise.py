@@ -141,7 +141,7 @@ class Elementwise(Primitive):
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         total = None
         for position, tangent in enumerate(tangents):
-            masked = self.function == "masked_multiply"  # the tangent of a masked zero is a masked zero
+            masked = at.masked or self.function == "masked_multiply"  # the tangent of a masked zero is a masked zero
             part = None if tangent is None else self._times_partial(at, position, tangent, masked, False)
             if part is not None:
                 total = part if total is None else total + part

@@ -192,8 +192,12 @@ floor_divide = define("floor_divide", None, None)
 remainder = define("remainder", 1, lambda x, y: -(x // y))
 fmod = define("fmod", 1, lambda x, y, out: rint((out - x) / y))  # x / y may round up to a whole number
 absolute = define("absolute", lambda x: adjoint(sign(x)))
-maximum = define("maximum", lambda g, x, y: _share(x > y, x == y, g), lambda g, x, y: _share(y > x, x == y, g))
-minimum = define("minimum", lambda g, x, y: _share(x < y, x == y, g), lambda g, x, y: _share(y < x, x == y, g))
+maximum = define(
+    "maximum", lambda g, x, y: _share(x > y, x == y, g), lambda g, x, y: _share(y > x, x == y, g), masks=True
+)
+minimum = define(
+    "minimum", lambda g, x, y: _share(x < y, x == y, g), lambda g, x, y: _share(y < x, x == y, g), masks=True
+)
 copysign = define("copysign", lambda x, y: sign(x) * copysign(1, y), None)
 define("where", None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g), masks=True)
 

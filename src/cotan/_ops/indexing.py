@@ -3,14 +3,13 @@
 Both are total: outside its axis, an index reads 0 and writes nothing. `checked_index` adds Python's rules.
 """
 
-import functools
-import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from cotan._core.primitive import Lowered, Maybe, Primitive, Site
+from cotan._core.primitive import Lowered, Maybe, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
@@ -18,9 +17,11 @@ from cotan._ir.dtypes import FLOAT32, HALVES, INT64, DType
 from cotan._ir.errors import DTypeError, OutOfRangeError, ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import Assert, broadcast_shapes, fill_in
-from cotan._ops.creation import iota, size_value
+from cotan._ir.source import user_source
+from cotan._ops.checks import Assert, RunTimeCheck, broadcast_shapes, failure
+from cotan._ops.creation import Empty, iota, size_value
 from cotan._ops.elementwise import cast, elementwise, where
+from cotan._ops.index_arithmetic import known_size
 from cotan._ops.linear import Linear
 from cotan._ops.movement import (
     align_lanes,
@@ -29,12 +30,16 @@ from cotan._ops.movement import (
     full,
     move_axis,
     or_zeros,
+    replaced,
     reshape,
     with_lanes,
     zeros,
 )
 from cotan._ops.reduction import reduce
+from cotan._ops.updating import Update
 from cotan._statements.tree import Buffer, Index, Statement, define, new_axes
+
+_UINT64 = np.dtype("uint64")
 
 
 def _gathered_shape(axis: int, x: TensorType, indices: Sequence[TensorType]) -> Shape:
@@ -59,10 +64,11 @@ def _element_index(axis: int, rank: int, index: Shape, indices: Sequence[Buffer]
     return [*index[:axis], *(i[broadcast_index(index[axis:end], i.shape)] for i in indices), *index[end:]]
 
 
-def _lane_indices(indices: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
-    """The lane numbers and then the indices, all broadcasting with the lanes first."""
-    rank = max(index.ndim - has for index, has in zip(indices, batched))
-    return [align_lanes(iota(size), rank), *(align_lanes(i, rank) if has else i for i, has in zip(indices, batched))]
+def _indices_from_first_axis(leading: Shape, indices: Sequence[Tensor], batched: Sequence[bool]) -> list[Tensor]:
+    """Indices for the `leading` axes, the first being the lanes, and then `indices`, all broadcasting in that order."""
+    rank = len(leading) + max(index.ndim - int(has) for index, has in zip(indices, batched))
+    whole = [reshape(iota(size), replaced((1,) * rank, axis, size)) for axis, size in enumerate(leading)]
+    return [*whole, *(align_lanes(index, rank - 1) if has else index for index, has in zip(indices, batched))]
 
 
 @define_op
@@ -70,6 +76,8 @@ class Gather(Linear):
     """`x[:, ..., i, j]`, with `axis` whole axes before the indexed ones. The indices broadcast together."""
 
     axis: int
+
+    reads_part = masks = True
 
     def infer(self, x: TensorType, *indices: TensorType) -> TensorType:
         return x.with_shape(_gathered_shape(self.axis, x, indices))
@@ -85,22 +93,25 @@ class Gather(Linear):
         return out
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        return [Scatter(self.axis, "add")(zeros(type_of(at.inputs[0])), grad, *at.inputs[1:])]
+        return [self.add_cotangent(at, grad, zeros(type_of(at.inputs[0])))]
+
+    def add_cotangent(self, at: Site, grad: Tensor, total: Tensor) -> Tensor:
+        return Scatter(self.axis, "add")(total, cast(grad, total.dtype), *at.inputs[1:])
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         x, *indices = inputs
         if not any(batched[1:]):
             return [Gather(self.axis + 1)(*inputs)]
-        lanes, *indices = _lane_indices(indices, batched[1:], size)
-        out = self(move_axis(x, 0, self.axis), lanes, *indices) if batched[0] else self(x, *indices)
-        return [move_axis(out, self.axis, 0)]
+        if batched[0]:
+            return [Gather(0)(x, *_indices_from_first_axis(shape_of(x)[: self.axis + 1], indices, batched[1:]))]
+        return [move_axis(self(x, *_indices_from_first_axis((size,), indices, batched[1:])[1:]), self.axis, 0)]
 
     def lower(self, outputs: Sequence[Buffer], x: Buffer, *indices: Buffer) -> Lowered:
         return [define(outputs[0], lambda index: x[_element_index(self.axis, len(x.shape), index, indices)])]
 
 
 @define_op
-class Scatter(Primitive):
+class Scatter(Update):
     """A copy of `x` with `values` combined into the elements that `Gather` would read, in order.
 
     With no combiner they replace those elements, so of equal indices the last wins.
@@ -136,6 +147,9 @@ class Scatter(Primitive):
             return None
         return [_scatter_in_float32(self, x, cast(values, FLOAT32), indices)]
 
+    def reader(self, values: TensorType) -> Gather:
+        return Gather(self.axis)
+
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         nonlinear = self.combiner not in (None, "add")
         return [nonlinear, nonlinear, *[True] * (len(followed) - 2)], False
@@ -158,35 +172,35 @@ class Scatter(Primitive):
         return kept / count, hits / elementwise("maximum", gather(count, *indices), 1)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+        x, values, *indices = at.inputs
         dx, dv = map(or_zeros, tangents[:2], at.inputs)
         if self.combiner in (None, "add"):
-            return [self(dx, dv, *at.inputs[2:])]
-        in_x, in_values = self._slopes(*at.inputs)
-        return [Scatter(self.axis, "add")(dx * in_x, dv * in_values, *at.inputs[2:])]
+            return [self(dx, dv, *indices)]
+        touched = _Touched(self.axis, x, indices)
+        in_x, in_values = self._slopes(touched.read(x), touched.flat(values), touched.slots)
+        terms = _masked(touched.read(dx), in_x), _masked(touched.flat(dv), in_values)
+        return [touched.write(dx, Scatter(self.axis, "add")(*terms, touched.slots))]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         x, values, *indices = at.inputs
-        gather = Gather(self.axis)
-        picked = gather(grad, *indices)
+        picked = Gather(self.axis)(grad, *indices)
         if self.combiner == "add":
             return [grad, picked]
-        if self.combiner is not None:
-            in_x, in_values = (elementwise("conj", slope) for slope in self._slopes(*at.inputs))
-            return [grad * in_x, picked * in_values]
-        shape = broadcast_shapes([shape_of(index) for index in indices], "index")
-        if at.wanted[1] and not self.unique and sizes.product(shape) != 1:
-            tickets = reshape(iota(sizes.product(shape)), shape)
-            board = full(shape_of(x)[self.axis : self.axis + len(indices)], -1, INT64)
-            last = Gather(0)(Scatter(0, None)(board, tickets, *indices), *indices) == tickets
-            picked = where(reshape(last, shape + (1,) * (x.ndim - self.axis - len(indices))), picked, 0)
-        return [self(grad, zeros(type_of(values)), *indices) if at.wanted[0] else None, picked]
+        if self.combiner is None:
+            if at.wanted[1] and not self.unique and any(type_of(index).size != 1 for index in indices):
+                picked = reshape(_Touched(self.axis, x, indices).of_last_writes(picked), shape_of(values))
+            return [self(grad, zeros(type_of(values)), *indices) if at.wanted[0] else None, picked]
+        touched = _Touched(self.axis, x, indices)
+        slopes = self._slopes(touched.read(x), touched.flat(values), touched.slots)
+        d_x, d_values = (_masked(touched.flat(picked), elementwise("conj", slope)) for slope in slopes)
+        return [touched.write(grad, d_x), reshape(d_values, shape_of(values))]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         x, values = with_lanes(inputs[:2], batched, size)
         if not any(batched[2:]):
             return [Scatter(self.axis + 1, self.combiner, self.unique)(x, values, *inputs[2:])]
-        indices = _lane_indices(inputs[2:], batched[2:], size)
-        return [move_axis(self(move_axis(x, 0, self.axis), move_axis(values, 0, self.axis), *indices), self.axis, 0)]
+        indices = _indices_from_first_axis(shape_of(x)[: self.axis + 1], inputs[2:], batched[2:])
+        return [Scatter(0, self.combiner, self.unique)(x, values, *indices)]
 
     def lower(self, outputs: Sequence[Buffer], x: Buffer, values: Buffer, *indices: Buffer) -> Lowered:
         (out,) = outputs
@@ -200,40 +214,97 @@ class Scatter(Primitive):
         ]
 
 
-def _scatter_in_float32(op: Scatter, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
-    """Accumulate into half-precision `x` with one rounding for each element.
+def _masked(grad: Tensor, slope: Tensor) -> Tensor:
+    return where(slope == 0, 0, elementwise("masked_multiply", grad, slope))
 
-    A few updates to a large table, as in a loop, must not widen all of it. They are totalled among themselves, each at
-    the first position that has its index, and only those totals are written.
+
+class _Touched:
+    """The elements that a scatter touches, as a tensor with a slot for each index, which spares work on all of `x`.
+
+    Equal indices share the slot of the last of them: for the indices `[7, 2, 7]`, `slots` is `[2, 1, 2]`.
     """
-    block = broadcast_shapes([shape_of(index) for index in indices], "index")
-    count = sizes.product(block)
-    if sizes.estimate(count) ** 2 > sizes.estimate(type_of(x).size):
-        return cast(op(cast(x, FLOAT32), values, *indices), x.dtype)
-    flat, own = [reshape(broadcast_to(index, block), (count,)) for index in indices], iota(count)
-    same = functools.reduce(operator.and_, [reshape(index, (count, 1)) == index for index in flat])
-    first = reduce("minimum", where(same, own, size_value(count)), [1])
-    old = cast(Gather(op.axis)(x, *flat), FLOAT32)
-    totals = cast(op(old, reshape(values, shape_of(old)), first), x.dtype)
-    return Scatter(op.axis, None, unique=True)(x, totals, where(first == own, flat[0], -1), *flat[1:])
+
+    def __init__(self, axis: int, x: Tensor, indices: Sequence[Tensor]) -> None:
+        block = broadcast_shapes([shape_of(index) for index in indices], "index")
+        shape, end = shape_of(x), axis + len(indices)
+        self.axis, self.count = axis, sizes.product(block)
+        self.shape = (*shape[:axis], self.count, *shape[end:])
+        self.indices = [reshape(broadcast_to(index, block), (self.count,)) for index in indices]
+        # Counted from 1, as an index out of range reads 0 and must have no slot.
+        board = Scatter(0, None)(Empty(TensorType(shape[axis:end], INT64))(), iota(self.count) + 1, *self.indices)
+        self.slots = Gather(0)(board, *self.indices) - 1
+
+    def flat(self, values: Tensor) -> Tensor:
+        return reshape(values, self.shape)
+
+    def read(self, x: Tensor) -> Tensor:
+        return Gather(self.axis)(x, *self.indices)
+
+    def write(self, x: Tensor, by_slot: Tensor) -> Tensor:
+        return Scatter(self.axis, None)(x, by_slot, *self.indices)  # the last write comes from the shared slot
+
+    def of_last_writes(self, values: Tensor) -> Tensor:
+        is_last = self.slots == iota(self.count)
+        return where(reshape(is_last, replaced((1,) * len(self.shape), self.axis, self.count)), self.flat(values), 0)
+
+
+def _scatter_in_float32(op: Scatter, x: Tensor, values: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """Accumulate into half-precision `x` with one rounding for each element, and without widening all of it."""
+    touched = _Touched(op.axis, x, indices)
+    return touched.write(x, cast(op(cast(touched.read(x), FLOAT32), touched.flat(values), touched.slots), x.dtype))
+
+
+@define_op
+class WrapIndex(RunTimeCheck):
+    """Python's rule for int64 indices into `axis`, of length `size`: negative ones count from the end, or it raises."""
+
+    size: Size
+    axis: int
+    always: bool = False
+
+    differentiable = False
+
+    @property
+    def check(self) -> Assert:
+        """It takes the index and the size as details."""
+        return Assert("index", f"index: {{}} is out of range for axis {self.axis}, of size {{}}", always=self.always)
+
+    def infer(self, index: TensorType) -> TensorType:
+        return index
+
+    def reference(self, index: np.ndarray) -> np.ndarray:
+        size = sizes.as_int(self.size)
+        if (outside := (index < -size) | (index >= size)).any():
+            raise failure("index", self.check.message, [index[outside].flat[0], size], None, user_source())
+        return np.where(index < 0, index + size, index)
+
+    def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
+        return [self(*inputs)]
+
+    def expand(self, index: Tensor) -> Sequence[Tensor]:
+        formula, length = known_size(index), size_value(self.size)
+        if formula is not None and sizes.within(formula, self.size):
+            return [index]
+        check = self.check
+        if formula is not None and sizes.nonnegative(formula):
+            return [check(index, index < length, index, length)]
+        if not index.ndim:
+            wrapped = where(index < 0, index + length, index)
+            return [check(wrapped, cast(wrapped, _UINT64) < cast(length, _UINT64), index, length)]
+        low, high = reduce("minimum", index), reduce("maximum", index)
+        index = check(index, (low >= -length) & (high < length), where(high < length, low, high), length)
+        return [where(index < 0, index + length, index)]
 
 
 def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:
     """An integer index as int64 with negative values wrapped. One out of range raises `IndexError`."""
-    message = f"index: {{}} is out of range for axis {axis}, of size {{}}"
-    if index.dtype == np.uint64:
+    if index.dtype == _UINT64:
         index = elementwise("minimum", index, np.iinfo(INT64).max)
     if is_concrete(index) and isinstance(size, int) and not state.detecting_nan:
-        array = index._data.astype(INT64, copy=False)
-        bad = (array < -size) | (array >= size)
-        if not bad.any():
-            return Tensor(np.asarray(np.where(array < 0, array + size, array)))
-        if state.trace is None:
-            raise OutOfRangeError(fill_in(message, [array[bad].flat[0], size]))
-    index, length = cast(index, INT64), size_value(size)
-    low, high = reduce("minimum", index), reduce("maximum", index)
-    index = Assert("index", message)(index, (low >= -length) & (high < length), where(high < length, low, high), length)
-    return where(index < 0, index + length, index)
+        # Under a trace, an index out of range may be in code that never runs.
+        with suppress(*([] if state.trace is None else [OutOfRangeError])):
+            return Tensor(np.asarray(WrapIndex(size, axis).reference(index._data.astype(INT64, copy=False))))
+    return WrapIndex(size, axis)(cast(index, INT64))
 
 
 def checked_nonnegative(x: Tensor, message: str, hint: str | None = None, always: bool = False) -> Tensor:

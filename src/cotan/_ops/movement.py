@@ -44,6 +44,8 @@ class View(Linear):
 
 @define_op
 class Identity(View):
+    is_alias = True
+
     def infer(self, x: TensorType) -> TensorType:
         return x
 
@@ -89,6 +91,8 @@ class Broadcast(View):
 @define_op
 class Reshape(View):
     shape: Shape
+
+    is_alias = True
 
     def infer(self, x: TensorType) -> TensorType:
         if sizes.provably_different(x.size, sizes.product(self.shape)):
@@ -154,12 +158,17 @@ class Slice(View):
     steps: tuple[int, ...]
     shape: Shape
 
+    reads_part = masks = True
+
     def infer(self, x: TensorType) -> TensorType:
-        _check_window(self.name, self.starts, self.steps, self.shape, x.shape)
+        check_window(self.name, self.starts, self.steps, self.shape, x.shape)
         return x.with_shape(self.shape)
 
+    def is_sparse(self, whole: TensorType) -> bool:
+        return not whole.is_small and not is_within_factor(self.shape, whole.shape, 8)
+
     def reference(self, x: np.ndarray) -> np.ndarray:
-        return x[_numpy_window(self.starts, self.steps, self.shape)]
+        return x[numpy_window(self.starts, self.steps, self.shape)]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [Pad(self.starts, self.steps, shape_of(at.inputs[0]))(grad)]
@@ -179,13 +188,15 @@ class Pad(Linear):
     steps: tuple[int, ...]
     shape: Shape
 
+    fills = True
+
     def infer(self, x: TensorType) -> TensorType:
-        _check_window(self.name, self.starts, self.steps, x.shape, self.shape)
+        check_window(self.name, self.starts, self.steps, x.shape, self.shape)
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
         out = np.zeros(self.shape, x.dtype)  # type: ignore[type-var]
-        out[_numpy_window(self.starts, self.steps, x.shape)] = x
+        out[numpy_window(self.starts, self.steps, x.shape)] = x
         return out
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
@@ -209,6 +220,8 @@ class Pad(Linear):
 @define_op
 class Concat(Primitive):
     axis: int
+
+    fills = True
 
     def infer(self, *parts: TensorType) -> TensorType:
         first, axis = parts[0], self.axis
@@ -269,7 +282,15 @@ class Concat(Primitive):
         return [define(out, element)]
 
 
-def _check_window(name: str, starts: Shape, steps: tuple[int, ...], part: Shape, whole: Shape) -> None:
+def is_within_factor(part: Shape, whole: Shape, factor: int) -> bool:
+    """Is `whole` provably about `factor` times `part` at most, as `[n]` is for `[n - 2]` but not for `[i]`?"""
+    static = [(a, b) for a, b in zip(part, whole) if sizes.is_static((a, b))]
+    if not sizes.at_most(sizes.product(b for _, b in static), factor * sizes.product(a for a, _ in static)):
+        return False
+    return all(sizes.at_most(b, factor * (a + 4)) for a, b in zip(part, whole) if not sizes.is_static((a, b)))
+
+
+def check_window(name: str, starts: Shape, steps: tuple[int, ...], part: Shape, whole: Shape) -> None:
     fits = len(starts) == len(steps) == len(part) == len(whole) and 0 not in steps
     for start, step, count, size in zip(starts, steps, part, whole):
         if isinstance(start, int) and isinstance(count, int) and isinstance(size, int) and count:
@@ -278,7 +299,7 @@ def _check_window(name: str, starts: Shape, steps: tuple[int, ...], part: Shape,
         raise ShapeError(f"{name}: {show_shape(part)} from {show_shape(starts)} does not fit in {show_shape(whole)}")
 
 
-def _numpy_window(starts: Any, steps: Any, counts: Any) -> Any:
+def numpy_window(starts: Any, steps: Any, counts: Any) -> Any:
     ends = [start + step * count for start, step, count in zip(starts, steps, counts)]
     windows = zip(starts, ends, steps, counts)
     return (*(slice(a, b if b >= 0 else None, step) if count else slice(0) for a, b, step, count in windows), ...)

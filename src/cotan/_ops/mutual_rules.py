@@ -16,7 +16,7 @@ from cotan._ir.sizes import Size
 from cotan._ops.checks import Assert
 from cotan._ops.creation import NestedTensors, iota, size_value
 from cotan._ops.cumulative import Cumulative, conjugated, shifted
-from cotan._ops.elementwise import cast, promote, where
+from cotan._ops.elementwise import cast, elementwise, promote, where
 from cotan._ops.movement import (
     Broadcast,
     StopGradient,
@@ -61,7 +61,13 @@ def _reduce_jvp(op: Reduce, at: Site, tangent: Tensor) -> Sequence[Maybe]:
     if op.combiner == "add":
         return [op(tangent)]
     if op.combiner == "multiply":
-        return [reduce("add", tangent * _others(op, at.inputs[0]), op.axes)]
+        return [
+            reduce(
+                "add",
+                elementwise("masked_multiply" if at.masked else "multiply", tangent, _others(op, at.inputs[0])),
+                op.axes,
+            )
+        ]
     hits, count = _shares(op, at.inputs[0])
     return [cast(reduce("add", where(hits, cast(tangent, count.dtype), 0), op.axes) / count, tangent.dtype)]
 
@@ -72,7 +78,8 @@ def _reduce_vjp(op: Reduce, at: Site, grad: Tensor) -> Sequence[Maybe]:
     if op.combiner == "add":
         return [broadcast_to(insert_axes(grad, op.axes), shape_of(x))]
     if op.combiner == "multiply":
-        return [insert_axes(grad, op.axes) * conjugated(_others(op, x))]
+        slopes = conjugated(_others(op, x))
+        return [elementwise("masked_multiply" if at.masked else "multiply", insert_axes(grad, op.axes), slopes)]
     hits, count = _shares(op, x)
     return [where(hits, insert_axes(cast(grad / count, x.dtype), op.axes), 0)]
 

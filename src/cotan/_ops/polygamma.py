@@ -92,7 +92,7 @@ class Polygamma(Primitive):
         return polygamma_reference(self.order, x)
 
     def jvp(self, at: Site, tangent: Tensor) -> Sequence[Maybe]:
-        return [tangent * Polygamma(self.order + 1)(*at.inputs)]
+        return self.vjp(at, tangent)
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [

@@ -37,6 +37,10 @@ class Reduce(Primitive):
         start, dtype = identity(self.combiner, x.dtype), arithmetic_dtype(x.dtype)
         return np.asarray(getattr(np, self.combiner).reduce(x, self.axes, dtype, initial=start), x.dtype)
 
+    @property
+    def masks(self) -> bool:
+        return self.combiner in ("maximum", "minimum")
+
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [self.combiner != "add"], False
 

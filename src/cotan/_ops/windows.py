@@ -64,6 +64,8 @@ class Affine(View):
     steps: Matrix
     shape: Shape
 
+    masks = True
+
     def infer(self, x: TensorType) -> TensorType:
         _check_view(self.name, self.starts, self.steps, self.shape, x.shape)
         return x.with_shape(self.shape)
@@ -163,6 +165,8 @@ class WindowMaximum(Primitive):
     """The maximum over the last `rank` axes. Its derivative follows the first element that attains it."""
 
     rank: int
+
+    masks = True
 
     def infer(self, windows: TensorType) -> TensorType:
         return windows.with_shape(windows.shape[: windows.rank - self.rank])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from cotan._codegen.llvm.builder import I1, I8, I32, I64, VOID, Val, Variable
+from cotan._codegen.llvm.builder import I8, I32, I64, VOID, Val, Variable
 from cotan._codegen.llvm.scope import Scope
 from cotan._compiler.program import (
     BranchStep,
@@ -35,8 +35,12 @@ class ControlPrinter(Scope):
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
         raise NotImplementedError
 
-    def _poll(self, step: LoopStep) -> None:
-        """Look for Ctrl-C at the end of a step, where that can be done."""
+    def _poll(self, step: LoopStep, steps: Val | int = 1) -> None:
+        """Look for Ctrl-C after so many `steps`, where that can be done."""
+
+    def _steps_per_poll(self, step: LoopStep) -> int | None:
+        """How many steps of a counted loop may run with no look at Ctrl-C. None for all of them."""
+        return None
 
     def symbol(self, symbol: Symbol) -> Val:
         return self.symbols[symbol] if symbol in self.symbols else self.outer.symbol(symbol)
@@ -87,39 +91,63 @@ class ControlPrinter(Scope):
         self.depth -= 1
 
     def _loop(self, step: LoopStep) -> None:
-        fn = self.fn
         length = None if step.length is None else self.size(step.length)
-        growing = [(stack, row) for stack, row in step.stacks if step.running]
-        counter, capacity = fn.variable(fn.const(0)), fn.variable(fn.const(0))
-        for stack, _ in growing:
-            self._resize(stack, 0)
-        with fn.forever() as done, self._nested():
-            count = counter.get()
-            finished = fn.const(0, I1) if length is None else count >= length
-            with fn.when(finished if step.running is None else finished | self.pointer(step.running).load(I8).eq(0)):
-                fn.jump(done)
-            for current, _ in step.resized:
-                self._learn_sizes(current, current, step.defined_sizes)
-            if growing:
-                with fn.when(count >= capacity.get(), rare=True):
-                    capacity.set(count + (count >> 1) + 4)
-                    for stack, row in growing:
-                        self._resize(stack, self.bind(capacity.get()) * row.type.nbytes)
-            self._point_at_rows(
-                step, length - 1 - count if length is not None and step.reverse else count, self.pointer
-            )
-            self.print_steps(step.body)
-            for current, following in step.carries:
-                if is_small(current):
-                    self._copy(self.pointer(following), self.pointer(current), current)
-                elif current.storage is not following.storage:
-                    addresses = self.pointer(following), self.pointer(current)
-                    for buffer, address in zip((current, following), addresses):
-                        self._variable(buffer).set(address)
-            counter.set(count + 1)
-            self._poll(step)
-        for stack, _ in growing:
-            (steps_taken,) = sizes.symbols_of(stack.shape[0])
-            self.symbols[steps_taken] = counter.get()
+        with self._nested():
+            if length is not None and step.running is None:
+                self._counted_loop(step, length)
+            else:
+                self._conditional_loop(step, length)
         for current, final in step.resized:
             self._learn_sizes(current, final, step.defined_sizes)
+
+    def _counted_loop(self, step: LoopStep, length: Val) -> None:
+        """Polls come between runs of steps, so that the inner loop holds no call and its values stay in registers."""
+
+        def run(begin: Val | int, end: Val) -> None:
+            with self.fn.loop(begin, end) as count:
+                self._step(step, length - 1 - count if step.reverse else count)
+                if per_poll == 1:
+                    self._poll(step)
+
+        per_poll = self._steps_per_poll(step)
+        if per_poll is None or per_poll == 1:
+            return run(0, length)
+        with self.fn.loop(0, length, per_poll) as begin:
+            steps = (length - begin).intrinsic("smin", per_poll)
+            run(begin, begin + steps)
+            self._poll(step, steps)
+
+    def _conditional_loop(self, step: LoopStep, length: Val | None) -> None:
+        fn = self.fn
+        assert step.running is not None
+        counter, capacity = fn.variable(fn.const(0)), fn.variable(fn.const(0))
+        for stack, _ in step.stacks:
+            self._resize(stack, 0)
+        with fn.forever() as done:
+            count, has_stopped = counter.get(), self.pointer(step.running).load(I8).eq(0)
+            with fn.when(has_stopped if length is None else has_stopped | (count >= length)):
+                fn.jump(done)
+            if step.stacks:
+                with fn.when(count >= capacity.get(), rare=True):
+                    capacity.set(count + (count >> 1) + 4)
+                    for stack, row in step.stacks:
+                        self._resize(stack, self.bind(capacity.get()) * row.type.nbytes)
+            self._step(step, count)
+            counter.set(count + 1)
+            self._poll(step)
+        for stack, _ in step.stacks:
+            (steps_taken,) = sizes.symbols_of(stack.shape[0])
+            self.symbols[steps_taken] = counter.get()
+
+    def _step(self, step: LoopStep, row: Val) -> None:
+        for current, _ in step.resized:
+            self._learn_sizes(current, current, step.defined_sizes)
+        self._point_at_rows(step, row, self.pointer)
+        self.print_steps(step.body)
+        for current, following in step.carries:
+            if is_small(current):
+                self._copy(self.pointer(following), self.pointer(current), current)
+            elif current.storage is not following.storage:
+                addresses = self.pointer(following), self.pointer(current)
+                for buffer, address in zip((current, following), addresses):
+                    self._variable(buffer).set(address)

@@ -10,7 +10,7 @@ import numpy as np
 from cotan._codegen import abi, units
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
 from cotan._codegen.llvm.control import ControlPrinter
-from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, run_on_pool
+from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, cycles, run_on_pool
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import memory_type
 from cotan._codegen.llvm.registers import print_in_registers
@@ -200,6 +200,8 @@ class Frame(ControlPrinter):
         for step in steps:
             for buffer in self.plan.reserved_at.get(step, ()):
                 self._resize(buffer, buffer.type.nbytes)
+            if self.depth and (isinstance(step, HostCall) or not isinstance(_work(step), int)):
+                self._spend(self.size(_work(step)))
             if isinstance(step, Statement):
                 print_in_registers(self, step)
             elif isinstance(step, (Nest, Rows)):
@@ -254,13 +256,18 @@ class Frame(ControlPrinter):
                 variable.set(self.size(size))
         self._copy(self.pointer(source), self.pointer(target), source)
 
-    def _poll(self, step: LoopStep) -> None:
-        cost = work_of(step.body)
-        if isinstance(step.length, int) and step.length * cost < _FUEL and _has_fixed_cost(step.body):
-            return
-        fuel = self.fuel.get() - (min(cost + 16, _FUEL) if _has_fixed_cost(step.body) else _FUEL // 4)
-        self.fuel.set(fuel)
-        with self.fn.when(fuel < 0, rare=True):
+    def _spend(self, work: Val | int) -> None:
+        self.fuel.set(self.fuel.get() - work)
+
+    def _steps_per_poll(self, step: LoopStep) -> int | None:
+        cost = _fixed_cost(step.body)
+        if cost is None:
+            return 1
+        return None if isinstance(step.length, int) and step.length * cost < _FUEL else max(_FUEL // cost, 1)
+
+    def _poll(self, step: LoopStep, steps: Val | int = 1) -> None:
+        self._spend(steps * min(_fixed_cost(step.body) or _own_cost(step.body), _FUEL))
+        with self.fn.when(self.fuel.get() < 0, rare=True):
             self.fuel.set(_FUEL)
             self._stop_if(self.fn.call(abi.POLL, I32, self.context).ne(0))
 
@@ -308,10 +315,21 @@ def _whole_type(buffer: Buffer) -> Type:
     return memory_type(buffer.dtype).times(max(size, 1))
 
 
-def _has_fixed_cost(steps: Sequence[Step]) -> bool:
-    """Is the time that `steps` take known now, leaving aside loops, which look after themselves?"""
+def _fixed_cost(steps: Sequence[Step]) -> int | None:
+    """The element operations in `steps`, if they are known now."""
     for step in all_steps(steps):
-        parts = step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Routine) else []
-        if isinstance(step, HostCall) or not sizes.is_static(part.work for part in parts):
-            return False
-    return True
+        is_open_ended = isinstance(step, LoopStep) and not isinstance(step.length, int)
+        if is_open_ended or isinstance(step, HostCall) or not isinstance(_work(step), int):
+            return None
+    return work_of(steps) + 16
+
+
+def _own_cost(steps: Sequence[Step]) -> int:
+    """Those of `steps` that do not spend fuel themselves, as long loops and kernels of symbolic size do."""
+    return 16 + sum(_fixed_cost([step]) or 0 for step in steps)
+
+
+def _work(step: Step) -> Size:
+    if isinstance(step, (Nest, Rows)):
+        return cycles(step)
+    return step.work if isinstance(step, Routine) else _FUEL // 4 if isinstance(step, HostCall) else 0

@@ -9,8 +9,8 @@ from cotan._codegen.llvm.builder import Val
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import fold_lanes, fold_values
 from cotan._codegen.llvm.scope import Scope
-from cotan._compiler.program import SMALL
 from cotan._compiler.scheduling.axes import in_memory_order, target_of
+from cotan._ir.graph import SMALL
 from cotan._ir.sizes import Symbol, as_int, as_ints
 from cotan._statements.tree import Statement
 

@@ -18,14 +18,14 @@ from cotan._codegen.ptx.kernels import (
     touched,
     volume,
 )
-from cotan._compiler.program import SMALL, THREADS, own_accesses
+from cotan._compiler.program import THREADS, own_accesses
 from cotan._compiler.scheduling.axes import in_memory_order, stride, target_of
 from cotan._compiler.scheduling.packing import split_fold
 from cotan._compiler.scheduling.rows import Domain, Member, build_rows
 from cotan._compiler.scheduling.tiling import is_product, length
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
-from cotan._ir.graph import TensorType
+from cotan._ir.graph import SMALL, TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.tree import Apply, Buffer, Const, Element, Expr, IndexValue, Statement, extent, ravel_index, walk

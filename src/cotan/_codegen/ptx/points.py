@@ -10,9 +10,9 @@ from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import from_memory, memory_type, register_type, to_memory
 from cotan._codegen.llvm.scope import Closure, Scope
 from cotan._codegen.ptx.kernels import TARGET, volume
-from cotan._compiler.program import SMALL
 from cotan._compiler.scheduling.axes import in_memory_order, target_of
 from cotan._ir import sizes
+from cotan._ir.graph import SMALL
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
 from cotan._statements.tree import Buffer, Element, Statement, extent

@@ -10,7 +10,6 @@ from cotan._codegen.ptx.mapping import kernels_for, kernels_for_rows
 from cotan._compiler.buffers.memory import plan_memory, self_sized
 from cotan._compiler.lowering.lower import lower
 from cotan._compiler.program import (
-    SMALL,
     BranchStep,
     HostCall,
     Launch,
@@ -28,7 +27,7 @@ from cotan._compiler.scheduling.rows import Domain, Member
 from cotan._compiler.scheduling.schedule import Scheduler
 from cotan._ir import sizes
 from cotan._ir.errors import UnsupportedError
-from cotan._ir.graph import Graph, TensorType
+from cotan._ir.graph import SMALL, Graph, TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Statement, new_axes
 
@@ -83,7 +82,7 @@ class _Scheduler(Scheduler):
     grouping = _Grouping
 
     def _loop(self, loop: LoopStep) -> None:
-        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
+        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop.carries, loop)
 
 
 def flat_copy(source: Buffer, target: Buffer) -> Statement:

@@ -7,7 +7,7 @@ from cotan._compiler.program import BranchStep, LoopStep, Step, accesses, is_sma
 from cotan._statements.tree import Buffer, Element, Statement
 
 
-def _copied(step: Step) -> Buffer | None:
+def copied(step: Step) -> Buffer | None:
     """The buffer that `step` copies whole, element for element."""
     if isinstance(step, Statement) and not step.update and step.combiner is None:
         source, target = step.value, step.target
@@ -25,7 +25,7 @@ def _copied(step: Step) -> Buffer | None:
 def remove_copies(
     steps: Sequence[Step], exported: Collection[Buffer], carries: Sequence[tuple[Buffer, Buffer]]
 ) -> list[Step]:
-    """`exported` have their places already. `carries` are those of the loop that `steps` are the body of."""
+    """`exported` have their places already. `carries` are those of the loop or branch that `steps` belong to."""
     changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
     placed = set(exported)
     for step in steps:
@@ -36,6 +36,7 @@ def remove_copies(
             placed.update(stack for stack, _ in step.stacks if step.running)
         elif isinstance(step, BranchStep):
             placed.update(step.resized)
+            changed.update(current for current, _ in step.carries[0])
     swapped = placed.difference(exported)
     steps = _readers_first(steps, changed)
 
@@ -54,7 +55,7 @@ def remove_copies(
 
     kept = []
     for at, step in enumerate(steps):
-        source = _copied(step)
+        source = copied(step)
         if source is None or not isinstance(step, Statement):
             kept.append(step)
             continue
@@ -79,7 +80,7 @@ def _readers_first(steps: Sequence[Step], changed: Collection[Buffer]) -> Sequen
     copies = [
         at
         for at, step in enumerate(steps)
-        if isinstance(step, Statement) and step.target.buffer in changed and _copied(step)
+        if isinstance(step, Statement) and step.target.buffer in changed and copied(step)
     ]
     if not copies:
         return steps

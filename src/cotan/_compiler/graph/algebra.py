@@ -11,12 +11,13 @@ from cotan._core.primitive import Primitive
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT
+from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT
 from cotan._ir.interpreter import evaluate
-from cotan._ops.checks import Assert, CheckSize, Expect
-from cotan._ops.creation import LITERAL_LIMIT, Constant, SizeValue, constant
+from cotan._ops.checks import Assert, CheckSize, Expect, Measure
+from cotan._ops.creation import LITERAL_LIMIT, Constant, Empty, SizeValue, constant
 from cotan._ops.elementwise import Bitcast, Cast, Elementwise, elementwise
-from cotan._ops.indexing import Gather, Scatter
+from cotan._ops.index_arithmetic import known_size
+from cotan._ops.indexing import Gather
 from cotan._ops.movement import (
     Broadcast,
     Concat,
@@ -124,6 +125,12 @@ def _check_size(op: CheckSize) -> Rewritten:
     return [] if sizes.nonnegative(op.size) else None
 
 
+@_rule(Measure)
+def _measure(op: Measure, count: Tensor) -> Rewritten:
+    size = known_size(count)
+    return full((size, 0), False, BOOL) if size is not None and sizes.nonnegative(size) else None
+
+
 @_rule(Assert)
 def _assert(op: Assert, x: Tensor, ok: Tensor, *details: Tensor) -> Rewritten:
     return x if uniform(ok) else None
@@ -136,6 +143,8 @@ def _branch(op: Branch, index: Tensor, *inputs: Tensor) -> Rewritten:
 
 @_rule(Broadcast)
 def _broadcast(op: Broadcast, x: Tensor) -> Rewritten:
+    if made_by(x, Empty):
+        return Empty(type_of(x).with_shape(op.shape))()
     return x if shape_of(x) == op.shape else op(unbroadcast(x)) if made_by(x, Broadcast) else None
 
 
@@ -210,10 +219,7 @@ def _cast(op: Cast, x: Tensor) -> Rewritten:
 @_rule(Elementwise)
 def _elementwise(op: Elementwise, *inputs: Tensor) -> Rewritten:
     out = op.infer(*map(type_of, inputs))
-    result = None
-    if op.function == "add":
-        a, b = inputs
-        result = _first(_add_scattered(a, b), lambda: _add_scattered(b, a), lambda: _add_padded(a, b))
+    result = _add_padded(*inputs) if op.function == "add" else None
     if result is None and any(made_by(x, Broadcast) for x in inputs):
         result = op(*map(unbroadcast, inputs))  # computing on the smaller tensors is less work
     if result is None and op.function == "power":
@@ -221,12 +227,6 @@ def _elementwise(op: Elementwise, *inputs: Tensor) -> Rewritten:
     if result is None:
         result = _without_constants(op.function, *inputs)
     return None if result is None else broadcast_to(result, out.shape)
-
-
-def _first(result: Tensor | None, *others: Callable[[], Tensor | None]) -> Tensor | None:
-    for other in others:
-        result = other() if result is None else result
-    return result
 
 
 def _without_constants(function: str, x: Tensor, y: Any = None, z: Any = None) -> Tensor | None:
@@ -248,20 +248,6 @@ def _without_constants(function: str, x: Tensor, y: Any = None, z: Any = None) -
     if function in ("add", "subtract") and made_by(y, Elementwise) == Elementwise("negative"):
         return elementwise("subtract" if function == "add" else "add", x, operands(y)[0])
     return None
-
-
-def _add_scattered(total: Tensor, x: Tensor) -> Tensor | None:
-    """`total + scatter(zeros)` is `scatter(total)`, which costs a few elements rather than the whole tensor."""
-    chain = []
-    while (op := made_by(x, Scatter)) and op.combiner == "add" and shape_of(x) == shape_of(total):
-        x, *arguments = operands(x)
-        chain.append((op, arguments))
-    touched = sum(sizes.estimate(type_of(values).size) for _, (values, *_) in chain)
-    if not chain or uniform(x) != 0 or touched > 4 * sizes.estimate(type_of(x).size):
-        return None
-    for op, arguments in reversed(chain):
-        total = op(total, *arguments)
-    return total
 
 
 def _add_padded(a: Tensor, b: Tensor) -> Tensor | None:

@@ -13,11 +13,11 @@ from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay, trace_closed
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
-from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.graph import Graph, Node, TensorType, Value
 from cotan._ops.checks import Assert, Expect, conform
 from cotan._ops.complex import AsPairs, FromPairs
 from cotan._ops.contraction import Contract
-from cotan._ops.creation import Constant, constant, iota
+from cotan._ops.creation import Constant, Empty, constant, iota
 from cotan._ops.cumulative import Cumulative, Recurrence
 from cotan._ops.elementwise import Cast, Elementwise, cast, real_dtype, where
 from cotan._ops.indexing import Gather, Scatter
@@ -34,6 +34,7 @@ from cotan._ops.movement import (
     zeros,
 )
 from cotan._ops.reduction import Reduce
+from cotan._ops.updating import UpdateSlice
 from cotan._transforms.control.branch import Branch, run_branch
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop
@@ -134,12 +135,15 @@ def _on_parts(op: Primitive, *operands: Any) -> Parts | Tensor | None:
         return COMPLEX_FUNCTIONS[op.function](*operands) if op.function in COMPLEX_FUNCTIONS else None
     if isinstance(op, Constant):
         return constant(op.value.array.real), constant(op.value.array.imag)
+    if isinstance(op, Empty):
+        part = Empty(TensorType(op.type.shape, real_dtype(op.type.dtype)))
+        return part(), part()
     if type(op) is Cast:
         return _cast(op, *operands)
     if isinstance(op, Contract):
         (a, b), (c, d) = operands
         return op(a, c) - op(b, d), op(a, d) + op(b, c)
-    if isinstance(op, (View, Pad, Concat, Gather, Assert, Expect)) or (
+    if isinstance(op, (View, Pad, Concat, Gather, UpdateSlice, Assert, Expect)) or (
         isinstance(op, (Scatter, Reduce, Cumulative)) and op.combiner in (None, "add")
     ):
         real, imaginary = (op(*[x[part] if isinstance(x, tuple) else x for x in operands]) for part in (0, 1))

@@ -3,16 +3,18 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from cotan._compiler.graph.prune import redefine
+from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.printer import op_key
-from cotan._ir.sizes import Symbol
+from cotan._ir.sizes import Size, Symbol
+from cotan._ops.movement import Identity
 from cotan._transforms.control.loop import Loop
 
 
 def merge_loops(graph: Graph) -> Graph:
     """Merge the outermost loops that can be, or return `graph` itself. Simplify, then call it again for inner ones."""
     nodes: list[Node] = []
+    has_merged = False
     starting_from: dict[Value, list[Node]] = {}
     for node in graph.nodes:
         nodes.append(node)
@@ -21,11 +23,11 @@ def merge_loops(graph: Graph) -> Graph:
         starts = node.op.operands(node.inputs).carries
         for earlier in list(dict.fromkeys(other for x in starts for other in starting_from.get(x, ())))[:-9:-1]:
             if earlier in nodes and (merged := _try_merge(nodes, earlier, node)):
-                node = merged
+                node, has_merged = merged, True
                 break
         for x in starts:
             starting_from.setdefault(x, []).append(node)
-    if len(nodes) == len(graph.nodes):
+    if not has_merged:
         nodes = list(map(_merged_inside, nodes))
     return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
 
@@ -33,8 +35,8 @@ def merge_loops(graph: Graph) -> Graph:
 def _merged_inside(node: Node) -> Node:
     if not any(inner.op.graphs for graph in node.op.graphs for inner in graph.nodes):
         return node
-    op: Any = node.op.map_attributes(lambda leaf: merge_loops(leaf) if isinstance(leaf, Graph) else leaf)
-    return node if op.graphs == node.op.graphs else redefine(node, op, node.inputs, node.outputs)
+    op = node.op.map_graphs(merge_loops)
+    return node if op.graphs == node.op.graphs else node.replaced(op, node.inputs, node.outputs)
 
 
 def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
@@ -58,9 +60,9 @@ def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
         return None  # a shared counter alone is no reason
     if a.conditional and twins.get(0) != 0:
         return None
-    merged = _merge(first, second, twins)
+    merged, *aliases = _merge(first, second, twins)
     staying = set(nodes[start + 1 : -1]).difference(moved)
-    nodes[start:] = [*moved[::-1], merged, *(node for node in nodes[start + 1 : -1] if node in staying)]
+    nodes[start:] = [*moved[::-1], merged, *aliases, *(node for node in nodes[start + 1 : -1] if node in staying)]
     return merged
 
 
@@ -85,14 +87,19 @@ def _equal_carries(first: Node, second: Node) -> dict[int, int]:
 
 def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashable, int]) -> list[int]:
     number = {value: numbers.setdefault(key, len(numbers)) for value, key in zip(body.inputs, keys)}
+    renamed: dict[Symbol, Size] = {}  # each size that the body defines, by the number of the value that defines it
     for node in body.nodes:
-        key = op_key(node.op), *[number[value] for value in node.inputs]
+        key = op_key(node.op.substitute(renamed)), *[number[value] for value in node.inputs]
         for at, value in enumerate(node.outputs):
             number[value] = numbers.setdefault((key, at), len(numbers))
+            for axis, size in enumerate(value.shape):
+                if (symbol := sizes.as_symbol(size)) in node.defined_sizes:
+                    renamed.setdefault(symbol, sizes.named_size(f"#{number[value]}.{axis}"))
     return [number[value] for value in body.outputs]
 
 
-def _merge(first: Node, second: Node, twins: dict[int, int]) -> Node:
+def _merge(first: Node, second: Node, twins: dict[int, int]) -> list[Node]:
+    """The merged loop, which carries each pair of twins once, and nodes that give the second twins' results."""
     a, b = first.op, second.op
     assert isinstance(a, Loop) and isinstance(b, Loop)
     own, other = a.operands(a.body.inputs), b.operands(b.body.inputs)
@@ -106,14 +113,18 @@ def _merge(first: Node, second: Node, twins: dict[int, int]) -> Node:
         nodes.append(node.with_inputs([new[value] for value in node.inputs]))
         new.update(zip(node.outputs, nodes[-1].outputs))
 
-    def joined(left: Sequence[list[Value]], right: Sequence[list[Value]]) -> list[Value]:
-        return [value for pair in zip(left, right) for values in pair for value in values]
+    def joined(left: Sequence[list[Value]], right: Sequence[list[Value]], carries: int) -> list[Value]:
+        parts = list(right)
+        parts[carries] = [value for at, value in enumerate(parts[carries]) if at not in twins]
+        return [value for pair in zip(left, parts) for values in pair for value in values]
 
     body = Graph(
-        joined(own, b.operands([fresh[value] for value in b.body.inputs])),
+        joined(own, b.operands([fresh[value] for value in b.body.inputs]), carries=1),
         nodes,
-        joined(a.results(a.body.outputs), b.results([new[value] for value in b.body.outputs])),
+        joined(a.results(a.body.outputs), b.results([new[value] for value in b.body.outputs]), carries=0),
     )
-    op = a.with_body(body, a.captures + b.captures, a.carries + b.carries)
-    inputs = joined(a.operands(first.inputs), b.operands(second.inputs))
-    return redefine(first, op, inputs, joined(a.results(first.outputs), b.results(second.outputs)))
+    op = a.with_body(body, a.captures + b.captures, a.carries + b.carries - len(twins))
+    inputs = joined(a.operands(first.inputs), b.operands(second.inputs), carries=1)
+    merged = first.replaced(op, inputs, joined(a.results(first.outputs), b.results(second.outputs), carries=0))
+    aliases = [second.replaced(Identity(), [first.outputs[twin]], [second.outputs[at]]) for at, twin in twins.items()]
+    return [merged, *aliases]

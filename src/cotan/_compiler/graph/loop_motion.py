@@ -14,6 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value, needed_nodes
 from cotan._ops.checks import CheckSize
 from cotan._ops.contraction import Contract, contract
+from cotan._ops.creation import size_value
 from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Reshape, Transpose, View
 from cotan._ops.reduction import reduce
@@ -184,6 +185,10 @@ class _Motion:
             apply_loop(loop, [*outer.values(), *(self.start[at] for at in kept), *self.rows.values()])
         )
         final = dict(enumerate(self.start)) | dict(zip(kept, results.carries))
+        if loop.length is not None and not loop.conditional:  # a counter's last value needs no loop
+            for carry, stride in loop.strides.items():
+                (amount,) = replay(*self.subgraph(outer, [stride]))
+                final[kept[carry]] = self.start[kept[carry]] + amount * size_value(loop.length)
         rows = self.rows | dict(zip(stacked, results.stacked))
         if finished := [value for value in self.stacked if value in late]:
             rows.update(zip(finished, self.for_all_steps(rows, finished, self.loop.length)))

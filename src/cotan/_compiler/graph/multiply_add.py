@@ -5,11 +5,9 @@ The gradient of `max` depends on that.
 """
 
 from collections import Counter
-from typing import Any
 
-from cotan._compiler.graph.prune import redefine
-from cotan._ir.dtypes import FLOAT32, FLOAT64
-from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT
+from cotan._ir.graph import Graph, Node, Op, Value, reached_from
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.loop import Loop
 
@@ -17,38 +15,42 @@ _ADD, _SUBTRACT, _MULTIPLY = map(Elementwise, ("add", "subtract", "multiply"))
 
 
 def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph:
-    """Of two products in one sum, the one that waits longer for the `recurrent` inputs is fused."""
+    """Of two products in one sum, the one that waits longer for the `recurrent` inputs is fused.
+
+    A scalar sum that the next step waits for is left alone if its product is no such wait, as a fused add is slower.
+    """
     readers = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
     depth = dict.fromkeys(graph.inputs, 0) | dict.fromkeys(recurrent, len(graph.nodes))
     products: dict[Value, Node] = {}
+    waiting = reached_from(recurrent, graph.nodes, lambda _, value: value.dtype in INEXACT)
     nodes: list[Node] = []
     for node in graph.nodes:
-        op: Any = node.op
+        op = node.op
         depth.update(dict.fromkeys(node.outputs, 1 + max((depth[value] for value in node.inputs), default=0)))
         if op.graphs:
-            node = redefine(node, _fused_inside(op), node.inputs, node.outputs)
+            node = node.replaced(_fused_inside(op), node.inputs)
         elif node.source and node.source.keeps_roundings:
             pass
         elif op == _MULTIPLY and readers[node.outputs[0]] == 1 and node.outputs[0].dtype in (FLOAT32, FLOAT64):
             products[node.outputs[0]] = node
         elif op in (_ADD, _SUBTRACT):
             options = [x for x in node.inputs if x in products and x.type == node.outputs[0].type]
-            if options:
-                product = max(options, key=depth.__getitem__)
+            product = max(options, key=depth.__getitem__, default=None)
+            if product is not None and not (product.type.size == 1 and _delays(node, product, waiting)):
                 operands = [*products[product].inputs, node.inputs[node.inputs[0] is product]]
                 if op == _SUBTRACT:
                     at = 2 if node.inputs[0] is product else min((0, 1), key=lambda at: depth[operands[at]])
                     nodes.append(Node(Elementwise("negative"), [operands[at]], [operands[at].type], node.source))
                     operands[at] = nodes[-1].outputs[0]
-                node = redefine(node, Elementwise("multiply_add"), operands, node.outputs)
+                node = node.replaced(Elementwise("multiply_add"), operands, node.outputs)
         nodes.append(node)
     return Graph(graph.inputs, nodes, graph.outputs).pruned()
 
 
-def _fused_inside(op: Any) -> Any:
-    def fused(leaf: Any) -> Any:
-        if not isinstance(leaf, Graph):
-            return leaf
-        return fuse_multiply_adds(leaf, tuple(op.operands(leaf.inputs).carries) if isinstance(op, Loop) else ())
+def _delays(total: Node, product: Value, waiting: set[Value]) -> bool:
+    return product not in waiting and not waiting.isdisjoint(total.inputs)
 
-    return op.map_attributes(fused)
+
+def _fused_inside(op: Op) -> Op:
+    carries = [x for x in op.operands(op.body.inputs).carries if x.dtype in INEXACT] if isinstance(op, Loop) else []
+    return op.map_graphs(lambda graph: fuse_multiply_adds(graph, tuple(carries)))

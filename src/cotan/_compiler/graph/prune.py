@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cotan._ir.graph import Graph, Node, Op, Value
+from cotan._ir.graph import Graph, Node
 from cotan._ir.sizes import Symbol
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
@@ -17,8 +17,8 @@ def prune(graph: Graph, wanted: Sequence[bool] | None = None) -> Graph:
     for node in reversed(graph.nodes):
         used = [value in live for value in node.outputs]
         for symbol in sorted(node.defined_sizes & live_sizes):
-            bearers = [at for at, value in enumerate(node.outputs) if symbol in value.type.symbols]
-            used[next((at for at in bearers if used[at]), bearers[-1])] = True
+            definers = [at for at, value in enumerate(node.outputs) if symbol in value.type.symbols]
+            used[next((at for at in definers if used[at]), definers[-1])] = True
         if True in used or node.op.has_effects:
             if isinstance(node.op, Loop):
                 node = _prune_loop(node, node.op, used)
@@ -28,13 +28,6 @@ def prune(graph: Graph, wanted: Sequence[bool] | None = None) -> Graph:
             live.update(node.inputs)
             live_sizes |= node.op.symbols
     return Graph(graph.inputs, nodes[::-1], outputs)
-
-
-def redefine(node: Node, op: Op, inputs: Sequence[Value], outputs: Sequence[Value]) -> Node:
-    """A node that stands in for `node`, and defines values that already have readers."""
-    new = Node(op, inputs, (), node.source)
-    new.outputs = tuple(outputs)
-    return new
 
 
 def _read_inputs(graph: Graph) -> list[bool]:
@@ -60,11 +53,11 @@ def _prune_loop(node: Node, loop: Loop, used: list[bool]) -> Node:
     op = loop.with_body(
         Graph(pick(body.inputs, kept), body.nodes, body.outputs), sum(captures), sum(carries), ragged=ragged
     )
-    return redefine(node, op, pick(node.inputs, kept), pick(node.outputs, carries + stacked))
+    return node.replaced(op, pick(node.inputs, kept), pick(node.outputs, carries + stacked))
 
 
 def _prune_branch(node: Node, branch: Branch, used: list[bool]) -> Node:
     graphs = [prune(graph, used) for graph in branch.branches]
     kept = list(map(any, zip(*map(_read_inputs, graphs))))
     op = Branch(tuple(Graph(pick(graph.inputs, kept), graph.nodes, graph.outputs) for graph in graphs))
-    return redefine(node, op, pick(node.inputs, [True, *kept]), pick(node.outputs, used))
+    return node.replaced(op, pick(node.inputs, [True, *kept]), pick(node.outputs, used))

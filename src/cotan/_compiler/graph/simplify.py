@@ -41,7 +41,7 @@ class Simplifier(Trace):
         result = algebra.rewrite(op, inputs)
         if result is not None:
             return [result] if isinstance(result, Tensor) else result
-        expand = getattr(op, "expand_portable", op.expand) if self.portable else op.expand
+        expand = op.expand_portable if self.portable else op.expand
         if (results := expand(*inputs)) is not None:
             return results
         if isinstance(op, Branch):

@@ -4,10 +4,11 @@ A tensor such as `[lanes, 3]` has too few elements per row to fill a vector. Sto
 on it is a plain vector op. Outside loops, converting to and from that order would cost as much as it saves.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 from cotan._compiler.program import (
+    BranchStep,
     HostCall,
     LoopStep,
     Program,
@@ -32,17 +33,19 @@ def _long_axis(buffer: Buffer) -> int | None:
     if axis is None:
         return None
     item = [length for length in lengths[axis + 1 :] if length != 1]
-    return axis if item and item[-1] < _SHORT_ROW and sizes.product(item) <= _SMALL_ITEM else None  # type: ignore[operator]
+    return axis if item and item[-1] < _SHORT_ROW and math.prod(item) <= _SMALL_ITEM else None
 
 
 def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
-    """Buffers that are scattered into along their long axis, and their copies. They are to stay one and the same."""
-    statements = [step for step in steps if isinstance(step, Statement) and isinstance(step.target, Load)]
+    """Buffers that are updated in a part of their long axis, and their copies. They are to stay one and the same."""
+    statements = [step for step in steps if isinstance(step, Statement)]
     found = set()
     for statement in statements:
-        target: Any = statement.target
-        if (axis := _long_axis(target.buffer)) is not None and isinstance(target.indices[axis], Expr):
-            found.add(target.buffer)
+        target = statement.target
+        if statement.update and isinstance(target, Load) and (axis := _long_axis(target.buffer)) is not None:
+            whole = [x.poly for x in statement.axes if x.extent == target.buffer.shape[axis]]
+            if isinstance(target.indices[axis], Expr) or target.indices[axis] not in whole:
+                found.add(target.buffer)
     copies = [
         {x.target.buffer, x.value.buffer}
         for x in statements
@@ -67,6 +70,7 @@ def choose_layouts(program: Program) -> None:
     }
     # A sequence and the view of its row agree, and so do the two halves of a carry.
     pairs = [pair for loop in loops for pair in loop.sequences + loop.stacks + loop.carries]
+    pairs += [pair for step in steps if isinstance(step, BranchStep) for arm in step.carries for pair in arm]
     fixed.update(row for pair in pairs for row in pair if _long_axis(pair[1]) is None)
     while any((a in fixed) != (b in fixed) or (a in chosen) != (b in chosen) for a, b in pairs):
         for pair in pairs:

@@ -1,17 +1,17 @@
 """From a graph to a program: each node becomes statements, a loop, a branch, or a call back into NumPy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from cotan._compiler.program import SMALL, BranchStep, HostCall, LoopStep, Program, Return, Step, Transfer, all_steps
+from cotan._compiler.program import BranchStep, HostCall, LoopStep, Program, Return, Step, Transfer, all_steps
+from cotan._core.primitive import primitive_of
 from cotan._ir import sizes
-from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.graph import SMALL, Graph, Node, Value
 from cotan._ir.sizes import Symbol
-from cotan._ops.creation import Constant
+from cotan._ops.creation import Constant, Empty
 from cotan._ops.movement import Concat, Slice
-from cotan._statements.tree import Buffer, Check, define
+from cotan._statements.tree import Apply, Buffer, Check, Statement, define
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
 
@@ -50,6 +50,7 @@ def _is_shift(concat: Node) -> bool:
 class _Lowering:
     def __init__(self) -> None:
         self.constants: dict[Buffer, np.ndarray] = {}
+        self.unwritten: set[Buffer] = set()  # there is nothing in these to copy
 
     def block(self, graph: Graph, inputs: Sequence[Buffer]) -> tuple[list[Step], list[Buffer]]:
         buffers: dict[Value, Buffer] = dict(zip(graph.inputs, inputs))
@@ -61,7 +62,7 @@ class _Lowering:
         return steps, [buffers[value] for value in graph.outputs]
 
     def node(self, node: Node, outputs: list[Buffer], inputs: list[Buffer]) -> Sequence[Step]:
-        op: Any = node.op
+        op = primitive_of(node)
         if isinstance(op, Loop):
             return self.loop(op, node.defined_sizes, outputs, inputs)
         if isinstance(op, Branch):
@@ -71,10 +72,16 @@ class _Lowering:
         if isinstance(op, Concat) and _is_shift(node):
             return op.lower_as_choice(outputs[0], *inputs)
         steps = None if any(x.dtype.kind == "c" for x in inputs + outputs) else op.lower(outputs, *inputs)
+        if isinstance(op, Empty) and not steps:
+            self.unwritten.update(outputs)
         if steps is not None:
+            if op.in_place and not op.is_alias and inputs[0] in self.unwritten:
+                steps = [step for step in steps if isinstance(step, Statement) and step.update]
             for step in steps:
                 if isinstance(step, Check):
                     step.source = node.source
+                elif isinstance(step, Statement) and step.update and node.source and node.source.keeps_roundings:
+                    step.value = Apply("cast", [step.value], step.value.dtype)  # a product would be fused with the sum
             return steps
         if isinstance(op, Constant):
             self.constants[outputs[0]] = op.value.array
@@ -106,15 +113,26 @@ class _Lowering:
             defined_sizes=defined_sizes.union(loop.ragged_symbols),
             independent=not loop.carries and not any(isinstance(inner, HostCall) for inner in all_steps(body)),
         )
-        starts = [(Transfer if at in ragged else copy)(*pair) for at, pair in enumerate(zip(given.carries, current))]
+        starts: list[Step] = []
+        for at, (start, carry) in enumerate(zip(given.carries, current)):
+            starts += [Transfer(start, carry)] if at in ragged else self.copy(start, carry)
         return [*starts, step]
 
     def branch(
         self, branch: Branch, defined_sizes: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]
     ) -> list[Step]:
         resized = [output for output in outputs if output.type.symbols & defined_sizes]
-        blocks = []
+        operands, starts = inputs[1:], list[Step]()
+        for result, at in branch.in_place.items():
+            starts += self.copy(inputs[at], outputs[result])
+            operands[at - 1] = outputs[result]
+        blocks, carries = [], []
         for graph in branch.branches:
-            steps, results = self.block(graph, inputs[1:])
-            blocks.append(steps + [(Transfer if y in resized else copy)(x, y) for x, y in zip(results, outputs)])
-        return [BranchStep(inputs[0], blocks, outputs, resized, defined_sizes)]
+            steps, results = self.block(graph, operands)
+            targets = [Buffer(y.type, y.source) if at in branch.in_place else y for at, y in enumerate(outputs)]
+            blocks.append(steps + [(Transfer if y in resized else copy)(x, y) for x, y in zip(results, targets)])
+            carries.append([(outputs[at], targets[at]) for at in branch.in_place])
+        return [*starts, BranchStep(inputs[0], blocks, outputs, resized, defined_sizes, carries)]
+
+    def copy(self, source: Buffer, target: Buffer) -> list[Step]:
+        return [] if source in self.unwritten else [copy(source, target)]

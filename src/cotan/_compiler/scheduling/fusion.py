@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from cotan._compiler.dependences import Dependences
-from cotan._compiler.program import SMALL, Step, accesses, is_small
+from cotan._compiler.program import Step, accesses, is_small
 from cotan._compiler.scheduling.axes import stride, target_of
 from cotan._compiler.scheduling.packing import Planned, plain_nest, plan
 from cotan._compiler.scheduling.rows import Domain, Member, as_member, build_rows
 from cotan._compiler.target import Target
 from cotan._ir import sizes
+from cotan._ir.graph import SMALL
 from cotan._ir.sizes import Size
 from cotan._statements.costs import TRANSCENDENTAL, arithmetic
 from cotan._statements.rewrite import Rewriter

@@ -9,8 +9,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cotan._compiler.program import LoopStep, Step, accesses, is_small
+from cotan._compiler.program import Step, accesses, is_small
 from cotan._compiler.scheduling.axes import stride
+from cotan._compiler.scheduling.overwrites import Overwrites
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
 from cotan._statements.costs import TRANSCENDENTAL, arithmetic
@@ -84,16 +85,6 @@ def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) ->
     return kept
 
 
-def overwritten_sources(steps: Sequence[Step]) -> set[Buffer]:
-    """Large buffers that are copied and then changed, which is done in place if nothing reads them later."""
-    mutated = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
-    mutated.update(current for step in steps if isinstance(step, LoopStep) for current, _ in step.carries)
-    copies = [step for step in steps if isinstance(step, Statement) and step.target.buffer in mutated]
-    return {
-        s.value.buffer for s in copies if not s.update and isinstance(s.value, Load) and not is_small(s.value.buffer)
-    }
-
-
 class Inliner:
     def __init__(self, steps: Sequence[Step], exported: Collection[Buffer]) -> None:
         self.steps = steps
@@ -109,7 +100,7 @@ class Inliner:
             for step in steps
             if isinstance(step, Statement) and writers[step.target.buffer] == 1 and _is_pointwise(step)
         }
-        self.overwritten = overwritten_sources(steps)
+        self.overwrites = Overwrites(steps)
         self.cones: dict[Buffer, _Cone] = {}
         for buffer, statement in self.producers.items():
             self.cones[buffer] = self._cone(statement)
@@ -140,8 +131,10 @@ class Inliner:
             return False
         if any(use.load.args for use in uses):  # an index from data cannot take part in index arithmetic
             return False
-        if any(load.buffer in self.overwritten for load in reads) and 4 * size <= max(_size(x.buffer) for x in reads):
-            return False  # a late read of a few elements would force a copy of them all
+        if any(load.buffer in self.overwrites.of for load in reads) and not all(
+            self.overwrites.allows(use.root, _at(statement, use.load), buffer.size) for use in uses
+        ):
+            return False
         work = [sizes.estimate(use.root.work) for use in uses]
         if not arithmetic(statement.value) and not any(load.args for load in reads):
             return max(work) < 8 * size or not _is_strided_vector(statement)
@@ -178,7 +171,7 @@ class Inliner:
                 readers = list(uses.get(buffer, {}).values())
                 if buffer in self.producers and readers and self._should_inline(buffer, readers, recompute):
                     for use in readers:
-                        use.value = _at(step, use.load)
+                        use.value = self.overwrites.redirected(use.root, _at(step, use.load))
                         demand(use.root, [use.value], use.depth + 1)
                     readers = []
                 is_empty = buffer.size == 0 or (step.work == 0 and (step.update or step.combiner is None))

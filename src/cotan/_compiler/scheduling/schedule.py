@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from cotan._compiler.buffers.copies import remove_copies
 from cotan._compiler.dependences import guards_sizes
+from cotan._compiler.lowering.lower import copy
 from cotan._compiler.program import BranchStep, LoopStep, Nest, Rows, Step, accesses, all_steps
 from cotan._compiler.scheduling.axes import simplify_axes
 from cotan._compiler.scheduling.fusion import Fusion, runs_in_registers
@@ -24,13 +25,19 @@ class Scheduler:
         self.target, self.fixed = target, set(fixed)
         self.once: list[Step] = []
 
-    def block(self, steps: Sequence[Step], exported: Collection[Buffer], loop: LoopStep | None = None) -> list[Step]:
+    def block(
+        self,
+        steps: Sequence[Step],
+        exported: Collection[Buffer],
+        carries: Sequence[tuple[Buffer, Buffer]] = (),
+        loop: LoopStep | None = None,
+    ) -> list[Step]:
         """Kernels for `steps`, which have to fill `exported`. `loop` is the loop whose body they are."""
         for step in steps:
             if isinstance(step, LoopStep):
                 self._loop(step)
             elif isinstance(step, BranchStep):
-                step.branches = [self.block(branch, step.results) for branch in step.branches]
+                step.branches = [self._branch(step, *pair) for pair in zip(step.branches, step.carries)]
         changing = set(accesses(loop)[1]) if loop else set()
         has_prologue = loop is not None and not loop.resized and not any(map(guards_sizes, steps))
 
@@ -51,7 +58,7 @@ class Scheduler:
                 return False
             return True
 
-        return self._fuse(steps, exported, loop.carries if loop else (), invariant).kernels(hoist)
+        return self._fuse(steps, exported, carries, invariant).kernels(hoist)
 
     def _fuse(
         self,
@@ -79,8 +86,15 @@ class Scheduler:
             for buffer in unshared:
                 buffer.shares = None
 
+    def _branch(self, step: BranchStep, steps: Sequence[Step], carries: Sequence[tuple[Buffer, Buffer]]) -> list[Step]:
+        following = dict(carries)
+        scheduled = self.block(steps, [following.get(result, result) for result in step.results], carries)
+        # A branch that computes the array afresh cannot write it where it is still being read.
+        copies = [copy(new, old) for old, new in carries if new.storage is not old]
+        return scheduled + (self.block(copies, following) if copies else [])
+
     def _loop(self, loop: LoopStep) -> None:
-        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop)
+        loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop.carries, loop)
         if loop.independent:
             assert loop.length is not None
             count = sizes.estimate(loop.length)

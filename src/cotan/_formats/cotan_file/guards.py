@@ -28,6 +28,7 @@ from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import Pad, Reshape, Slice
 from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
+from cotan._ops.updating import UpdateSlice
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, reach
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
@@ -55,7 +56,7 @@ def _view(starts: Shape, steps: Matrix, view: Shape, whole: Shape) -> Bounds:
     return Bounds(margins, view, [step * count for row in steps for step, count in zip(row, view)])
 
 
-def _window(op: Slice | Pad, view: Shape, whole: Shape) -> Bounds:
+def _window(op: Slice | Pad | UpdateSlice, view: Shape, whole: Shape) -> Bounds:
     steps = tuple(tuple(step if at == row else 0 for at in range(len(view))) for row, step in enumerate(op.steps))
     return _view(op.starts, steps, view, whole)
 
@@ -105,6 +106,7 @@ def _softmax(op: Softmax, x: TensorType) -> None:
 CONDITIONS: dict[type[Op], Callable[..., Bounds | None]] = {
     Slice: lambda op, x: _window(op, op.shape, x.shape),
     Pad: lambda op, x: _window(op, x.shape, op.shape),
+    UpdateSlice: lambda op, x, values: _window(op, values.shape, x.shape),
     Affine: lambda op, x: _view(op.starts, op.steps, op.shape, x.shape),
     OverlapAdd: lambda op, x: _view(op.starts, op.steps, x.shape, op.shape),
     Reshape: _reshape,
@@ -149,7 +151,8 @@ def guarded(op: Op, inputs: list[Tensor], bounds: Bounds, results: Sequence[Tens
     if not inputs:
         Assert("shape", message, _HINT, always=True)(ok, ok)
         return inputs
-    return [Assert("shape", message, _HINT)(inputs[0], ok), *inputs[1:]]
+    # The derivative of an update touches the same window, and may run where the update itself is not needed.
+    return [Assert("shape", message, _HINT, always=isinstance(op, UpdateSlice))(inputs[0], ok), *inputs[1:]]
 
 
 def _is_from_bool(index: Tensor) -> bool:

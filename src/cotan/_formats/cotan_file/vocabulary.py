@@ -16,6 +16,7 @@ from cotan._ops.elementwise import Bitcast, Cast, Elementwise
 from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
 from cotan._ops.threefry import Threefry
+from cotan._ops.updating import UpdateSlice
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call, Recompute
 from cotan._transforms.control.loop import Loop
@@ -69,6 +70,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "transpose": _row(movement.Transpose, order=_INTS),
     "slice": _row(movement.Slice, starts=_SIZES, steps=_INTS, shape=_SIZES),
     "pad": _row(movement.Pad, starts=_SIZES, steps=_INTS, shape=_SIZES),
+    "update_slice": _row(UpdateSlice, starts=_SIZES, steps=_INTS, combiner=OrNull(("add",))),
     "concat": _row(movement.Concat, axis="int"),
     "affine": _row(windows.Affine, starts=_SIZES, steps=[_INTS], shape=_SIZES),
     "overlap_add": _row(windows.OverlapAdd, starts=_SIZES, steps=[_INTS], shape=_SIZES),
@@ -128,6 +130,8 @@ NOT_STORED = {
     "debug_print": "ct.debug_print runs Python code",
     "collective": "it needs MPI",
     "derivative": "it is inlined",
+    "empty": "it is written as zeros",
+    "wrap_index": "it is written as its checks",
 } | dict.fromkeys(
     ["as_pairs", "from_pairs", "multiply_add", "butterflies", "by_lapack", "lu", "substitute", "upper_factor"],
     "only the compiler forms it",

@@ -28,6 +28,7 @@ from cotan._ops.indexing import Gather, Scatter, scatter
 from cotan._ops.movement import broadcast_to, concat, full, move_axis, replaced, reshape, slice_axis, transpose
 from cotan._ops.reduction import ArgReduce, Reduce, reduce
 from cotan._ops.softmax import Softmax
+from cotan._ops.updating import UpdateSlice
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, window_steps
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call
@@ -49,7 +50,7 @@ def rewrite(op: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor] | None:
         return [onnx("Reshape", y.shape, constant([], y.dtype), vector(y.shape), allowzero=1) for y in types]
     result = _rule(op, *inputs)
     if result is None:
-        return getattr(op, "expand_portable", op.expand)(*inputs)
+        return op.expand_portable(*inputs)
     return [result] if isinstance(result, Tensor) else result
 
 
@@ -182,6 +183,13 @@ def _scatter(op: Scatter, x: Tensor, values: Tensor, *indices: Tensor) -> Tensor
     updates = reshape(values, shape_of(places))
     out = onnx("ScatterElements", shape_of(table), table, places, updates, axis=1, reduction=_SCATTERS[op.combiner])
     return reshape(slice_axis(out, 1, 0, rows), shape)
+
+
+@_rule_for(UpdateSlice)
+def _update_slice(op: UpdateSlice, x: Tensor, values: Tensor) -> Tensor:
+    pad = movement.Pad(op.starts, op.steps, shape_of(x))
+    written = pad(values) if op.combiner is None else x + pad(values)
+    return where(pad(full(shape_of(values), 1, INT32)) == 1, written, x)
 
 
 def _view_indices(starts: Shape, steps: Matrix, view: Shape, whole: Shape) -> tuple[int, list[Tensor]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from cotan._core import tree
 from cotan._core.dim import Dim, as_size, decide_equal
+from cotan._core.primitive import apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._core.trace import replay, trace_function
@@ -14,11 +15,14 @@ from cotan._ir.dtypes import BOOL, INT64, DType
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
-from cotan._ops.checks import Assert, conform, valid_size
+from cotan._ops.checks import Assert, conform, measure, valid_size
 from cotan._ops.creation import as_tensor, constant, size_value, weak
-from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype
+from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype, where
+from cotan._ops.index_arithmetic import known_size
 from cotan._ops.movement import flip, pad_axis, reshape
 from cotan._transforms.control.branch import apply_branches
+from cotan._transforms.control.call import Call
+from cotan._transforms.control.counted import run_counted
 from cotan._transforms.control.loop import Results, run_loop
 
 
@@ -130,12 +134,13 @@ def scan(
     steps: Size = shape_of(sequences[0])[0] if length is None else valid_size(as_size(length), "scan")
     sequences = [conform(x, (steps, *shape_of(x)[1:]), f"scan over {steps} steps") for x in sequences]
     stops = until is not None
+    control = [constant(True), constant(0)] if stops else []  # whether to go on, and the steps taken
     if stops and reverse:
         sequences = [flip(x, 0) for x in sequences]
     structures = []
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        returned = f(carry.unflatten(state[2 * stops :]), row_structure.unflatten(rows))
+        returned = f(carry.unflatten(state[len(control) :]), row_structure.unflatten(rows))
         if not isinstance(returned, (tuple, list)) or len(returned) != 2:
             raise DTypeError("scan: the body must return a pair", hint="return (carry, y), with None for no y")
         leaves = carry.flatten(returned[0])
@@ -145,7 +150,6 @@ def scan(
             leaves = [~_predicate(until(carry.unflatten(leaves)), "scan"), state[1] + 1, *leaves]
         return leaves, ys
 
-    control = [constant(True), constant(0)] if stops else []
     options: dict[str, Any] = {"conditional": stops, "checkpoints": _checkpoint_count(checkpoints, "scan")}
     final, ys = carry.run(
         lambda start: run_loop(
@@ -156,7 +160,7 @@ def scan(
         ys = [pad_axis(y, 0, 0, steps) for y in ys]
     if stops and reverse:
         ys = [flip(y, 0) for y in ys]
-    results = carry.structure.unflatten(final[2 * stops :]), structures[-1].unflatten(ys)
+    results = carry.structure.unflatten(final[len(control) :]), structures[-1].unflatten(ys)
     return (*results, final[1] if stops else size_value(steps)) if pad else results
 
 
@@ -172,27 +176,27 @@ def while_loop(
     carry = _Carry(init, "while_loop")
     limit = None if max_steps is None else valid_size(as_size(max_steps), "while_loop")
 
-    def test(leaves: list[Tensor], taken: list[Tensor]) -> list[Tensor]:
-        """Whether to go on, and then the steps taken, if they are limited."""
-        goes_on = _predicate(cond(carry.unflatten(leaves)), "while_loop")
-        if limit is None:
-            return [goes_on]
-        message = "while_loop: the condition still holds after max_steps={} steps"
-        check = Assert("loop_limit", message, "raise max_steps, or loosen the condition")
-        return [check(goes_on, ~goes_on | (taken[0] < size_value(limit)), size_value(limit)), *taken]
+    def test(leaves: list[Tensor]) -> list[Tensor]:
+        return [_predicate(cond(carry.unflatten(leaves)), "while_loop")]
 
-    control = 1 if limit is None else 2
-
-    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        leaves = carry.flatten(body(carry.unflatten(state[control:])))
-        return [*test(leaves, [taken + 1 for taken in state[1:control]]), *leaves], []
+    def step(current: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        leaves = carry.flatten(body(carry.unflatten(current[1:])))
+        return [*test(leaves), *leaves], []
 
     def loop(start: list[Tensor]) -> Results[Tensor]:
-        first = replay(*trace_function(lambda: test(list(map(traced_copy, start)), [constant(0)]), []))
+        first = replay(*trace_function(lambda: test(list(map(traced_copy, start))), []))
         count = _checkpoint_count(checkpoints, "while_loop")
-        return run_loop(step, [*first, *start], [], None, conditional=True, checkpoints=count, context="while_loop")
+        return run_loop(step, [*first, *start], [], limit, conditional=True, checkpoints=count, context="while_loop")
 
-    return carry.structure.unflatten(carry.run(loop).carries[control:])
+    goes_on, *final = carry.run(loop).carries
+    if limit is not None:
+        message = "while_loop: the condition still holds after max_steps={} steps"
+        check = Assert("loop_limit", message, "raise max_steps, or loosen the condition")
+        details = ~goes_on, size_value(limit)
+        check.required(True)(goes_on, *details)
+        if state.trace is None:  # a graph built by hand has only the nodes that its results lead to
+            final = [check(x, *details) for x in final]
+    return carry.structure.unflatten(final)
 
 
 def fori_loop(
@@ -207,21 +211,34 @@ def fori_loop(
     """Apply `state = body(i, state)` for each `i` in `range(lower, upper)`. The bounds may be traced."""
     if any(x.ndim or x.dtype.kind not in "iu" for x in map(as_tensor, (lower, upper))):
         raise DTypeError(f"fori_loop: the bounds must be integer scalars, not {lower!r} and {upper!r}")
-    carry = _Carry(init, "fori_loop")
-    first, end = promote(lower, upper)
+    carry, count = _Carry(init, "fori_loop"), _checkpoint_count(checkpoints, "fori_loop")
     is_weak = all(type(x) in (int, Dim, WeakTensor) for x in (lower, upper))
-    traced = any(isinstance(x, Tensor) for x in (lower, upper))
-    length = None if traced else sizes.maximum(as_size(upper) - as_size(lower), 0)
 
-    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        index, *leaves = state[traced:]
-        leaves = carry.flatten(body(weak(index) if is_weak else snapshot(index), carry.unflatten(leaves)))
-        return [*[index + 1 < end] * traced, index + 1, *leaves], []
+    def loop(start: list[Tensor]) -> Results[Tensor]:
+        first, _ = promote(lower, upper)
 
-    control = [first < end, first] if traced else [first]
-    count = _checkpoint_count(checkpoints, "fori_loop")
-    final = carry.run(lambda start: run_loop(step, control + start, [], length, conditional=traced, checkpoints=count))
-    return carry.structure.unflatten(final.carries[len(control) :])
+        def step(taken: Tensor, leaves: list[Tensor]) -> list[Tensor]:
+            index = cast(taken, first.dtype) + (convert(lower, first.dtype) if isinstance(lower, (int, Dim)) else first)
+            return carry.flatten(body(weak(index) if is_weak else index, carry.unflatten(leaves)))
+
+        return Results(run_counted(step, start, _distance(lower, upper), count), [])
+
+    def whole(start: list[Tensor]) -> Results[Tensor]:
+        """Outside a trace the loop is one call, so that one compilation serves every value of a tensor bound."""
+        graph, captured = trace_function(lambda: loop(start).carries, [])
+        return Results(apply(Call(graph), captured), [])
+
+    is_called = state.trace is None and any(isinstance(x, Tensor) for x in (lower, upper))
+    return carry.structure.unflatten(carry.run(whole if is_called else loop).carries)
+
+
+def _distance(lower: Any, upper: Any) -> Size:
+    """`upper - lower` as a size, or if that is no formula, the number of steps between the two."""
+    low, high = (known_size(x) if isinstance(x, Tensor) else as_size(x) for x in (lower, upper))
+    if low is not None and high is not None:
+        return high - low
+    first, end = promote(lower, upper)
+    return measure(where(first < end, cast(end, INT64) - cast(first, INT64), 0))
 
 
 def cond(pred: Any, on_true: Callable[..., Any], on_false: Callable[..., Any], *operands: Any) -> Any:

@@ -100,7 +100,7 @@ def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor],
         if (
             0 < carried <= _SMALL_STATE
             and mapped
-            and not graph.has_effects
+            and not graph.does_io
             and not graph.defined_sizes
             and not sizes.at_most(size, BLOCK)
         ):

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.primitive import Maybe, Site, apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
-from cotan._ir.dtypes import INT64
+from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Size
@@ -19,26 +19,29 @@ from cotan._ops.elementwise import Cast, Elementwise, cast, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
 from cotan._ops.reduction import reduce
+from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import batch_graph
-from cotan._transforms.control.branch_indexing import choose_sparsely
 from cotan._transforms.engine.effects import without_effects
+from cotan._transforms.engine.in_place import updated_input
 from cotan._transforms.engine.linearize import (
-    fit,
+    cut,
+    drops_elements,
     identity,
     influenced,
     influencing,
+    intersection,
     pick,
     present,
     pull_back,
-    push_forward,
     spread,
     with_captures,
 )
+from cotan._transforms.engine.nested import Nested, Uses, replay_with_tangents
 from cotan._transforms.engine.running import run_graph
 
 
 @define_op
-class Branch(Primitive):
+class Branch(Nested):
     """Runs the one of `branches` that its first input, an int64 in range, picks, on the other inputs.
 
     An axis of a result that the branches do not agree on is a data-dependent size.
@@ -46,7 +49,8 @@ class Branch(Primitive):
 
     branches: tuple[Graph, ...]
 
-    defines_sizes = True
+    first_operand = 1
+    fills = True  # one branch may give a constant where another gives a function of its operands
 
     def infer(self, index: TensorType, *operands: TensorType) -> Sequence[TensorType]:
         outlines = {tuple((y.rank, y.dtype) for y in branch.output_types) for branch in self.branches}
@@ -69,26 +73,57 @@ class Branch(Primitive):
     def runs_compiled(self, index: np.ndarray, *operands: np.ndarray) -> bool:
         return any(node.op.graphs for node in self.branches[int(index)].nodes)
 
-    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
-        return [True] * len(followed), False
+    @cached_property
+    def masks(self) -> bool:
+        """A branch drops an operand that only another one uses, or that it uses for a result which is not read."""
+        outputs = self.branches[0].outputs
+        flows = {tuple(influencing(branch, [True] * len(outputs))) for branch in self.branches}
+        return sum(y.dtype in INEXACT for y in outputs) > 1 or len(flows) > 1 or any(map(drops_elements, self.branches))
 
-    def jvp(self, at: Site, _: Maybe, *tangents: Maybe) -> Sequence[Maybe]:
-        index, *operands = at.inputs
-        made = list(map(any, zip(*(influenced(branch, present(tangents)) for branch in self.branches))))
+    @cached_property
+    def in_place(self) -> dict[int, int]:
+        """A result that any branch makes by updating an operand, or by leaving it alone, takes that one's place."""
+        found: dict[int, int] = {}
+        for result, values in enumerate(zip(*(branch.outputs for branch in self.branches))):
+            operands = {updated_input(branch, result) for branch in self.branches} - {None}
+            operand = operands.pop() if len(operands) == 1 else None
+            if operand is not None and len({y.type for y in values}) == 1 and operand + 1 not in found.values():
+                found[result] = operand + 1
+        return found
 
-        def tangent(branch: Graph) -> list[Tensor]:
-            outputs, results = push_forward(lambda *xs: replay(without_effects(branch), xs), operands, tangents)
-            return pick(map(or_zeros, results, outputs), made)
+    @cached_property
+    def accumulates(self) -> list[int]:
+        return [at for at, x in enumerate(self.branches[0].inputs, 1) if not x.type.is_small]
 
-        return fit(spread(run_branch(index, [partial(tangent, branch) for branch in self.branches]), made), at.outputs)
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(frozenset(self.accumulates), super().uses.wholly)
+
+    def push_forward(
+        self, inputs: Sequence[Tensor], tangents: Sequence[Maybe], masked: bool
+    ) -> tuple[list[Tensor], list[Maybe]]:
+        (index, *operands), seeds = inputs, tangents[1:]
+        made = list(map(any, zip(*(influenced(branch, present(seeds)) for branch in self.branches))))
+
+        def with_tangents(branch: Graph) -> list[Tensor]:
+            outputs, parts = replay_with_tangents(without_effects(branch), operands, seeds, masked)
+            return [*outputs, *pick(map(or_zeros, parts, outputs), made)]
+
+        outputs, parts = cut(run_branch(index, [partial(with_tangents, branch) for branch in self.branches]), len(made))
+        return outputs, spread(parts, made)
+
+    def reached(self, wanted: Sequence[bool], seeded: Sequence[bool]) -> list[bool]:
+        """The `wanted` operands that the `seeded` results may have a derivative in."""
+        return intersection(wanted[1:], map(any, zip(*(influencing(branch, seeded) for branch in self.branches))))
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        index, *operands = at.inputs
-        reached = map(any, zip(*(influencing(branch, present(cotangents)) for branch in self.branches)))
-        wanted, masked = [a and b for a, b in zip(at.wanted[1:], reached)], at.masked
+        (index, *operands), masked = at.inputs, at.masked
+        wanted = self.reached(at.wanted, present(cotangents))
+        totals = {position - 1: total for position, total in at.totals.items()}
 
         def gradient(branch: Graph) -> list[Tensor]:
-            results = pull_back(lambda *xs: replay(without_effects(branch), xs), operands, wanted, cotangents, masked)
+            body = without_effects(branch)
+            results = pull_back(lambda *xs: replay(body, xs), operands, wanted, cotangents, masked, totals)
             return pick(map(or_zeros, results, operands), wanted)
 
         return [None, *spread(run_branch(index, [partial(gradient, branch) for branch in self.branches]), wanted)]
@@ -96,7 +131,7 @@ class Branch(Primitive):
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
         index, *operands = inputs
         types = self.branches[0].output_types
-        if batched[0] and (self.has_effects or any(b.defined_sizes or b.output_types != types for b in self.branches)):
+        if batched[0] and (self.does_io or any(b.defined_sizes or b.output_types != types for b in self.branches)):
             return None
         graphs = [batch_graph(branch, batched[1:], size, [True] * len(types))[0] for branch in self.branches]
         if not batched[0]:
@@ -138,9 +173,4 @@ def run_branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Tensor]]]
 
 def apply_branches(index: Tensor, traced: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
     operands = list({identity(x): x for _, captured in traced for x in captured}.values())
-    graphs = [with_captures(*pair, operands) for pair in traced]
-
-    def choose(graphs: Sequence[Graph], operands: Sequence[Tensor]) -> list[Tensor]:
-        return apply(Branch(tuple(graphs)), [index, *operands])
-
-    return choose(graphs, operands) if state.trace is None else choose_sparsely(choose, graphs, operands)
+    return apply(Branch(tuple(with_captures(*pair, operands) for pair in traced)), [index, *operands])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.primitive import Maybe, Site, apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor
 from cotan._core.trace import replay, trace_closed
@@ -17,17 +17,20 @@ from cotan._ops.movement import Identity, or_zeros
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import batch_graph, lane_type
 from cotan._transforms.engine.effects import without_effects
+from cotan._transforms.engine.in_place import updated_input
 from cotan._transforms.engine.linearize import (
     cut,
-    fit,
+    drops_elements,
     influenced,
     influencing,
+    intersection,
+    nonzero,
     pick,
     present,
     pull_back,
-    push_forward,
     spread,
 )
+from cotan._transforms.engine.nested import Nested, replay_with_tangents
 from cotan._transforms.engine.running import run_graph
 
 
@@ -51,13 +54,11 @@ def outer_types(graph: Graph) -> list[TensorType]:
 
 
 @define_op
-class Call(Primitive):
+class Call(Nested):
     """The body takes the sizes that are axes of its inputs from the arguments, so one body serves every size."""
 
     body: Graph
     checkpoint: bool = False
-
-    defines_sizes = True
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
@@ -75,40 +76,55 @@ class Call(Primitive):
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return True
 
-    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
-        return [True] * len(followed), False
+    @cached_property
+    def masks(self) -> bool:
+        return drops_elements(self.body)
 
-    def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
+    @cached_property
+    def in_place(self) -> dict[int, int]:
+        operands = {updated_input(self.body, result): result for result in range(len(self.body.outputs))}
+        return {result: operand for operand, result in operands.items() if operand is not None}
+
+    @property
+    def accumulates(self) -> list[int]:
+        return sorted(self.uses.partly.difference(self.in_place.values()))
+
+    def push_forward(
+        self, inputs: Sequence[Tensor], tangents: Sequence[Maybe], masked: bool
+    ) -> tuple[list[Tensor], list[Maybe]]:
         body, given = without_effects(self.body), present(tangents)
         made = influenced(body, given)
 
-        def tangent(*flat: Tensor) -> list[Tensor]:
-            inputs, seeds = cut(flat, len(given))
-            outputs, results = push_forward(lambda *xs: replay(body, xs), inputs, spread(seeds, given))
-            return pick(map(or_zeros, results, outputs), made)
+        def with_tangents(*flat: Tensor) -> list[Tensor]:
+            arguments, seeds = cut(flat, len(given))
+            outputs, parts = replay_with_tangents(body, arguments, spread(seeds, given), masked)
+            return [*outputs, *pick(map(or_zeros, parts, outputs), made)]
 
         types = [*body.input_types, *pick(body.input_types, given)]
-        graph = remembered(self.body, ("jvp", *given), partial(trace_closed, tangent, types))
-        results = apply(Call(graph, self.checkpoint), [*at.inputs, *pick(tangents, given)])  # type: ignore[list-item]
-        return fit(spread(results, made), at.outputs)
+        graph = remembered(self.body, ("jvp", masked, *given), partial(trace_closed, with_tangents, types))
+        outputs, parts = cut(apply(Call(graph, self.checkpoint), [*inputs, *nonzero(tangents)]), len(made))
+        return outputs, spread(parts, made)
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
         body, given, masked = without_effects(self.body), present(cotangents), at.masked
-        wanted = [a and b for a, b in zip(at.wanted, influencing(body, given))]
+        wanted = intersection(at.wanted, influencing(body, given))
         if True not in wanted:
             return [None] * len(wanted)
+        lent = {position: body.input_types[position]._replace(dtype=x.dtype) for position, x in at.totals.items()}
 
         def gradient(*flat: Tensor) -> list[Tensor]:
-            inputs, seeds = cut(flat, len(wanted))
+            inputs, totals, seeds = cut(flat, len(wanted), len(lent))
             if self.checkpoint:
                 inputs = list(map(Recompute(), inputs))
-            results = pull_back(lambda *xs: replay(body, xs), inputs, wanted, spread(seeds, given), masked)
-            return pick(map(or_zeros, results, inputs), wanted)
+            parts = pull_back(
+                lambda *xs: replay(body, xs), inputs, wanted, spread(seeds, given), masked, dict(zip(lent, totals))
+            )
+            return pick(map(or_zeros, parts, inputs), wanted)
 
-        types = [*body.input_types, *pick(outer_types(body), given)]
-        key = "vjp", tuple(wanted), tuple(given), masked, self.checkpoint
+        types = [*body.input_types, *lent.values(), *pick(outer_types(body), given)]
+        key = "vjp", tuple(wanted), tuple(given), tuple(lent.items()), masked, self.checkpoint
         graph = remembered(self.body, key, partial(trace_closed, gradient, types))
-        return spread(apply(Call(graph), [*at.inputs, *pick(cotangents, given)]), wanted)  # type: ignore[list-item]
+        return spread(apply(Call(graph), [*at.inputs, *at.totals.values(), *nonzero(cotangents)]), wanted)
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         lanes = map(lane_type, inputs, batched)

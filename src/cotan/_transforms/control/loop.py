@@ -8,16 +8,20 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from cotan._core.primitive import Primitive, apply
+from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import trace_function
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL
+from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ShapeError
-from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ir.graph import Graph, TensorType, Value, define_op
 from cotan._ir.sizes import Size, Symbol
+from cotan._ops.creation import Constant, SizeValue
+from cotan._ops.elementwise import Elementwise
 from cotan._support.locks import cached_property
-from cotan._transforms.engine.linearize import cut
+from cotan._transforms.engine.in_place import updated_input
+from cotan._transforms.engine.linearize import cut, influenced, settle
+from cotan._transforms.engine.nested import Nested, Uses, uses_of
 from cotan._transforms.engine.running import run_graph
 
 T = TypeVar("T")
@@ -39,7 +43,7 @@ class Results(NamedTuple, Generic[T]):
 
 
 @define_op
-class Loop(Primitive):
+class Loop(Nested):
     """Runs `body(captures, carries, a row of each sequence) -> (carries, a row of each stacked result)`.
 
     It takes `length` steps, from the last row if `reverse`. A `conditional` loop also stops as soon as its first
@@ -56,7 +60,7 @@ class Loop(Primitive):
     ragged: tuple[tuple[int, int], ...] = ()
     checkpoints: int | None = None
 
-    defines_sizes = True
+    masks = True  # it may take no step, or overwrite a carry before reading it
 
     def operands(self, items: Sequence[T]) -> Operands[T]:
         """Anything that has one item per input of the loop or its body, by role."""
@@ -133,8 +137,41 @@ class Loop(Primitive):
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return True
 
-    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
-        return [True] * len(followed), False
+    @cached_property
+    def in_place(self) -> dict[int, int]:
+        if self.ragged or self.checkpoints:  # their reverse passes copy the carry
+            return {}
+        positions = range(self.captures, self.captures + self.carries)
+        return {carry: at for carry, at in enumerate(positions) if updated_input(self.body, carry) == at}
+
+    @cached_property
+    def uses(self) -> Uses:
+        partly, wholly = uses_of(self.body)
+        shared = {*range(self.captures), *self.in_place.values()}
+        return Uses(partly & shared, wholly | set(range(len(self.body.inputs))).difference(shared))
+
+    @property
+    def accumulates(self) -> list[int]:
+        return [] if self.ragged else [at for at in range(self.captures) if at in self.uses.partly]
+
+    def active_inputs(self, varied: Sequence[bool]) -> list[bool]:
+        captures, carries, sequences = self.operands(varied)
+        carries = settle(carries, lambda now: influenced(self.body, [*captures, *now, *sequences])[: self.carries])
+        return [*captures, *carries, *sequences]
+
+    @cached_property
+    def strides(self) -> dict[int, Value]:
+        """For each carry that counts, the invariant int64 of the body that every step adds to it."""
+        own, producers, found = self.operands(self.body.inputs), self.body.producers, {}
+        for carry, (current, following) in enumerate(zip(own.carries, self.body.outputs)):
+            node = producers.get(following)
+            if current.type == ((), INT64) and node and node.op == Elementwise("add") and current in node.inputs:
+                stride = node.inputs[1 - node.inputs.index(current)]
+                source = producers.get(stride)
+                is_fixed = source and isinstance(source.op, (Constant, SizeValue)) and source.op.symbols <= self.symbols
+                if is_fixed or stride in own.captures:
+                    found[carry] = stride
+        return found
 
     # The rules build loops themselves: `jvp` and `vjp` are in `loop_derivatives`, and `batch` in `loop_batching`.
 

@@ -13,6 +13,7 @@ from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.engine.linearize import settle
+from cotan._transforms.engine.nested import uses_of
 
 
 @implements(Loop, "batch")
@@ -27,10 +28,12 @@ def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], si
     carried = settle(flags.carries, after_step)
     diverges = loop.conditional and carried[0]
     if diverges:
-        if rows or sequences or loop.ragged or loop.body.has_effects:
+        if rows or sequences or loop.ragged or loop.does_io or loop.uses.only_partly & {*loop.in_place.values()}:
             return None
         carried = [True] * loop.carries
     body, made = batch_graph(loop.body, [*flags.captures, *carried, *flags.sequences], size, [*carried, *rows])
+    if loop.uses.only_partly & uses_of(body).wholly:
+        return None  # lanes that part ways choose between whole arrays, where a step should cost a few elements
     carries = [
         with_lanes([x], [has], size)[0] if needs else x for x, has, needs in zip(carries, flags.carries, carried)
     ]

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cotan._core.primitive import Maybe
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import arithmetic_dtype
+from cotan._ir.graph import TensorType
+from cotan._ops.movement import zeros
 from cotan._transforms.control.loop import Loop, Operands
-from cotan._transforms.engine.linearize import both, influenced, influencing, settle
-
-
-def active_operands(loop: Loop, wanted: Sequence[bool]) -> Operands[bool]:
-    """The body's inputs that may have a derivative in the `wanted` inputs of the loop."""
-    captures, carries, sequences = loop.operands(wanted)
-    carries = settle(carries, lambda now: influenced(loop.body, [*captures, *now, *sequences])[: loop.carries])
-    return Operands(captures, carries, sequences)
+from cotan._transforms.engine.linearize import drops_elements, influenced, influencing, intersection, pick, settle
 
 
 class Flow(NamedTuple):
@@ -19,11 +17,27 @@ class Flow(NamedTuple):
 
     inputs: Operands[bool]
     stacked: list[bool]
+    masked: bool  # the cotangents that a step gets may have the zeros of dropped elements
 
     @classmethod
-    def through(cls, loop: Loop, wanted: Sequence[bool], seeded: Sequence[bool]) -> "Flow":
-        body, active, given = loop.body, active_operands(loop, wanted), loop.results(seeded)
-        stacked = both(given.stacked, loop.results(influenced(body, active.flat)).stacked)
+    def through(cls, loop: Loop, wanted: Sequence[bool], seeded: Sequence[bool], masked: bool) -> "Flow":
+        body, active, given = loop.body, loop.operands(loop.active_inputs(wanted)), loop.results(seeded)
+        stacked = intersection(given.stacked, loop.results(influenced(body, active.flat)).stacked)
         reached = settle(given.carries, lambda now: loop.operands(influencing(body, [*now, *stacked])).carries)
-        captures, _, sequences = loop.operands(both(active.flat, influencing(body, [*reached, *stacked])))
-        return cls(Operands(captures, both(active.carries, reached), sequences), stacked)
+        captures, _, sequences = loop.operands(intersection(active.flat, influencing(body, [*reached, *stacked])))
+        carries = intersection(active.carries, reached)
+        # A step whose new carry is discarded must not put the NaN of its slope in the gradient.
+        is_discarded = not all(pick(given.carries, carries)) or not all(
+            pick(_read_carries(loop, carries, stacked), carries)
+        )
+        masked = masked or (True in carries and (is_discarded or drops_elements(body)))
+        return cls(Operands(captures, carries, sequences), stacked, masked)
+
+
+def _read_carries(loop: Loop, carries: Sequence[bool], stacked: Sequence[bool]) -> list[bool]:
+    return loop.operands(influencing(loop.body, [*carries, *stacked])).carries
+
+
+def starting_total(lent: Maybe, capture: TensorType) -> Tensor:
+    """What the steps add a capture's cotangents to. In half precision the sum would stop growing."""
+    return zeros(TensorType(capture.shape, arithmetic_dtype(capture.dtype))) if lent is None else lent

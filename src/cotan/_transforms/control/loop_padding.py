@@ -62,5 +62,12 @@ def _largest_sizes(loop: Loop, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _run_like(loop: Loop, step: Step, carries: Sequence[Tensor], sequences: Sequence[Tensor]) -> Results[Tensor]:
-    options = {"reverse": loop.reverse, "conditional": loop.conditional}
-    return run_loop(step, carries, sequences, loop.length, checkpoints=loop.checkpoints, **options)  # type: ignore[arg-type]
+    return run_loop(
+        step,
+        carries,
+        sequences,
+        loop.length,
+        reverse=loop.reverse,
+        conditional=loop.conditional,
+        checkpoints=loop.checkpoints,
+    )

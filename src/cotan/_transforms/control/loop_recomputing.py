@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cotan._core import tree
-from cotan._core.primitive import Maybe
+from cotan._core.primitive import Maybe, Site
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
@@ -20,7 +20,7 @@ from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import broadcast_to, full, or_zeros, zeros
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.control.loop import Loop, run_loop
-from cotan._transforms.control.loop_flow import Flow
+from cotan._transforms.control.loop_flow import Flow, starting_total
 from cotan._transforms.engine.linearize import cut, pick, pull_back, spread
 
 
@@ -34,17 +34,16 @@ class _Sweep(NamedTuple):
     d_sequences: list[Tensor]
 
 
-def recomputing_vjp(
-    loop: Loop, inputs: Sequence[Tensor], flow: Flow, cotangents: Sequence[Maybe], masked: bool
-) -> list[Tensor]:
+def recomputing_vjp(loop: Loop, at: Site, flow: Flow, cotangents: Sequence[Maybe]) -> list[Tensor]:
     assert loop.checkpoints is not None
-    captures, carries, sequences = loop.operands(inputs)
+    captures, carries, sequences = loop.operands(at.inputs)
+    summed = pick(range(loop.captures), flow.inputs.captures)
     d_final, d_stacked = loop.results(cotangents)
     room = loop.checkpoints if loop.length is None else sizes.minimum(loop.checkpoints, sizes.maximum(loop.length, 1))
     read, write = Gather(0), Scatter(0, None)
 
     def row_of(step: Tensor) -> Tensor:
-        return size_value(loop.length) - 1 - step if loop.reverse else step  # type: ignore[arg-type]
+        return size_value(loop.length) - 1 - step if loop.reverse and loop.length is not None else step
 
     def operands(step: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
         return [*captures, *state, *(read(x, row_of(step)) for x in sequences)]
@@ -59,9 +58,9 @@ def recomputing_vjp(
         d_rows = [read(seed, row_of(step)) for seed in pick(d_stacked, flow.stacked) if seed is not None]
         seeds = [*spread(now.d_carries, flow.inputs.carries), *spread(d_rows, flow.stacked)]
         arguments = operands(step, state)
-        parts = pull_back(lambda *xs: replay(loop.body, xs), arguments, flow.inputs.flat, seeds, masked)
-        d_captures, rest = cut(pick(map(or_zeros, parts, arguments), flow.inputs.flat), len(now.d_captures))
-        return [*(total + part for total, part in zip(now.d_captures, d_captures)), *rest]
+        totals = dict(zip(summed, now.d_captures))
+        parts = pull_back(lambda *xs: replay(loop.body, xs), arguments, flow.inputs.flat, seeds, flow.masked, totals)
+        return pick(map(or_zeros, parts, arguments), flow.inputs.flat)
 
     def no_step(now: _Sweep) -> list[Tensor]:
         return [
@@ -90,11 +89,11 @@ def recomputing_vjp(
         )
 
     first = _Sweep(
-        _count_steps(loop, inputs),
+        _count_steps(loop, at.inputs),
         constant(0, INT64),
         full((room,), 0, INT64),
         [broadcast_to(x, (room, *shape_of(x))) for x in carries],
-        [zeros(type_of(x)) for x in pick(captures, flow.inputs.captures)],
+        [starting_total(at.totals.get(position), type_of(captures[position])) for position in summed],
         pick(map(or_zeros, d_final, carries), flow.inputs.carries),
         [zeros(type_of(x)) for x in pick(sequences, flow.inputs.sequences)],
     )
@@ -116,8 +115,8 @@ def _repeat_while(holds: Callable[..., Tensor], body: Callable[..., list[Tensor]
 
 
 def _count_steps(loop: Loop, inputs: Sequence[Tensor]) -> Tensor:
-    if not loop.conditional:
-        return size_value(loop.length)  # type: ignore[arg-type]
+    if not loop.conditional and loop.length is not None:
+        return size_value(loop.length)
     captures, carries, sequences = loop.operands(inputs)
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:

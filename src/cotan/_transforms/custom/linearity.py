@@ -1,9 +1,8 @@
 """Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
 
-from cotan._core.primitive import Primitive
+from cotan._core.primitive import Primitive, primitive_of
 from cotan._core.recording import Recording
 from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import INEXACT
@@ -12,8 +11,8 @@ from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
-from cotan._transforms.control.loop_flow import active_operands
-from cotan._transforms.engine.linearize import both, pick
+from cotan._transforms.engine.linearize import intersection, pick
+from cotan._transforms.engine.nested import Nested
 
 # The operands in which each is linear, alone or together.
 _LINEAR_IN: dict[str, list[tuple[int, ...]]] = {
@@ -55,16 +54,14 @@ def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Tensor |
     if isinstance(op, Elementwise):
         positions = set(pick(range(len(varied)), varied))
         is_linear = any(map(positions.issubset, _LINEAR_IN.get(op.function, [])))
-    elif op.graphs:
-        if isinstance(op, Loop):
-            varied = active_operands(op, varied).flat
+    elif isinstance(op, Nested):
         for graph in op.graphs:
-            yield from _nonlinear_nodes(graph, varied[1:] if isinstance(op, Branch) else varied)
+            yield from _nonlinear_nodes(graph, op.active_inputs(varied))
         return
     else:  # the derivative of a linear op reads neither its varied inputs nor its results
         reads_inputs, reads_outputs = op.keeps(varied)
         gives_numbers = op.differentiable and all(y.dtype in INEXACT for y in outputs)
-        is_linear = gives_numbers and not reads_outputs and True not in both(reads_inputs, varied)
+        is_linear = gives_numbers and not reads_outputs and True not in intersection(reads_inputs, varied)
     if not is_linear:
         yield op.name
 
@@ -73,7 +70,7 @@ def _nonlinear_nodes(graph: Graph, flags: Sequence[bool]) -> Iterator[str]:
     reached = set(pick(graph.inputs, flags))
     for node in graph.nodes:
         if True in (varied := [value in reached for value in node.inputs]):
-            yield from _nonlinear_ops(cast(Primitive, node.op), varied, node.outputs)
+            yield from _nonlinear_ops(primitive_of(node), varied, node.outputs)
             reached.update(value for value in node.outputs if value.dtype in INEXACT)
 
 
@@ -96,7 +93,7 @@ def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
 def _keeps_zero(node: Node, zero: list[bool]) -> bool:
     """Is the op linear in some zero operands, with no other operand added to them? So for `0 * x`, not for `0 + x`."""
 
-    op = cast(Primitive, node.op)
+    op = primitive_of(node)
 
     def is_linear(positions: set[int]) -> bool:
         return not any(_nonlinear_ops(op, [at in positions for at in range(len(zero))], node.outputs))

@@ -29,7 +29,15 @@ from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_b
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linearity import LinearityCheck, zero_values
 from cotan._transforms.engine.effects import raised, repeating, without_effects
-from cotan._transforms.engine.linearize import fit, influencing, pick, present, record, spread
+from cotan._transforms.engine.linearize import (
+    drops_elements,
+    fit,
+    influencing,
+    pick,
+    present,
+    record,
+    spread,
+)
 from cotan._transforms.engine.running import run_graph
 
 T = TypeVar("T")
@@ -198,6 +206,10 @@ class Custom(Rule):
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
         return run_graph(self.body, inputs)
+
+    @cached_property
+    def masks(self) -> bool:
+        return drops_elements(self.body)
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return any(node.op.graphs for node in self.body.nodes)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from cotan._core.primitive import apply, escaped
 from cotan._core.tensor import Tensor, is_concrete, type_of
-from cotan._core.trace import Flat, replay, trace_closed, trace_function
+from cotan._core.trace import Flat, Trace, replay, trace_closed, trace_function
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.printer import structure
 from cotan._ops.creation import constant
@@ -46,7 +46,7 @@ def call_traced(
 ) -> list[Tensor]:
     """Apply `primal` as a `Custom` op with the rule `linear(arguments, parts)`. `code` tells rules apart."""
     types = [type_of(x) for x in arguments]
-    body, closure = trace_function(primal, types)
+    body, closure = trace_function(primal, types, Trace(is_reused=True))
     rule_types = [*types, *(types if forward else outer_types(body))]
 
     def trace_rule(known: list[Tensor]) -> Traced:
@@ -81,11 +81,11 @@ def _distinct(tensors: Sequence[Tensor]) -> list[Tensor]:
 def _trace_rule(function: Flat, types: Sequence[TensorType], code: Hashable, known: list[Tensor]) -> Traced:
     rule = _open.by_code[code] = _OpenRule(known)
     try:
-        graph, captured = trace_function(function, types)
+        graph, captured = trace_function(function, types, Trace(is_reused=True))
         varying = [x for x in captured if not is_concrete(x) or x._key is not None]
         if rule.recursed and varying and not known:
             rule.closure = varying
-            return trace_function(function, types)
+            return trace_function(function, types, Trace(is_reused=True))
         return graph, captured
     finally:
         del _open.by_code[code]

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from cotan._ir.graph import Graph, Node, OpT, Value
+from cotan._ops.checks import RunTimeCheck
 
 # Set while Python code repeats a function for its derivative, and so must not print again.
 repeating = ContextVar("repeating", default=False)
@@ -36,6 +37,5 @@ def without_effects(graph: Graph) -> Graph:
 
 
 def quiet(op: OpT) -> OpT:
-    if not op.graphs:
-        return op
-    return op.map_attributes(lambda leaf: without_effects(leaf) if isinstance(leaf, Graph) else leaf)
+    """The first run has made every check, so this one need only make those that its results pass through."""
+    return op.required(False) if isinstance(op, RunTimeCheck) else op.map_graphs(without_effects)

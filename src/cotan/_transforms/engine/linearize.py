@@ -1,15 +1,15 @@
 """Both derivative modes on flat lists of tensors, for the public transforms and for ops that hold graphs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from cotan._core.primitive import Maybe
+from cotan._core.primitive import Maybe, primitive_of
 from cotan._core.recording import Recording
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import Flat
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.graph import Graph, Value
+from cotan._ir.graph import Graph, Node, Value, reached_from, reaching
 from cotan._ops.checks import Expect
 from cotan._ops.movement import Identity
 
@@ -26,12 +26,17 @@ def spread(items: Iterable[T], flags: Iterable[bool]) -> list[T | None]:
     return [next(remaining) if flag else None for flag in flags]
 
 
-def both(first: Iterable[bool], second: Iterable[bool]) -> list[bool]:
+def intersection(first: Iterable[bool], second: Iterable[bool]) -> list[bool]:
     return [a and b for a, b in zip(first, second, strict=True)]
 
 
 def present(items: Iterable[Any]) -> list[bool]:
     return [item is not None for item in items]
+
+
+def nonzero(parts: Iterable[T | None]) -> list[T]:
+    """The tangents or cotangents that are `present`."""
+    return [part for part in parts if part is not None]
 
 
 def cut(items: Sequence[T], *counts: int) -> list[list[T]]:
@@ -88,10 +93,17 @@ def fit(parts: Sequence[Maybe], like: Sequence[Tensor]) -> list[Maybe]:
 
 
 def pull_back(
-    function: Flat, inputs: Sequence[Tensor], wanted: Sequence[bool], seeds: Sequence[Maybe], masked: bool
+    function: Flat,
+    inputs: Sequence[Tensor],
+    wanted: Sequence[bool],
+    seeds: Sequence[Maybe],
+    masked: bool,
+    totals: Mapping[int, Tensor] | None = None,
 ) -> list[Maybe]:
+    """The cotangents of the `wanted` inputs, each added to the entry in `totals` for its position."""
     tape, inputs, outputs = record(function, inputs, wanted)
-    return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted)
+    started = pick([(totals or {}).get(at) for at in range(len(inputs))], wanted)
+    return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked, started), wanted)
 
 
 def push_forward(function: Flat, inputs: Sequence[Tensor], seeds: Sequence[Maybe]) -> tuple[list[Tensor], list[Maybe]]:
@@ -99,22 +111,36 @@ def push_forward(function: Flat, inputs: Sequence[Tensor], seeds: Sequence[Maybe
     return list(outputs), tape.forward(inputs, fit(seeds, inputs), outputs)
 
 
+def active_values(graph: Graph, inputs: Sequence[bool]) -> set[Value]:
+    """The values that may have a derivative in the flagged inputs."""
+    return reached_from(pick(graph.inputs, inputs), graph.nodes, _carries_derivative)
+
+
+def useful_values(graph: Graph, outputs: Sequence[bool]) -> set[Value]:
+    """The values that the flagged outputs may have a derivative in."""
+    return reaching(pick(graph.outputs, outputs), graph.nodes, _carries_derivative)
+
+
+def _carries_derivative(node: Node, value: Value) -> bool:
+    return value.dtype in INEXACT and primitive_of(node).differentiable
+
+
 def influenced(graph: Graph, inputs: Sequence[bool]) -> list[bool]:
     """The outputs that may have a derivative in the flagged inputs."""
-    reached: set[Value] = set(pick(graph.inputs, inputs))
-    for node in graph.nodes:
-        if node.op.differentiable and not reached.isdisjoint(node.inputs):  # type: ignore[attr-defined]
-            reached.update(value for value in node.outputs if value.dtype in INEXACT)
-    return [value in reached for value in graph.outputs]
+    active = active_values(graph, inputs)
+    return [value in active for value in graph.outputs]
 
 
 def influencing(graph: Graph, outputs: Sequence[bool]) -> list[bool]:
     """The inputs that the flagged outputs may have a derivative in."""
-    reached: set[Value] = set(pick(graph.outputs, outputs))
-    for node in reversed(graph.nodes):
-        if node.op.differentiable and not reached.isdisjoint(node.outputs):  # type: ignore[attr-defined]
-            reached.update(value for value in node.inputs if value.dtype in INEXACT)
-    return [value in reached for value in graph.inputs]
+    useful = useful_values(graph, outputs)
+    return [value in useful for value in graph.inputs]
+
+
+def drops_elements(graph: Graph) -> bool:
+    """Does a derivative of the outputs pass through an op that `masks`?"""
+    useful = useful_values(graph, [y.dtype in INEXACT for y in graph.outputs])
+    return any(primitive_of(node).masks and not useful.isdisjoint(node.outputs) for node in graph.nodes)
 
 
 def settle(flags: Sequence[bool], step: Callable[[list[bool]], Sequence[bool]]) -> list[bool]:

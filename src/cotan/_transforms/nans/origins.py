@@ -18,9 +18,10 @@ from cotan._ir.errors import Error
 from cotan._ir.interpreter import evaluate
 from cotan._ops.checks import Assert, Expect
 from cotan._ops.elementwise import Cast, Elementwise
-from cotan._ops.indexing import Gather
+from cotan._ops.indexing import Gather, WrapIndex
 from cotan._ops.movement import Concat, Pad, View
 from cotan._ops.reduction import ArgReduce
+from cotan._ops.updating import UpdateSlice
 
 NUMBER = np.dtype("uint32")
 
@@ -91,6 +92,10 @@ def _moved(op: Primitive, inputs: Sequence[np.ndarray], origins: Sequence[np.nda
         return origins[0]
     if isinstance(op, Gather) and not any(part.any() for part in origins[1:]):
         return evaluate(op, [origins[0], *inputs[1:]])[0]
+    if isinstance(op, UpdateSlice) and op.combiner is None:
+        return evaluate(op, origins)[0]
+    if isinstance(op, WrapIndex):
+        return origins[0]
     if isinstance(op, ArgReduce):
         return np.asarray(origins[0].max(op.axis))
     return None

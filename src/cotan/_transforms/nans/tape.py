@@ -42,6 +42,10 @@ class _Checked(Primitive):
     def masks(self) -> bool:
         return self.op.masks
 
+    @property
+    def fills(self) -> bool:
+        return self.op.fills
+
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         return self._as_one_op(at, lambda: self.op.jvp(at, *tangents))
 

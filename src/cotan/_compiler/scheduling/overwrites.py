@@ -1,0 +1,90 @@
+"""When a read of an array may be put off until it is used, given that the array is later updated in place.
+
+    r = x[k, :]; y = copy(x); y[i, :] -= f * r
+
+The copy costs nothing if `x` is dead after it. So `r` may be inlined into a statement before the copy, or into the
+update itself, as `y[k, :]`, if that writes no element which another of its points reads.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cotan._compiler.program import BranchStep, LoopStep, Step, is_small
+from cotan._ir import sizes
+from cotan._ir.sizes import Symbol
+from cotan._statements.rewrite import Rewriter
+from cotan._statements.tree import Buffer, Expr, Index, Load, Statement, walk
+
+
+class _Overwrite(NamedTuple):
+    position: int  # of the copy
+    source: Buffer
+    target: Buffer
+
+
+class Overwrites:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.position = {step: at for at, step in enumerate(steps)}
+        changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
+        for step in steps:
+            pairs = (
+                step.carries if isinstance(step, LoopStep) else step.carries[0] if isinstance(step, BranchStep) else ()
+            )
+            changed.update(current for current, _ in pairs)
+        moves = [
+            (at, step.value.buffer, step.target.buffer)
+            for at, step in enumerate(steps)
+            if isinstance(step, Statement) and isinstance(step.value, Load) and not step.update and not step.combiner
+            if not is_small(step.value.buffer) and not is_small(step.target.buffer)
+        ]
+        self.of: dict[Buffer, _Overwrite] = {}
+        for at, source, target in reversed(moves):  # the array behind an alias is overwritten with it
+            if target in changed:
+                self.of[source] = _Overwrite(at, source, target)
+            elif target in self.of and target.size == source.size:
+                self.of[source] = self.of[target]
+        for _, source, target in moves:  # and so is a view, which is only a way to read it
+            if source in self.of and target not in changed:
+                self.of.setdefault(target, self.of[source])
+
+    def allows(self, root: Statement, value: Expr, size: sizes.Size) -> bool:
+        """May `root` compute `value`, an element of a result of this `size`, with no need to copy what it reads?"""
+        for load in walk(value):
+            if isinstance(load, Load) and (overwrite := self.of.get(load.buffer)):
+                is_early = self.position[root] <= overwrite.position
+                if not (is_early or self._reads_in_place(root, load) or sizes.at_most(load.buffer.size, 4 * size)):
+                    return False
+        return True
+
+    def redirected(self, root: Statement, value: Expr) -> Expr:
+        """`value` with the reads that an update can make from its own target made from there."""
+
+        def from_target(expr: Expr) -> Expr | None:
+            if isinstance(expr, Load) and expr.buffer in self.of and self._reads_in_place(root, expr):
+                return Load(root.target.buffer, expr.indices, expr.checked)
+            return None
+
+        return Rewriter(rule=from_target)(value) if root.update else value
+
+    def _reads_in_place(self, root: Statement, load: Load) -> bool:
+        target, overwrite = root.target, self.of[load.buffer]
+        if not root.update or not isinstance(target, Load) or (load.buffer, target.buffer) != overwrite[1:]:
+            return False
+        if load.buffer.type != target.buffer.type or self.position[root] != overwrite.position + 1:
+            return False
+        pairs = list(zip(load.indices, target.indices))
+        is_own_element = not root.ordered and all(_is_same(a, b) for a, b in pairs)
+        return not root.axes or is_own_element or any(_never_meet(a, b, root.axes) for a, b in pairs)
+
+
+def _is_same(a: Index, b: Index) -> bool:
+    if isinstance(a, Load) and isinstance(b, Load):
+        return a.buffer is b.buffer and all(map(_is_same, a.indices, b.indices))
+    return a == b
+
+
+def _never_meet(a: Index, b: Index, axes: Sequence[Symbol]) -> bool:
+    if isinstance(a, Expr) or isinstance(b, Expr):
+        return False
+    elsewhere = {axis: Symbol("i", extent=axis.extent).poly for axis in axes}
+    return sizes.provably_different(a, sizes.substitute(b, elsewhere))
