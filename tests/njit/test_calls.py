@@ -7,6 +7,7 @@ import pickle
 import signal
 import threading
 import traceback
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,6 +68,24 @@ def test_arguments_with_any_strides_and_views_that_come_back():
     ours.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         mark(ours)
+
+
+def test_an_argument_is_changed_with_no_copy():
+    @ct.njit
+    def bump(x, y, n):
+        for i in range(n):
+            if y[i] > 0:
+                x[i] += y[i]
+        y[0] = 5
+
+    x, y = np.zeros(1 << 20), np.ones(1 << 20)
+    bump(x, y, 3)
+    assert not [buffer for buffer in bump.explain(x, y, 3).buffers if buffer.place.startswith("arena")]
+    tracemalloc.start()
+    bump(x, y, 3)
+    assert tracemalloc.get_traced_memory()[1] < 1 << 16
+    tracemalloc.stop()
+    assert x[:4].tolist() == [6, 2, 2, 0]
 
 
 class Odd(Exception):
@@ -241,6 +260,8 @@ def test_roundings_are_kept_inside_jit_unless_fastmath():
     def gap(a, b):
         return a * a - b * b
 
+    x = np.random.default_rng(0).normal(size=1000)
+    assert ct.njit(lambda x: sum(x[i] for i in range(len(x))))(x) == np.cumsum(x)[-1]
     assert ct.jit(ct.njit(gap))(0.1, 0.1) == ct.jit(gap, fastmath=False)(0.1, 0.1) == 0
     assert ct.njit(gap, fastmath=True)(0.1, 0.1) == ct.jit(gap)(0.1, 0.1)
 

@@ -1,7 +1,7 @@
 """The compiler, top to bottom: graph passes, lowering, fusion and scheduling."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from cotan._compiler.graph.complex import split_complex
@@ -56,13 +56,19 @@ def _ordered(graph: Graph) -> Graph:
     return readers_first(Graph(graph.inputs, nodes, graph.outputs))
 
 
-def build_program(graph: Graph, target: Target, fixed: int = 0) -> Program:
-    """The scheduled program of an optimised graph, whose last `fixed` inputs are the same at every call."""
+def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequence[int] = ()) -> Program:
+    """The scheduled program of an optimised graph, whose last `fixed` inputs are the same at every call.
+
+    The graph's last results are not returned, but replace the inputs `updated`, in the caller's memory.
+    """
     program = lower(graph)
     choose_layouts(program)
     weights = program.inputs[len(program.inputs) - fixed :]
     scheduler = Scheduler(target, weights)
-    program.steps = scheduler.block(program.steps, program.outputs)
+    kept = len(program.outputs) - len(updated)
+    carries = [(program.inputs[at], new) for at, new in zip(updated, program.outputs[kept:])]
+    program.steps = scheduler.updating(program.steps, program.outputs, carries)
+    program.outputs, program.returned = program.outputs[:kept], program.returned[: len(program.returned) - len(updated)]
     if scheduler.once:
         packed = [buffer for step in scheduler.once for buffer in accesses(step)[1]]
         program.preparation = Program(weights, packed, [False] * len(packed), {}, scheduler.once)

@@ -93,6 +93,7 @@ class Variant:
         args = [inputs.get(None, f"args[{at}]", True) for at in range(probe.evaluate("len(args)"))]
         kwargs = {name: inputs.get(None, f"kwargs[{name!r}]", True) for name in probe.evaluate("kwargs")}
         self.commits: list[Commit] = []
+        self.updates: dict[int, Tensor] = {}  # the new contents of the inputs that compiled code writes in place
 
         def run() -> list[Tensor]:
             result = call(inputs.constant(function), *args, **kwargs)
@@ -104,7 +105,7 @@ class Variant:
                     self._plan_write(owner, read, inputs, exporter)
             if not state.trace.parent and (commit := random.plan_reseeding(exporter)):  # type: ignore[union-attr]
                 self.commits.append(commit)
-            return exporter.tensors
+            return [*exporter.tensors, *self.updates.values()]
 
         tensors = attempt(run)
         self._check_writes(inputs, lessons)
@@ -120,7 +121,11 @@ class Variant:
         elif isinstance(read.value, Tensor):
             at = exporter.output(contents)
             self.commits.append(lambda outputs: _assign(outputs.reads[kept], outputs.tensors[at]))
-        elif not self.is_transformed:
+        elif self.is_transformed:
+            pass
+        elif read.name in inputs.feeds and not type_of(contents).is_small and contents.dtype.kind != "c":
+            self.updates[inputs.feeds.index(read.name)] = contents
+        else:
             at = exporter.output(contents)
             self.commits.append(lambda outputs: np.copyto(outputs.reads[kept], outputs.tensors[at]._data))
 
@@ -169,7 +174,9 @@ class Variant:
         from cotan._runtime.cpu.executable import Executable
 
         if self.executable is None:
-            self.executable = Executable(self.graph, self.guards)
+            self.executable = Executable(
+                self.graph, self.guards, updated=[len(self.captured) + at for at in self.updates]
+            )
             self.entry = self.executable.entry
         return self.executable
 

@@ -88,10 +88,16 @@ class Scheduler:
 
     def _branch(self, step: BranchStep, steps: Sequence[Step], carries: Sequence[tuple[Buffer, Buffer]]) -> list[Step]:
         following = dict(carries)
-        scheduled = self.block(steps, [following.get(result, result) for result in step.results], carries)
-        # A branch that computes the array afresh cannot write it where it is still being read.
+        return self.updating(steps, [following.get(result, result) for result in step.results], carries)
+
+    def updating(
+        self, steps: Sequence[Step], exported: Collection[Buffer], carries: Sequence[tuple[Buffer, Buffer]]
+    ) -> list[Step]:
+        """Kernels for `steps`, which leave the second buffer of each of `carries` in the first."""
+        scheduled = self.block(steps, exported, carries)
+        # Steps that compute the array afresh cannot write it where it is still being read.
         copies = [copy(new, old) for old, new in carries if new.storage is not old]
-        return scheduled + (self.block(copies, following) if copies else [])
+        return scheduled + (self.block(copies, dict(carries)) if copies else [])
 
     def _loop(self, loop: LoopStep) -> None:
         loop.body = self.block(loop.body, [own for _, own in loop.carries + loop.stacks], loop.carries, loop)

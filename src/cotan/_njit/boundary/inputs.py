@@ -200,14 +200,22 @@ class Inputs:
             value.items.born = OUTSIDE
         return value
 
-    def _storage(self, read: Read, feed: str, in_c_order: bool = True) -> Storage:
-        shape = shape_of(read.value) if isinstance(read.value, Tensor) else read.value.shape
-        x = self.feed(feed, self._shape(read.path, shape), as_dtype(read.value.dtype))
-        storage = Storage(x, in_c_order)
+    def _storage(self, read: Read, in_c_order: bool = True) -> Array:
+        """An ndarray that compiled code cannot use where it lies is copied in, and out again if it is written."""
+        x, name, probe = read.value, read.name, self.probe
+        is_direct = isinstance(x, Tensor) or (
+            type(x) is np.ndarray and x.dtype.isnative and x.flags.c_contiguous and x.flags.aligned
+        )
+        if is_direct and not isinstance(x, Tensor):
+            probe.require(f"(flags := {name}.flags).c_contiguous and flags.aligned")
+        shape = self._shape(read.path, shape_of(x) if isinstance(x, Tensor) else x.shape)
+        storage = Storage(
+            self.feed(name if is_direct else f"{probe.constant(_native)}({name})", shape, as_dtype(x.dtype)), in_c_order
+        )
         if read.path in self.read_only:
-            self.probe.require(f"not {read.name}.flags.writeable")
+            probe.require(f"not {name}.flags.writeable")
             storage.is_read_only = True
-        return self._remembered(read, self._own(storage, read))
+        return Array(self._remembered(read, self._own(storage, read)), View.whole(shape))
 
     def _array(self, read: Read) -> Array:
         value, name, probe = read.value, read.name, self.probe
@@ -216,19 +224,16 @@ class Inputs:
         probe.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {probe.constant(value.dtype)}")
         if read.path in self._shared:
             return self._shared[read.path]
-        flags = value.flags
-        if flags.c_contiguous and flags.aligned and value.dtype.isnative and type(value) is np.ndarray:
-            probe.require(f"{name}.flags.c_contiguous and {name}.flags.aligned")
-            storage = self._storage(read, name)
-            return Array(storage, View.whole(shape_of(storage.value)))
+        if value.flags.c_contiguous:
+            probe.require(f"{name}.flags.c_contiguous")
+            return self._storage(read)
         probe.require_equal(f"({name}.flags.c_contiguous, {name}.flags.f_contiguous)")
-        is_flipped = flags.f_contiguous and not flags.c_contiguous
-        whole = self.fetch(read, "@.T") if is_flipped else read
-        self._members[whole.path] = [read.path]
-        feed = f"{probe.constant(_native)}({whole.name})"
-        storage = self._storage(whole, feed, flags.c_contiguous or is_flipped)
-        view = View.whole(shape_of(storage.value))
-        return Array(storage, view.transposed(range(value.ndim)[::-1]) if is_flipped else view)
+        if not value.flags.f_contiguous:
+            return self._storage(read, in_c_order=False)
+        flipped = self.fetch(read, "@.T")
+        self._members[flipped.path] = [read.path]
+        array = self._storage(flipped)
+        return array.viewed(array.view.transposed(range(value.ndim)[::-1]))
 
     def share(self, paths: Sequence[str]) -> None:
         """Make arrays that overlap views of one storage."""
@@ -243,7 +248,7 @@ class Inputs:
         with recording_into(self.root.trace):
             row = self.fetch(found, "@[0]")
             self._members[row.path] = paths
-            storage = self._storage(row, f"{probe.constant(_native)}({row.name})")
+            storage = self._storage(row).storage
             for at, read in enumerate(members):
                 offset, *steps = self.get(found, f"@[1][{at}]")
                 axes = (Axis(0, step, size) for step, size in zip(steps, self._lengths(read)))
@@ -261,8 +266,7 @@ class Inputs:
         )
         if not x.ndim:
             return type(x)(self.feed(read.name, (), x.dtype)._data)
-        storage = self._storage(read, read.name)
-        return Array(storage, View.whole(shape_of(storage.value)))
+        return self._storage(read)
 
     def _items(self, read: Read) -> list[Any]:
         self.probe.require_equal(f"len({read.name})")

@@ -9,12 +9,13 @@ from cotan._core.trace import replay
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.graph import Graph, Node, TensorType
 from cotan._njit.compilation import Region, current
-from cotan._njit.values.numbers import binary, both, size_of, traced
+from cotan._njit.values.numbers import size_of, traced
 from cotan._ops.checks import Assert
 from cotan._ops.creation import Constant, SizeValue, constant, weak
 from cotan._ops.elementwise import Cast, Elementwise, cast, where
 from cotan._ops.movement import Identity
 from cotan._transforms.control.branch import apply_branches
+from cotan._transforms.control.counted import apply_counted, number_steps
 from cotan._transforms.control.loop import Loop
 
 _FREE = (Constant, SizeValue, Identity)
@@ -68,8 +69,12 @@ class LoopBody:
     """A region that runs for `index` in `range(count)`, or with no count until it says to stop."""
 
     def __init__(self, count: Any) -> None:
-        self.count, self.region = count, Region(is_loop=True)
+        self.length = None if count is None else size_of(count)
+        self.region = Region(is_loop=True)
         self.index = weak(self.new_input(TensorType((), INT64)))
+        if self.length is not None:
+            with self.region.entered():
+                number_steps(self.index, self.length)
 
     def new_input(self, type: TensorType) -> Tensor:
         return self.region.trace.new_input(type)
@@ -89,17 +94,12 @@ class LoopBody:
 
     def emit(self, carries: Sequence[Carry], starts: Any, goes_on: Any) -> list[Tensor]:
         """The last values of the carries. `starts` and `goes_on` say whether there is a first step, and a next."""
-        is_sized = self.count is not None and not isinstance(self.count, Tensor)
-        has_bound = isinstance(self.count, Tensor)
+        is_conditional = self.length is None or starts is not True or goes_on is not True
         with self.region.entered():
-            control = [Carry(self.index, self.index, self.index + 1)]
-            goes_on = both(goes_on, binary("lt", self.index + 1, self.count)) if has_bound else goes_on
-            is_conditional = not (is_sized and starts is True and goes_on is True)
-            running, carries = traced(goes_on), self._apart(carries)
-        control[0] = control[0]._replace(start=constant(0))
+            following_index, running, carries = self.index + 1, traced(goes_on), self._apart(carries)
+        control = [Carry(constant(0), self.index, following_index)]
         if is_conditional:
-            starts = traced(both(starts, binary("gt", self.count, 0)) if has_bound else starts)
-            control.insert(0, Carry(starts, self.new_input(type_of(starts)), running))
+            control.insert(0, Carry(traced(starts), self.new_input(type_of(running)), running))
         every, trace = [*control, *carries], self.region.trace
         following = [Tensor(trace.value(carry.following)) for carry in every]
         current = [Tensor(trace.value(carry.current)) for carry in every]
@@ -112,9 +112,9 @@ class LoopBody:
             for axis, sizes in enumerate(zip(*(type_of(z).shape for z in (carry.start, x, y))))
             if len(set(sizes)) > 1
         )
-        length = size_of(self.count) if is_sized else None
-        loop = Loop(body, len(captured), len(every), length, conditional=is_conditional, ragged=ragged)
-        return apply(loop, [*captured, *(carry.start for carry in every)])[len(control) :]
+        loop = Loop(body, len(captured), len(every), self.length, conditional=is_conditional, ragged=ragged)
+        run = apply if is_conditional or ragged else apply_counted
+        return run(loop, [*captured, *(carry.start for carry in every)])[len(control) :]
 
 
 def withdraw_last_loop() -> None:

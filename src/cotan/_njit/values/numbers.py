@@ -14,8 +14,9 @@ from cotan._ir.sizes import Size
 from cotan._njit.compilation import current
 from cotan._njit.values.errors import check, fail, natively
 from cotan._ops.checks import measure
-from cotan._ops.creation import SizeValue, as_tensor, weak
+from cotan._ops.creation import as_tensor, weak
 from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
+from cotan._ops.index_arithmetic import known_size
 from cotan._ops.operators import power
 
 SMALL = 1 << 31  # integers below this may be sizes, whose algebra knows nothing of wrapping
@@ -81,15 +82,19 @@ def size_of(x: Any) -> Size:
     """An integer that should not be negative, as a size. The same traced integer always gives the same size."""
     if not isinstance(x, Tensor):
         return as_size(as_int(x))
-    node = getattr(x._data, "node", None)
-    if node is not None and isinstance(node.op, SizeValue):
-        return node.op.size
+    if (formula := known_size(x)) is not None:
+        return formula
     regions = current().regions
     for region in regions:
         if x._data in region.sizes:
             return region.sizes[x._data]
     size = regions[-1].sizes[x._data] = measure(as_int(x))
     return size
+
+
+def formula_of(x: Any) -> Size | None:
+    """A Python int in terms of sizes and loop indices, if it is known to be such."""
+    return known_size(x) if isinstance(x, WeakTensor) else as_size(x) if type(x) in (int, Dim) else None
 
 
 def truth(x: Any) -> bool | Tensor:
@@ -143,6 +148,10 @@ def binary(name: str, a: Any, b: Any) -> Any:
         _check_integers(name, b, are_weak)
     if isinstance(a, CONSTANTS) and isinstance(b, CONSTANTS):
         return _folded(name, a, b, are_weak, are_integers)
+    if name in COMPARISONS and None not in (formulas := (formula_of(a), formula_of(b))):
+        verdict = _on_sizes(name, *formulas)  # type: ignore[arg-type]
+        if verdict is not None:
+            return verdict
     is_size = [type(x) is Dim or (type(x) is int and abs(x) < SMALL) for x in (a, b)]
     if all(is_size) and (result := _on_sizes(name, as_size(a), as_size(b))) is not None:
         return result

@@ -15,7 +15,7 @@ from cotan._core.tensor import Tensor
 from cotan._ir import sizes
 from cotan._ir.sizes import Shape, Size
 from cotan._njit.values.errors import check, fail
-from cotan._njit.values.numbers import as_int, binary, extreme, select, size_of, traced, truth
+from cotan._njit.values.numbers import as_int, binary, extreme, formula_of, select, size_of, traced, truth
 from cotan._ops.creation import weak
 from cotan._ops.indexing import checked_index
 
@@ -135,12 +135,12 @@ def _strides(shape: Shape) -> list[Any]:
 def position(index: Any, length: Size, axis: int = 0) -> Any:
     """An index that is checked, and counted from the front."""
     index = as_int(index)
-    if not isinstance(index, Tensor):
-        for candidate in (size_of(index), size_of(index) + length):
+    if (formula := formula_of(index)) is not None:
+        for candidate in (formula, formula + length):
             if sizes.within(candidate, length):
                 return as_dim(candidate)
-        if isinstance(index, int) and isinstance(length, int):
-            fail(IndexError, f"index {index} is out of range for axis {axis}, of size {length}")
+    if isinstance(index, int) and isinstance(length, int):
+        fail(IndexError, f"index {index} is out of range for axis {axis}, of size {length}")
     return weak(checked_index(traced(index), length, axis))
 
 

@@ -50,6 +50,7 @@ class Executable:
     """`entry(*arrays or tensors)` gives tensors, or NotImplemented if the arguments do not fit as they are.
 
     `bound` stands for the graph's last inputs. With `single`, the one result is not wrapped in a tuple.
+    The graph's last results replace the inputs `updated`, which must be writable, and too large for registers.
     """
 
     @collector_paused()
@@ -60,10 +61,11 @@ class Executable:
         bound: Sequence[np.ndarray] = (),
         single: bool = False,
         around_kernel: AroundKernel | None = None,
+        updated: Sequence[int] = (),
     ) -> None:
         target = engine.host_target()
         self.graph = optimise(graph, target)
-        program = build_program(self.graph, target, fixed=len(bound))
+        program = build_program(self.graph, target, fixed=len(bound), updated=updated)
         arrays = [as_native(array) for array in bound]
         if program.preparation:
             self._link(program.preparation, target)
