@@ -311,3 +311,16 @@ def test_arrays_of_different_lengths_change_places(a, b, steps):
         a, b = b, a
         current, previous = np.append(current, previous[0]), current
     return a * 1, b * 1, current, previous
+
+
+class Fast(Counter):
+    def __init__(self, start):
+        super().__init__(2 * start)
+
+    def bump(self):
+        return super().bump() + 0.5
+
+
+@cases((Fast(1), 3))
+def test_super(given, n):
+    return Fast(n).bump(), given.STEP

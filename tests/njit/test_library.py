@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 
 import cotan as ct
@@ -182,3 +183,17 @@ def test_heapq(x):
     for i in range(3, len(x)):
         heapq.heappush(heap, (x[i], i))
     return heapq.heappushpop(heap, (1.25, 0)), [heapq.heappop(heap)[1] for _ in range(len(x) - 2)], heap
+
+
+@cases((X + 1j,))
+def test_the_parts_of_a_complex_array_are_views(z):
+    z.real[1] = 5
+    for i in range(len(z)):
+        z.imag[i] += i
+
+
+@cases((X,))
+def test_scipy(x):
+    m = np.outer(x, x) / 9 + np.eye(len(x))
+    solved = scipy.linalg.solve_triangular(m, x, lower=True), scipy.linalg.solve(m, x), scipy.linalg.inv(m)
+    return solved, scipy.linalg.det(m), scipy.linalg.expm(m / 9), scipy.special.logsumexp(m, axis=0)

@@ -81,6 +81,7 @@ class Compilation:
         self.carried: dict[Hashable, dict[Hashable, Any]] = {}  # what each loop was last found to carry
         self.assumed: dict[Value, int] = {}  # the tags of the choices that the open branches have settled
         self.stale: dict[Any, frozenset[Hashable]] = {}  # copies whose twin was written, and the joins to blame
+        self.accesses: dict[Any, list[Any]] | None = None  # to each storage, while a `prange` is traced
         self.failure: BaseException | None = None  # the latest exception that was certain
         self.random_streams: dict[str, Any] = {}  # by the path of the generator
         self.steps = self.depth = self.effects = 0  # statements traced, calls open, and prints traced

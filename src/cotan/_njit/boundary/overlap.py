@@ -20,6 +20,8 @@ def overlap(a: np.ndarray, b: np.ndarray) -> bool:
 
 def repeats_elements(a: np.ndarray) -> bool:
     """Might two indices name one element?"""
+    if not a.size:
+        return False
     reach = a.itemsize
     for stride, length in sorted((abs(stride), n) for stride, n in zip(a.strides, a.shape) if n > 1):
         if stride < reach:

@@ -218,7 +218,7 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
     compilation.carried[place] = {
         cell.name: layout for cell, layout in layouts.items() if cell.name is not None and is_portable(layout)
     }
-    _check_next_step(region)
+    check_next_step(region)
 
     after, compilation.stale = compilation.stale, stale
     first = join.pack(None, layouts)[0]
@@ -232,7 +232,7 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
     join.unpack(results[len(storages) :], layouts, kin)
 
 
-def _check_next_step(region: Region) -> None:
+def check_next_step(region: Region) -> None:
     """What went stale late in one step must not be used early in the next."""
     for value, joins in current().stale.items():
         if value.born < region.born < value.last_use:

@@ -11,10 +11,11 @@ from cotan._ir.graph import Graph, Node, TensorType
 from cotan._njit.compilation import Region, current
 from cotan._njit.values.numbers import size_of, traced
 from cotan._ops.checks import Assert
-from cotan._ops.creation import Constant, SizeValue, constant, weak
+from cotan._ops.creation import Constant, SizeValue, constant, iota, weak
 from cotan._ops.elementwise import Cast, Elementwise, cast, where
 from cotan._ops.movement import Identity
-from cotan._transforms.control.branch import apply_branches
+from cotan._ops.updating import Update
+from cotan._transforms.control.branch import Branch, apply_branches
 from cotan._transforms.control.counted import apply_counted, number_steps
 from cotan._transforms.control.loop import Loop
 
@@ -75,6 +76,25 @@ class LoopBody:
         if self.length is not None:
             with self.region.entered():
                 number_steps(self.index, self.length)
+                self.step = size_of(self.index)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Is a step a loop or an operation on arrays? The compiler turns steps of a few scalars into vectors."""
+        reads = (Identity, Update)
+        nodes = [x for node in self.region.trace.nodes for x in (node, *(y for g in node.op.graphs for y in g.walk()))]
+        is_large = [
+            not isinstance(x.op, (*reads, Branch)) and not all(y.type.is_small for y in x.outputs) for x in nodes
+        ]
+        return any(is_large) or any(isinstance(node.op, Loop) for node in nodes)
+
+    def emit_independent(self, results: Sequence[Any]) -> list[Tensor]:
+        """The results of every step, stacked. Such a loop carries nothing, so its steps are shared among threads."""
+        assert self.length is not None
+        with self.region.entered():
+            rows = [traced(x) for x in results]
+        body, captured = self.region.trace.finish([self.index], rows)
+        return apply(Loop(body, len(captured), 0, self.length), [*captured, iota(self.length)])
 
     def new_input(self, type: TensorType) -> Tensor:
         return self.region.trace.new_input(type)

@@ -130,13 +130,18 @@ def _fields(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[st
 
 def member(value: Any, kind: type, name: str) -> Any:
     """An attribute of an object of the user's class `kind`."""
+    is_property = isinstance(inspect.getattr_static(kind, name, None), property)
+    if isinstance(value, Instance) and not is_property and name in value.read():
+        return value.read()[name]
+    if isinstance(value, Foreign) and not is_property:
+        return current().inputs.attribute(value, name)
+    return class_member(value, kind, name)
+
+
+def class_member(value: Any, kind: type, name: str) -> Any:
     inputs, found = current().inputs, inspect.getattr_static(kind, name, None)
     if isinstance(found, property):
         return call(inputs.getter(kind, name), value)
-    if isinstance(value, Instance) and name in value.read():
-        return value.read()[name]
-    if isinstance(value, Foreign):
-        return inputs.attribute(value, name)
     if not hasattr(kind, name) or inspect.ismemberdescriptor(found):
         fail(AttributeError, f"'{kind.__name__}' object has no attribute '{name}'")
     value_in_class = inputs.attribute_of_constant(kind, name)

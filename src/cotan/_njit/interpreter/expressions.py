@@ -15,7 +15,7 @@ from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.iteration import Iterator, collect, known_contents, source_of, unpacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
-from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.calls import call, class_member, class_of
 from cotan._njit.interpreter.operators import truth
 from cotan._njit.interpreter.subscripts import get_item, set_item
 from cotan._njit.lines import Line, refuse
@@ -24,7 +24,20 @@ from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.heap import Cell
-from cotan._njit.values.objects import UNBOUND, UNDEFINED, Choice, Dict, Function, List, Text, is_constant, relabelled
+from cotan._njit.values.objects import (
+    UNBOUND,
+    UNDEFINED,
+    Choice,
+    Dict,
+    Foreign,
+    Function,
+    Instance,
+    Intrinsic,
+    List,
+    Text,
+    is_constant,
+    relabelled,
+)
 from cotan._ops.creation import weak
 
 BINARY = {
@@ -131,9 +144,22 @@ class Evaluator:
         return value
 
     def _Attribute(self, node: ast.Attribute) -> Any:
+        if isinstance(node.value, ast.Call) and not node.value.args and ast.unparse(node.value.func) == "super":
+            return self._inherited(node.attr)
         value = self.evaluate(node.value)
         self.at(node)
         return get_attribute(value, self.definition.mangled(node.attr))
+
+    def _inherited(self, name: str) -> Any:
+        """`super().name`."""
+        owner, this = self.lookup("__class__"), self.lookup(scopes.parameters(self.definition.node.args)[0])
+        if not isinstance(this, Foreign | Instance):
+            refuse("super() outside a method of an object", hint="name the base class")
+        order = class_of(this).__mro__
+        base = next((kind for kind in order[order.index(owner) + 1 :] if name in vars(kind)), object)
+        if base is object and name == "__init__":
+            return Intrinsic(lambda: None)
+        return class_member(this, base, name)
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         container, key = self.evaluate(node.value), self.evaluate(node.slice)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import enum
 import importlib
 from collections.abc import Sequence
@@ -16,7 +17,8 @@ from cotan._njit.boundary.effects import throw
 from cotan._njit.compilation import current
 from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.growth import loop
-from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, for_each, or_else, unpacked
+from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, for_each, items_of, or_else, unpacked
+from cotan._njit.flow.parallel import run_in_parallel
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute, set_attribute
 from cotan._njit.interpreter.calls import call
@@ -26,11 +28,22 @@ from cotan._njit.interpreter.registry import METHODS
 from cotan._njit.interpreter.subscripts import delete_item, get_item, set_item
 from cotan._njit.lines import refuse
 from cotan._njit.syntax.liveness import Jumps, Names, always_ends_in
+from cotan._njit.syntax.reductions import reductions_in
 from cotan._njit.syntax.scopes import parameters
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
 from cotan._njit.values.numbers import negation
-from cotan._njit.values.objects import UNBOUND, UNDEFINED, Choice, Function, List, options_of, relabelled, take_apart
+from cotan._njit.values.objects import (
+    UNBOUND,
+    UNDEFINED,
+    Choice,
+    Function,
+    List,
+    ParallelRange,
+    options_of,
+    relabelled,
+    take_apart,
+)
 
 _DEEPEST = 100  # calls within calls
 _MOST_STATEMENTS = 200_000  # traced in all
@@ -179,8 +192,20 @@ class Frame(Evaluator):
         iterable = self.evaluate(node.iter)
         self._forget(self.definition.liveness.jumps[node].head)
         self.at(node)
-        for_each(iterable, partial(self._step, node), LISTED if self.definition.is_comprehension else 1)
+        if not isinstance(iterable, ParallelRange) or not self._in_parallel(node, iterable):
+            for_each(iterable, partial(self._step, node), LISTED if self.definition.is_comprehension else 1)
         self._end_loop(node)
+
+    def _in_parallel(self, node: ast.For, numbers: ParallelRange) -> bool:
+        items, live = items_of(numbers), self.definition.liveness.jumps[node].head - self.definition.captured
+        reductions = {
+            self.cells[name]: kind
+            for name, kind in reductions_in(node.body).items()
+            if name in live & self.cells.keys()
+            and (kind in ("add", "mul") or self.lookup(kind) is getattr(builtins, kind))
+        }
+        with self.compilation.along("prange"):
+            return run_in_parallel(items.length(), lambda i: self._step(node, items.at(i)), reductions)
 
     def _While(self, node: ast.While) -> None:
         starts = self.condition(node.test)

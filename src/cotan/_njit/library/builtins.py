@@ -40,6 +40,7 @@ from cotan._njit.values.objects import (
     Instance,
     Intrinsic,
     List,
+    ParallelRange,
     Partial,
     Range,
     Text,
@@ -49,18 +50,21 @@ from cotan._njit.values.views import plus
 
 
 def prange(*args: Any) -> range:
-    """`range`, for a loop whose steps do not depend on each other but through reductions such as `total += x[i]`."""
+    """`range`, for a loop that `njit` may run on threads, reordering reductions such as `total += x[i]`."""
     return range(*args)
 
 
-@implements(range, prange, "numba:prange")
-def _range(*args: Any) -> Range:
+def _range(kind: type[Range], *args: Any) -> Range:
     if not 1 <= len(args) <= 3:
         fail(TypeError, f"range expected 1 to 3 arguments, got {len(args)}")
     bounds = [as_int(scalar(x)) for x in args]
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     check(numbers.truth(step), ValueError, "range() arg 3 must not be zero")
-    return Range(start, stop, step)
+    return kind(start, stop, step)
+
+
+implements(range)(partial(_range, Range))
+implements(prange, "numba:prange")(partial(_range, ParallelRange))
 
 
 def _extreme(name: str, *args: Any, **options: Any) -> Any:

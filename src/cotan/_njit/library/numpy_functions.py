@@ -40,6 +40,7 @@ from cotan._njit.values.objects import Intrinsic, List, Range, is_constant
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert
 from cotan._ops.movement import reshape
+from cotan.linalg import det, expm, inv, solve, solve_triangular
 
 # On constants any other function may run in NumPy. These read files or clocks, change settings, or draw.
 _IMPURE = ("load", "save", "from", "genfromtxt", "memmap", "set", "datetime", "random", "testing", "ctypeslib", "io")
@@ -277,3 +278,17 @@ attribute("array number", "ndim")(lambda x: as_array(x).ndim)
 attribute("array number", "size")(lambda x: operators.size(as_array(x)))
 attribute("array number", "itemsize")(lambda x: as_array(x).dtype.itemsize)
 attribute("array number", "nbytes")(lambda x: operators.size(as_array(x)) * as_array(x).dtype.itemsize)
+
+
+def _scipy(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: raised(function(*lowered(args), **lowered(kwargs)), in_c_order=False)
+
+
+implements("scipy.special:logsumexp")(
+    _scipy(lambda a, axis=None, *, keepdims=False: xp.logsumexp(a, axis, keepdims=keepdims))
+)
+implements("scipy.linalg:det")(_scipy(lambda a: det(a)))
+implements("scipy.linalg:expm")(_scipy(expm))
+implements("scipy.linalg:inv")(_scipy(lambda a: inv(a)))
+implements("scipy.linalg:solve")(_scipy(lambda a, b: solve(a, b)))
+implements("scipy.linalg:solve_triangular")(_scipy(lambda a, b, *, lower=False: solve_triangular(a, b, lower=lower)))

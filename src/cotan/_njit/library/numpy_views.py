@@ -15,6 +15,7 @@ from cotan._core.dim import as_dim, decide_equal
 from cotan._core.tensor import Tensor
 from cotan._ir import sizes
 from cotan._ir.dtypes import as_dtype
+from cotan._njit.compilation import current
 from cotan._njit.flow.iteration import Items, Proxy, unpacked
 from cotan._njit.interpreter.operands import as_array, lowered
 from cotan._njit.interpreter.operators import size
@@ -28,7 +29,7 @@ from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.numbers import NUMBERS, binary, extreme, size_of
 from cotan._njit.values.objects import List
 from cotan._njit.values.views import Axis, plus, position, times
-from cotan._ops.elementwise import Bitcast, cast
+from cotan._ops.elementwise import Bitcast, cast, elementwise
 from cotan._ops.movement import reshape
 
 MAYBE_A_VIEW = "maybe a view"  # why two storages are twins, where it depends on the layout of NumPy's memory
@@ -206,9 +207,21 @@ def _split(is_even: bool, x: Array, indices_or_sections: Any, axis: Any = 0) -> 
     return List([get_item(x, (*[slice(None)] * axis, slice(a, b))) for a, b in itertools.pairwise(bounds)])
 
 
+def _write_part(name: str, part: Array, x: Array, stale_before: Any) -> None:
+    """`z.real[i] = v` wrote to a copy, which goes back into `z`."""
+    stale = current().stale
+    if x.storage not in stale_before:
+        del stale[x.storage]
+    parts = {"real": xp.real(x.read()), "imag": xp.imag(x.read()), name: part.read()}
+    x.write(elementwise("complex", *parts.values()))
+    del stale[part.storage]
+
+
 def _part(name: str, x: Array) -> Array:
     if x.dtype.kind == "c":
-        return maybe_a_view(getattr(xp, name)(x.read()), x)
+        part = maybe_a_view(getattr(xp, name)(x.read()), x)
+        part.storage.after_write = partial(_write_part, name, part, x)
+        return part
     return x if name == "real" else Array(Array.new(xp.zeros_like(x.read())).storage, x.view.whole(x.shape), True)
 
 

@@ -8,19 +8,25 @@ from typing import Any
 from cotan._core.dim import decide_equal, example
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import DType
-from cotan._ir.sizes import Shape
+from cotan._ir.sizes import Shape, Size
+from cotan._njit.compilation import current
 from cotan._njit.values import access
 from cotan._njit.values.errors import fail
 from cotan._njit.values.heap import Mutable
-from cotan._njit.values.numbers import stored
-from cotan._njit.values.views import View
+from cotan._njit.values.numbers import formula_of, stored
+from cotan._njit.values.views import View, position
 from cotan._ops.movement import Identity, broadcast_to, broadcasts_to, reshape
+
+
+class Elsewhere(Exception):
+    """An access outside the part of a storage that a step of a `prange` has."""
 
 
 class Storage(Mutable):
     """No two storages hold the same graph value, which is how a loop finds the uses of one that it must carry."""
 
     is_read_only = False
+    place: dict[int, Size] | None = None  # in a step of a `prange`, it holds just what is at these positions
 
     def __init__(self, x: Tensor, in_c_order: bool = True) -> None:
         super().__init__(Identity()(x))
@@ -61,8 +67,24 @@ class Array:
     def viewed(self, view: View) -> Array:
         return Array(self.storage, view, self.is_read_only)
 
+    def _placed(self) -> View:
+        """The view, into what the storage holds."""
+        view, place, accesses = self.view, self.storage.place, current().accesses
+        if accesses is None:
+            return view
+        moving = {axis.along for axis in view.axes}
+        fixed = [None if at in moving else formula_of(start) for at, start in enumerate(view.starts)]
+        accesses.setdefault(self.storage, []).append((view.source, shape_of(self.storage.value), fixed))
+        if place is None:
+            return view
+        if any(fixed[at : at + 1] != [start] for at, start in place.items()):
+            raise Elsewhere
+        for at in place:
+            position(view.starts[at], view.source[at], at)
+        return view.without(place)
+
     def read(self) -> Tensor:
-        x = access.read(self.storage.read(), self.view)
+        x = access.read(self.storage.read(), self._placed())
         return Identity()(x) if x._data is self.storage.value._data else Tensor(x._data, x._key)
 
     def write(self, values: Any) -> None:
@@ -70,7 +92,7 @@ class Array:
         if self.is_read_only or self.storage.is_read_only:
             fail(ValueError, "assignment destination is read-only")
         values = spread(stored(values, self.dtype), self.shape)
-        self.storage.write(access.written(self.storage.read(), self.view, values))
+        self.storage.write(access.written(self.storage.read(), self._placed(), values))
 
 
 def spread(x: Tensor, shape: Shape) -> Tensor:

@@ -59,6 +59,10 @@ class Range(Record):
     step: Any
 
 
+class ParallelRange(Range):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class Partial(Record):
     """A function with some arguments given, as a bound method is."""

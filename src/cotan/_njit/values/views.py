@@ -6,7 +6,7 @@ A[i, 2:][::-1]      starts (i, n - 1), and one axis of n - 2 elements that steps
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from cotan._array.selection import span_of
@@ -75,6 +75,12 @@ class View(NamedTuple):
                 starts[along] = plus(starts[along], times(step, first))
             at += 1
         return View(self.source, tuple(starts), (*axes, *self.axes[at:]))
+
+    def without(self, dropped: Collection[int]) -> View:
+        """Into a source that lacks these axes, along which it does not move."""
+        kept = [at for at in range(len(self.source)) if at not in dropped]
+        axes = tuple(x if x.along is None else x._replace(along=kept.index(x.along)) for x in self.axes)
+        return View(tuple(self.source[at] for at in kept), tuple(self.starts[at] for at in kept), axes)
 
     def transposed(self, order: Sequence[int]) -> View:
         return self._replace(axes=tuple(self.axes[at] for at in order))

@@ -1,0 +1,158 @@
+"""`prange` on threads, where its steps are seen to be independent. Any other runs in order, which is always right.
+
+    for i in prange(n):                       for i in range(n):  # it carries nothing, so threads share its steps
+        for j in range(m):                        row, part = out[i], 0
+            out[i, j] = f(i, j)      becomes      for j in range(m): row[j] = f(i, j); part += row[j]
+            total += out[i, j]                    yield row, part
+                                              out[:n], total = rows, total + parts.sum()
+
+The parts are summed as any array is, so the result does not depend on the number of threads.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cotan._array import namespace as xp
+from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
+from cotan._ir.sizes import Shape, Size
+from cotan._njit.compilation import current
+from cotan._njit.flow.control import Join, attempt, check_next_step
+from cotan._njit.flow.layouts import Boundary, Copying
+from cotan._njit.flow.ops import LoopBody
+from cotan._njit.values.arrays import Elsewhere, Storage
+from cotan._njit.values.heap import Cell
+from cotan._njit.values.numbers import NUMBERS, dtype_of, is_weak
+from cotan._njit.values.objects import UNDEFINED
+from cotan._ops.creation import iota, size_value, weak
+from cotan._ops.elementwise import convert
+from cotan._ops.indexing import Gather, scatter
+from cotan._ops.movement import Identity, broadcast_to, transpose
+
+Place = dict[int, Size]  # the axes of a storage on which a step stays at one position, and that position
+_FOLDS = {"add": xp.sum, "mul": xp.prod, "max": xp.max, "min": xp.min}
+
+
+class Dependent(Exception):
+    """The steps may depend on each other."""
+
+
+def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[Cell, str]) -> bool:
+    """Whether it could. `reductions` are variables that the body only adds to, multiplies, or takes extremes with."""
+    join, compilation = Join(Copying.NEVER), current()
+    if compilation.accesses is not None or not all(isinstance(cell.value, NUMBERS) for cell in reductions):
+        return False
+    stale = dict(compilation.stale)
+    try:
+        survey, accesses = _traced(count, step, {})
+        places = {x: _place(survey, accesses[x]) for x in survey.region.after if isinstance(x, Storage)}
+        finals = {cell: survey.region.after.get(cell, cell.value) for cell in reductions}
+        _require(
+            survey.is_heavy
+            and _only_changes(survey, reductions)
+            and all(isinstance(x, NUMBERS) for x in finals.values())
+        )
+        compilation.stale = dict(stale)
+        join.come_back()
+        _emit(count, step, survey, places, reductions, finals)
+    except Dependent:
+        compilation.stale = stale
+        join.come_back()
+        return False
+    return True
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        raise Dependent
+
+
+def _traced(
+    count: Any, step: Callable[[Tensor], Any], starts: dict[Cell, Callable[[Size], Any]]
+) -> tuple[LoopBody, Any]:
+    """One pass over the body, with the views that it read or wrote of each storage."""
+    compilation, body = current(), LoopBody(count)
+    effects, compilation.accesses = compilation.effects, (accesses := {})  # type: ignore[var-annotated]
+    try:
+        with body.region.entered():
+            for cell, start in starts.items():
+                cell.set(start(body.step))
+            _require(attempt(partial(step, body.index)) is True and compilation.effects == effects)
+    finally:
+        compilation.accesses = None
+    return body, accesses
+
+
+def _only_changes(body: LoopBody, reductions: dict[Cell, str]) -> bool:
+    changed = {cell: value for cell, value in body.region.after.items() if not isinstance(cell, Storage)}
+    return all(cell in reductions or value is UNDEFINED or value is cell.value for cell, value in changed.items())
+
+
+def _place(body: LoopBody, views: list[tuple[Shape, Shape, list[Size | None]]]) -> Place:
+    """Steps are apart if every access is at one position along an axis, which moves with the step."""
+    outside, (t,) = Boundary(body.region, Copying.NEVER), sizes.symbols_of(body.step)
+    _require(all(source == shape for source, shape, _ in views))
+    place, moves = Place(), False
+    for axis in range(len(views[0][0])):
+        starts = {fixed[axis] for _, _, fixed in views}
+        if len(starts) == 1 and (start := starts.pop()) is not None and sizes.nonnegative(start):
+            slope, first = sizes.split(start, t)
+            if isinstance(slope, int) and outside.is_outside(first):
+                place[axis], moves = start, moves or slope != 0
+    # Inside another loop, copying whole rows might cost more than the steps touch.
+    _require(moves and (len(place) == len(views[0][0]) or not any(x.is_loop for x in current().regions)))
+    return place
+
+
+def _emit(
+    count: Any,
+    step: Any,
+    survey: LoopBody,
+    places: dict[Storage, Place],
+    reductions: dict[Cell, str],
+    finals: dict[Cell, Any],
+) -> None:
+    (t,) = sizes.symbols_of(survey.step)
+
+    def own_block(storage: Storage, number: Size) -> Tensor:
+        storage.place = {axis: sizes.substitute(start, {t: number}) for axis, start in places[storage].items()}
+        whole = transpose(storage.value, _order(storage.value, places[storage]))
+        return Identity()(Gather(0)(whole, *map(size_value, storage.place.values())))
+
+    def own_start(cell: Cell, _: Size) -> Any:
+        start = convert({"add": 0, "mul": 1}.get(reductions[cell], cell.value), dtype_of(finals[cell]))
+        return weak(start) if is_weak(finals[cell]) else start
+
+    starts: Any = {x: partial(own_block, x) for x in places} | {cell: partial(own_start, cell) for cell in reductions}
+    try:
+        body, _ = _traced(count, step, starts)
+    except Elsewhere:
+        raise Dependent from None
+    finally:
+        for storage in places:
+            storage.place = None
+    parts = [body.region.after[cell] for cell in reductions]
+    _require(
+        _only_changes(body, reductions) and {x for x in body.region.after if isinstance(x, Storage)} == set(places)
+    )
+    _require(all(isinstance(x, NUMBERS) and dtype_of(x) == dtype_of(y) for x, y in zip(parts, finals.values())))
+    check_next_step(body.region)
+    stacks = body.emit_independent([*(body.region.after[storage] for storage in places), *parts])
+    for (storage, place), blocks in zip(places.items(), stacks):
+        order, steps = _order(storage.value, place), iota(shape_of(blocks)[0])
+        lines = [sizes.split(start, t) for start in place.values()]
+        indices = [steps * size_value(slope) + size_value(first) for slope, first in lines]
+        whole = scatter(transpose(storage.value, order), blocks, indices, None, unique=True)
+        storage.set(Identity()(transpose(whole, map(order.index, range(len(order))))))
+    for (cell, name), column in zip(reductions.items(), stacks[len(places) :]):
+        terms = xp.concat([broadcast_to(convert(cell.value, column.dtype), (1,)), column])
+        total = convert(_FOLDS[name](terms), column.dtype)
+        cell.set(weak(total) if is_weak(finals[cell]) else total)
+    for cell, value in body.region.after.items():
+        if value is UNDEFINED:
+            cell.set(UNDEFINED)
+
+
+def _order(x: Tensor, place: Place) -> list[int]:
+    return [*place, *(axis for axis in range(x.ndim) if axis not in place)]

@@ -1,0 +1,91 @@
+"""`prange`: on threads where the steps are independent, and right in any case."""
+
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import cotan as ct
+from cotan import prange
+from tests.support.cpython import agrees
+from tests.support.paths import ROOT
+
+A = np.random.default_rng(0).normal(size=(300, 400))
+
+
+def rows_and_totals(a, out, sums):
+    total, top, count = 1.5, -math.inf, 0
+    for i in prange(1, len(a)):
+        running = 0.0
+        for j in range(a.shape[1]):
+            running = 0.5 * running + a[i - 1, j]
+            if running < 0:
+                continue
+            out[i, j] += running
+            total -= a[i, j] * running
+            count += 1
+        sums[i - 1] = running
+        top = max(top, running)
+    return total + top + count
+
+
+def columns(a, out, sums):
+    for j in prange(len(a)):
+        out[:, j] = np.cumsum(a[j, : len(a)])
+    return out.sum()
+
+
+def reads_another_step(a, out, sums):
+    for i in prange(1, len(a)):
+        sums[i] = 0.5 * sums[i - 1] + sum(a[i])
+    return sums[-1]
+
+
+def all_write_one_place(a, out, sums):
+    for i in prange(len(a)):
+        for j in range(9):
+            sums[j] += a[i, j]
+    return sums[0]
+
+
+def reads_its_total(a, out, sums):
+    total = 0.0
+    for i in prange(len(a)):
+        total += sum(a[i])
+        sums[i] = total
+    return total
+
+
+def stops_early(a, out, sums):
+    for i in prange(len(a)):
+        sums[i] = sum(a[i])
+        if i == 7:
+            break
+    return sums.sum()
+
+
+def _arguments(rows=300):
+    return A[:rows], np.ones((rows, 400)), np.ones(rows)
+
+
+@pytest.mark.parametrize(
+    "function", [rows_and_totals, columns, reads_another_step, all_write_one_place, reads_its_total, stops_early]
+)
+def test_values_and_gradients(function):
+    compiled = agrees(function, _arguments(), _arguments(20), (A, np.ones((300, 400)), np.ones(5)))
+    assert ("carries=0" in compiled.explain(*_arguments()).graph) == (function in (rows_and_totals, columns))
+    a, *others = _arguments(20)
+    slope = (function(a * (1 + 1e-7), *_arguments(20)[1:]) - function(a * (1 - 1e-7), *_arguments(20)[1:])) / 2e-7
+    assert float((ct.grad(compiled)(a, *others) * a).sum()) == pytest.approx(slope, rel=1e-5)
+
+
+def test_the_bits_do_not_depend_on_the_threads():
+    code = "from tests.njit import test_prange as t; print(t.ct.njit(t.rows_and_totals)(*t._arguments()).hex())"
+    runs = [
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=os.environ | {"COTAN_NUM_THREADS": count})
+        for count in "13"
+    ]
+    assert runs[0] == runs[1]
