@@ -101,4 +101,4 @@ def vectorize(function: Any = None, /, *, identity: Any = None, **options: Any) 
     if function is not None and not is_signature(function):
         return vectorize(**options)(function)
     chosen = options_from(options, "vectorize", function)
-    return lambda scalar: Vectorized(getattr(scalar, "py_func", scalar), chosen)
+    return lambda f: Vectorized(f.py_func if hasattr(f, "py_func") else f, chosen)

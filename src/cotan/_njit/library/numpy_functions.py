@@ -14,6 +14,8 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, DType, as_dtype
 from cotan._ir.errors import DTypeError
+from cotan._linalg.exponential import expm
+from cotan._linalg.systems import det, inv, solve, solve_triangular
 from cotan._njit.boundary.packages import package_of
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
@@ -40,7 +42,6 @@ from cotan._njit.values.objects import Intrinsic, List, Range, is_constant
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert
 from cotan._ops.movement import reshape
-from cotan.linalg import det, expm, inv, solve, solve_triangular
 
 # On constants any other function may run in NumPy. These read files or clocks, change settings, or draw.
 _IMPURE = ("load", "save", "from", "genfromtxt", "memmap", "set", "datetime", "random", "testing", "ctypeslib", "io")
@@ -291,4 +292,4 @@ implements("scipy.linalg:det")(_scipy(lambda a: det(a)))
 implements("scipy.linalg:expm")(_scipy(expm))
 implements("scipy.linalg:inv")(_scipy(lambda a: inv(a)))
 implements("scipy.linalg:solve")(_scipy(lambda a, b: solve(a, b)))
-implements("scipy.linalg:solve_triangular")(_scipy(lambda a, b, *, lower=False: solve_triangular(a, b, lower=lower)))
+implements("scipy.linalg:solve_triangular")(_scipy(solve_triangular))

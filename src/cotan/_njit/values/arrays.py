@@ -13,8 +13,8 @@ from cotan._njit.compilation import current
 from cotan._njit.values import access
 from cotan._njit.values.errors import fail
 from cotan._njit.values.heap import Mutable
-from cotan._njit.values.numbers import formula_of, stored
-from cotan._njit.values.views import View, position
+from cotan._njit.values.numbers import stored
+from cotan._njit.values.views import View, position, position_formula
 from cotan._ops.movement import Identity, broadcast_to, broadcasts_to, reshape
 
 
@@ -73,7 +73,7 @@ class Array:
         if accesses is None:
             return view
         moving = {axis.along for axis in view.axes}
-        fixed = [None if at in moving else formula_of(start) for at, start in enumerate(view.starts)]
+        fixed = [None if at in moving else position_formula(start) for at, start in enumerate(view.starts)]
         accesses.setdefault(self.storage, []).append((view.source, shape_of(self.storage.value), fixed))
         if place is None:
             return view

@@ -17,7 +17,7 @@ from cotan._ir.sizes import Shape, Size
 from cotan._njit.values.errors import check, fail
 from cotan._njit.values.numbers import as_int, binary, extreme, formula_of, select, size_of, traced, truth
 from cotan._ops.creation import weak
-from cotan._ops.indexing import checked_index
+from cotan._ops.indexing import WrapIndex, checked_index
 
 
 class Axis(NamedTuple):
@@ -148,6 +148,15 @@ def position(index: Any, length: Size, axis: int = 0) -> Any:
     if isinstance(index, int) and isinstance(length, int):
         fail(IndexError, f"index {index} is out of range for axis {axis}, of size {length}")
     return weak(checked_index(traced(index), length, axis))
+
+
+def position_formula(at: Any) -> Size | None:
+    """The formula of a position, or that of the index which was checked to give it."""
+    node = getattr(at._data, "node", None) if isinstance(at, Tensor) else None
+    if node is None or not isinstance(node.op, WrapIndex):
+        return formula_of(at)
+    formula = formula_of(weak(Tensor(node.inputs[0])))
+    return formula if formula is not None and sizes.nonnegative(formula) else None
 
 
 def _span(part: slice, length: Size) -> tuple[Any, Any, Size]:
