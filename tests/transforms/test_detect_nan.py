@@ -120,6 +120,16 @@ def test_a_nan_stays_in_its_row(by_rows):
             by_rows(ct.stack([bad_log(X), X]))[0]
 
 
+@pytest.mark.parametrize(
+    "f", [ct.linalg.norm, lambda a, axis: ct.linalg.norm(a, 3, axis), ct.median, ct.logsumexp, ct.std]
+)
+def test_a_composite_function_passes_a_nan_on_and_keeps_none(f):
+    with ct.detect_nan():
+        assert np.isfinite(float(second_row(lambda a: f(a, axis=1))(X)))
+        with pytest.raises(FloatingPointError, match=NAMES_THE_LOG):
+            f(bad_log(X), axis=0)
+
+
 def test_a_mask_drops():
     with ct.detect_nan():
         y = bad_log(X)

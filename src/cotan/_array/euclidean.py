@@ -19,7 +19,7 @@ def euclidean_norm(parts: Sequence[Tensor], axes: Sequence[int] | None = None) -
     """The norm over `axes` of all `parts` together, in float32 or float64. Its gradient at 0 is 0."""
     parts = [part for x in parts for part in ((real(x), imag(x)) if x.dtype.kind == "c" else (x,))]
     dtype = result_dtype(*parts)
-    if all(map(is_concrete, parts)) and state.trace is None:  # a look at the plain sum can save the rest
+    if may_look_first(parts):
         with np.errstate(over="ignore", under="ignore"):
             total = _sum_of_squares(parts, axes)
         bound = min(safe_magnitude(x.dtype, 2) for x in parts) ** 2
@@ -32,6 +32,11 @@ def euclidean_norm(parts: Sequence[Tensor], axes: Sequence[int] | None = None) -
     unit = unit_for(leading, 2)
     scale = insert_axes(1 / unit, axes or ())
     return _root(_sum_of_squares([x * scale for x in parts], axes)) * unit
+
+
+def may_look_first(parts: Sequence[Tensor]) -> bool:
+    """Can a look at the plain sum save the scaling? `detect_nan` would report a NaN in a sum that is thrown away."""
+    return all(map(is_concrete, parts)) and state.trace is None and not state.detecting_nan
 
 
 def safe_magnitude(dtype: DType, order: float) -> float:

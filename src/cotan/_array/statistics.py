@@ -21,7 +21,7 @@ from cotan._ir.errors import ShapeError
 from cotan._ops.checks import Assert, conform
 from cotan._ops.elementwise import cast, convert, elementwise, promote, real_dtype, result_dtype, where
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import broadcast_to, insert_axes, reshape, transpose
+from cotan._ops.movement import StopGradient, broadcast_to, insert_axes, reshape, transpose
 from cotan._ops.reduction import reduce
 
 __all__ = [
@@ -55,7 +55,8 @@ def quantile(x: Any, /, q: Any, axis: Axes = None, *, keepdims: bool = False) ->
     share = reshape(cast(q * last - below, real_dtype(dtype)), shape_of(q) + (1,) * len(rest))
     low, high, top = (Gather(0)(ordered, at) for at in (below, elementwise("minimum", below + 1, last), last))
     with np.errstate(all="ignore"):
-        result = where((top != top) | (last < 0), math.nan, between(low, high, share, 1 - share))
+        result = where(top != top, StopGradient()(top), between(low, high, share, 1 - share))  # a NaN sorts last
+    result = where(last < 0, math.nan, result)
     return insert_axes(result, [q.ndim + at for at in axes]) if keepdims else result
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from cotan._array import products, reductions
 from cotan._array.arguments import Axes, inexact, some_axes, tensor
-from cotan._array.euclidean import euclidean_norm, safe_magnitude, unit_for
-from cotan._core.state import state
-from cotan._core.tensor import Tensor, is_concrete, shape_of
+from cotan._array.euclidean import euclidean_norm, may_look_first, safe_magnitude, unit_for
+from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
@@ -37,7 +36,7 @@ def _root_of_powers(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
 
 def _rescaled_root_of_powers(x: Tensor, axes: Sequence[int], order: float) -> Tensor:
     bound = safe_magnitude(x.dtype, order)
-    if is_concrete(x) and state.trace is None:  # where a look at the result can save the second pass
+    if may_look_first([x]):
         with np.errstate(over="ignore", under="ignore"):
             plain = _root_of_powers(x, axes, order)
         if ((plain._data > 1 / bound) & (plain._data < bound)).all():
