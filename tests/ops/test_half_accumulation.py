@@ -103,3 +103,26 @@ def test_the_gradient_of_a_long_product(wrap, dtype):
 def test_many_ties_share_a_gradient(wrap):
     shares = wrap(ct.grad(ct.max))(np.zeros(2**17, np.float16))
     assert np.asarray(shares, float).sum() == 1
+
+
+@pytest.mark.parametrize(("dtype", "steps"), [("bfloat16", 1024), ("float16", 4096)])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        lambda use, n: ct.scan(lambda c, _: (c, use()), 0, length=n)[1].sum(),
+        lambda use, n: ct.scan(lambda c, _: (c + use(), None), np.float32(0), length=n, checkpoints=8)[0],
+        lambda use, n: ct.while_loop(lambda c: c < n, lambda c: c + use(), np.float32(0)),
+        lambda use, n: ct.fori_loop(0, n, lambda i, c: ct.cond(i >= 0, lambda: c + use(), lambda: c), np.float32(0)),
+        lambda use, n: ct.fori_loop(
+            0, n // 2, lambda i, c: ct.fori_loop(0, 2, lambda j, c: c + use(), c), np.float32(0)
+        ),
+    ],
+    ids=["scan", "checkpoints", "while", "branch", "nested"],
+)
+def test_a_weight_that_a_loop_captures_gets_its_whole_gradient(loop, dtype, steps):
+    def f(small, large):
+        return loop(lambda: ((small.sum() + large[3]) / 2).astype("float32"), steps)
+
+    small, large = ct.jit(ct.grad(f, (0, 1)))(ct.ones(1, dtype=dtype), ct.ones(1000, dtype=dtype))
+    assert small.dtype == large.dtype == ct.ones(1, dtype=dtype).dtype
+    assert float(small[0]) == float(large[3]) == steps / 2

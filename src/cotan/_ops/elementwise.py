@@ -46,7 +46,8 @@ class Function:
 
     A partial is 1, -1, None for zero, or a function of any of `x`, `y`, `z` and `out`, by those names. A function
     that takes `g` gives the product with that tangent or cotangent itself, rather than the factor, or None for zero.
-    It may also take `transposed`, which holds in reverse mode. A real result takes the real part of the product.
+    It may also take `transposed`, which holds in reverse mode, and `masked`, which holds if a 0 in `g` must stay 0.
+    A real result takes the real part of the product.
     """
 
     reference: Callable[..., Any]
@@ -67,7 +68,7 @@ def _parameters(rule: Rule | int | None) -> tuple[str, ...]:
 
 @cache
 def _picks(rule: Rule) -> tuple[int, ...]:
-    return tuple(map(("g", "transposed", "out", *_OPERANDS).index, _parameters(rule)))
+    return tuple(map(("g", "transposed", "masked", "out", *_OPERANDS).index, _parameters(rule)))
 
 
 @define_op
@@ -129,7 +130,7 @@ class Elementwise(Primitive):
         rule = self.rules.partials[position]
         if not callable(rule):
             return None if rule is None else g if rule == 1 else -g
-        known = (g, transposed, at.outputs[0], *at.inputs)
+        known = (g, transposed, masked, at.outputs[0], *at.inputs)
         picks = _picks(rule)
         factor = rule(*[known[pick] for pick in picks])
         if 0 in picks:

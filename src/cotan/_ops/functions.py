@@ -57,6 +57,13 @@ def _masked_multiply(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.where(x == 0, x, x * y)
 
 
+def _masked_in_factor(g: Tensor, x: Tensor, transposed: bool, masked: bool) -> Tensor:
+    """Either of `x` and `g` may hold the 0 of a dropped element. A finite `x` stays, for the next derivative."""
+    if masked and transposed:
+        x = where((g == 0) & ~(abs(x) < math.inf), 0, x)
+    return masked_multiply(adjoint(x) if transposed else x, g)
+
+
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     small = np.exp(-np.abs(x))
     return np.where(x >= 0, 1, small) / (1 + small)
@@ -205,7 +212,7 @@ define("where", None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g), 
 masked_multiply = define(
     "masked_multiply",
     lambda y: y,
-    lambda g, x, transposed: masked_multiply(adjoint(x) if transposed else x, g),
+    _masked_in_factor,
     reference=_masked_multiply,
     promotes_like=np.multiply,
     masks=True,
