@@ -124,6 +124,38 @@ def test_vectors_that_are_multiplied_by_zero_are_still_used(values, pick):
     assert_right_or_nan(eagerly, matrix_function(np.log, pick), np.diag(values))
 
 
+def logarithm_by_svd(a):
+    u, s, vh = np.linalg.svd(a)
+    return np.maximum(u @ np.diag(np.log(s)) @ vh, -9).sum()
+
+
+def descending_logarithm(a):
+    values, vectors = eigh(a)
+    order = np.argsort(-values)
+    return np.einsum("ij,j,kj->ik", vectors[:, order], np.log(values[order]), vectors[:, order])[::-1].sum()
+
+
+def quadratic_form(a):
+    values, vectors = eigh(a)
+    return np.maximum(np.sum(np.log(values) * (vectors.T @ np.ones(3)) ** 2), -9)
+
+
+@eager_and_compiled
+@cases(
+    "f",
+    [
+        matrix_function(np.log, lambda x: np.maximum(x, -9).sum()),
+        matrix_function(lambda values: np.log(np.maximum(values, 1e-9)), np.sum),
+        matrix_function(np.log, lambda x: x[0, 1] + x[2, 2]),
+        logarithm_by_svd,
+        descending_logarithm,
+        quadratic_form,
+    ],
+)
+def test_a_mask_does_not_hide_vectors_that_are_multiplied_by_zero(run, f):
+    assert_right_or_nan(run, f, np.diag([1.0, 1, 4]))
+
+
 @eager_and_compiled
 @cases("kind", KINDS)
 @cases("shape", [(3, 3), (5, 3), (3, 4)])

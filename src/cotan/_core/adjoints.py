@@ -1,5 +1,6 @@
 """The cotangents of a reverse pass: one running sum for each tensor, added to in place where that saves work."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from cotan._core.primitive import Maybe, Site
@@ -7,6 +8,7 @@ from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
 from cotan._ir.dtypes import FLOAT32, HALVES, DType
 from cotan._ir.source import blame
+from cotan._support.locks import cached_property
 
 Key = object  # a tensor's identity on the tape
 
@@ -23,7 +25,16 @@ class Adjoints:
         self.masked: set[Key] = set()
         # Reads of a small tensor wait, so that each distinct window is padded once, however often it was read.
         self._reads: dict[Key, dict[Hashable, tuple[Site, Tensor]]] = {}
-        self._aliases = {site.outputs[0]._key: site for site in sites if site.op.is_alias}
+        self._sites = list(sites)
+        self._aliases = {site.outputs[0]._key: site for site in self._sites if site.op.is_alias}
+
+    @cached_property
+    def _readers(self) -> dict[Key, list[Site]]:
+        readers: dict[Key, list[Site]] = {}
+        for site in self._sites:
+            for x in site.inputs:
+                readers.setdefault(x._key, []).append(site)
+        return readers
 
     def add(self, x: Tensor, part: Tensor, masked: bool = False) -> None:
         key = x._key
@@ -54,6 +65,9 @@ class Adjoints:
         if op.reads_part:
             return self._add_read(site, *incoming)
         is_masked = is_masked or op.masks
+        if op.looks_ahead:
+            site = copy.copy(site)  # or the tape would hold itself
+            site.readers = self._readers
         loans = {}
         if op.accumulates and state.trace is not None:
             loans = {at: loan for at in op.accumulates if site.wanted[at] and (loan := self._lend(site.inputs[at]))}

@@ -29,10 +29,11 @@ class Site:
     Tensors that the op's `keeps` did not ask for have a type but no data.
     """
 
-    __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked", "totals")
+    __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked", "totals", "readers")
     wanted: Sequence[bool]  # the inputs whose derivative is needed
     masked: bool  # a derivative came through an op that `masks` or `fills`: its zeros survive a product with NaN
     totals: Mapping[int, Tensor]  # the cotangent so far of each input that the op `accumulates`, for `vjp` to add to
+    readers: Mapping[object, Sequence[Site]]  # in the `vjp` of an op that `looks_ahead`: the sites that read each key
 
     def __init__(self, op: Primitive, inputs: list[Tensor], outputs: list[Tensor], source: Source | None) -> None:
         self.op, self.inputs, self.outputs, self.source, self.totals = op, inputs, outputs, source, _NO_TOTALS
@@ -56,6 +57,11 @@ class Primitive(Op):
     @property
     def masks(self) -> bool:
         """Does it drop elements, as `where` and a slice do? Their cotangent is 0, though their slope may be NaN."""
+        return False
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Does its `vjp` ask how its results are used?"""
         return False
 
     @property

@@ -27,6 +27,7 @@ from cotan._linalg.matrices import (
     product,
 )
 from cotan._linalg.solving import Solve
+from cotan._linalg.spectral_sums import may_drop_vectors
 from cotan._ops.elementwise import cast, complex_dtype, real_dtype
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import make_complex
@@ -38,6 +39,8 @@ class Eigh(MatrixOp):
     """Ascending eigenvalues, and with `vectors` the eigenvectors, of the Hermitian matrix in a lower triangle."""
 
     vectors: bool
+
+    looks_ahead = True
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         values = TensorType(self.check(a).shape[:-1], real_dtype(a.dtype))
@@ -61,7 +64,7 @@ class Eigh(MatrixOp):
         values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
         if d_vectors is not None:
             gaps = Gaps(values)
-            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], at.masked)
+            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], may_drop_vectors(at, 0))
             turn = gaps.over_differences(product(hermitian(vectors), d_vectors), used)
             left = product(vectors, with_diagonal(turn, d_values))
         else:
@@ -76,6 +79,8 @@ class Eigh(MatrixOp):
 @define_op
 class Eig(MatrixOp):
     """Eigenvalues and unit eigenvectors of any square matrix, always as complex numbers."""
+
+    looks_ahead = True
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return [TensorType(shape, complex_dtype(a.dtype)) for shape in (self.check(a).shape[:-1], a.shape)]
@@ -95,7 +100,7 @@ class Eig(MatrixOp):
         turn = zeros(type_of(vectors))
         if d_vectors is not None:
             gaps = Gaps(conjugate(values))
-            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], at.masked)
+            used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], may_drop_vectors(at, 0))
             turn = gaps.over_differences(product(hermitian(vectors), across_each(d_vectors, vectors)), used)
         right = product(with_diagonal(turn, d_values), hermitian(vectors))
         return [cast(Solve().solve_adjoint(vectors, right), a.dtype)]

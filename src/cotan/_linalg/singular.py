@@ -32,6 +32,7 @@ from cotan._linalg.matrices import (
     product,
     swapped,
 )
+from cotan._linalg.spectral_sums import may_drop_vectors
 from cotan._ops.checks import conform
 from cotan._ops.elementwise import real_dtype
 from cotan._ops.functions import imag, make_complex
@@ -43,6 +44,8 @@ class Svd(MatrixOp):
     """`u, s, vh` in the `mode` "reduced" or "full", or for "values" just `s`."""
 
     mode: str
+
+    looks_ahead = True
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         *stack, m, n = self.check(a, square=False).shape
@@ -93,7 +96,7 @@ class Svd(MatrixOp):
             return [product(u * as_row(ds), hermitian(v))]
         gaps = Gaps(s, singular=True)
         left, right = _Side(whole_u, du, k), _Side(hermitian(vh), None if dvh is None else hermitian(dvh), k)
-        possibly_used = gaps.possibly_used(ds, [left.cotangent, right.cotangent], at.masked)
+        possibly_used = gaps.possibly_used(ds, [left.cotangent, right.cotangent], may_drop_vectors(at, 1))
         used = nonzero_columns(left.cotangent) | nonzero_columns(right.cotangent) | possibly_used
         common = gaps.over_differences(left.inward + right.inward, used)
         opposite = gaps.over_sums(left.inward - right.inward, used)

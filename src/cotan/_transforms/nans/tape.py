@@ -39,6 +39,10 @@ class _Checked(Primitive):
         self.op = op
 
     @property
+    def looks_ahead(self) -> bool:
+        return self.op.looks_ahead
+
+    @property
     def masks(self) -> bool:
         return self.op.masks
 
