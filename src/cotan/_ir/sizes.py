@@ -129,9 +129,11 @@ class Poly:
     def __repr__(self) -> str:
         text = ""
         for monomial, coefficient in sorted(self.terms, key=lambda term: -len(term[0])):
-            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial) + list(map(repr, monomial))
-            sign = (" - " if text else "-") if coefficient < 0 else " + " * bool(text)
-            text += sign + "*".join(factors)
+            factors = list(map(repr, monomial))
+            if abs(coefficient) != 1 or not factors:
+                factors.insert(0, str(abs(coefficient)))
+            plus, minus = (" + ", " - ") if text else ("", "-")
+            text += (minus if coefficient < 0 else plus) + "*".join(factors)
         return text
 
 

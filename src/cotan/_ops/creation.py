@@ -9,6 +9,7 @@ from cotan._core.dim import Dim
 from cotan._core.primitive import Lowered, Primitive
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor
+from cotan._ir import sizes
 from cotan._ir.dtypes import INT64, DType, as_dtype
 from cotan._ir.errors import DTypeError, NestingError
 from cotan._ir.graph import TensorType, define_op
@@ -81,7 +82,7 @@ class Iota(Primitive):
         return TensorType((self.size,), INT64)
 
     def reference(self) -> np.ndarray:
-        return np.arange(self.size, dtype=INT64)  # type: ignore[arg-type]
+        return np.arange(sizes.as_int(self.size), dtype=INT64)
 
     def lower(self, outputs: Sequence[Buffer]) -> Lowered:
         return [define(outputs[0], lambda index: IndexValue(index[0]))]

@@ -161,7 +161,7 @@ class Elementwise(Primitive):
         return parts
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
-        rank = max(x.ndim - has for x, has in zip(inputs, batched))
+        rank = max(x.ndim - 1 if has else x.ndim for x, has in zip(inputs, batched))
         return [self(*[align_lanes(x, rank) if has else x for x, has in zip(inputs, batched)])]
 
     def expand(self, *inputs: Tensor) -> Sequence[Tensor] | None:
@@ -257,7 +257,8 @@ def _resolve(function: str, keys: tuple[Any, ...]) -> Signature:
     if function == "complex":
         part = arithmetic_dtype(_resolve("hypot", keys)[-1])
         return part, part, complex_dtype(part)
-    ufunc: Any = FUNCTIONS[function].promotes_like or FUNCTIONS[function].reference
+    ufunc = FUNCTIONS[function].promotes_like or FUNCTIONS[function].reference
+    assert isinstance(ufunc, np.ufunc), function
     if not any(isinstance(key, np.dtype) for key in keys):
         keys = tuple(map(np.dtype, keys))
     try:

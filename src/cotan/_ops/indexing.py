@@ -51,8 +51,13 @@ def _gathered_shape(axis: int, x: TensorType, indices: Sequence[TensorType]) -> 
     return x.shape[:axis] + picked + x.shape[axis + len(indices) :]
 
 
-def _in_range(axis: int, x: np.ndarray, indices: Sequence[np.ndarray]) -> Any:
-    valid: Any = True
+def _whole_axes(count: int) -> tuple[Any, ...]:
+    """NumPy's stubs do not know an index that starts with slices and goes on with arrays."""
+    return (slice(None),) * count
+
+
+def _in_range(axis: int, x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
+    valid = np.array(True)
     for index, size in zip(indices, x.shape[axis:]):
         valid = valid & (index.view(np.uint64) < size)
     return valid
@@ -66,7 +71,7 @@ def _element_index(axis: int, rank: int, index: Shape, indices: Sequence[Buffer]
 
 def _indices_from_first_axis(leading: Shape, indices: Sequence[Tensor], batched: Sequence[bool]) -> list[Tensor]:
     """Indices for the `leading` axes, the first being the lanes, and then `indices`, all broadcasting in that order."""
-    rank = len(leading) + max(index.ndim - int(has) for index, has in zip(indices, batched))
+    rank = len(leading) + max(index.ndim - 1 if has else index.ndim for index, has in zip(indices, batched))
     whole = [reshape(iota(size), replaced((1,) * rank, axis, size)) for axis, size in enumerate(leading)]
     return [*whole, *(align_lanes(index, rank - 1) if has else index for index, has in zip(indices, batched))]
 
@@ -83,7 +88,7 @@ class Gather(Linear):
         return x.with_shape(_gathered_shape(self.axis, x, indices))
 
     def reference(self, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        whole: Any = (slice(None),) * self.axis
+        whole = _whole_axes(self.axis)
         valid = _in_range(self.axis, x, indices)
         if valid.all():
             return x[(*whole, *indices)]
@@ -128,7 +133,7 @@ class Scatter(Update):
         return x
 
     def reference(self, x: np.ndarray, values: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        whole, valid = (slice(None),) * self.axis, _in_range(self.axis, x, indices)
+        whole, valid = _whole_axes(self.axis), _in_range(self.axis, x, indices)
         out = x.astype(FLOAT32) if self._accumulates_halves(x.dtype) else x.copy()
         # Flat index arrays fix the order of the writes.
         picks = (*whole, *(np.broadcast_to(index, valid.shape)[valid] for index in indices))

@@ -77,7 +77,7 @@ class Broadcast(View):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(x, self.shape)  # type: ignore[arg-type]
+        return np.broadcast_to(x, sizes.as_ints(self.shape))
 
     # `vjp` is in `mutual_rules`.
 
@@ -102,7 +102,7 @@ class Reshape(View):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        return x.reshape(self.shape)  # type: ignore[arg-type]
+        return x.reshape(sizes.as_ints(self.shape))
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [reshape(grad, shape_of(at.inputs[0]))]
@@ -195,7 +195,7 @@ class Pad(Linear):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        out = np.zeros(self.shape, x.dtype)  # type: ignore[type-var]
+        out = np.zeros(sizes.as_ints(self.shape), x.dtype)
         out[numpy_window(self.starts, self.steps, x.shape)] = x
         return out
 

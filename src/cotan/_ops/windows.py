@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ def strided(x: np.ndarray, starts: Any, steps: Matrix, shape: Any, writeable: bo
         return np.empty(shape, x.dtype)
     _check_view("affine", starts, steps, shape, x.shape)
     strides = [sum(row[axis] * stride for row, stride in zip(steps, x.strides)) for axis in range(len(shape))]
-    corner: Any = (*(slice(start, None) for start in starts), ...)
+    corner: tuple[slice | EllipsisType, ...] = (*(slice(start, None) for start in starts), ...)
     # As raw bytes, since the array interface behind `as_strided` cannot describe bfloat16.
     return as_strided(x[corner].view(f"V{x.itemsize}"), shape, strides, writeable=writeable).view(x.dtype)
 
@@ -120,7 +121,7 @@ class OverlapAdd(Linear):
         return x.with_shape(self.shape)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
-        out = np.zeros(self.shape, arithmetic_dtype(x.dtype))  # type: ignore[type-var]
+        out = np.zeros(sizes.as_ints(self.shape), arithmetic_dtype(x.dtype))
         free = solve(self.steps, x.shape).free
         view = strided(out, self.starts, self.steps, x.shape, writeable=True)
         targets, parts = (np.moveaxis(array, free, range(len(free))) for array in (view, x))
@@ -226,11 +227,11 @@ def is_unrolled(window: Shape) -> bool:
 
 def taps(windows: Tensor, rank: int) -> list[Tensor]:
     """The first element of every window, then the second, and so on in row-major order."""
-    shape: Any = shape_of(windows)
+    shape = shape_of(windows)
     outer, window = shape[: len(shape) - rank], shape[len(shape) - rank :]
     return [
         reshape(Slice((0,) * len(outer) + tap, (1,) * len(shape), outer + (1,) * rank)(windows), outer)
-        for tap in itertools.product(*map(range, window))
+        for tap in itertools.product(*map(range, sizes.as_ints(window)))
     ]
 
 
