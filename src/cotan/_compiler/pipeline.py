@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from cotan._compiler.graph.complex import split_complex
+from cotan._compiler.graph.extremes import sum_extremes_alone
 from cotan._compiler.graph.loop_merging import merge_loops
 from cotan._compiler.graph.loop_motion import move_code
 from cotan._compiler.graph.multiply_add import fuse_multiply_adds
@@ -43,6 +44,8 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
                 run("merging loops", lambda _: tidy(merged))
             run("pruning", prune)
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
+        if not target.is_gpu and (sparse := sum_extremes_alone(graph)) is not graph:  # its scatters take one thread
+            run("summing extremes alone", lambda _: prune(tidy(sparse)))
         run("ordering reads before updates", _ordered)
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)

@@ -14,6 +14,10 @@ class Target:
     has_masks: bool  # predicate registers, as in AVX-512
 
     @property
+    def is_gpu(self) -> bool:
+        return self.triple.startswith("nvptx")
+
+    @property
     def function_attributes(self) -> str:
         bits = 8 * self.vector_bytes
         return f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
