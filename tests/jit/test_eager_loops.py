@@ -48,6 +48,19 @@ def test_only_what_varies_becomes_an_argument(compiled):
     assert len(second.inputs) == len(first.inputs) + 1 and not second.symbols
 
 
+@pytest.mark.parametrize("checkpoints", [None, 3])
+def test_a_gradient_stops_compiling(compiled, checkpoints):
+    def loss(rows):
+        def step(y, x):
+            return (y + (x - ct.sin(y)) / len(rows),) * 2
+
+        return (ct.scan(step, ct.zeros(3), rows, checkpoints=checkpoints)[1] ** 2).sum()
+
+    for length in (10, 11, 12, 1, 40):
+        agrees(ct.grad(loss), xs[:length])
+    assert len(compiled) == 4
+
+
 def test_constants_reach_inner_loops_and_branches(compiled):
     def nested(a, b, column, steps):
         def step(y, _):

@@ -4,7 +4,6 @@ Code is found by a graph's outline, so a loop over a re-created closure compiles
 is compiled as it is. A constant or a loop length that has been seen to vary then becomes an argument.
 """
 
-import dataclasses
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,9 +13,8 @@ import numpy as np
 from cotan._core.failures import clear_errors
 from cotan._core.primitive import Executor, Primitive, apply
 from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_closed
-from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType
 from cotan._jit.constants import lift_constants, separate_constants
@@ -24,11 +22,10 @@ from cotan._ops.creation import Literal
 from cotan._support.locks import new_lock
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop
+from cotan._transforms.control.loop_lengths import RULER, STEPS, of_any_length
 
 if TYPE_CHECKING:
     from cotan._runtime.cpu.executable import Executable
-
-_STEPS = sizes.Symbol("steps")
 
 
 class _Variant(NamedTuple):
@@ -69,31 +66,23 @@ def _variant_for(graph: Graph, length: int | None) -> tuple["Executable", list[n
             fixed = [own if own == x else None for own, x in zip(variants[-1].constants, constants)]
             length = length if length == variants[-1].length else None
         general = lift_constants(graph, [own is None for own in fixed])
-        variant = _Variant(fixed, length, Executable(general.substitute({} if length is None else {_STEPS: length})))
+        variant = _Variant(fixed, length, Executable(general.substitute({} if length is None else {STEPS: length})))
         variants[_MOST_VARIANTS - 1 :] = [variant]  # it serves whatever the last one did
     return variant.executable, [x.array for own, x in zip(variant.constants, constants) if own is None]
 
 
-def _of_any_length(loop: Loop, types: Sequence[TensorType]) -> Graph:
-    """The loop over `_STEPS` steps. A last input, of no elements, gives that size even if there is no sequence."""
-    captures, carries, sequences = loop.operands(types)
-    sequences = [type.with_shape((_STEPS.poly, *type.shape[1:])) for type in sequences]
-    general = dataclasses.replace(loop, length=_STEPS.poly)
-    ruler = TensorType((_STEPS.poly, 0), BOOL)
-    return trace_closed(lambda *inputs: apply(general, inputs[:-1]), [*captures, *carries, *sequences, ruler])
-
-
 def run_compiled(op: Primitive, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-    types, length = [TensorType(array.shape, array.dtype) for array in arrays], None
+    types = [TensorType(array.shape, array.dtype) for array in arrays]
     with clear_errors, recording_into(None):
-        if isinstance(op, Loop) and isinstance(op.length, int):
-            graph, length = _of_any_length(op, types), op.length
-            arrays = [*arrays, np.empty((length, 0), BOOL)]
+        if isinstance(op, Loop):
+            graph, inputs = of_any_length(op, list(map(Tensor, arrays)))
+            arrays = [x._data for x in inputs]
         else:
             graph = op.body if isinstance(op, Call) else trace_closed(lambda *inputs: apply(op, inputs), types)
-        if "executable" not in graph.memo:
-            graph.memo["executable"] = _variant_for(graph, length)
-    executable, constants = graph.memo["executable"]
+        length = next((len(x) for value, x in zip(graph.inputs, arrays) if value.type == RULER), None)
+        if ("executable", length) not in graph.memo:
+            graph.memo["executable", length] = _variant_for(graph, length)
+    executable, constants = graph.memo["executable", length]
     with clear_errors:
         results = executable.run([*constants, *arrays])
     if results is NotImplemented:

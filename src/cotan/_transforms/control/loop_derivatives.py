@@ -7,15 +7,15 @@ original, and in return the rules are pure functions of the loop's inputs, so th
 from collections.abc import Sequence
 from functools import partial
 
-from cotan._core.primitive import Maybe, Site, apply
+from cotan._core.primitive import Maybe, Site
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
-from cotan._core.trace import trace_closed
 from cotan._ops.movement import or_zeros
 from cotan._support.late_methods import implements
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.control.loop_flow import Flow
+from cotan._transforms.control.loop_lengths import of_any_length
 from cotan._transforms.control.loop_padding import run_padded
 from cotan._transforms.control.loop_recomputing import recomputing_vjp
 from cotan._transforms.control.reverse.sweeps import saving_vjp
@@ -68,8 +68,10 @@ def _push_forward(
 def _pull_back(loop: Loop, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
     if state.trace is None and not loop.symbols and all(not type_of(x).symbols for x in at.inputs):
         # Eagerly, one compiled function does both passes, and the history never leaves it.
-        whole = Call(trace_closed(lambda *xs: apply(loop, xs), map(type_of, at.inputs)))
-        return whole.vjp(at, *cotangents)
+        graph, inputs = of_any_length(loop, at.inputs)
+        site = Site(Call(graph), inputs, at.outputs, at.source)
+        site.wanted, site.masked = [*at.wanted, False][: len(inputs)], at.masked
+        return site.op.vjp(site, *cotangents)[: len(at.inputs)]
     if loop.ragged:
         padded = partial(run_padded, quiet(loop), at.inputs)
         return pull_back(padded, at.inputs, at.wanted, cotangents, at.masked)
