@@ -114,3 +114,17 @@ def test_a_data_dependent_size_may_be_used_but_not_returned(run):
 def test_misuse_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones(3))
+
+
+@eager_and_compiled
+def test_a_size_that_all_lanes_share_is_not_their_number(run):
+    def stopped(x):
+        ys = ct.scan(lambda c, _: ((c[0] + 1, c[1] * x), c[1] * x), (0, x), length=20, until=lambda c: c[0] >= 5)[1]
+        return ys.mean(), ys[::-1][1]
+
+    def branched(x, signs):
+        return ct.cond(signs[0] > 0, lambda: (x * signs)[signs > 0], lambda: (x * signs)[signs < 0]).mean()
+
+    x = normal(3)
+    assert_close(run(ct.vmap(stopped))(x), (sum(x**n for n in range(2, 7)) / 5, x**5))
+    assert_close(ct.jit(ct.vmap(branched, (0, None)))(x, np.array([1.0, -1, 2, -1, -1])), 1.5 * x)

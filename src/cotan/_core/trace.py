@@ -126,7 +126,8 @@ class Replay:
         self.tensors.update(zip(node.outputs, results, strict=True))
         if defined_sizes := node.defined_sizes:
             for value, result in zip(node.outputs, results):
-                bind_shape(value.shape, shape_of(result), self.bindings, defined_sizes)
+                own_axes = shape_of(result)[result.ndim - value.type.rank :]  # under `vmap`, the lanes come first
+                bind_shape(value.shape, own_axes, self.bindings, defined_sizes)
 
 
 def replay(

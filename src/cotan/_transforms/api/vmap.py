@@ -1,6 +1,7 @@
 """`vmap`, and the choice of how its lanes run."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,13 @@ from cotan._ops.elementwise import elementwise
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import move_axis, reshape, slice_axis
 from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_by_lane, lane_type
+from cotan._transforms.control.history_batching import batch_histories, only_scans_histories
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.engine.linearize import pick
 
 BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, few enough to stay in registers
 _SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU
+_FEW_LANES = 7  # which run one by one as quickly as in a vector
 
 
 def vmap(fun: Callable[P, R], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[P, R]:
@@ -96,18 +99,16 @@ def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor],
     carried = _largest_carry(graph)
     if state.device != "cpu" and 0 < carried <= _THREAD_STATE and mapped:  # each lane is a thread
         return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
-    try:
-        if (
-            0 < carried <= _SMALL_STATE
-            and mapped
-            and not graph.does_io
-            and not graph.defined_sizes
-            and not sizes.at_most(size, BLOCK)
-        ):
+    is_light = 0 < carried <= _SMALL_STATE and bool(mapped) and not graph.does_io
+    is_one_block = sizes.at_most(size, BLOCK)
+    with suppress(LanesDiverge):
+        if is_light and not graph.defined_sizes and not is_one_block:
             return _by_blocks(batch_graph(graph, batched, BLOCK, everything)[0], inputs, batched, size)
         return replay(batch_graph(graph, batched, size, everything)[0], inputs)
-    except LanesDiverge:
-        pass
+    with suppress(LanesDiverge):
+        if is_light and not sizes.at_most(size, _FEW_LANES) and only_scans_histories(graph):
+            block = batch_histories(graph, batched, size if is_one_block else BLOCK)
+            return replay(block, inputs) if is_one_block else _by_blocks(block, inputs, batched, size)
     return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
 
 

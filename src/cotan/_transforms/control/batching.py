@@ -1,6 +1,6 @@
 """Graph to graph: giving inputs a leading axis of lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cotan._core.primitive import Primitive, apply
 from cotan._core.tensor import Tensor, type_of
@@ -21,15 +21,23 @@ def lane_type(x: Tensor, batched: bool = True) -> TensorType:
     return type.with_shape(type.shape[batched:])
 
 
-def batch_graph(graph: Graph, batched: Sequence[bool], size: Size, force: Sequence[bool]) -> tuple[Graph, list[bool]]:
-    """`graph` over lanes, and which of its outputs have them: those of `force`, and any that must."""
+Rule = Callable[[Node, list[Tensor], list[bool]], Sequence[Tensor] | None]
+
+
+def batch_graph(
+    graph: Graph, batched: Sequence[bool], size: Size, force: Sequence[bool], rule: Rule | None = None
+) -> tuple[Graph, list[bool]]:
+    """`graph` over lanes, and which of its outputs have them: those of `force`, and any that must.
+
+    `rule` may give the results of a node in the place of its op.
+    """
     has_lanes: set[Value] = set(pick(graph.inputs, batched))
 
     def visit(op: Primitive, inputs: list[Tensor], node: Node) -> Sequence[Tensor]:
         flags = [value in has_lanes for value in node.inputs]
-        if True not in flags:
-            return apply(op, inputs)
-        results = op.batch(inputs, flags, size)
+        results = rule(node, inputs, flags) if rule else None
+        if results is None:
+            results = op.batch(inputs, flags, size) if True in flags else apply(op, inputs)
         if results is None:
             if node.defined_sizes:
                 raise LanesDiverge

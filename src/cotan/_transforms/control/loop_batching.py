@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cotan._core.tensor import Tensor
 from cotan._core.trace import replay
+from cotan._ir.graph import Graph
 from cotan._ir.sizes import Size
 from cotan._ops.elementwise import where
 from cotan._ops.movement import align_lanes, move_axis, with_lanes
@@ -11,7 +12,7 @@ from cotan._ops.reduction import reduce
 from cotan._support.late_methods import implements
 from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
-from cotan._transforms.control.loop import Loop, run_loop
+from cotan._transforms.control.loop import Loop, Results, run_loop
 from cotan._transforms.engine.linearize import settle
 from cotan._transforms.engine.nested import uses_of
 
@@ -39,24 +40,7 @@ def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], si
     ]
 
     if diverges:
-        # A lane that has finished repeats a first step that some lane really took. That cannot raise or hang,
-        # and its results are thrown away.
-        safe = stand_in_for_idle_lanes(carries[0], [*captures, *carries], [*flags.captures, *carried])
-        captures, first = safe[: loop.captures], safe[loop.captures :]
-
-        def masked_step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-            running = state[1]
-
-            def choose(new: Tensor, old: Tensor) -> Tensor:
-                return where(align_lanes(running, new.ndim - 1), new, old)
-
-            stepped = replay(body, [*captures, *map(choose, state[1:], first)])
-            following = list(map(choose, stepped, state[1:]))
-            return [reduce("maximum", following[0]), *following], []
-
-        start = [reduce("maximum", carries[0]), *carries]
-        return run_loop(masked_step, start, [], loop.length, conditional=True, checkpoints=loop.checkpoints).carries[1:]
-
+        return run_until_all_lanes_end(loop, body, [*captures, *carries], [*flags.captures, *carried]).carries
     final, stacked = run_loop(
         lambda state, rows: loop.results(replay(body, [*captures, *state, *rows])),
         carries,
@@ -67,3 +51,29 @@ def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], si
         checkpoints=loop.checkpoints,
     )
     return [*final, *(move_axis(x, 1, 0) if has else x for x, has in zip(stacked, loop.results(made).stacked))]
+
+
+def choose_lanes(active: Tensor, chosen: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:
+    return [where(align_lanes(active, x.ndim - 1), x, y) for x, y in zip(chosen, others, strict=True)]
+
+
+def run_until_all_lanes_end(
+    loop: Loop, body: Graph, inputs: Sequence[Tensor], batched: Sequence[bool]
+) -> Results[Tensor]:
+    """Run a conditional loop by its batched `body`. If it stacks rows, one more says which lanes took each step.
+
+    A lane that has finished repeats a first step that some lane really took. That cannot raise or hang, and its carries
+    are thrown away.
+    """
+    carries = loop.operands(inputs).carries
+    captures, first, _ = loop.operands(stand_in_for_idle_lanes(carries[0], inputs, batched))
+
+    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        running = state[1]
+        stepped, rows = loop.results(replay(body, [*captures, *choose_lanes(running, state[1:], first)]))
+        following = choose_lanes(running, stepped, state[1:])
+        return [reduce("maximum", following[0]), *following], [*rows, running] if rows else []
+
+    start = [reduce("maximum", carries[0]), *carries]
+    final, stacked = run_loop(step, start, [], loop.length, conditional=True, checkpoints=loop.checkpoints)
+    return Results(final[1:], stacked)
