@@ -11,6 +11,7 @@ from cotan._compiler.graph.loop_motion import move_code
 from cotan._compiler.graph.multiply_add import fuse_multiply_adds
 from cotan._compiler.graph.prune import prune
 from cotan._compiler.graph.simplify import simplify
+from cotan._compiler.graph.strip_mining import strip_mine
 from cotan._compiler.lowering.layout import choose_layouts
 from cotan._compiler.lowering.lower import lower
 from cotan._compiler.program import Program, accesses
@@ -46,6 +47,8 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
         if not target.is_gpu and (sparse := sum_extremes_alone(graph)) is not graph:  # its scatters take one thread
             run("summing extremes alone", lambda _: prune(tidy(sparse)))
+        if not target.is_gpu and (mined := strip_mine(graph)) is not graph:
+            run("strip mining", lambda _: tidy(mined))
         run("ordering reads before updates", _ordered)
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)
