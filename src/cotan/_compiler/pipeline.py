@@ -10,6 +10,7 @@ from cotan._compiler.graph.loop_merging import merge_loops
 from cotan._compiler.graph.loop_motion import move_code
 from cotan._compiler.graph.multiply_add import fuse_multiply_adds
 from cotan._compiler.graph.prune import prune
+from cotan._compiler.graph.rerolling import reroll
 from cotan._compiler.graph.simplify import simplify
 from cotan._compiler.graph.strip_mining import strip_mine
 from cotan._compiler.lowering.layout import choose_layouts
@@ -37,6 +38,8 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
             print(f"after {name}:\n{graph}\n", file=sys.stderr)
 
     with recording_into(None):
+        if not target.is_gpu:
+            run("rerolling", reroll)
         run("simplifying", tidy)
         if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
             run("splitting complex values", lambda graph: tidy(split_complex(graph)))
