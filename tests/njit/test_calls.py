@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import cotan as ct
 
@@ -310,3 +311,10 @@ def test_signatures_and_locals_convert_numbers():
         return x[0] + k // 2 + small - 2
 
     assert mixed(np.array([1 << 32]), 3.0) == 0 and mixed(np.array([0.5]), 3) == 0.5
+
+
+def test_the_parts_of_a_sparse_matrix_are_read_at_each_call():
+    total, matrix = ct.njit(lambda m: m.data.sum() * m.shape[0]), scipy.sparse.csr_array(np.eye(2))
+    assert total(matrix) == 4
+    matrix.data = 3 * matrix.data
+    assert total(matrix) == 12

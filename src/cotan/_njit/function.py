@@ -48,7 +48,7 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not state.busy:
             for variant in self._plain:
-                found = variant.probe(args, kwargs)
+                found = variant.quick_probe(args, kwargs)
                 if found is not None and (tensors := variant.entry(*found[0])) is not NotImplemented:
                     return variant.finish(tensors, found[1])
         if jit_disabled():

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cotan._array.views import check_assignable
 from cotan._core.primitive import apply
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, is_concrete, type_of
@@ -17,39 +13,22 @@ from cotan._ir import sizes
 from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import bind_shape
 from cotan._ir.source import blame
-from cotan._njit.boundary import overlap
 from cotan._njit.boundary.history import History
 from cotan._njit.boundary.inputs import Inputs
-from cotan._njit.boundary.probe import Probe, Read
+from cotan._njit.boundary.probe import Probe
 from cotan._njit.boundary.results import Exporter, Outputs, TensorExporter
+from cotan._njit.boundary.writes import Lessons, StartAgain, Writes
 from cotan._njit.compilation import Compilation, Region
 from cotan._njit.flow.control import ENDED, attempt
 from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.statements import Frame
 from cotan._njit.library import random
-from cotan._njit.values.arrays import Storage
-from cotan._njit.values.heap import AliasMatters, Mutable
+from cotan._njit.values.heap import AliasMatters
 from cotan._ops.creation import as_tensor
 from cotan._transforms.control.call import Call
 
 if TYPE_CHECKING:
     from cotan._runtime.cpu.executable import Executable
-
-Commit = Callable[[Outputs], None]  # makes one of the function's writes visible to the caller
-
-
-@dataclasses.dataclass
-class Lessons:
-    """What earlier attempts at one trace found out."""
-
-    tagged_joins: frozenset[Hashable] = frozenset()
-    read_only: frozenset[str] = frozenset()  # the paths of arrays that are written, and cannot be
-    overlapping: list[list[str]] = dataclasses.field(default_factory=list)
-    constants: dict[str, Any] = dataclasses.field(default_factory=dict)  # that those paths mention
-
-
-class _StartAgain(Exception):
-    pass
 
 
 def trace_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: Callable[[], History]) -> Variant:
@@ -57,7 +36,7 @@ def trace_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], histo
     while True:
         try:
             return Variant(function, args, kwargs, history(), lessons)
-        except _StartAgain:
+        except StartAgain:
             continue
 
 
@@ -81,7 +60,7 @@ class Variant:
         root.trace.close()
         self.entropy = inputs.entropy
         result = probe.result([*(probe.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
-        self.probe = probe.compiled(result)
+        self.probe, self.quick_probe = probe.compiled(result), probe.compiled(result, before_entry=True)
         self.is_plain = not self.is_transformed and not inputs.has_tensors and not self.entropy
 
     def _trace(self, function: Any, inputs: Inputs, lessons: Lessons, compilation: Compilation) -> list[Tensor]:
@@ -89,75 +68,30 @@ class Variant:
         probe.require_equal("len(args)")
         probe.require_equal("tuple(kwargs)") if probe.evaluate("kwargs") else probe.require("not kwargs")
         for group in lessons.overlapping:
-            inputs.share(group)
+            inputs.arrays.share(group, inputs.value)
         args = [inputs.get(None, f"args[{at}]", True) for at in range(probe.evaluate("len(args)"))]
         kwargs = {name: inputs.get(None, f"kwargs[{name!r}]", True) for name in probe.evaluate("kwargs")}
-        self.commits: list[Commit] = []
-        self.updates: dict[int, Tensor] = {}  # the new contents of the inputs that compiled code writes in place
+        writes = Writes(inputs, self.is_transformed)
 
         def run() -> list[Tensor]:
             result = call(inputs.constant(function), *args, **kwargs)
             self.is_transformed |= not all(is_concrete(x) for x in inputs.given_tensors)
+            writes.is_transformed = self.is_transformed
             exporter = TensorExporter() if self.is_transformed or inputs.has_tensors else Exporter(aliases=True)
             self.recipe = exporter.recipe(result)
             for owner, read in list(inputs.owners.items()):
                 if owner in inputs.root.before or owner in compilation.stale:
-                    self._plan_write(owner, read, inputs, exporter)
+                    writes.plan(owner, read, exporter)
             if not state.trace.parent and (commit := random.plan_reseeding(exporter)):  # type: ignore[union-attr]
-                self.commits.append(commit)
-            return [*exporter.tensors, *self.updates.values()]
+                writes.commits.append(commit)
+            return [*exporter.tensors, *writes.updates.values()]
 
         tensors = attempt(run)
-        self._check_writes(inputs, lessons)
+        writes.check(lessons)
+        self.commits, self.updated = writes.commits, list(writes.updates)
         if tensors is ENDED and (self.is_transformed or inputs.has_tensors):
             raise _Certain(compilation.failure)
         return [] if tensors is ENDED else tensors
-
-    def _plan_write(self, owner: Mutable, read: Read, inputs: Inputs, exporter: Exporter) -> None:
-        contents, kept = owner.read(), inputs.keep(read.name)
-        if not isinstance(owner, Storage):
-            recipe = exporter.recipe(contents)
-            self.commits.append(lambda outputs: _refill(outputs.reads[kept], recipe(outputs)))
-        elif isinstance(read.value, Tensor):
-            at = exporter.output(contents)
-            self.commits.append(lambda outputs: _assign(outputs.reads[kept], outputs.tensors[at]))
-        elif self.is_transformed:
-            pass
-        elif read.name in inputs.feeds and not type_of(contents).is_small and contents.dtype.kind != "c":
-            self.updates[inputs.feeds.index(read.name)] = contents
-        else:
-            at = exporter.output(contents)
-            self.commits.append(lambda outputs: np.copyto(outputs.reads[kept], outputs.tensors[at]._data))
-
-    def _check_writes(self, inputs: Inputs, lessons: Lessons) -> None:
-        """The trace took the caller's objects to be distinct and writable. That only matters for those it wrote."""
-        probe, owners = inputs.probe, inputs.owners
-        written = {owners[x].path for x in owners if x.was_written}
-        arrays = {read.path: read for read in owners.values() if isinstance(read.value, np.ndarray)}
-        if groups := overlap.groups({path: read.value for path, read in arrays.items()}, written & arrays.keys()):
-            for group in groups:
-                members = {member for path in group for member in inputs.members(path)}
-                lessons.overlapping = [x for x in lessons.overlapping if members.isdisjoint(x)] + [sorted(members)]
-            raise _StartAgain
-        for read in (read for read in owners.values() if read.path in written):
-            if read.path in arrays and not self.is_transformed:
-                if not read.value.flags.writeable:
-                    lessons.read_only |= {read.path}
-                    raise _StartAgain
-                probe.require(f"{read.name}.flags.writeable")
-                if not read.value.flags.forc:
-                    probe.require(f"not {probe.constant(overlap.repeats_elements)}({read.name})")
-            for other in owners.values():
-                a, b = sorted([read.name, other.name])
-                if other is read or (
-                    type(other.value) is not type(read.value) and not {read.path, other.path} <= arrays.keys()
-                ):
-                    continue
-                if read.path in arrays:
-                    are_apart = f"{a}.base is None and {b}.base is None and {a} is not {b}"
-                    probe.require(f"{are_apart} or not {probe.constant(overlap.overlap)}({a}, {b})")
-                else:
-                    probe.require(f"{a} is not {b}")
 
     def fits(self, feeds: Sequence[Any]) -> bool:
         """Are the sizes those that it was traced for?"""
@@ -175,7 +109,7 @@ class Variant:
 
         if self.executable is None:
             self.executable = Executable(
-                self.graph, self.guards, updated=[len(self.captured) + at for at in self.updates]
+                self.graph, self.guards, updated=[len(self.captured) + at for at in self.updated]
             )
             self.entry = self.executable.entry
         return self.executable
@@ -204,12 +138,12 @@ class _Certain(Exception):
 def _translated(error: Exception, lessons: Lessons) -> BaseException:
     """What to raise for an exception that ended a trace."""
     source = blame.source
-    if isinstance(error, _Certain | _StartAgain):
+    if isinstance(error, _Certain | StartAgain):
         return error.args[0] if error.args else error
     if isinstance(error, AliasMatters):
         if untried := {join for join in error.joins - lessons.tagged_joins if not isinstance(join, str)}:
             lessons.tagged_joins |= untried
-            return _StartAgain()
+            return StartAgain()
         error = UnsupportedError(
             "njit: an array or a list is used here after a write to another that may be the same one",
             hint="copy it where it gets its second name or goes into a list, or keep the items in one array",
@@ -224,13 +158,3 @@ def _translated(error: Exception, lessons: Lessons) -> BaseException:
 
 def _shape(x: Any) -> Any:
     return type_of(x).shape if isinstance(x, Tensor) else x.shape
-
-
-def _assign(x: Tensor, new: Tensor) -> None:
-    check_assignable(x)
-    x._data, x._key = new._data, new._key
-
-
-def _refill(container: Any, contents: Any) -> None:
-    container.clear()
-    container.update(contents) if isinstance(contents, dict) else container.extend(contents)

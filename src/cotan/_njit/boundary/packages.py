@@ -20,3 +20,9 @@ def package_of(value: Any) -> str:
 
 def is_library(value: Any) -> bool:
     return package_of(value) in _LIBRARIES
+
+
+def is_fixed(value: Any) -> bool:
+    """A library's function, or an object such as `np.mgrid`. Its other objects, such as sparse matrices, are data."""
+    is_helper = type(value) is object or type(value).__module__.startswith(("numpy.lib", "numba.core"))
+    return is_library(value) and (callable(value) or is_helper)

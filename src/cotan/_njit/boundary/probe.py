@@ -24,7 +24,7 @@ class Probe:
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], constants: dict[str, Any]) -> None:
         self._constants = constants
         self._variables: dict[str, Any] = {"args": args, "kwargs": kwargs}
-        self._lines: dict[str, None] = {}
+        self._lines: dict[str, bool] = {}  # whether the entry of compiled code tests the same
 
     def constant(self, value: Any) -> str:
         self._constants[name := f"k{id(value):x}"] = value
@@ -36,11 +36,11 @@ class Probe:
     def read(self, expression: str, path: str, is_argument: bool) -> Read:
         value, name = self.evaluate(expression), f"v{len(self._variables)}"
         self._variables[name] = value
-        self._lines[f"{name} = {expression}"] = None
+        self._lines[f"{name} = {expression}"] = False
         return Read(name, path, value, is_argument)
 
-    def require(self, condition: str) -> None:
-        self._lines[f"if not ({condition}): return None"] = None
+    def require(self, condition: str, by_entry: bool = False) -> None:
+        self._lines[f"if not ({condition}): return None"] = by_entry
 
     def require_type(self, read: Read) -> None:
         self.require(f"type({read.name}) is {self.constant(type(read.value))}")
@@ -54,8 +54,9 @@ class Probe:
     def result(self, *groups: Sequence[str]) -> str:
         return ", ".join(f"({''.join(f'{expression}, ' for expression in group)})" for group in groups)
 
-    def compiled(self, result: str) -> Callable[[Sequence[Any], dict[str, Any]], Any]:
-        body = "".join(f"        {line}\n" for line in [*self._lines, f"return {result}"])
+    def compiled(self, result: str, before_entry: bool = False) -> Callable[[Sequence[Any], dict[str, Any]], Any]:
+        lines = [line for line, by_entry in self._lines.items() if not (by_entry and before_entry)]
+        body = "".join(f"        {line}\n" for line in [*lines, f"return {result}"])
         misses = "    except (AttributeError, LookupError, ValueError):\n        return None"
         source = f"def probe(args, kwargs):\n    try:\n{body}{misses}"
         exec(compile(source, __file__, "exec"), self._constants)

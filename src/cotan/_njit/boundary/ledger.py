@@ -1,0 +1,92 @@
+"""What a trace has read of the caller's, and what it has made inputs of the graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cotan._core.tensor import Tensor
+from cotan._ir.dtypes import DType
+from cotan._ir.graph import TensorType
+from cotan._ir.sizes import Shape
+from cotan._njit.boundary.history import History
+from cotan._njit.boundary.probe import Probe, Read
+from cotan._njit.compilation import OUTSIDE, Region
+from cotan._njit.lines import refuse
+from cotan._njit.values.arrays import Array
+from cotan._njit.values.heap import Mutable
+from cotan._njit.values.objects import Foreign, Function, List, Partial
+
+
+class Ledger:
+    def __init__(self, root: Region, probe: Probe, history: History, read_only: frozenset[str]) -> None:
+        self.root, self.probe, self.history, self.read_only = root, probe, history, read_only
+        self.tensors: list[Tensor] = []  # the graph's inputs
+        self.feeds: list[str] = []  # and the probe's expression for each
+        self.reads: list[str] = []  # what the probe keeps, for results and writes
+        self.owners: dict[Mutable, Read] = {}  # the caller's arrays, tensors, lists and dicts
+        self.entropy: list[int] = []  # the inputs that are fed a new seed, from the generator that is their feed
+        self.given_tensors: list[Tensor] = []
+        self._by_path: dict[str, Read] = {}
+        self._origins: dict[int, tuple[str, Any]] = {}
+
+    @property
+    def has_tensors(self) -> bool:
+        return bool(self.given_tensors)
+
+    def fetch(self, parent: Read | None, pattern: str, is_argument: bool | None = None) -> Read:
+        """Read `pattern`, in which `@` stands for the parent."""
+        path = pattern.replace("@", parent.path, 1) if parent else pattern
+        if path not in self._by_path:
+            is_argument = bool(parent and parent.is_argument) if is_argument is None else is_argument
+            expression = pattern.replace("@", parent.name, 1) if parent else pattern
+            self._by_path[path] = self.probe.read(expression, path, is_argument)
+        return self._by_path[path]
+
+    def held(self, value: Any) -> Read:
+        """A read of something that cannot change."""
+        name = self.probe.constant(value)
+        return self._by_path.setdefault(name, Read(name, name, value, False))
+
+    def remembered(self, read: Read, value: Any) -> Any:
+        if isinstance(value, Array | Mutable | Foreign | Function | Partial):
+            self._origins[id(value)] = read.name, value
+        return value
+
+    def kept(self, value: Any) -> int | None:
+        """Where the probe's result has the caller's object that `value` stands for."""
+        return self.keep(self._origins[id(value)][0]) if id(value) in self._origins else None
+
+    def keep(self, expression: str) -> int:
+        if expression not in self.reads:
+            self.reads.append(expression)
+        return self.reads.index(expression)
+
+    def are_one(self, a: Any, b: Any) -> bool:
+        if id(a) not in self._origins or id(b) not in self._origins:
+            return False
+        condition = f"({self._origins[id(a)][0]} is {self._origins[id(b)][0]})"
+        self.probe.require_same(condition)
+        return self.probe.evaluate(condition)
+
+    def feed(self, expression: str, shape: Shape, dtype: DType) -> Tensor:
+        self.feeds.append(expression)
+        self.tensors.append(self.root.trace.new_input(TensorType(shape, dtype)))
+        return self.tensors[-1]
+
+    def shape(self, path: str, shape: Shape) -> Shape:
+        return tuple(self.history.length(f"{path}.shape[{axis}]", size) for axis, size in enumerate(shape))
+
+    def own(self, value: Any, read: Read) -> Any:
+        value.born, self.owners[value] = OUTSIDE, read
+        if isinstance(value, List):
+            value.items.born = OUTSIDE
+        return value
+
+    def original(self, value: Any) -> Any:
+        """The caller's object that `value` stands for, which every call must then bring."""
+        if id(value) in self._origins:
+            self.probe.require_same(name := self._origins[id(value)][0])
+            return self.probe.evaluate(name)
+        if isinstance(value, Function):
+            refuse("Python cannot call a function that is made in compiled code", hint="define it outside")
+        return value

@@ -1,0 +1,97 @@
+"""Making the function's writes reach the caller's arrays, tensors, lists and dicts."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from cotan._array.views import check_assignable
+from cotan._core.tensor import Tensor, type_of
+from cotan._njit.boundary import overlap
+from cotan._njit.boundary.inputs import Inputs
+from cotan._njit.boundary.probe import Read
+from cotan._njit.boundary.results import Exporter, Outputs
+from cotan._njit.values.arrays import Storage
+from cotan._njit.values.heap import Mutable
+
+Commit = Callable[[Outputs], None]  # makes one of the function's writes visible to the caller
+
+
+@dataclasses.dataclass
+class Lessons:
+    """What earlier attempts at one trace found out."""
+
+    tagged_joins: frozenset[Hashable] = frozenset()
+    read_only: frozenset[str] = frozenset()  # the paths of arrays that are written, and cannot be
+    overlapping: list[list[str]] = dataclasses.field(default_factory=list)
+    constants: dict[str, Any] = dataclasses.field(default_factory=dict)  # that those paths mention
+
+
+class StartAgain(Exception):
+    """The trace has learnt something that it should have known from the start."""
+
+
+class Writes:
+    def __init__(self, inputs: Inputs, is_transformed: bool) -> None:
+        self.inputs, self.is_transformed = inputs, is_transformed
+        self.commits: list[Commit] = []
+        self.updates: dict[int, Tensor] = {}  # the new contents of the inputs that compiled code writes in place
+
+    def plan(self, owner: Mutable, read: Read, exporter: Exporter) -> None:
+        contents, kept = owner.read(), self.inputs.keep(read.name)
+        if not isinstance(owner, Storage):
+            recipe = exporter.recipe(contents)
+            self.commits.append(lambda outputs: _refill(outputs.reads[kept], recipe(outputs)))
+        elif isinstance(read.value, Tensor):
+            at = exporter.output(contents)
+            self.commits.append(lambda outputs: _assign(outputs.reads[kept], outputs.tensors[at]))
+        elif self.is_transformed:
+            pass
+        elif read.name in self.inputs.feeds and not type_of(contents).is_small and contents.dtype.kind != "c":
+            self.updates[self.inputs.feeds.index(read.name)] = contents
+        else:
+            at = exporter.output(contents)
+            self.commits.append(lambda outputs: np.copyto(outputs.reads[kept], outputs.tensors[at]._data))
+
+    def check(self, lessons: Lessons) -> None:
+        """The trace took the caller's objects to be distinct and writable. That only matters for those it wrote."""
+        probe, owners = self.inputs.probe, self.inputs.owners
+        written = {owners[x].path for x in owners if x.was_written}
+        arrays = {read.path: read for read in owners.values() if isinstance(read.value, np.ndarray)}
+        if groups := overlap.groups({path: read.value for path, read in arrays.items()}, written & arrays.keys()):
+            for group in groups:
+                members = {member for path in group for member in self.inputs.arrays.members(path)}
+                lessons.overlapping = [x for x in lessons.overlapping if members.isdisjoint(x)] + [sorted(members)]
+            raise StartAgain
+        for read in (read for read in owners.values() if read.path in written):
+            if read.path in arrays and not self.is_transformed:
+                if not read.value.flags.writeable:
+                    lessons.read_only |= {read.path}
+                    raise StartAgain
+                probe.require(f"{read.name}.flags.writeable")
+                if not read.value.flags.forc:
+                    probe.require(f"not {probe.constant(overlap.repeats_elements)}({read.name})")
+            for other in owners.values():
+                a, b = sorted([read.name, other.name])
+                if other is read or (
+                    type(other.value) is not type(read.value) and not {read.path, other.path} <= arrays.keys()
+                ):
+                    continue
+                if read.path in arrays:
+                    are_apart = f"{a}.base is None and {b}.base is None and {a} is not {b}"
+                    probe.require(f"{are_apart} or not {probe.constant(overlap.overlap)}({a}, {b})")
+                else:
+                    probe.require(f"{a} is not {b}")
+
+
+def _assign(x: Tensor, new: Tensor) -> None:
+    check_assignable(x)
+    x._data, x._key = new._data, new._key
+
+
+def _refill(container: Any, contents: Any) -> None:
+    container.clear()
+    container.update(contents) if isinstance(contents, dict) else container.extend(contents)
