@@ -217,6 +217,14 @@ masked_multiply = define(
     promotes_like=np.multiply,
     masks=True,
 )
+# The compiler's form of it: `masked_multiply(x, y)` is `x * masked_factor(x, y)`.
+define(
+    "masked_factor",
+    None,
+    None,
+    reference=lambda x, y: np.where((x == 0) & ~np.isfinite(y), 1, y),
+    promotes_like=np.multiply,
+)
 # Formed by the compiler alone, so that an expression rounds the same way wherever it is recomputed.
 multiply_add = define("multiply_add", lambda y: y, lambda x: x, 1, reference=lambda x, y, z: x * y + z)
 

@@ -75,6 +75,17 @@ def _float_divmod(x: Val, y: Val) -> tuple[Val, Val]:
     return y.eq(0).select(x / y, whole), rest
 
 
+def _masked_factor(x: Val, y: Val) -> Val:
+    is_special = (y - y).ne(0)
+    if is_special.type.lanes > 1 or x.type.lanes > 1:
+        return (is_special & x.eq(0)).select(1, y)
+    factor = y.fn.variable(y)
+    with y.fn.when(is_special, rare=True):
+        factor.set(x.eq(0).select(1, y))
+        y.fn.do('call void asm sideeffect "", ""()')  # or LLVM makes the branch a select, which waits for x
+    return factor.get()
+
+
 def _float_sign(x: Val) -> Val:
     return x.compare("one", 0).select(x.like(1).intrinsic("copysign", x), x + 0.0)
 
@@ -116,6 +127,7 @@ _COMMON: Table = {
 }
 _FLOAT: Table = _COMMON | {
     "divide": lambda x, y: x / y,
+    "masked_factor": _masked_factor,
     "masked_multiply": lambda x, y: x.ne(0).select(x * y, x),
     # The inner choice is the machine's own max, which takes a NaN from y; the outer keeps one in x.
     "maximum": lambda x, y: x.compare("ord", x).select((x > y).select(x, y), x),

@@ -11,7 +11,8 @@ from cotan._ir.graph import Graph, Node, Op, Value, reached_from
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.loop import Loop
 
-_ADD, _SUBTRACT, _MULTIPLY = map(Elementwise, ("add", "subtract", "multiply"))
+_ADD, _SUBTRACT, _MULTIPLY, _MASKED_MULTIPLY = map(Elementwise, ("add", "subtract", "multiply", "masked_multiply"))
+_SCALARS = ((), FLOAT32), ((), FLOAT64)
 
 
 def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph:
@@ -24,7 +25,7 @@ def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph
     products: dict[Value, Node] = {}
     waiting = reached_from(recurrent, graph.nodes, lambda _, value: value.dtype in INEXACT)
     nodes: list[Node] = []
-    for node in graph.nodes:
+    for node in (part for whole in graph.nodes for part in _unmasked(whole, waiting)):
         op = node.op
         depth.update(dict.fromkeys(node.outputs, 1 + max((depth[value] for value in node.inputs), default=0)))
         if op.graphs:
@@ -45,6 +46,14 @@ def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph
                 node = node.replaced(Elementwise("multiply_add"), operands, node.outputs)
         nodes.append(node)
     return Graph(graph.inputs, nodes, graph.outputs).pruned()
+
+
+def _unmasked(node: Node, waiting: set[Value]) -> list[Node]:
+    """A masked product that the next step waits for, as a plain one. Its factor is tested by a branch, at no delay."""
+    if node.op != _MASKED_MULTIPLY or node.outputs[0].type not in _SCALARS or node.inputs[0] not in waiting:
+        return [node]
+    factor = Node(Elementwise("masked_factor"), node.inputs, [node.outputs[0].type], node.source)
+    return [factor, node.replaced(_MULTIPLY, [node.inputs[0], *factor.outputs])]
 
 
 def _delays(total: Node, product: Value, waiting: set[Value]) -> bool:

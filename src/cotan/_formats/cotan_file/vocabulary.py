@@ -133,7 +133,17 @@ NOT_STORED = {
     "empty": "it is written as zeros",
     "wrap_index": "it is written as its checks",
 } | dict.fromkeys(
-    ["as_pairs", "from_pairs", "multiply_add", "butterflies", "by_lapack", "lu", "substitute", "upper_factor"],
+    [
+        "as_pairs",
+        "from_pairs",
+        "multiply_add",
+        "masked_factor",
+        "butterflies",
+        "by_lapack",
+        "lu",
+        "substitute",
+        "upper_factor",
+    ],
     "only the compiler forms it",
 )
 
