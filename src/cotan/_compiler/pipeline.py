@@ -44,9 +44,9 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
         if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
             run("splitting complex values", lambda graph: tidy(split_complex(graph)))
         if any(node.op.graphs for node in graph.nodes):
-            while (merged := merge_loops(graph)) is not graph:
-                run("merging loops", lambda _: tidy(merged))
             run("pruning", prune)
+            while (merged := merge_loops(graph)) is not graph:
+                run("merging loops", lambda _: prune(tidy(merged)))
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
         if not target.is_gpu and (sparse := sum_extremes_alone(graph)) is not graph:  # its scatters take one thread
             run("summing extremes alone", lambda _: prune(tidy(sparse)))

@@ -49,6 +49,23 @@ class Rewriter:
         return Statement(tuple(axes), target, self(old.value), old.combiner, old.update, old.ordered)
 
 
+def element_at(producer: Statement, load: Load) -> Expr:
+    """A pointwise statement's expression for the element that `load` reads."""
+    assert isinstance(producer.target, Load)
+    bindings: dict[Symbol, Size] = {}
+    for own, index in zip(producer.target.indices, load.indices):
+        if not isinstance(own, Expr) and (axis := sizes.as_symbol(own)):
+            assert not isinstance(index, Expr)
+            bindings[axis] = index
+
+    def checked(expr: Expr) -> Expr | None:
+        moved = rewriter.rebuild(expr) if isinstance(expr, Load) else None
+        return Load(moved.buffer, moved.indices, True) if isinstance(moved, Load) else None
+
+    rewriter = Rewriter(bindings, checked if load.checked else None)
+    return rewriter(producer.value)
+
+
 def is_constant(expr: Expr, value: object) -> bool:
     return isinstance(expr, Const) and bool(expr.value == value)
 

@@ -1,8 +1,8 @@
 """Merging loops that step the same state, such as a loop and its copy that stacks residuals."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
+from cotan._compiler.graph.prune import prune
 from cotan._ir import sizes
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.printer import op_key
@@ -55,23 +55,42 @@ def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
             moved.append(node)
             needed.update(node.inputs)
             needed_sizes |= node.symbols
-    twins = _equal_carries(first, second)
-    if not any(b.body.inputs[b.captures + at].dtype.kind not in "bi" or a.conditional for at in twins):
-        return None  # a shared counter alone is no reason
-    if a.conditional and twins.get(0) != 0:
+    replacement = _subsumed(first, second) or _merged_on_twins(first, second)
+    if replacement is None:
         return None
-    merged, *aliases = _merge(first, second, twins)
+    merged, *aliases = replacement
     staying = set(nodes[start + 1 : -1]).difference(moved)
     nodes[start:] = [*moved[::-1], merged, *aliases, *(node for node in nodes[start + 1 : -1] if node in staying)]
     return merged
 
 
-def _equal_carries(first: Node, second: Node) -> dict[int, int]:
+def _subsumed(first: Node, second: Node) -> list[Node] | None:
+    """`second` alone, if it is `first` with more work in its inner loops and branches, such as logging."""
+    a = first.op
+    assert isinstance(a, Loop)
+    if a.has_effects or len(first.outputs) > a.carries or not any(node.op.graphs for node in a.body.nodes):
+        return None
+    twins = _equal_carries(second, first, by_result=True)
+    if len(twins) < a.carries or (a.conditional and twins[0] != 0):
+        return None
+    return [second, *(first.replaced(Identity(), [second.outputs[x]], [first.outputs[at]]) for at, x in twins.items())]
+
+
+def _merged_on_twins(first: Node, second: Node) -> list[Node] | None:
+    a, twins = first.op, _equal_carries(first, second)
+    assert isinstance(a, Loop)
+    if not any(first.outputs[at].dtype.kind not in "bi" or a.conditional for at in twins.values()):
+        return None  # a shared counter alone is no reason
+    return None if a.conditional and twins.get(0) != 0 else _merge(first, second, twins)
+
+
+def _equal_carries(first: Node, second: Node, by_result: bool = False) -> dict[int, int]:
     """For carries of `second`, one of `first` that has the same value at every step.
 
-    Carries that start alike are taken to be equal, and are split apart until the steps agree.
+    Carries that start alike are taken to be equal, and are split apart until the steps agree. With
+    `by_result`, an inner loop or branch counts, for each of its results, as only what that result needs.
     """
-    loops: list[Any] = [first.op, second.op]
+    loops = [node.op for node in (first, second) if isinstance(node.op, Loop)]
     operands = [loop.operands(node.inputs) for loop, node in zip(loops, (first, second))]
     classes: list[list[Hashable]] = [list(given.carries) for given in operands]
     while True:
@@ -79,23 +98,30 @@ def _equal_carries(first: Node, second: Node) -> dict[int, int]:
         refined: list[list[Hashable]] = []
         for loop, given, carried in zip(loops, operands, classes):
             keys = [*given.captures, *(("carry", c) for c in carried), *(("row", x) for x in given.sequences)]
-            refined.append(list(zip(carried, _number_outputs(loop.body, keys, numbers))))
+            refined.append(list(zip(carried, _number_outputs(loop.body, keys, numbers, by_result))))
         if len({*refined[0], *refined[1]}) == len({*classes[0], *classes[1]}):
             return {at: classes[0].index(c) for at, c in enumerate(classes[1]) if c in classes[0]}
         classes = refined
 
 
-def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashable, int]) -> list[int]:
+def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashable, int], by_result: bool) -> list[int]:
     number = {value: numbers.setdefault(key, len(numbers)) for value, key in zip(body.inputs, keys)}
     renamed: dict[Symbol, Size] = {}  # each size that the body defines, by the number of the value that defines it
     for node in body.nodes:
-        key = op_key(node.op.substitute(renamed)), *[number[value] for value in node.inputs]
-        for at, value in enumerate(node.outputs):
-            number[value] = numbers.setdefault((key, at), len(numbers))
+        parts = [_needed_for(y, node, body) if by_result and node.op.graphs else node for y in node.outputs]
+        known = {x: (op_key(x.op.substitute(renamed)), *map(number.get, x.inputs)) for x in dict.fromkeys(parts)}
+        for value, part in zip(node.outputs, parts):
+            number[value] = numbers.setdefault((known[part], part.outputs.index(value)), len(numbers))
             for axis, size in enumerate(value.shape):
                 if (symbol := sizes.as_symbol(size)) in node.defined_sizes:
                     renamed.setdefault(symbol, sizes.named_size(f"#{number[value]}.{axis}"))
     return [number[value] for value in body.outputs]
+
+
+def _needed_for(result: Value, node: Node, body: Graph) -> Node:
+    if result not in body.memo:
+        (body.memo[result],) = prune(Graph(node.inputs, [node], [result])).nodes
+    return body.memo[result]
 
 
 def _merge(first: Node, second: Node, twins: dict[int, int]) -> list[Node]:

@@ -15,7 +15,7 @@ from cotan._compiler.scheduling.overwrites import Overwrites
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
 from cotan._statements.costs import TRANSCENDENTAL, arithmetic
-from cotan._statements.rewrite import Rewriter, address, as_index
+from cotan._statements.rewrite import Rewriter, address, as_index, element_at
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Statement, walk
 
 _MAX_DEPTH = 60  # inlined statements, one inside another; expressions are walked recursively
@@ -100,7 +100,7 @@ class Inliner:
             for step in steps
             if isinstance(step, Statement) and writers[step.target.buffer] == 1 and _is_pointwise(step)
         }
-        self.overwrites = Overwrites(steps)
+        self.overwrites = Overwrites(steps, self.producers)
         self.cones: dict[Buffer, _Cone] = {}
         for buffer, statement in self.producers.items():
             self.cones[buffer] = self._cone(statement)
@@ -132,7 +132,7 @@ class Inliner:
         if any(use.load.args for use in uses):  # an index from data cannot take part in index arithmetic
             return False
         if any(load.buffer in self.overwrites.of for load in reads) and not all(
-            self.overwrites.allows(use.root, _at(statement, use.load), buffer.size) for use in uses
+            self.overwrites.allows(use.root, element_at(statement, use.load), buffer.size) for use in uses
         ):
             return False
         work = [sizes.estimate(use.root.work) for use in uses]
@@ -171,7 +171,7 @@ class Inliner:
                 readers = list(uses.get(buffer, {}).values())
                 if buffer in self.producers and readers and self._should_inline(buffer, readers, recompute):
                     for use in readers:
-                        use.value = self.overwrites.redirected(use.root, _at(step, use.load))
+                        use.value = self.overwrites.redirected(use.root, element_at(step, use.load))
                         demand(use.root, [use.value], use.depth + 1)
                     readers = []
                 is_empty = buffer.size == 0 or (step.work == 0 and (step.update or step.combiner is None))
@@ -180,21 +180,6 @@ class Inliner:
                 demand(step, [step.value, *step.target.args], 0)
             kept.append(step)
         return [_resolved(step, use_of) for step in reversed(kept)]
-
-
-def _at(producer: Statement, load: Load) -> Expr:
-    """The producer's expression for the element that `load` reads."""
-    pairs = zip(producer.target.indices, load.indices)  # type: ignore[union-attr]
-    bindings: Any = {axis: index for own, index in pairs if (axis := sizes.as_symbol(own))}  # type: ignore[arg-type]
-
-    def checked(expr: Expr) -> Expr | None:
-        if not isinstance(expr, Load):
-            return None
-        moved: Any = rewriter.rebuild(expr)
-        return Load(moved.buffer, moved.indices, True)
-
-    rewriter = Rewriter(bindings, checked if load.checked else None)
-    return rewriter(producer.value)
 
 
 def _resolved(step: Step, use_of: dict[tuple[Statement, Load], _Use]) -> Step:

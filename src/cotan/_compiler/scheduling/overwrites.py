@@ -6,13 +6,13 @@ The copy costs nothing if `x` is dead after it. So `r` may be inlined into a sta
 update itself, as `y[k, :]`, if that writes no element which another of its points reads.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cotan._compiler.program import BranchStep, LoopStep, Step, is_small
 from cotan._ir import sizes
 from cotan._ir.sizes import Symbol
-from cotan._statements.rewrite import Rewriter
+from cotan._statements.rewrite import Rewriter, element_at
 from cotan._statements.tree import Buffer, Expr, Index, Load, Statement, walk
 
 
@@ -23,7 +23,7 @@ class _Overwrite(NamedTuple):
 
 
 class Overwrites:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], producers: Mapping[Buffer, Statement]) -> None:
         self.position = {step: at for at, step in enumerate(steps)}
         changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
         for step in steps:
@@ -43,13 +43,16 @@ class Overwrites:
                 self.of[source] = _Overwrite(at, source, target)
             elif target in self.of and target.size == source.size:
                 self.of[source] = self.of[target]
-        for _, source, target in moves:  # and so is a view, which is only a way to read it
-            if source in self.of and target not in changed:
-                self.of.setdefault(target, self.of[source])
+        self.views: dict[Buffer, Statement] = {}  # and so is a view, which is only a way to read it
+        for _, source, target in moves:
+            if source in self.of and target not in self.of and target in producers:
+                self.of[target], self.views[target] = self.of[source], producers[target]
 
     def allows(self, root: Statement, value: Expr, size: sizes.Size) -> bool:
         """May `root` compute `value`, an element of a result of this `size`, with no need to copy what it reads?"""
         for load in walk(value):
+            while isinstance(load, Load) and load.buffer in self.views and not load.args:
+                load = element_at(self.views[load.buffer], load)
             if isinstance(load, Load) and (overwrite := self.of.get(load.buffer)):
                 is_early = self.position[root] <= overwrite.position
                 if not (is_early or self._reads_in_place(root, load) or sizes.at_most(load.buffer.size, 4 * size)):
