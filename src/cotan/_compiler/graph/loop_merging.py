@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from cotan._compiler.graph.prune import prune
 from cotan._ir import sizes
-from cotan._ir.graph import Graph, Node, Value
+from cotan._ir.graph import Graph, Node, Op, Value
 from cotan._ir.printer import op_key
-from cotan._ir.sizes import Size, Symbol
+from cotan._ir.sizes import Symbol
 from cotan._ops.movement import Identity
 from cotan._transforms.control.loop import Loop
 
@@ -105,17 +105,28 @@ def _equal_carries(first: Node, second: Node, by_result: bool = False) -> dict[i
 
 
 def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashable, int], by_result: bool) -> list[int]:
+    """Value numbering. A size that the body defines is known by the number of the value that defines it."""
     number = {value: numbers.setdefault(key, len(numbers)) for value, key in zip(body.inputs, keys)}
-    renamed: dict[Symbol, Size] = {}  # each size that the body defines, by the number of the value that defines it
+    size_number: dict[Symbol, Hashable] = {}
     for node in body.nodes:
-        parts = [_needed_for(y, node, body) if by_result and node.op.graphs else node for y in node.outputs]
-        known = {x: (op_key(x.op.substitute(renamed)), *map(number.get, x.inputs)) for x in dict.fromkeys(parts)}
-        for value, part in zip(node.outputs, parts):
-            number[value] = numbers.setdefault((known[part], part.outputs.index(value)), len(numbers))
-            for axis, size in enumerate(value.shape):
-                if (symbol := sizes.as_symbol(size)) in node.defined_sizes:
-                    renamed.setdefault(symbol, sizes.named_size(f"#{number[value]}.{axis}"))
+        for value in node.outputs:
+            part = _needed_for(value, node, body) if by_result and node.op.graphs else node
+            if part not in body.memo:
+                body.memo[part] = _form(part.op)
+            form, symbols = body.memo[part]
+            operands = [*(number[x] for x in part.inputs), *(size_number.get(x, x) for x in symbols)]
+            number[value] = numbers.setdefault((form, part.outputs.index(value), *operands), len(numbers))
+            for axis, size in enumerate(value.shape if node.op.defines_sizes else ()):
+                if (symbol := sizes.as_symbol(size)) and symbol in node.defined_sizes:
+                    size_number.setdefault(symbol, (number[value], axis))
     return [number[value] for value in body.outputs]
+
+
+def _form(op: Op) -> tuple[Hashable, list[Symbol]]:
+    """A key for `op` whatever its sizes are called, and those sizes. A frozenset keeps its hash; a tuple does not."""
+    symbols = sorted(op.symbols)
+    anonymous = op.substitute({symbol: sizes.named_size(f"@{at}") for at, symbol in enumerate(symbols)})
+    return frozenset([op_key(anonymous)]), symbols
 
 
 def _needed_for(result: Value, node: Node, body: Graph) -> Node:

@@ -1,0 +1,163 @@
+"""A step costs the elements that it touches, in the value and in every derivative. Costs are counted, not timed."""
+
+import numpy as np
+import pytest
+
+import cotan as ct
+from tests.generators.check_updating_programs import check
+from tests.support.costs import step_work
+from tests.support.transform_helpers import assert_close
+
+X = np.random.default_rng(0).random(300)
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_random_programs_and_their_gradients(seed):
+    check(seed, ["value", "gradient"])
+
+
+@pytest.mark.parametrize(
+    ("seed", "name"),
+    enumerate(["tangent", "forward over reverse", "reverse over reverse", "reverse over forward"] * 2, 12),
+)
+def test_random_programs_to_second_order(seed, name):
+    check(seed, [name])
+
+
+@pytest.mark.parametrize(("seed", "name"), [(4, "vmap of gradient"), (7, "gradient of vmap"), (3, "vmap of gradient")])
+def test_random_programs_under_vmap(seed, name):
+    check(seed, [name])
+
+
+def sweep(step):
+    return lambda given: ct.sum(ct.fori_loop(4, given.shape[0], lambda i, x: step(i, x, given), given) ** 2)
+
+
+STEPS = {
+    "repeated indices": lambda i, x, given: x.at[i - ct.asarray([0, 1, 0])].set(ct.sin(x[i - 3 : i])),
+    "repeated maximum": lambda i, x, given: x.at[i - ct.asarray([0, 1, 0])].max(0.9 * x[i - 3 : i]),
+    "a read after the update": lambda i, x, given: x.at[i].set(0.3).at[i - 1].set(ct.sin(x[i] * x[i - 2])),
+    "through a reshape": lambda i, x, given: x.reshape(-1, 2).at[i // 2, i % 2].multiply(x[i - 1] + 0.5).reshape(-1),
+    "a view of a capture": lambda i, x, given: x.at[i].set(given[::-1][i] * given.reshape(-1, 2)[i // 2][1]),
+    "a jitted helper": lambda i, x, given: ct.jit(lambda x, i: x.at[i].set(ct.sin(x[i] * x[i - 1])))(x, i),
+    "a checkpointed read": lambda i, x, given: x.at[i].set(ct.checkpoint(lambda: ct.sin(given[i] * x[i - 1]))()),
+    "a switch": lambda i, x, given: ct.switch(
+        i % 3, [lambda: x, lambda: x.at[i].multiply(x[i - 1]), lambda: x.at[i - 1 : i + 1].add(given[i] * x[i - 2])]
+    ),
+    "a scan": lambda i, x, given: ct.scan(lambda x, w: (x.at[i].set(ct.sin(x[i] * w)), None), x, given[i - 3 : i])[0],
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_does_not_pass_over_the_array(name):
+    f = sweep(STEPS[name])
+    ct.check_grads(ct.jit(f), (X,), order=1)
+    for transformed in f, ct.grad(f), ct.grad(lambda x: ct.sum(ct.grad(f)(x) ** 2)):
+        assert step_work(transformed, np.zeros(1200)) <= 8
+
+
+def test_an_array_that_one_branch_replaces_is_copied_only_in_that_branch():
+    def step(i, x, given):
+        return ct.cond(i % 100 == 0, lambda: ct.sin(x[::-1]), lambda: x.at[i].multiply(x[i - 1] + 0.5))
+
+    ct.check_grads(ct.jit(sweep(step)), (X,), order=2)
+    explained = ct.jit(ct.grad(sweep(step))).explain(X)
+    assert all(buffer.nbytes is None or buffer.nbytes < 4 * X.nbytes for buffer in explained.buffers)
+
+
+def lu(a):
+    def column(k, a):
+        def entry(i, a):
+            inner = ct.minimum(i, k)
+            value = a[i, k] - a[i, :inner] @ a[:inner, k]
+            return a.at[i, k].set(ct.where(i > k, value / a[k, k], value))
+
+        return ct.fori_loop(0, a.shape[0], entry, a)
+
+    return ct.sum(ct.fori_loop(0, a.shape[0], column, a) ** 2)
+
+
+def test_the_reverse_pass_stores_what_was_overwritten_and_not_what_was_read():
+    a = np.random.default_rng(0).random((40, 40)) + 40 * np.eye(40)
+    ct.check_grads(ct.jit(lu), (a,), order=2)
+    assert ct.jit(ct.grad(lu)).explain(a).peak_bytes < 7 * a.nbytes  # each step reads up to 80 elements
+
+
+def test_a_linear_update_stores_nothing():
+    def total(x):
+        def smooth(_, x):
+            return ct.fori_loop(1, x.shape[0], lambda i, x: x.at[i].add(0.01 * x[i - 1]), x)
+
+        return ct.sum(ct.fori_loop(0, 50, smooth, x) ** 2)
+
+    assert ct.jit(ct.grad(total)).explain(X).peak_bytes < 4 * X.nbytes
+
+
+def test_a_small_read_is_stored_in_the_place_of_a_large_overwritten_window():
+    def probed(x):
+        def step(_, x):
+            return x.at[:100].set(0.5 * x[100:200]).at[150].add(ct.sin(x[7]))
+
+        return ct.sum(ct.fori_loop(0, 1000, step, x) ** 2)
+
+    ct.check_grads(ct.jit(probed), (X,), order=1)
+    assert ct.jit(ct.grad(probed)).explain(X).peak_bytes < 3 * 8 * 1000
+
+
+def test_explain_names_a_copy_that_is_left_in_a_loop():
+    def kept_both(x):
+        def step(i, pair):
+            return pair[0].at[i].set(pair[1][i - 1]), pair[0]
+
+        return ct.fori_loop(1, 300, step, (x, x))
+
+    explained = ct.jit(kept_both).explain(X)
+    assert explained.copies and all("test_loop_costs.py" in copy.source for copy in explained.copies)
+    assert "whole copies inside loops" in str(explained)
+    assert not ct.jit(ct.grad(sweep(STEPS["a switch"]))).explain(X).copies
+
+
+def test_indices_that_follow_the_step_need_no_check_at_any_size():
+    def smooth(x):
+        return ct.fori_loop(3, x.shape[0], lambda i, x: x.at[i].set(x[i - 3 : i] @ np.array([0.2, 0.3, 0.5])), x)
+
+    compiled = ct.jit(smooth, shapes={"x": "n"})
+    assert "check" not in str(compiled.explain(X))
+    assert_close(compiled(X[:2]), X[:2])
+
+
+def test_a_hash_of_the_index_wraps_as_tensors_do():
+    def picked(x):
+        return ct.fori_loop(0, 9, lambda i, total: total + x[(i * 6364136223846793005) % 300], 0.0)
+
+    assert_close(ct.jit(picked)(X), X[(np.arange(9) * 6364136223846793005) % 300].sum())
+
+
+def test_an_index_out_of_range_raises_only_in_a_step_that_is_taken():
+    f = ct.jit(lambda x, n: ct.fori_loop(0, n, lambda i, total: total + x[i + 300], 0.0))
+    assert float(f(X, 0)) == 0
+    with pytest.raises(IndexError, match="300 is out of range"):
+        f(X, 1)
+
+
+def test_an_unrolled_program_pads_each_element_once():
+    def cofactors(a, row=0, columns=(0, 1, 2, 3, 4)):
+        rest = [columns[:k] + columns[k + 1 :] for k in range(len(columns))]
+        return (
+            sum((-1) ** k * a[row, c] * cofactors(a, row + 1, rest[k]) for k, c in enumerate(columns)) if columns else 1
+        )
+
+    a = X[:25].reshape(5, 5)
+    assert_close(ct.jit(ct.grad(cofactors))(a), np.linalg.det(a) * np.linalg.inv(a).T)
+    assert ct.jit(ct.grad(cofactors)).explain(a).graph.count("pad(") <= 25
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ct.jit, lambda f: lambda x: ct.jit(ct.vmap(f))(np.full(40, x))])
+def test_a_loop_whose_result_is_unused_still_raises_at_max_steps(wrap):
+    def f(x):
+        ct.while_loop(lambda v: v < 100, lambda v: v + 1, x, max_steps=10)
+        return x
+
+    wrap(f)(95.0)
+    with pytest.raises(ct.LoopLimitError):
+        wrap(f)(0.0)
