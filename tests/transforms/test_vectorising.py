@@ -34,7 +34,9 @@ INDEPENDENT = {
 def test_independent_steps_need_no_loop(name, shapes):
     body = INDEPENDENT[name]
     f = ct.jit(lambda a, n: ct.fori_loop(0, n, body, a), shapes=shapes)
-    assert "loop(" not in f.explain(A, 9).graph or (shapes and name in ("backwards", "rows"))
+    assert "loop(" not in ct.jit(lambda a: ct.fori_loop(0, 9, body, a)).explain(A).graph
+    # At unknown sizes an index that may be negative, or a checked one beside a slice, keeps the loop.
+    assert ("loop(" in f.explain(A, 9).graph) == (name in ("backwards", "rows"))
     for n in 9, 1, 0, -2:
         assert_close(f(A, n), stepwise(body, 0, n, A))
     slope = ct.grad(lambda a: ct.sum(stepwise(body, 0, 9, a) * B))(A)

@@ -43,10 +43,13 @@ def readers_first(graph: Graph) -> Graph:
     """
     nodes = list(graph.nodes)
     last_read = {x: at for at, node in enumerate(nodes) for x in node.inputs}
+    overwritten: set[Value] = set()
     for at, update in reversed(list(enumerate(graph.nodes))):
         op = primitive_of(update)
-        overwritten = {update.inputs[operand] for operand in op.in_place.values() if not op.is_alias}
-        if late := {x for x in overwritten if last_read[x] > at and not x.type.is_small}:
+        if op.is_alias and overwritten.isdisjoint(update.outputs):
+            continue
+        overwritten.update(arrays := [update.inputs[operand] for operand in op.in_place.values()])
+        if late := {x for x in arrays if last_read[x] > at and not x.type.is_small}:
             nodes[at:] = _with_readers_ahead(update, nodes[at + 1 :], late)
     return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
 
