@@ -1,14 +1,11 @@
 """Taking the constants out of a graph, so that one compilation serves graphs that differ in nothing else."""
 
-import dataclasses
 from collections.abc import Hashable, Iterator, Sequence
 
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ir.printer import outline
 from cotan._ops.creation import Constant, Literal
-from cotan._transforms.control.branch import Branch
-from cotan._transforms.control.call import Call
-from cotan._transforms.control.loop import Loop
+from cotan._transforms.engine.nested import Nested
 
 
 def _constants(graph: Graph, is_reachable: bool = True) -> Iterator[tuple[Constant, bool]]:
@@ -17,7 +14,7 @@ def _constants(graph: Graph, is_reachable: bool = True) -> Iterator[tuple[Consta
         if isinstance(node.op, Constant):
             yield node.op, is_reachable
         for inner in node.op.graphs:
-            yield from _constants(inner, is_reachable and isinstance(node.op, (Loop, Branch, Call)))
+            yield from _constants(inner, is_reachable and isinstance(node.op, Nested))
 
 
 def separate_constants(graph: Graph) -> tuple[Hashable, list[Literal]]:
@@ -41,9 +38,9 @@ def _lifted(graph: Graph, chosen: Iterator[bool]) -> tuple[Graph, list[Value]]:
             parameters.append(new.setdefault(node.outputs[0], Value(op.type)))
             continue
         inputs = [new[value] for value in node.inputs]
-        if isinstance(op, (Loop, Branch, Call)):
+        if isinstance(op, Nested):
             op, own = _with_lifted_graphs(op, chosen)
-            given, at = [Value(value.type) for value in own], 1 if isinstance(op, Branch) else 0
+            given, at = [Value(value.type) for value in own], op.first_operand
             inputs[at:at] = given
             parameters += given
         nodes.append(Node(op, inputs, [value.type for value in node.outputs], node.source))
@@ -51,15 +48,11 @@ def _lifted(graph: Graph, chosen: Iterator[bool]) -> tuple[Graph, list[Value]]:
     return Graph([*parameters, *map(new.__getitem__, graph.inputs)], nodes, [new[y] for y in graph.outputs]), parameters
 
 
-def _with_lifted_graphs(op: Loop | Branch | Call, chosen: Iterator[bool]) -> tuple[Loop | Branch | Call, list[Value]]:
+def _with_lifted_graphs(op: Nested, chosen: Iterator[bool]) -> tuple[Nested, list[Value]]:
     lifted = [_lifted(graph, chosen) for graph in op.graphs]
     parameters = [value for _, own in lifted for value in own]
     if not parameters:
         return op, []
     # Every branch takes the parameters of all.
     graphs = [Graph([*parameters, *graph.inputs[len(own) :]], graph.nodes, graph.outputs) for graph, own in lifted]
-    if isinstance(op, Branch):
-        return Branch(tuple(graphs)), parameters
-    if isinstance(op, Loop):
-        return op.with_body(graphs[0], len(parameters) + op.captures, op.carries), parameters
-    return dataclasses.replace(op, body=graphs[0]), parameters
+    return op.with_invariants(len(parameters), graphs), parameters

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cotan._core.primitive import primitive_of
 from cotan._core.tensor import Tensor
 from cotan._core.trace import replay
 from cotan._ir import sizes
@@ -199,11 +200,12 @@ class _Motion:
 
 
 def _summed_product(path: Sequence[Node], rows: dict[Value, Tensor]) -> Tensor:
-    op: Any = path[0].op
+    op = path[0].op
+    assert isinstance(op, Contract)
     a, b = (rows[value] for value in path[0].inputs)
     total = contract(a, ("step", *op.left), b, ("step", *op.right), op.result)
     for node in path[1:]:
-        total = node.op(total)  # type: ignore[operator]
+        total = primitive_of(node)(total)
     return total
 
 

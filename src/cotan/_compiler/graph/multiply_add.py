@@ -7,12 +7,12 @@ The gradient of `max` depends on that.
 from collections import Counter
 
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT
-from cotan._ir.graph import Graph, Node, Op, Value, reached_from
+from cotan._ir.graph import Graph, Node, Op, TensorType, Value, reached_from
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.loop import Loop
 
 _ADD, _SUBTRACT, _MULTIPLY, _MASKED_MULTIPLY = map(Elementwise, ("add", "subtract", "multiply", "masked_multiply"))
-_SCALARS = ((), FLOAT32), ((), FLOAT64)
+_SCALARS = TensorType((), FLOAT32), TensorType((), FLOAT64)
 
 
 def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph:

@@ -1,7 +1,6 @@
 """Replaying a graph so that composite ops are expanded, local rules applied, and equal nodes merged."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from cotan._core.trace import Trace, replay, trace_function
 from cotan._ir.graph import Graph, Value
 from cotan._ir.printer import op_key
 from cotan._ops.creation import Constant, Literal
-from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
+from cotan._transforms.engine.nested import Nested
 
 # Given a loop whose body is already simple, gives its results. `emit` applies the loop that remains.
 LoopRewrite = Callable[[Loop, Sequence[Tensor], Callable[[Loop, Sequence[Tensor]], list[Tensor]]], list[Tensor]]
@@ -37,19 +36,18 @@ class Simplifier(Trace):
                 self._seen[key] = values
         return [Tensor(value) for value in values]
 
-    def _simplified(self, op: Any, inputs: list[Tensor]) -> Sequence[Tensor]:
+    def _simplified(self, op: Primitive, inputs: list[Tensor]) -> Sequence[Tensor]:
         result = algebra.rewrite(op, inputs)
         if result is not None:
             return [result] if isinstance(result, Tensor) else result
         expand = op.expand_portable if self.portable else op.expand
         if (results := expand(*inputs)) is not None:
             return results
-        if isinstance(op, Branch):
-            return super().add(Branch(tuple(self._inner(graph, inputs[1:]) for graph in op.branches)), inputs)
-        if isinstance(op, Loop):
-            op = op.with_body(self._inner(op.body, inputs[: op.captures]), op.captures, op.carries)
-            if self.rewrite_loop:
-                return self.rewrite_loop(op, inputs, super().add)
+        if isinstance(op, Nested):
+            known = inputs[op.first_operand :][: op.invariants]
+            op = op.map_graphs(lambda graph: self._inner(graph, known))
+        if isinstance(op, Loop) and self.rewrite_loop:
+            return self.rewrite_loop(op, inputs, super().add)
         return super().add(op, inputs)
 
     def _inner(self, graph: Graph, known: Sequence[Tensor]) -> Graph:

@@ -20,8 +20,8 @@ from cotan._ops.creation import Constant, SizeValue
 from cotan._ops.elementwise import Elementwise
 from cotan._support.locks import cached_property
 from cotan._transforms.engine.in_place import updated_input
-from cotan._transforms.engine.linearize import cut, influenced, settle
-from cotan._transforms.engine.nested import Nested, Uses, uses_of
+from cotan._transforms.engine.linearize import cut, influenced, pick, settle
+from cotan._transforms.engine.nested import Nested, Pruned, Uses, read_inputs, uses_of
 from cotan._transforms.engine.running import run_graph
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ class Loop(Nested):
             raise ShapeError(
                 f"loop: {list(inputs)} do not fit a body from {self.body.input_types} to {self.body.output_types}"
             )
-        steps: Any = sizes.fresh_size("steps") if self.conditional else self.length
+        steps = sizes.fresh_size("steps") if self.conditional or self.length is None else self.length
         return [*outline(given.carries, sizes.fresh_size), *(row.with_shape((steps, *row.shape)) for row in rows)]
 
     def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -122,17 +122,20 @@ class Loop(Nested):
     ) -> list[np.ndarray]:
         """Run on arrays, with `step(row, operands)` for the body."""
         captures, carries, sequences = self.operands(inputs)
-        length: Any = self.length
+        length = None if self.length is None else sizes.as_int(self.length)
         history: list[list[np.ndarray]] = []
         while len(history) != length and (not self.conditional or carries[0]):
-            at = length - 1 - len(history) if self.reverse else len(history)
+            at = length - 1 - len(history) if self.reverse and length else len(history)
             carries, rows = self.results(step(at, [*captures, *carries, *(x[at, ...] for x in sequences)]))
             history.append(rows)
         if self.reverse:
             history.reverse()
-        types: list[Any] = self.results(self.body.output_types).stacked
+        types = self.results(self.body.output_types).stacked
         stacked = [np.array([rows[at] for rows in history], type.dtype) for at, type in enumerate(types)]
-        return [*carries, *(rows.reshape(len(history), *type.shape) for rows, type in zip(stacked, types))]
+        return [
+            *carries,
+            *(rows.reshape(len(history), *sizes.as_ints(type.shape)) for rows, type in zip(stacked, types)),
+        ]
 
     def runs_compiled(self, *arrays: np.ndarray) -> bool:
         return True
@@ -153,6 +156,31 @@ class Loop(Nested):
     @property
     def accumulates(self) -> list[int]:
         return [] if self.ragged else [at for at in range(self.captures) if at in self.uses.partly]
+
+    @property
+    def invariants(self) -> int:
+        return self.captures
+
+    def with_invariants(self, count: int, graphs: Sequence[Graph]) -> Loop:
+        return self.with_body(graphs[0], count + self.captures, self.carries)
+
+    def pruned(self, used: Sequence[bool], prune: Callable[[Graph, list[bool]], Graph]) -> Pruned:
+        carries, stacked = self.results(used)
+        for at in [carry for carry, _ in self.ragged] + ([0] if self.conditional else []):
+            carries[at] = True
+        bodies = []
+
+        def read_carries(kept: list[bool]) -> list[bool]:
+            bodies.append(prune(self.body, kept + stacked))
+            return self.operands(read_inputs(bodies[-1])).carries
+
+        carries, body = settle(carries, read_carries), bodies[-1]
+        captures, _, sequences = self.operands(read_inputs(body))
+        kept = captures + carries + sequences
+        ragged = tuple((carries[:carry].count(True), axis) for carry, axis in self.ragged)
+        body = Graph(pick(body.inputs, kept), body.nodes, body.outputs)
+        op = self.with_body(body, captures.count(True), carries.count(True), ragged=ragged)
+        return Pruned(op, kept, carries + stacked)
 
     def active_inputs(self, varied: Sequence[bool]) -> list[bool]:
         captures, carries, sequences = self.operands(varied)

@@ -9,8 +9,7 @@ from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Elementwise
-from cotan._transforms.control.branch import Branch
-from cotan._transforms.control.loop import Loop
+from cotan._transforms.control.call import Call
 from cotan._transforms.engine.linearize import intersection, pick
 from cotan._transforms.engine.nested import Nested
 
@@ -81,7 +80,7 @@ def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
         op, flags = node.op, [value in zero and value.dtype in INEXACT for value in node.inputs]
         if isinstance(op, Constant):
             zero.update([] if op.value.array.any() else node.outputs)
-        elif len(op.graphs) == 1 and not isinstance(op, (Loop, Branch)):  # a call
+        elif op.graphs and (isinstance(op, Call) or not isinstance(op, Nested)):  # a call, or a custom rule's
             (body,) = op.graphs
             inside = zero_values(body.nodes, pick(body.inputs, flags))
             zero.update(y for y, result in zip(node.outputs, body.outputs) if result in inside)

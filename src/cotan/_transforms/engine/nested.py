@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply, primitive_of
@@ -25,6 +25,12 @@ class Uses(NamedTuple):
         return self.partly - self.wholly
 
 
+class Pruned(NamedTuple):
+    op: Nested
+    inputs: list[bool]  # those that remain
+    results: list[bool]
+
+
 class Nested(Primitive):
     """An op that runs its `graphs`. Each takes a value for each of the op's inputs from `first_operand` on."""
 
@@ -38,6 +44,23 @@ class Nested(Primitive):
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [True] * len(followed), False
+
+    @property
+    def invariants(self) -> int:
+        """How many of its graphs' first inputs have the operand's own value at every run."""
+        return len(self.graphs[0].inputs)
+
+    def with_invariants(self, count: int, graphs: Sequence[Graph]) -> Nested:
+        """The op for `graphs`, which take `count` more operands before the others."""
+        remaining = iter(graphs)
+        return self.map_graphs(lambda _: next(remaining))
+
+    def pruned(self, used: Sequence[bool], prune: Callable[[Graph, list[bool]], Graph]) -> Pruned:
+        """The op without what its `used` results do not need. `prune` does that to a graph, given its used outputs."""
+        graphs = [prune(graph, list(used)) for graph in self.graphs]
+        kept = list(map(any, zip(*map(read_inputs, graphs))))
+        op = self.with_invariants(0, [Graph(pick(x.inputs, kept), x.nodes, x.outputs) for x in graphs])
+        return Pruned(op, [True] * self.first_operand + kept, list(used))
 
     def active_inputs(self, varied: Sequence[bool]) -> list[bool]:
         """The inputs of its graphs that may have a derivative in the `varied` inputs of the op."""
@@ -56,6 +79,11 @@ class Nested(Primitive):
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         return fit(self.push_forward(at.inputs, tangents, at.masked)[1], at.outputs)
+
+
+def read_inputs(graph: Graph) -> list[bool]:
+    used = graph.used_values()
+    return [value in used for value in graph.inputs]
 
 
 def uses_of(graph: Graph) -> Uses:
