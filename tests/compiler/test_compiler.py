@@ -6,6 +6,7 @@ import pytest
 import cotan as ct
 from cotan._compiler.program import LoopStep, all_steps
 from cotan._ir.interpreter import interpret
+from cotan._transforms.control.loop import run_loop
 
 rng = np.random.default_rng(0)
 
@@ -208,3 +209,12 @@ def test_products_whose_terms_lie_far_apart(m, n, k, shapes):
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=(k, m)), rng.normal(size=(k, n))
     np.testing.assert_allclose(ct.jit(lambda a, b: ct.tanh(a.T @ b), shapes=shapes)(a, b), np.tanh(a.T @ b), atol=1e-11)
+
+
+def test_carries_that_change_size_may_trade_places():
+    def traded(a, b):
+        return run_loop(lambda carries, _: (carries[::-1], []), [a, b], [], 3).carries
+
+    a, b = np.arange(100.0), -np.arange(70.0)
+    for got, want in zip(ct.jit(traded)(a, b), (b, a)):
+        np.testing.assert_array_equal(got, want)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from cotan._compiler.dependences import Dependences
-from cotan._compiler.program import BranchStep, LoopStep, Step, accesses, is_small
+from cotan._compiler.program import BranchStep, LoopStep, Step, Transfer, accesses, is_small
 from cotan._statements.tree import Buffer, Element, Statement
 
 
@@ -47,6 +47,7 @@ def remove_copies(
         local.update(writes)
         last_read.update({x: at for buffer in reads + writes for x in (buffer, buffer.storage)})
     last_read.update(dict.fromkeys(exported, len(steps)))
+    refilled = {step.target: at for at, step in enumerate(steps) if isinstance(step, Transfer)}
     current_of = {following: current for current, following in carries}
 
     def share(buffer: Buffer, storage: Buffer) -> None:
@@ -65,6 +66,8 @@ def remove_copies(
             if is_ours and last_read[source] == at:
                 share(target, source)
                 continue
+        elif refilled.get(source, len(steps)) < last_read[target]:
+            pass  # carries that change size are handed on one by one, and two may trade places
         elif target not in placed or current_of.get(target) is source:
             share(target, source)
             continue

@@ -99,24 +99,11 @@ class LoopBody:
     def new_input(self, type: TensorType) -> Tensor:
         return self.region.trace.new_input(type)
 
-    def _apart(self, carries: Sequence[Carry]) -> Sequence[Carry]:
-        """Carries that change size are replaced one by one, so none may simply be what another was."""
-        varies = [not type_of(x.start) == type_of(x.current) == type_of(x.following) for x in carries]
-        if sum(varies) < 2:
-            return carries
-        always = self.index >= 0
-        return [
-            carry._replace(following=where(always, carry.following, constant(0, carry.start.dtype)))
-            if is_ragged
-            else carry
-            for carry, is_ragged in zip(carries, varies)
-        ]
-
     def emit(self, carries: Sequence[Carry], starts: Any, goes_on: Any) -> list[Tensor]:
         """The last values of the carries. `starts` and `goes_on` say whether there is a first step, and a next."""
         is_conditional = self.length is None or starts is not True or goes_on is not True
         with self.region.entered():
-            following_index, running, carries = self.index + 1, traced(goes_on), self._apart(carries)
+            following_index, running = self.index + 1, traced(goes_on)
         control = [Carry(constant(0), self.index, following_index)]
         if is_conditional:
             control.insert(0, Carry(traced(starts), self.new_input(type_of(running)), running))
