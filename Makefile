@@ -39,6 +39,7 @@ bench: .venv-bench/ready
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable ".[$*]"
+	$(@D)/bin/python -m compileall -q src  # as pip does for a wheel; without bytecode, a first call takes 0.2 s more
 	touch $@
 
 clean:
