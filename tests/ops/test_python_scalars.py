@@ -180,3 +180,12 @@ def test_functions_with_only_float_loops_take_the_narrowest(f, dtype):
     got, expected = f(ct.asarray(x)), f(x)
     assert got.dtype == expected.dtype
     np.testing.assert_allclose(np.asarray(got), expected, rtol=2 * np.finfo(expected.dtype).eps)
+
+
+@pytest.mark.parametrize("run", [lambda f: f, ct.jit], ids=["eager", "compiled"])
+def test_numbers_that_are_equal_keep_their_signs_and_precisions(run):
+    for dtype in (np.float32, np.float64):
+        x = np.ones(2, dtype)
+        for number in (0.0, -0.0, 0, 0.1, 2**24 + 1):
+            got = np.asarray(run(lambda x, number=number: x * number)(ct.asarray(x)))
+            assert got.tobytes() == (x * number).tobytes()

@@ -11,6 +11,8 @@ from cotan._ir.source import blame
 from cotan._support.locks import cached_property
 
 Key = object  # a tensor's identity on the tape
+Loan = tuple[Tensor, list[Site]]
+_NO_LOANS: dict[int, Loan] = {}
 
 
 class Adjoints:
@@ -51,7 +53,8 @@ class Adjoints:
                 first = accumulate(first, part)
             self.add(x, first)
         total = self.sums.get(key) if key in self.kept else self.sums.pop(key, None)
-        return None if total is None else rounded(total, x._data.dtype if dtype is None else dtype)
+        dtype = x._data.dtype if dtype is None else dtype
+        return total if total is None or total._data.dtype is dtype else rounded(total, dtype)
 
     def pull(self, site: Site, rule: Callable[..., Sequence[Maybe]] | None = None) -> None:
         """Take the cotangents of a site's results to its inputs, by its op's `vjp` or by `rule`."""
@@ -68,18 +71,20 @@ class Adjoints:
         if op.looks_ahead:
             site = copy.copy(site)  # or the tape would hold itself
             site.readers = self._readers
-        loans = {}
-        if op.accumulates and state.trace is not None:
-            loans = {at: loan for at in op.accumulates if site.wanted[at] and (loan := self._lend(site.inputs[at]))}
-            site.totals = {at: total for at, (total, _) in loans.items()}
-        for at, (x, wanted, part) in enumerate(zip(site.inputs, site.wanted, (rule or op.vjp)(site, *incoming))):
+        loans = self._lend_totals(site) if op.accumulates and state.trace is not None else _NO_LOANS
+        for at, part in enumerate((rule or op.vjp)(site, *incoming)):
             if at in loans:
                 total, aliases = loans[at]
-                self._repay(x, total if part is None else part, aliases)
-            elif wanted and part is not None:
-                self.add(x, part, is_masked)
+                self._repay(site.inputs[at], total if part is None else part, aliases)
+            elif part is not None and site.wanted[at]:
+                self.add(site.inputs[at], part, is_masked)
         if loans:
             site.totals = {}
+
+    def _lend_totals(self, site: Site) -> dict[int, Loan]:
+        loans = {at: loan for at in site.op.accumulates if site.wanted[at] and (loan := self._lend(site.inputs[at]))}
+        site.totals = {at: total for at, (total, _) in loans.items()}
+        return loans
 
     def _add_read(self, site: Site, grad: Maybe) -> None:
         x, op = site.inputs[0], site.op
@@ -94,7 +99,7 @@ class Adjoints:
             return
         self.add(x, _pulled(site, grad))
 
-    def _lend(self, x: Tensor) -> tuple[Tensor, list[Site]] | None:
+    def _lend(self, x: Tensor) -> Loan | None:
         """Take out the sum of `x`, or of the tensor that `x` is an alias of, with the sites between the two."""
         key, aliases = x._key, list[Site]()
         while key not in self.sums:
@@ -124,7 +129,8 @@ def _pulled(site: Site, grad: Tensor) -> Tensor:
 
 def accumulate(total: Tensor, part: Tensor) -> Tensor:
     """A running sum of cotangents. In half precision it would stop growing, so it is kept in float32."""
-    return (total.astype(FLOAT32) if total._data.dtype in HALVES else total) + part
+    dtype = total._data.dtype
+    return (total.astype(FLOAT32) if dtype.itemsize == 2 and dtype in HALVES else total) + part
 
 
 def rounded(total: Tensor, dtype: DType) -> Tensor:

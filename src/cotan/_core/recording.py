@@ -17,6 +17,7 @@ from cotan._ir.errors import TraceError
 from cotan._ir.graph import Value
 from cotan._ir.source import blame, user_source
 
+_ARRAY = np.ndarray  # NumPy's module has a `__getattr__`, which makes each lookup in it slow
 _WORTH_DROPPING = 256  # elements; finding out whether a smaller array is needed costs more than keeping it
 
 
@@ -54,14 +55,17 @@ class Recording:
         saved, results, large = [], [], False
         for x in inputs:
             saved.append(Tensor(data := x._data, x._key))
-            large = large or (type(data) is np.ndarray and data.size > _WORTH_DROPPING)
+            if type(data) is _ARRAY and data.size > _WORTH_DROPPING:
+                large = True
         for y in outputs:
-            if (data := y._data).dtype in INEXACT:
-                if y._key is None:
-                    y._key = object()
-                followed.add(y._key)
-            results.append(Tensor(data, y._key))
-            large = large or (type(data) is np.ndarray and data.size > _WORTH_DROPPING)
+            data, key = y._data, y._key
+            if data.dtype.kind == "f" or data.dtype in INEXACT:  # the first test is the quick one
+                if key is None:
+                    key = y._key = object()
+                followed.add(key)
+            results.append(Tensor(data, key))
+            if type(data) is _ARRAY and data.size > _WORTH_DROPPING:
+                large = True
         is_eager = state.trace is None and not state.detecting_nan
         if large and is_eager:
             keep_inputs, keep_outputs = op.keeps([x._key in followed for x in inputs])
@@ -78,7 +82,9 @@ class Recording:
         dependent = {x._key for x in inputs} - {None}
         path = []
         for site in self.sites:
-            wanted = [x._key in dependent for x in site.inputs]
+            wanted = []
+            for x in site.inputs:
+                wanted.append(x._key in dependent)
             if True in wanted:
                 path.append((site, wanted))
                 for y in site.outputs:

@@ -1,6 +1,7 @@
 """Ops with no inputs, and making tensors of what users pass."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,17 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
     """A tensor that is part of the program, and so of the graph being traced, not an argument to it."""
     array = np.array(value, dtype)
     return Tensor(array) if state.trace is None else Constant(Literal(array))()
+
+
+def scalar(number: float, dtype: DType) -> Tensor:
+    """`constant`, for the Python numbers that a program uses again and again."""
+    op = _scalar_op(number, dtype) if number else _scalar_op.__wrapped__(number, dtype)  # a cache takes -0.0 for 0.0
+    return Tensor(op.value.array) if state.trace is None else op()
+
+
+@lru_cache(maxsize=1024)
+def _scalar_op(number: float, dtype: DType) -> Constant:
+    return Constant(Literal(np.array(number, dtype)))
 
 
 def size_value(size: Size) -> Tensor:

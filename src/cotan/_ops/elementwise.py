@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.primitive import Lowered, Maybe, Primitive, Site
+from cotan._core.primitive import Lowered, Maybe, Primitive, Site, apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot
 from cotan._ir.dtypes import (
@@ -28,7 +28,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
 from cotan._ops.checks import Assert, broadcast_shapes
-from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant
+from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant, scalar
 from cotan._ops.linear import Linear
 from cotan._ops.movement import align_lanes, broadcast_index, broadcast_to, broadcasts_to, full
 from cotan._ops.reduction import reduce, sum_to
@@ -76,6 +76,8 @@ class Elementwise(Primitive):
     """A function of operands that have the dtypes it computes in. Axes of length 1 broadcast."""
 
     function: str
+
+    accumulates = ()
 
     @property
     def name(self) -> str:
@@ -130,8 +132,13 @@ class Elementwise(Primitive):
         rule = self.rules.partials[position]
         if not callable(rule):
             return None if rule is None else g if rule == 1 else -g
-        known = (g, transposed, masked, at.outputs[0], *at.inputs)
+        known: Any = (g, transposed, masked, at.outputs[0], *at.inputs)
         picks = _picks(rule)
+        # A rule that names no function has only operators, and with nothing to record them NumPy's own will do.
+        if len(picks) == 1 and picks[0] > 1 and not (rule.__code__.co_names or masked or state.busy):
+            seed, operand = g._data, known[picks[0]]._data
+            if type(seed) is type(operand) is _ARRAY and seed.dtype is operand.dtype and seed.dtype.kind == "f":
+                return Tensor(np.asarray(seed * rule(operand)))
         factor = rule(*[known[pick] for pick in picks])
         if 0 in picks:
             return factor
@@ -151,12 +158,13 @@ class Elementwise(Primitive):
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         parts: list[Maybe] = []
-        for position, (x, wanted, rule) in enumerate(zip(at.inputs, at.wanted, self.rules.partials)):
-            part = (
-                None if not wanted else grad if rule == 1 else self._times_partial(at, position, grad, at.masked, True)
-            )
-            if part is not None and (part._data.shape != x._data.shape or part._data.dtype is not x._data.dtype):
-                part = cast(sum_to(part, shape_of(x)), x.dtype)
+        for position, rule in enumerate(self.rules.partials):
+            part = None
+            if at.wanted[position]:
+                part = grad if rule == 1 else self._times_partial(at, position, grad, at.masked, True)
+                x = at.inputs[position]._data
+                if part is not None and (part._data.shape != x.shape or part._data.dtype is not x.dtype):
+                    part = cast(sum_to(part, x.shape), x.dtype)
             parts.append(part)
         return parts
 
@@ -360,17 +368,13 @@ def promote_as_arrays(*operands: Any) -> list[Tensor]:
 
 
 _OPS: dict[str, Elementwise] = {}
+_ABSENT, _ARRAY, _NUMBERS = object(), np.ndarray, frozenset({float, int})
 
 
 def elementwise(function: str, *operands: Any) -> Tensor:
     """Apply a function of the table with NumPy's promotion and broadcasting."""
     op = _OPS.get(function) or _OPS.setdefault(function, Elementwise(function))
-    if (
-        op.is_float_ufunc
-        and state.trace is None
-        and not state.detecting_nan
-        and (out := _on_floats(op, operands)) is not None
-    ):
+    if op.is_float_ufunc and (out := on_floats(op, *operands)) is not None:
         return out
     operands = tuple([x if type(x) is Tensor else _operand(x) for x in operands])
     signature = resolve(function, tuple(map(_promotion_key, operands)))
@@ -384,27 +388,37 @@ def elementwise(function: str, *operands: Any) -> Tensor:
     return op(*(op.rules.guard(*tensors) if op.rules.guard else tensors))
 
 
-def _on_floats(op: Elementwise, operands: Sequence[Any]) -> Tensor | None:
-    """Eager arithmetic on float arrays of one type, and scalars: nothing to promote, broadcast or check."""
-    dtype, shape, arrays = None, (), []
-    for x in operands:
-        if type(x) is Tensor:
-            x = x._data
-            if type(x) is not np.ndarray or (dtype is not None and x.dtype is not dtype):
-                return None
-            if (own := x.shape) and shape and own != shape:
-                return None
-            dtype, shape = x.dtype, own or shape
-        elif type(x) is not float and type(x) is not int:
-            return None
-        arrays.append(x)
+def on_floats(op: Elementwise, x: Any, y: Any = _ABSENT) -> Tensor | None:
+    """A ufunc of float tensors of one type, scalars and Python numbers: nothing to promote, broadcast or check.
+
+    Most ops are these, so this is written for speed. None means that the operands are of another kind.
+    """
+    if type(x) is Tensor:
+        data = x._data
+    elif type(y) is Tensor and type(x) in _NUMBERS:
+        data = y._data
+    else:
+        return None
+    dtype = data.dtype
     if dtype is not FLOAT32 and dtype is not FLOAT64:
         return None
-    result = op.rules.reference(*arrays)
-    out = Tensor(result if shape else np.asarray(result))
-    if state.busy:
-        if float in (kinds := (type(operands[0]), type(operands[-1]))) or int in kinds:
-            operands = [x if type(x) is Tensor else Tensor(np.array(x, dtype)) for x in operands]
+    if type(x) is not Tensor:
+        x = scalar(x, dtype)
+    elif type(y) is Tensor:
+        other = y._data
+        if other.dtype is not dtype or ((shape := other.shape) and shape != data.shape and data.shape):
+            return None
+    elif type(y) in _NUMBERS:
+        y = scalar(y, dtype)
+    elif y is not _ABSENT:
+        return None
+    operands = (x,) if y is _ABSENT else (x, y)
+    first, last, busy = x._data, operands[-1]._data, state.busy
+    if type(first) is not _ARRAY or type(last) is not _ARRAY or (busy and (state.trace or state.detecting_nan)):
+        return apply(op, operands)[0]
+    result = op.rules.reference(first) if y is _ABSENT else op.rules.reference(first, last)
+    out = Tensor(result if type(result) is _ARRAY else np.asarray(result))
+    if busy:
         for tape in state.tapes:
             (tape.record if op.differentiable else tape.pass_over)(op, operands, (out,))
     return out

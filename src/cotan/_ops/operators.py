@@ -10,7 +10,7 @@ from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, WeakTensor, snapshot
 from cotan._ir.dtypes import BOOL, INEXACT, INT8, INT64
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
-from cotan._ops.elementwise import cast, convert, elementwise, result_dtype
+from cotan._ops.elementwise import Elementwise, cast, convert, elementwise, on_floats, result_dtype
 from cotan._ops.movement import Identity, full
 
 _WEAK = (*PYTHON_SCALARS, WeakTensor, Dim)
@@ -52,7 +52,14 @@ def _as_python_computes(x: Any, counts_bools: bool) -> Any:
 
 
 def _operator(function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tuple[Any, Any]:
+    """A method and its reflection. An op is applied with NumPy's promotion and broadcasting."""
+    ufunc = function if isinstance(function, Elementwise) and function.is_float_ufunc else None
+    if isinstance(function, Elementwise):
+        function = partial(elementwise, function.name)
+
     def forward(left: Any, right: Any) -> Any:
+        if ufunc and (out := on_floats(ufunc, left, right)) is not None:
+            return out
         if type(left) is Tensor and type(right) in _COMMON:
             return function(left, right)
         if not isinstance(right, _OPERANDS) or not isinstance(left, _OPERANDS):
@@ -64,27 +71,23 @@ def _operator(function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tup
     return forward, lambda right, left: forward(left, right)
 
 
-def _named(name: str) -> Callable[[Any, Any], Tensor]:
-    return partial(elementwise, name)
-
-
 def _unary(function: Callable[[Tensor], Tensor], counts_bools: bool) -> Any:
     return lambda x: weak(function(_as_python_computes(x, counts_bools))) if type(x) is WeakTensor else function(x)
 
 
-_ARITHMETIC = {
-    "add": _named("add"),
-    "sub": _named("subtract"),
-    "mul": _named("multiply"),
-    "truediv": _named("divide"),
-    "floordiv": _named("floor_divide"),
-    "mod": _named("remainder"),
+_ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "add": Elementwise("add"),
+    "sub": Elementwise("subtract"),
+    "mul": Elementwise("multiply"),
+    "truediv": Elementwise("divide"),
+    "floordiv": Elementwise("floor_divide"),
+    "mod": Elementwise("remainder"),
     "pow": _power_operator,
-    "and": _named("bitwise_and"),
-    "or": _named("bitwise_or"),
-    "xor": _named("bitwise_xor"),
-    "lshift": _named("left_shift"),
-    "rshift": _named("right_shift"),
+    "and": Elementwise("bitwise_and"),
+    "or": Elementwise("bitwise_or"),
+    "xor": Elementwise("bitwise_xor"),
+    "lshift": Elementwise("left_shift"),
+    "rshift": Elementwise("right_shift"),
 }
 _COMPARISONS = {
     "eq": "equal",
@@ -107,7 +110,7 @@ def _install() -> None:
         for prefix, method in zip(("", "r"), _operator(function, name not in ("and", "or", "xor"))):
             setattr(Tensor, f"__{prefix}{name}__", method)
     for name, comparison in _COMPARISONS.items():
-        setattr(Tensor, f"__{name}__", _operator(_named(comparison), False)[0])
+        setattr(Tensor, f"__{name}__", _operator(Elementwise(comparison), False)[0])
     for name, unary in _UNARY.items():
         setattr(Tensor, f"__{name}__", _unary(unary, name != "invert"))
     Tensor.__hash__ = None  # type: ignore[assignment, method-assign]
