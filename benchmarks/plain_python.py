@@ -1,115 +1,60 @@
-"""The same source under `ct.njit` and `numba.njit`, on one thread: values, gradients and the cost of a call.
+"""The programs of `numba_programs.py` under `ct.njit` and under Numba, on one thread.
 
-COTAN_NUM_THREADS=1 python benchmarks/plain_python.py [NAME ...]
+    python benchmarks/plain_python.py [NAME ...]
+
+Values are checked against Numba's, and gradients against differences of Numba's. The run fails if the geometric mean is
+under 1.5 times Numba's speed, a value is under 0.8 times, or a gradient takes over 4 times Numba's value.
 """
 
-import math
 import sys
-import timeit
+from functools import partial
+from statistics import geometric_mean
 
 import numba
 import numpy as np
 
 import cotan as ct
+from harness import ONE_THREAD, argument_parser, in_new_process, median_seconds, take_turns
+from numba_programs import INPUTS
+from scalar_loops import DIFFERENCE_STEP, GRADIENT_TOLERANCE, ROUNDS, SECONDS_PER_TURN, require_close
+
+MEAN_TARGET, LEAST_TARGET, GRADIENT_LIMIT, VALUE_TOLERANCE = 1.5, 0.8, 4, 1e-10
+PROGRAMS = {program.__name__: program for program in INPUTS}
 
 
-def call(x, y):
-    return x * y[0]
+def measure(name):
+    """Seconds for Numba, for cotan's value and for its gradient."""
+    program, random = PROGRAMS[name], np.random.default_rng(0)
+    first, *rest = INPUTS[program](random)
+    peer, value = numba.njit(program), ct.njit(program)
+    require_close("the value", value(first, *rest), peer(first, *rest), VALUE_TOLERANCE)
+    gradient = ct.jit(ct.grad(lambda *inputs: ct.sum(value(*inputs) ** 2)))
+    step = 0.01 * DIFFERENCE_STEP * random.standard_normal(first.shape)
+    above, below = (peer(first + sign * step, *rest) for sign in (1, -1))
+    slope = np.sum(np.asarray(gradient(first, *rest)) * step)
+    require_close("the gradient", slope, np.sum((above - below) * (above + below)) / 2, 10 * GRADIENT_TOLERANCE)
+    calls = [partial(f, first, *rest) for f in (peer, value, gradient)]
+    return take_turns(
+        [partial(median_seconds, call, seconds=SECONDS_PER_TURN, at_least=1) for call in calls], ROUNDS, min
+    )
 
 
-def product(a, b):
-    c = np.zeros((len(a), b.shape[1]))
-    for i in range(len(a)):
-        for k in range(len(b)):
-            for j in range(b.shape[1]):
-                c[i, j] += a[i, k] * b[k, j]
-    return c.sum()
-
-
-def warping(x, y):
-    cost = np.full((len(x) + 1, len(y) + 1), np.inf)
-    cost[0, 0] = 0
-    for i in range(len(x)):
-        for j in range(len(y)):
-            cost[i + 1, j + 1] = (x[i] - y[j]) ** 2 + min(cost[i, j], cost[i, j + 1], cost[i + 1, j])
-    return cost[-1, -1]
-
-
-def pairs(points, cutoff):
-    energy = 0.0
-    for i in range(len(points)):
-        for j in range(i):
-            r2 = 0.0
-            for axis in range(3):
-                r2 += (points[i, axis] - points[j, axis]) ** 2
-            if r2 > cutoff:
-                continue
-            energy += math.exp(-r2)
-    return energy
-
-
-def sparse(values, columns, starts, x):
-    out = np.zeros(len(starts) - 1)
-    for row in range(len(out)):
-        for at in range(starts[row], starts[row + 1]):
-            out[row] += values[at] * x[columns[at]]
-    return out.sum()
-
-
-def escape(c, steps):
-    total = 0.0
-    for v in c:
-        z = 0.0
-        for _ in range(steps):
-            z = z * z + v
-            if abs(z) > 2:
-                break
-        total += z
-    return total
-
-
-def heat(u, steps):
-    u, new = u.copy(), u.copy()
-    for _ in range(steps):
-        for i in range(1, len(u) - 1):
-            new[i] = u[i] + 0.1 * (u[i - 1] - 2 * u[i] + u[i + 1])
-        u, new = new, u
-    return u.sum()
-
-
-def peaks(x):
-    found = []
-    for i in range(1, len(x) - 1):
-        if x[i - 1] < x[i] > x[i + 1]:
-            found.append(x[i])
-    return np.array(found).sum()
-
-
-rng = np.random.default_rng(0)
-WORKLOADS = {
-    call: (2.0, np.ones(3)),
-    product: (rng.normal(size=(200, 200)), rng.normal(size=(200, 200))),
-    warping: (rng.normal(size=1000), rng.normal(size=1000)),
-    pairs: (rng.normal(size=(1000, 3)), 1.0),
-    sparse: (rng.normal(size=200_000), rng.integers(0, 4000, 200_000), np.arange(4001) * 50, rng.normal(size=4000)),
-    escape: (rng.uniform(-2.2, 0.5, 10_000), 100),
-    heat: (rng.normal(size=10_000), 200),
-    peaks: (rng.normal(size=500_000),),
-}
-
-
-def microseconds(function, args):
-    timer = timeit.Timer(lambda: function(*args))
-    count = max(int(0.02 / timer.timeit(1)), 1)
-    return min(timer.repeat(5, count)) / count * 1e6
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(PROGRAMS)} (default: all)")
+    speeds, costs = [], []
+    print(f"{'':16}{'Numba ms':>10}{'value ms':>10}{'speed':>8}{'gradient ms':>13}{'/ Numba':>9}")
+    for name in parser.parse_args().names or PROGRAMS:
+        peer, value, gradient = in_new_process(measure, name, environment=ONE_THREAD)
+        speeds.append(peer / value)
+        costs.append(gradient / peer)
+        print(
+            f"{name:16}{peer * 1e3:10.3f}{value * 1e3:10.3f}{speeds[-1]:8.2f}{gradient * 1e3:13.3f}{costs[-1]:9.1f}",
+            flush=True,
+        )
+    print(f"{'geometric mean':36}{geometric_mean(speeds):8.2f}{geometric_mean(costs):22.1f}")
+    return int(geometric_mean(speeds) < MEAN_TARGET or min(speeds) < LEAST_TARGET or max(costs) > GRADIENT_LIMIT)
 
 
 if __name__ == "__main__":
-    print(f"{'microseconds':12}{'Numba':>12}{'cotan':>12}{'gradient':>12}")
-    for plain, args in WORKLOADS.items():
-        if plain.__name__ in (sys.argv[1:] or [plain.__name__]):
-            theirs, ours = numba.njit(plain), ct.njit(plain)
-            gradient = ct.jit(ct.grad(ours))
-            np.testing.assert_allclose(ours(*args), theirs(*args), rtol=1e-9)
-            gradient(*args)
-            print(f"{plain.__name__:12}" + "".join(f"{microseconds(f, args):12.1f}" for f in (theirs, ours, gradient)))
+    sys.exit(main())
