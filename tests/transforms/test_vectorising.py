@@ -25,6 +25,7 @@ INDEPENDENT = {
     "strided": lambda j, a: a.at[0, 2 * j].set(a[1, j]).at[2, j].set(a[0, 2 * j] ** 2),
     "rows": lambda j, a: a.at[j + 1, 4:].add(a[j + 1, 0] * a[0, 4:]),
     "an index from data": lambda j, a: a.at[(ct.asarray(B)[0, 0] * 5).astype(int) - 7, j].set(j),
+    "reading ahead": lambda j, a: a.at[0, j].set(a[0, j] * a[0, j + 1]),
     "a lookup": lambda j, a: a.at[1, j].set(ct.asarray(B)[0, (a[0, j] * 20).astype(int)]),
 }
 
@@ -51,7 +52,7 @@ def test_the_first_index_out_of_range_is_reported():
             f(A, row, n)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_accesses_keep_their_order(seed):
     """Most of these steps depend on each other, through a read or through a write."""
     choose = random.Random(seed).choice

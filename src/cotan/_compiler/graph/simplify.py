@@ -32,7 +32,7 @@ class Simplifier(Trace):
         values = self._seen.get(key)
         if values is None:
             values = tuple([x._data for x in self._simplified(op, inputs)])
-            if not op.has_effects:
+            if not op.does_io:  # a check that has passed need not be made again
                 self._seen[key] = values
         return [Tensor(value) for value in values]
 

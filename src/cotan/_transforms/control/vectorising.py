@@ -139,7 +139,8 @@ class _Steps:
         writes = [node for node in self.windows if node in self.links]
         for write, other in product(writes, self.windows):
             if self.array_of.get(other.inputs[0]) is self.array_of[write.inputs[0]]:
-                _require(any(map(self._never_meet, self.windows[write], self.windows[other])))
+                first, second = sorted((write, other), key=self.body.nodes.index)
+                _require(any(map(self._keeps_order, self.windows[first], self.windows[second])))
         # All steps' values are held at once, so none may be larger than what a step writes.
         written = [node.inputs[1].type.size for node in writes]
         for value in self.varying.difference(self.array_of):
@@ -148,11 +149,15 @@ class _Steps:
             _require(is_empty or value.type.is_small or any(sizes.at_most(value.type.size, size) for size in written))
         _require(writes)
 
-    def _never_meet(self, a: _Span, b: _Span) -> bool:
-        """Do two different steps touch different positions along this axis?"""
+    def _keeps_order(self, a: _Span, b: _Span) -> bool:
+        """May all steps' `a` come before all their `b`? So if, along this axis, no `a` meets an earlier step's `b`.
+
+        `x[j] = x[j + 1]` reads each element before a later step overwrites it. `x[j] = x[j - 1]` does not.
+        """
         if isinstance(a.start, Value) or isinstance(b.start, Value):
             return False
-        if a == b and a.length == 1 and self._line(a.start)[0]:
+        slope, lead = self._line(a.start)[0], a.start - b.start
+        if slope and a.length == b.length == 1 and isinstance(lead, int) and (lead * slope >= 0 or lead % slope):
             return True
         other = sizes.substitute(b.start, {self.t: Symbol("t", below=self.t.below).poly})
         here, there = (Symbol("i", extent=span.length).poly * span.step for span in (a, b))
