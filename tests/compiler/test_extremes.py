@@ -88,3 +88,14 @@ def test_in_a_loop_in_float32_and_to_second_order():
         want = want - 0.1 * slope(p, want)
     agree(ct.jit(descend)(p, c), want, 1e-5)
     agree(ct.jit(curvature)(POINTS, CENTRES), curvature(POINTS, CENTRES))
+
+
+def test_ties_among_narrow_integers_are_counted_without_wrapping():
+    scores = np.ones((80, 300, 1), np.int8)
+    scores[:, 7] = scores[3, :257] = 0
+    weights = np.random.default_rng(0).random((80, 1, 8))
+
+    def shares(scores, weights):
+        return np.where(scores == scores.min(1, keepdims=True), weights, 0).sum(0)
+
+    np.testing.assert_allclose(ct.jit(shares)(scores, weights), shares(scores, weights))

@@ -194,7 +194,9 @@ class _Summand:
         are_unique, winners = [], {}
         for mask, axis in self.masks.items():
             hits, compared = tensors[mask.value], operands(Tensor(mask.value))[0]
-            count = reduce("add", cast(hits, arithmetic_dtype(compared.dtype)), [axis])  # which the gradient has too
+            # The gradient counts in floats too. A narrow integer would wrap.
+            dtype = arithmetic_dtype(compared.dtype) if compared.dtype in FLOATS else INT64
+            count = reduce("add", cast(hits, dtype), [axis])
             are_unique.append(reduce("minimum", count == 1))
             length = shape_of(hits)[axis]
             positions = reshape(iota(length), replaced((1,) * hits.ndim, axis, length))
