@@ -167,3 +167,10 @@ def test_a_loop_whose_result_is_unused_still_raises_at_max_steps(wrap):
     wrap(f)(95.0)
     with pytest.raises(ct.LoopLimitError):
         wrap(f)(0.0)
+
+
+def test_a_quotient_of_indices_is_zero_where_the_divisor_is():
+    def picked(x):
+        return ct.fori_loop(0, 3, lambda i, total: total + x[i // i] + x[(2 * i + 1) // i], 0.0)
+
+    assert_close(ct.jit(picked)(X), X[[0, 0, 1, 3, 1, 2]].sum())

@@ -18,14 +18,25 @@ from cotan._ops.elementwise import Elementwise
 from cotan._ops.movement import Identity
 
 _MOST_VALUES = 64  # that are looked at for one formula
-_FUNCTIONS: dict[str, Callable[..., Size]] = {
+
+
+def _quotient(size: Size, divisor: Size) -> Size | None:
+    """Sizes cancel `i // i` to 1, but a tensor divided by 0 is 0."""
+    quotient = sizes.floordiv(size, divisor)
+    if sizes.provably_different(divisor, 0):
+        return quotient
+    symbol = sizes.as_symbol(divisor)
+    return quotient if symbol is not None and sizes.substitute(quotient, {symbol: 0}) == 0 else None
+
+
+_FUNCTIONS: dict[str, Callable[..., Size | None]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "negative": operator.neg,
     "multiply": operator.mul,
     "minimum": sizes.minimum,
     "maximum": sizes.maximum,
-    "floor_divide": sizes.floordiv,
+    "floor_divide": _quotient,
     "remainder": sizes.mod,
 }
 
@@ -52,7 +63,8 @@ def known_size(x: Tensor) -> Size | None:
         if not isinstance(op, Elementwise) or op.function not in _FUNCTIONS:
             return None
         operands = [size for size in map(formula, value.node.inputs) if size is not None]
-        return _if_safe(_FUNCTIONS[op.function](*operands)) if len(operands) == len(value.node.inputs) else None
+        result = _FUNCTIONS[op.function](*operands) if len(operands) == len(value.node.inputs) else None
+        return None if result is None else _if_safe(result)
 
     return formula(x._data)
 
