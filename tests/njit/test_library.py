@@ -197,3 +197,15 @@ def test_scipy(x):
     m = np.outer(x, x) / 9 + np.eye(len(x))
     solved = scipy.linalg.solve_triangular(m, x, lower=True), scipy.linalg.solve(m, x), scipy.linalg.inv(m)
     return solved, scipy.linalg.det(m), scipy.linalg.expm(m / 9), scipy.special.logsumexp(m, axis=0)
+
+
+def test_a_write_through_a_reshaped_view_copies_nothing():
+    def halve(x):
+        pairs = x.reshape(-1, 2)
+        for i in range(len(pairs)):
+            pairs[i, 0] += pairs.T[1, i]
+            x[i] *= 0.5
+        return pairs[0, 0]
+
+    compiled = agrees(halve, (np.arange(200.0),), (np.arange(300.0),))
+    assert not [buffer for buffer in compiled.explain(np.ones(300)).buffers if (buffer.nbytes or 0) > 999][1:]

@@ -4,9 +4,10 @@ from typing import Any
 
 from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, shape_of
+from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._njit.values.numbers import extreme
-from cotan._njit.values.views import View, plus, times
+from cotan._njit.values.views import Axis, View, plus, times
 from cotan._ops.checks import conform
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import convert
@@ -18,6 +19,8 @@ def read(x: Tensor, view: View) -> Tensor:
     x = reshape(x, view.source)
     if view.is_whole:
         return x
+    if (row := _as_row(view)) is not None:
+        return reshape(read(x, row), view.shape)
     if not view.is_window:
         return broadcast_to(Gather(0)(x, *_indices(view)), view.shape)
     order = _storage_order(view)
@@ -31,6 +34,8 @@ def written(x: Tensor, view: View, values: Tensor) -> Tensor:
     source = reshape(x, view.source)
     if view.is_whole:
         return reshape(values, shape_of(x))
+    if (row := _as_row(view)) is not None:
+        return written(x, row, reshape(values, row.shape))
     order = _storage_order(view)
     if view.is_window and all(axis.along is not None or axis.length == 1 for axis in view.axes):
         values = transpose(_flipped(values, view), [*order, *(at for at in range(values.ndim) if at not in order)])
@@ -38,6 +43,19 @@ def written(x: Tensor, view: View, values: Tensor) -> Tensor:
     else:
         result = scatter(source, values, [broadcast_to(index, view.shape) for index in _indices(view)], None)
     return reshape(result, shape_of(x))
+
+
+def _as_row(view: View) -> View | None:
+    """Several axes that step through one axis of the source as a single one would."""
+    if (
+        view.is_window
+        or len(view.source) != 1
+        or len(view.axes) < 2
+        or type(step := view.stride()) is not int
+        or not step
+    ):
+        return None
+    return view._replace(axes=(Axis(0, step, sizes.product(view.shape)),))
 
 
 def _storage_order(view: View) -> list[int]:

@@ -111,7 +111,7 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Shape) -> View | None:
         """None unless NumPy is sure to give a view."""
-        if self.is_whole:
+        if self.is_whole and sizes.product(shape) == sizes.product(self.source):  # or the compiler would copy it
             return View.whole(shape)
         if [n for n in shape if n != 1] == [n for n in self.shape if n != 1]:
             long = (axis for axis in self.axes if axis.length != 1)
