@@ -318,3 +318,11 @@ def test_the_parts_of_a_sparse_matrix_are_read_at_each_call():
     assert total(matrix) == 4
     matrix.data = 3 * matrix.data
     assert total(matrix) == 12
+
+
+def test_many_early_returns_do_not_nest():
+    text = "def f(x):\n" + "".join(f"    if x[0] == {k}: return x[1] * {k}\n" for k in range(100)) + "    return 0\n"
+    linecache.cache["<returns>"], names = (len(text), None, text.splitlines(True), "<returns>"), {}
+    exec(compile(text, "<returns>", "exec"), names)
+    value, slopes = ct.value_and_grad(ct.njit(names["f"]))(np.array([70.0, 2.0]))
+    assert (float(value), slopes.tolist()) == (140, [0, 70])

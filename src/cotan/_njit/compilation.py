@@ -84,6 +84,7 @@ class Compilation:
         self.accesses: dict[Any, list[Any]] | None = None  # to each storage, while a `prange` is traced
         self.failure: BaseException | None = None  # the latest exception that was certain
         self.random_streams: dict[str, Any] = {}  # by the path of the generator
+        self.recursions = 0
         self.steps = self.depth = self.effects = 0  # statements traced, calls open, and prints traced
 
     @contextmanager

@@ -96,7 +96,8 @@ class Compiled:
             variant = self._trace(args, kwargs, self._seen)
             self._seen.append(variant.history.seen)
             if not variant.is_transformed:
-                is_from_disk = variant.compile().from_disk
+                with _deep_stack():
+                    is_from_disk = variant.compile().from_disk
                 self._disk_hits, self._compilations = (
                     self._disk_hits + is_from_disk,
                     self._compilations + (not is_from_disk),

@@ -37,6 +37,8 @@ from cotan._njit.values.objects import (
 )
 
 _DEEPEST = 100  # calls within calls
+_MOST_RECURSIONS = 1000  # each is traced anew
+_MOST_NESTED = 12  # regions; past these, early exits are tested one after another and not one inside another
 _MOST_STATEMENTS = 200_000  # traced in all
 
 
@@ -65,9 +67,10 @@ class Frame(Assigner):
         if signature:
             arguments = {name: converted(arguments[name], kind) for name, kind in zip(names, signature.arguments)}
         outer = compilation.options, compilation.depth, compilation.node
-        if compilation.depth >= _DEEPEST:
+        compilation.recursions += function.definition in compilation.path and consumer is None
+        if compilation.depth >= _DEEPEST or compilation.recursions > _MOST_RECURSIONS:
             refuse(
-                f"calls are nested over {_DEEPEST} deep, as in a recursion whose depth depends on data",
+                f"a recursion depends on data, or is over {_DEEPEST} calls deep or {_MOST_RECURSIONS} calls long",
                 hint="write the recursion as a loop, with a list for its stack",
             )
         compilation.options, compilation.depth = function.options or compilation.options, compilation.depth + 1
@@ -103,16 +106,20 @@ class Frame(Assigner):
                 return self._unless_exited(statements[at + 1 :], after)
 
     def _unless_exited(self, statements: Sequence[ast.stmt], after: Names) -> None:
-        def go_on() -> None:
+        def go_on(part: Sequence[ast.stmt], live: Names) -> None:
             self.exit.set(Exit.NONE)
-            self._arm(statements, after)
+            self._arm(part, live)
 
-        def skip() -> None:
+        def skip(live: Names) -> None:
             self._relabel(Exit.NONE, UNDEFINED)
-            self._forget(after)
+            self._forget(live)
 
-        if statements:
-            branch(is_one_of(self.exit.value, Exit.NONE), go_on, skip)
+        parts = [(statements, after)] if statements else []
+        if len(self.compilation.regions) >= _MOST_NESTED:
+            parts = [([node], self.definition.liveness.after[node]) for node in statements]
+        for part, live in parts:
+            self.at(part[0])
+            branch(is_one_of(self.exit.value, Exit.NONE), partial(go_on, part, live), partial(skip, live))
 
     def _relabel(self, old: Exit, new: Any) -> None:
         self.exit.set(relabelled(self.exit.value, lambda x: new if x is old else x))
@@ -134,9 +141,10 @@ class Frame(Assigner):
     def _if_with_tail(self, node: ast.If, tail: Sequence[ast.stmt], after: Names) -> bool:
         """`if c: return x` makes the rest of the block the `else`, which needs no test of whether it returned."""
         leaves = [always_ends_in(arm, (ast.Return, ast.Break, ast.Continue)) for arm in (node.body, node.orelse)]
-        if any(leaves):
-            self._choose(node, *([*arm, *tail] for arm in (node.body, node.orelse)), after=after)
-        return any(leaves)
+        if not any(leaves) or len(self.compilation.regions) >= _MOST_NESTED:
+            return False
+        self._choose(node, *([*arm, *tail] for arm in (node.body, node.orelse)), after=after)
+        return True
 
     def _If(self, node: ast.If) -> None:
         self._choose(node, node.body, node.orelse, after=self.definition.liveness.after[node])
