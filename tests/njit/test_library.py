@@ -209,3 +209,8 @@ def test_a_write_through_a_reshaped_view_copies_nothing():
 
     compiled = agrees(halve, (np.arange(200.0),), (np.arange(300.0),))
     assert not [buffer for buffer in compiled.explain(np.ones(300)).buffers if (buffer.nbytes or 0) > 999][1:]
+
+
+@cases((X, 6), (X, 1), (X, 2))
+def test_an_integer_argument_of_one_makes_an_axis_that_broadcasts(x, n):
+    return np.where(np.arange(n) < 3, x, 0)

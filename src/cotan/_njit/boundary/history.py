@@ -10,7 +10,7 @@ class History:
     def __init__(self, earlier: list[dict[str, int]] | None) -> None:
         self.earlier, self.seen = earlier, dict[str, int]()
         self.symbols: dict[tuple[int | None, ...], Symbol] = {}
-        self.is_general = False
+        self.is_general = self.has_unit = False  # is any number left open? Is a symbol 1 in this call?
 
     def _values(self, path: str, value: int) -> tuple[int | None, ...]:
         self.seen[path] = value
@@ -41,6 +41,7 @@ class History:
         if not all(0 <= x < SMALL for x in known):
             self.is_general = True
             return None
+        self.has_unit |= value == 1
         if not may_be_fixed:
             self.is_general = True
             return Symbol(f"g{len(self.seen)}", example=value).poly

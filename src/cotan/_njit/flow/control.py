@@ -36,6 +36,8 @@ def attempt(code: Thunk) -> Any:
         try:
             return code()
         except _AT_RUN_TIME as error:
+            if isinstance(error, errors.ShapeError) and current().inputs.history.has_unit:
+                refuse("a symbolic size is 1, and may have to broadcast", hint="compile for its value")
             rethrow(error)
     except Unreachable:
         return ENDED
