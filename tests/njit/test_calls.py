@@ -326,3 +326,18 @@ def test_many_early_returns_do_not_nest():
     exec(compile(text, "<returns>", "exec"), names)
     value, slopes = ct.value_and_grad(ct.njit(names["f"]))(np.array([70.0, 2.0]))
     assert (float(value), slopes.tolist()) == (140, [0, 70])
+
+
+def test_a_slice_of_a_tensor_that_is_written_is_never_read_in_silence():
+    @ct.njit
+    def first(a, b):
+        a[0] = 5 * b[1]
+        return b.at[1].add(1.0).sum()
+
+    assert ct.grad(lambda x: first(x, x))(X).tolist() == [0, 6, 1]
+    with pytest.raises(ct.TraceError, match="slice"):
+        ct.grad(lambda x: first(x, x[:2]))(X)
+    head = (x := ct.asarray(X))[:2]
+    first(x, X)
+    with pytest.warns(ct.AliasWarning):
+        head.sum()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from cotan._array.views import check_assignable
+from cotan._array.views import StaleTensor
 from cotan._core.tensor import Tensor, type_of
+from cotan._ir.errors import TraceError
 from cotan._njit.boundary import overlap
 from cotan._njit.boundary.inputs import Inputs
 from cotan._njit.boundary.probe import Read
@@ -47,7 +48,9 @@ class Writes:
             self.commits.append(lambda outputs: _refill(outputs.reads[kept], recipe(outputs)))
         elif isinstance(read.value, Tensor):
             at = exporter.output(contents)
-            self.commits.append(lambda outputs: _assign(outputs.reads[kept], outputs.tensors[at]))
+            tensors = [x for x in self.inputs.owners.values() if isinstance(x.value, Tensor) and x is not read]
+            others = [self.inputs.keep(x.name) for x in tensors]
+            self.commits.append(lambda run: _assign(run.reads[kept], run.tensors[at], [run.reads[k] for k in others]))
         elif self.is_transformed:
             pass
         elif read.name in self.inputs.feeds and not type_of(contents).is_small and contents.dtype.kind != "c":
@@ -87,9 +90,14 @@ class Writes:
                     probe.require(f"{a} is not {b}")
 
 
-def _assign(x: Tensor, new: Tensor) -> None:
-    check_assignable(x)
-    x._data, x._key = new._data, new._key
+def _assign(x: Tensor, new: Tensor, others: Sequence[Tensor]) -> None:
+    fresh = [other for other in others if type(other) is not StaleTensor]
+    x[...] = new
+    if any(type(other) is StaleTensor for other in fresh):
+        raise TraceError(
+            "njit: the function writes to a tensor, and is also given a slice of it, which is no view",
+            hint="take the slice inside the function, or pass a .copy() of it",
+        )
 
 
 def _refill(container: Any, contents: Any) -> None:

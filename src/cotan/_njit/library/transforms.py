@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from cotan._core.state import state
 from cotan._njit.boundary import numba_interop
@@ -11,10 +11,13 @@ from cotan._njit.boundary.packages import is_library, package_of
 from cotan._njit.boundary.probe import Read
 from cotan._njit.compilation import Region, current
 from cotan._njit.flow.control import resolving
+from cotan._njit.flow.iteration import Items, Proxy
 from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.operands import lowered, raised
-from cotan._njit.interpreter.registry import FALLBACKS
+from cotan._njit.interpreter.registry import FALLBACKS, attribute
 from cotan._njit.lines import refuse
+from cotan._njit.values.arrays import Array
+from cotan._njit.values.errors import fail
 from cotan._njit.values.objects import Foreign, Function, Instance, Intrinsic, Partial
 from cotan._transforms.api.debugging import callback, debug_print
 
@@ -84,3 +87,29 @@ def _import_overloaded(inputs: Inputs, read: Read) -> Any:
 
 
 IMPORTERS.append(_import_overloaded)
+
+
+class _Updates(NamedTuple):
+    """`x.at[key]`, so that code which was written for tensors compiles too."""
+
+    add: Intrinsic
+    get: Intrinsic
+    max: Intrinsic
+    min: Intrinsic
+    multiply: Intrinsic
+    set: Intrinsic
+    subtract: Intrinsic
+
+
+@attribute("array", "at")
+def _at(x: Array) -> Proxy:
+    def updated(key: Any, name: str, *values: Any) -> Any:
+        return raised(getattr(x.read().at[lowered(key)], name)(*lowered(values)))
+
+    def updates(key: Any) -> _Updates:
+        return _Updates(*(Intrinsic(partial(resolving, partial(updated, key, name))) for name in _Updates._fields))
+
+    def misused(*_: Any) -> NoReturn:
+        fail(TypeError, "x.at is only indexed, as in x.at[i].set(v)")
+
+    return Proxy(Items(misused, misused), updates, misused)
