@@ -1,9 +1,9 @@
-"""What `import cotan` adds to NumPy's import, and how compile time grows from 1,000 to 10,000 ops.
+"""What `import cotan` adds to NumPy's import, how compile time grows from 1,000 to 10,000 ops, and a long Python loop.
 
     python benchmarks/compiling.py
 
-Each figure comes from a new process with an empty disk cache. The run fails if the import takes over 0.15 s, or if ten
-times the ops take more than 15 times as long.
+Each figure comes from a new process with an empty disk cache. The run fails if the import takes over 0.15 s, if ten
+times the ops take more than 15 times as long, or if the gradient of 1,000 like steps takes over a second.
 """
 
 import subprocess
@@ -14,7 +14,7 @@ import numpy as np
 import cotan as ct
 from harness import in_new_process, timed
 
-IMPORT_LIMIT, GROWTH_LIMIT = 0.15, 15
+IMPORT_LIMIT, GROWTH_LIMIT, UNROLLED_LIMIT = 0.15, 15, 1
 TIMED_IMPORT = "import numpy, time; start = time.perf_counter(); import cotan; print(time.perf_counter() - start)"
 
 # The shape of x, and a block of about five ops. Each block has its own constant, so that none is shared.
@@ -32,10 +32,32 @@ def compile_seconds(kind, ops):
     def program(x, w):
         for number in range(ops // 5):
             x = block(x, w, 0.5 + number / ops)
+            if number % 50 == 0:  # or the blocks would be rolled into a loop
+                x = abs(x)
         return x
 
     ct.jit(ct.sin)(1.0)  # LLVM and the runtime load once for each process
     return timed(lambda: ct.jit(program)(np.zeros(shape), np.eye(100)))[0]
+
+
+STEPS = {
+    "scalars": ((), lambda x, w: x + 0.01 * ct.sin(x * w)),
+    "vectors": ((1000,), lambda x, w: x + 0.01 * ct.tanh(x * w)),
+    "layers": ((16, 16), lambda x, w: ct.tanh(x @ w)),
+}
+
+
+def unrolled_seconds(kind):
+    shape, step = STEPS[kind]
+
+    def loss(w):
+        x = w
+        for _ in range(1000):
+            x = step(x, w)
+        return x.sum()
+
+    ct.jit(ct.sin)(1.0)
+    return timed(lambda: ct.jit(ct.grad(loss))(np.full(shape, 0.1)))[0]
 
 
 def main():
@@ -46,6 +68,10 @@ def main():
         small, large = (in_new_process(compile_seconds, kind, ops) for ops in (1000, 10_000))
         print(f"{kind:12}{small:6.2f} s {large:6.2f} s {large / small:5.1f}x", flush=True)
         failed |= large > GROWTH_LIMIT * small
+    for kind in STEPS:
+        seconds = in_new_process(unrolled_seconds, kind)
+        print(f"the gradient of 1,000 steps on {kind}: {seconds:.2f} s", flush=True)
+        failed |= seconds > UNROLLED_LIMIT
     return failed
 
 

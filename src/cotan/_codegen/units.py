@@ -10,6 +10,7 @@ STEPS = '"unit"="steps"'  # like the main function, it relies on LLVM to keep sm
 
 _NAME = re.compile(r"@([\w.]+)")
 _LEAST_LINES = 500  # worth the fixed cost of a unit
+_BRIEF_LINES = 100  # beside a main function four times as long, a unit of their own would save no time
 
 
 class Unit(NamedTuple):
@@ -62,6 +63,8 @@ def split(ir: str, threads: int) -> list[Unit]:
             totals[lightest] += lines[name]
         return groups
 
+    if sum(lines[x] for x in kernels + steps) < min(_BRIEF_LINES, sum(lines[x] for x in exported) // 4):
+        return [Unit(ir, only_kernels=False)]
     units = [Unit(text_of(own), only_kernels=False) for own in (exported, *shares(steps))]
     units += [Unit(text_of(own), only_kernels=True) for own in shares(kernels)]
     return sorted(units, key=lambda unit: -len(unit.ir) * (1 if unit.only_kernels else 2))
