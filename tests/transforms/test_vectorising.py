@@ -61,3 +61,10 @@ def test_random_accesses_keep_their_order(seed):
     ]
     body = eval("lambda j, a: (b := a.at[{}].set(a[{}] + 1)).at[{}].add(b[{}] * 0.5)".format(*places))
     assert_close(ct.jit(lambda a: ct.fori_loop(1, 8, body, a))(A), stepwise(body, 1, 8, A))
+
+
+def test_a_step_that_stops_the_gradient_of_its_array_stops_that_of_earlier_steps():
+    def total(x):
+        return ct.sum(ct.fori_loop(0, 100, lambda i, y: ct.stop_gradient(y).at[i].set(3 * x[i]), x))
+
+    np.testing.assert_array_equal(ct.jit(ct.grad(total))(np.ones(100)), [0] * 99 + [3])

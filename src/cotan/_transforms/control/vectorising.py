@@ -84,7 +84,7 @@ class _Steps:
         op = node.op
         _require(self.array_of.keys().isdisjoint(node.inputs[1:]))
         is_carried = bool(node.inputs) and node.inputs[0] in self.array_of
-        if is_carried and isinstance(op, Identity) and node in self.links:
+        if is_carried and isinstance(op, Identity) and op.differentiable and node in self.links:
             return
         if is_carried or (isinstance(op, (Slice, Gather)) and node.inputs[0] not in self.varying):
             spans = self._spans(node)
