@@ -19,7 +19,9 @@ def number_steps(counter: Tensor, count: Size) -> None:
     """Note that `counter`, an input of the body being traced, is in `range(count)`. It costs nothing if unused."""
     assert state.trace is not None
     # Inside the loop the count is positive, so `max(n - i, 0)` is `n - i`, of which more can be proved.
-    state.trace.origins[counter._data] = measure(counter, below=sizes.if_positive(count))
+    number = measure(counter, below=sizes.if_positive(count))
+    if not sizes.at_most(count, 0):  # of a step that does not exist, anything can be proved
+        state.trace.origins[counter._data] = number
 
 
 def apply_counted(loop: Loop, inputs: Sequence[Tensor]) -> list[Tensor]:
