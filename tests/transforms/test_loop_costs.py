@@ -1,5 +1,7 @@
 """A step costs the elements that it touches, in the value and in every derivative. Costs are counted, not timed."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -174,3 +176,44 @@ def test_a_quotient_of_indices_is_zero_where_the_divisor_is():
         return ct.fori_loop(0, 3, lambda i, total: total + x[i // i] + x[(2 * i + 1) // i], 0.0)
 
     assert_close(ct.jit(picked)(X), X[[0, 0, 1, 3, 1, 2]].sum())
+
+
+VIEWS = {
+    "a row": lambda a, p, q: a[p][q] * a[q][2],
+    "a transpose": lambda a, p, q: a.T[p, q] * a.T[q][p],
+    "a column": lambda a, p, q: a[:, 1][p] * a[::-1, q][p],
+    "chosen rows": lambda a, p, q: a[np.arange(len(a))[::-1], 1:][p, q % 9],
+    "a grid": lambda a, p, q: a[np.ix_(range(60), range(9))][q % 60, q % 9],
+    "a reshaped slice": lambda a, p, q: a[1:, ::2].T.reshape(-1, 5)[p + 7, q % 5],
+    "several elements": lambda a, p, q: ct.sum(a.T[ct.stack([p, q, p]), 3:5] ** 2) + ct.sum(a[p][::-1][2:4]),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_that_is_indexed_by_data_is_not_made(name):
+    def step(i, a, given):
+        p, q = i - (a[i, 0] > 0.5).astype(int), (7 * a[i, 1]).astype(int) - 2
+        return a.at[i, 2].set(ct.sin(VIEWS[name](a, p, q) + VIEWS[name](given, q, p)))
+
+    def unrolled(given):
+        return ct.sum(functools.reduce(lambda a, i: step(i, a, given), range(4, len(given)), given) ** 2)
+
+    a = np.random.default_rng(0).random((70, 70))
+    f = ct.value_and_grad(sweep(step))
+    assert_close(ct.jit(f)(a), ct.value_and_grad(unrolled)(ct.asarray(a)))
+    assert step_work(f, np.zeros((300, 300))) <= 8
+
+
+def test_short_rows_are_updated_in_place_through_a_reshape():
+    f = sweep(lambda i, x, given: x.ravel().at[2 * i].set(x[i - 1, 0] * given.ravel()[i]).reshape(x.shape))
+    ct.check_grads(ct.jit(f), (X.reshape(100, 3),), order=1)
+    assert step_work(ct.value_and_grad(f), np.zeros((1000, 3))) <= 8
+
+
+@pytest.mark.parametrize("shapes", [None, {"x": "n"}])
+def test_what_holds_of_a_step_is_not_assumed_of_a_loop_that_takes_none(shapes):
+    def total(x):
+        end = x.shape[0] - 10**9
+        return ct.sum(ct.fori_loop(0, end, lambda j, y: y.at[j].set(y[j - 1] * ct.cos(x[j:end][-1])), x) ** 2)
+
+    assert_close(ct.jit(lambda x: ct.grad(total)(x), shapes=shapes)(X), 2 * X)

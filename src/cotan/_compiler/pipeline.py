@@ -23,6 +23,7 @@ from cotan._ir.graph import Graph
 from cotan._ir.verify import verify
 from cotan._support.debug import debugging
 from cotan._transforms.engine.in_place import readers_first
+from cotan._transforms.engine.views import gathered_at_source
 
 
 def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
@@ -48,6 +49,8 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
             while (merged := merge_loops(graph)) is not graph:
                 run("merging loops", lambda _: prune(tidy(merged)))
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
+            if (direct := _without_views(graph)) is not graph:
+                run("reading past views", lambda _: prune(tidy(direct)))
         if not target.is_gpu and (sparse := sum_extremes_alone(graph)) is not graph:  # its scatters take one thread
             run("summing extremes alone", lambda _: prune(tidy(sparse)))
         if not target.is_gpu and (mined := strip_mine(graph)) is not graph:
@@ -56,6 +59,16 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)
     return graph
+
+
+def _without_views(graph: Graph) -> Graph:
+    """`graph` itself, or with the reads in its loops and branches `gathered_at_source`."""
+    nodes = list(graph.nodes)
+    for at, node in enumerate(nodes):
+        op = node.op.map_graphs(lambda inner: gathered_at_source(_without_views(inner))) if node.op.graphs else node.op
+        if op.graphs != node.op.graphs:
+            nodes[at] = node.replaced(op, node.inputs)
+    return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
 
 
 def _ordered(graph: Graph) -> Graph:

@@ -5,6 +5,7 @@ on it is a plain vector op. Outside loops, converting to and from that order wou
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from cotan._compiler.program import (
@@ -36,8 +37,14 @@ def _long_axis(buffer: Buffer) -> int | None:
     return axis if item and item[-1] < _SHORT_ROW and math.prod(item) <= _SMALL_ITEM else None
 
 
+def _is_copy(source: Buffer, target: Buffer) -> bool:
+    """Might one be a copy or a reshape of the other? A transpose is best left to the choice of order."""
+    is_reshape = source.size == target.size and Counter(source.shape) != Counter(target.shape)
+    return is_reshape or source.type == target.type
+
+
 def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
-    """Buffers that are updated in a part of their long axis, and their copies. They are to stay one and the same."""
+    """Buffers that are updated in a part of their long axis, and their copies and reshapes, which share memory."""
     statements = [step for step in steps if isinstance(step, Statement)]
     found = set()
     for statement in statements:
@@ -46,10 +53,12 @@ def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
             whole = [x.poly for x in statement.axes if x.extent == target.buffer.shape[axis]]
             if isinstance(target.indices[axis], Expr) or target.indices[axis] not in whole:
                 found.add(target.buffer)
+        elif statement.update and 8 * sizes.estimate(statement.work) <= sizes.estimate(target.buffer.size):
+            found.add(target.buffer)  # it may be a reshape of one that has short rows
     copies = [
         {x.target.buffer, x.value.buffer}
         for x in statements
-        if isinstance(x.value, Load) and x.value.buffer.type == x.target.buffer.type and not x.combiner
+        if isinstance(x.value, Load) and _is_copy(x.value.buffer, x.target.buffer) and not x.combiner
     ]
     while joined := [pair for pair in copies if pair & found and pair - found]:
         found.update(*joined)

@@ -12,16 +12,17 @@ from cotan._ops.movement import Reshape, Slice, Transpose, reshape, transpose
 from cotan._statements.tree import extent, new_axes
 from cotan._transforms.control.call import Call
 from cotan._transforms.engine.in_place import readers_first
+from cotan._transforms.engine.views import gathered_at_source
 
 _VIEWS = Slice, Transpose, Reshape
 
 
 def prepared(body: Graph) -> Graph:
-    """`body` with calls that update arrays inlined, slices of views taken from the array itself, and reads first."""
+    """`body` with calls that update arrays inlined, reads of views made from the array itself, and reads first."""
     if any(_is_updating_call(node.op) or _slices_view(node, body) for node in body.nodes):
         original = body
         body = trace_closed(lambda *inputs: replay(original, inputs, _visit), body.input_types)
-    return readers_first(body)
+    return readers_first(gathered_at_source(body))
 
 
 def _is_updating_call(op: object) -> bool:
@@ -50,8 +51,11 @@ def _sliced_at_source(op: Slice, x: Tensor) -> Tensor:
         return op(x)
     starts, steps, along = window
     taken = [axis for axis in along if axis is not None]
-    part = Slice(starts, steps, tuple(1 if axis is None else extent(axis) for axis in along))(source)
-    return reshape(transpose(reshape(part, map(extent, taken)), map(taken.index, axes)), op.shape)
+    direct = Slice(starts, steps, tuple(1 if axis is None else extent(axis) for axis in along))
+    # `x[j:m][-1]` is in range because `j < m`. As `x[m - 1]` it could be moved out of a loop that takes no steps.
+    if any(symbol.below is not None for symbol in op.symbols - direct.symbols):
+        return op(x)
+    return reshape(transpose(reshape(direct(source), map(extent, taken)), map(taken.index, axes)), op.shape)
 
 
 def _as_window(
