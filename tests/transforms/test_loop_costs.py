@@ -217,3 +217,29 @@ def test_what_holds_of_a_step_is_not_assumed_of_a_loop_that_takes_none(shapes):
         return ct.sum(ct.fori_loop(0, end, lambda j, y: y.at[j].set(y[j - 1] * ct.cos(x[j:end][-1])), x) ** 2)
 
     assert_close(ct.jit(lambda x: ct.grad(total)(x), shapes=shapes)(X), 2 * X)
+
+
+CLASHES = {
+    "two windows": lambda i, x: ct.sum(ct.cond(x[i] > 0.5, lambda: x[i : i + 2], lambda: x[i : i + 3]) ** 2),
+    "before or after": lambda i, x: ct.sum(ct.cond(x[i] > 0.5, lambda: x[:i], lambda: x[i:]) ** 2),
+    "a branch never taken": lambda i, x: ct.cond(i >= 3, lambda: x[i - 3 : i] @ np.ones(3), lambda: x[i]),
+    "an inner loop of no steps": lambda i, x: ct.fori_loop(i + 2, 2, lambda j, s: s + x[i:j][-1], x[i]),
+}
+
+
+@pytest.mark.parametrize("name", CLASHES)
+def test_lengths_that_follow_the_step_need_agree_only_where_code_runs(name):
+    def total(x):
+        return ct.fori_loop(0, 3, lambda i, s: s + CLASHES[name](i, x), 0.0)
+
+    terms = {
+        "two windows": [np.sum(X[i : i + (2 if X[i] > 0.5 else 3)] ** 2) for i in range(3)],
+        "before or after": [np.sum((X[:i] if X[i] > 0.5 else X[i:]) ** 2) for i in range(3)],
+    }
+    assert_close(ct.jit(total)(X), np.sum(terms.get(name, X[:3])))
+    ct.check_grads(ct.jit(total), (X,), order=1)
+
+
+def test_a_window_of_the_wrong_length_raises_in_a_step_that_is_taken():
+    with pytest.raises(ct.ShapeError, match="test_loop_costs.py"):
+        ct.jit(sweep(lambda i, x, given: x.at[i].set(x[i - 3 : i] @ np.ones(4))))(X)

@@ -61,6 +61,7 @@ class State(threading.local):
     nan_tracker: OpenNanTracker  # likewise
     busy = False  # any of the above, in one lookup for the fast paths
     most_elements: int | None = None  # in the result of an op that runs while a file's constants are folded
+    numbers_steps: bool | None = None  # in a nest of `fori_loop`s that is being traced: are its indices sizes?
     device = "cpu"  # what the function being traced is compiled for
 
     def refresh(self) -> None:

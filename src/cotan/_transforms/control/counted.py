@@ -1,6 +1,7 @@
 """Loops over a range, in which the number of the step is a size. See `index_arithmetic`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cotan._core.primitive import apply
 from cotan._core.state import state
@@ -8,6 +9,8 @@ from cotan._core.tensor import Tensor, type_of
 from cotan._core.trace import trace_function
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
+from cotan._ir.errors import OutOfRangeError, ShapeError
+from cotan._ir.graph import Graph
 from cotan._ir.sizes import Size
 from cotan._ops.checks import measure
 from cotan._ops.creation import constant
@@ -35,13 +38,30 @@ def run_counted(
     count: Size,
     checkpoints: int | None = None,
 ) -> list[Tensor]:
-    """Apply `carries = step(t, carries)` for each `t` in `range(count)`. The carries keep their types."""
+    """Apply `carries = step(t, carries)` for each `t` in `range(count)`. The carries keep their types.
+
+    Knowing `t` as a size can show a clash of shapes in code that never runs, or between the results of two branches.
+    The whole nest is then traced again with plain indices, which leaves such checks to the steps that are taken.
+    """
 
     def body(counter: Tensor, *current: Tensor) -> list[Tensor]:
-        number_steps(counter, count)
+        if state.numbers_steps:
+            number_steps(counter, count)
         return [counter + 1, *step(counter, list(current))]
 
     start = [constant(0, INT64), *carries]
-    graph, captured = trace_function(body, map(type_of, start))
+
+    def traced(is_numbered: bool) -> tuple[Graph, list[Tensor], bool]:
+        outer, state.numbers_steps = state.numbers_steps, is_numbered
+        try:
+            return *trace_function(body, map(type_of, start)), is_numbered
+        finally:
+            state.numbers_steps = outer
+
+    found = None
+    if state.numbers_steps is None:
+        with suppress(ShapeError, OutOfRangeError):
+            found = traced(is_numbered=True)
+    graph, captured, is_numbered = found or traced(bool(state.numbers_steps))
     loop = Loop(graph, len(captured), len(start), sizes.maximum(count, 0), checkpoints=checkpoints)
-    return apply_counted(loop, [*captured, *start])[1:]
+    return (apply_counted if is_numbered else apply)(loop, [*captured, *start])[1:]
