@@ -15,6 +15,7 @@ import pytest
 import scipy.sparse
 
 import cotan as ct
+from tests.support import c_harness
 
 X = np.array([0.5, -1.0, 2.0])
 SCALE, COUNT, TABLE = 2.0, 3, np.ones(3)
@@ -274,7 +275,11 @@ def test_in_a_model_that_is_saved_and_exported(tmp_path):
     np.testing.assert_allclose(model({"x": X})["slope"], [0.75, 0, 12])
     with pytest.raises(ValueError, match="too low"):
         model({"x": X - 9})
-    model.export_c(tmp_path / "net")
+    if c_harness.HAS_CC:
+        exported = c_harness.export(model, tmp_path)
+        np.testing.assert_allclose(exported([X], [3], [0.0, X])[1], [0.75, 0, 12])
+        with pytest.raises(c_harness.Failed):
+            exported([X - 9], [3], [0.0, X])
 
 
 def test_from_threads():
