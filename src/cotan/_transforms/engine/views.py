@@ -21,9 +21,9 @@ from cotan._ops.updating import Update
 
 def gathered_at_source(graph: Graph) -> Graph:
     """`graph` itself if no small read goes through a view with an index from data."""
-    chains, overwritten = {}, set[Value]()
+    chains, overwritten, made = {}, set[Value](), _made_anyway(graph)
     for node in graph.nodes:
-        if views := _views_behind(node, graph, overwritten):
+        if views := _views_behind(node, graph, overwritten, made):
             chains[node] = views
         if isinstance(node.op, Update) or node.op.graphs:
             overwritten.update(node.inputs)
@@ -38,7 +38,16 @@ def gathered_at_source(graph: Graph) -> Graph:
     return trace_closed(lambda *inputs: replay(graph, inputs, visit), graph.input_types).pruned()
 
 
-def _views_behind(read: Node, graph: Graph, overwritten: set[Value]) -> list[Node]:
+def _made_anyway(graph: Graph) -> set[Value]:
+    """The values that something needs whole."""
+    made = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        is_unneeded_view = isinstance(node.op, (Transpose, Reshape)) and made.isdisjoint(node.outputs)
+        made.update(node.inputs[1:] if is_unneeded_view or isinstance(node.op, (Slice, Gather)) else node.inputs)
+    return made
+
+
+def _views_behind(read: Node, graph: Graph, overwritten: set[Value], made: set[Value]) -> list[Node]:
     """The views that are worth seeing through, the nearest first."""
     if not isinstance(read.op, (Slice, Gather)):
         return []
@@ -46,7 +55,7 @@ def _views_behind(read: Node, graph: Graph, overwritten: set[Value]) -> list[Nod
     while not x.type.is_small and 8 * count <= sizes.estimate(x.type.size) and (view := graph.producers.get(x)):
         # A part that was taken before an update spares a copy of the whole.
         is_part = isinstance(view.op, (Slice, Gather)) and view.inputs[0] not in overwritten
-        if not is_part and not isinstance(view.op, (Transpose, Reshape)):
+        if x in made or not (is_part or isinstance(view.op, (Transpose, Reshape))):
             break
         views.append(view)
         x = view.inputs[0]
@@ -93,7 +102,7 @@ def _source_index(view: Primitive, index: list[Tensor], shape: Shape) -> list[Te
     offset, found = constant(0, INT64), []
     for i, size in zip(index, view.shape):
         offset = offset * size_value(size) + i
-    for size in map(size_value, shape[:0:-1]):
-        found.append(offset % size)
-        offset = offset // size
+    for length in map(size_value, shape[:0:-1]):
+        found.append(offset % length)
+        offset = offset // length
     return [offset, *found[::-1]]
