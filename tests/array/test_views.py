@@ -220,7 +220,8 @@ def test_what_is_followed_stays_bounded():
             y[1:3] += 1
             y[0] = 1
             moving = moving[::-1]
-        gc.collect()
+        for _ in range(8):  # each collection untracks one more level of the nested tuples that earlier tests left
+            gc.collect()
         return len(gc.get_objects()), views, moving
 
     assert objects_after(3000)[0] - objects_after(300)[0] < 500
