@@ -224,7 +224,8 @@ def test_what_is_followed_stays_bounded():
             gc.collect()
         return len(gc.get_objects()), views, moving
 
-    assert objects_after(3000)[0] - objects_after(300)[0] < 500
+    few = objects_after(300)[0]
+    assert objects_after(3000)[0] - few < 500
 
 
 def random_program(random):

@@ -4,8 +4,6 @@ import importlib.util
 import linecache
 import math
 import pickle
-import signal
-import threading
 import traceback
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +14,7 @@ import scipy.sparse
 
 import cotan as ct
 from tests.support import c_harness
+from tests.support.interrupts import interrupted
 
 X = np.array([0.5, -1.0, 2.0])
 SCALE, COUNT, TABLE = 2.0, 3, np.ones(3)
@@ -296,8 +295,7 @@ def test_ctrl_c_stops_it():
         return x
 
     spin(0.0)
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
+    with interrupted():
         spin(1.0)
 
 

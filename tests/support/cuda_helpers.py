@@ -11,6 +11,7 @@ import pytest
 import cotan as ct
 from cotan._core.state import state
 from cotan._runtime.cuda.device import current_device
+from cotan._runtime.cuda.module import require_recent_llvm
 
 ON_HARDWARE = os.environ.get("COTAN_CUDA") == "hardware"
 jit = ct.jit  # tests of other modules are rerun with `ct.jit` replaced
@@ -22,6 +23,13 @@ def gpu(monkeypatch):
     yield current_device()
     with current_device().using() as driver:
         driver.synchronise()  # reports a write outside any allocation
+
+
+def skip_on_old_llvm():
+    try:
+        require_recent_llvm()
+    except ct.UnsupportedError:
+        pytest.skip("CUDA needs a later llvmlite than the CPU does")
 
 
 def assemble(ptx, architectures=("sm_80", "sm_90")):
@@ -46,6 +54,7 @@ class OnGpu:
     """Stands in for `ct.jit`. Results come back to the CPU, and each compilation's PTX is assembled."""
 
     def __init__(self, fun, **options):
+        skip_on_old_llvm()
         self.compiled = jit(fun, **options, device="cuda")
         self.cache_info, self.explain = self.compiled.cache_info, self.compiled.explain
 

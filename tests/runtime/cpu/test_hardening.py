@@ -1,6 +1,5 @@
 """The runtime as users meet it, through `ct.jit`: threads, fork, exit, Ctrl-C, memory and the disk cache."""
 
-import faulthandler
 import gc
 import os
 import signal
@@ -16,6 +15,7 @@ import pytest
 
 import cotan as ct
 from cotan._runtime.cpu import engine, pool, process
+from tests.support.interrupts import interrupted
 from tests.support.paths import ROOT
 
 
@@ -106,7 +106,7 @@ def keep_running():
 
 def keep_compiling():
     for n in range(10**6):
-        ct.fori_loop(0, n, lambda i, y: ct.sin(y), x[0])
+        ct.jit(lambda y: ct.fori_loop(0, n, lambda i, y: ct.sin(y), y))(x[0])
 
 for work in keep_running, keep_compiling, lambda: slow_to_trace(x):
     threading.Thread(target=work, daemon=True).start()
@@ -167,16 +167,8 @@ LOOPS = {
 def test_ctrl_c_interrupts(name):
     f = ct.jit(LOOPS[name])
     before = float(f(np.int64(3)))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    faulthandler.dump_traceback_later(60, exit=True, file=sys.__stderr__)  # nothing else would stop the loop
-    (timer := threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))).start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            f(np.int64(1 << 50))
-    finally:
-        timer.cancel()
-        faulthandler.cancel_dump_traceback_later()
-        signal.signal(signal.SIGINT, handler)
+    with interrupted():
+        f(np.int64(1 << 50))
     assert float(f(np.int64(3))) == before
 
 

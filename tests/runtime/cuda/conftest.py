@@ -1,12 +1,8 @@
 import pytest
 
-from cotan import UnsupportedError
-from cotan._runtime.cuda.module import require_recent_llvm
+from tests.support.cuda_helpers import skip_on_old_llvm
 
 
 @pytest.fixture(autouse=True)
 def recent_llvm():
-    try:
-        require_recent_llvm()
-    except UnsupportedError:
-        pytest.skip("CUDA needs a later llvmlite than the CPU does")
+    skip_on_old_llvm()
