@@ -6,6 +6,7 @@ import pytest
 import cotan as ct
 from tests.generators.updating_programs import ON_ARRAYS, ON_TENSORS, program
 from tests.support import c_harness
+from tests.support.cuda_helpers import skip_on_old_llvm
 from tests.support.saved_models import feeds_of, model_of, onnx_runner
 
 X, PROBE = np.random.default_rng(0).random((2, 70))
@@ -27,6 +28,7 @@ def as_c(f, shape, folder, _):
 
 
 def on_gpu(f, shape, _, monkeypatch):
+    skip_on_old_llvm()
     monkeypatch.setenv("COTAN_CUDA", "simulator")
     return [y.to_device("cpu") for y in ct.jit(lambda x: f(x), shapes={"x": shape}, device="cuda")(X)]
 
