@@ -12,14 +12,14 @@ from typing import Any
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import errors
 from cotan._ir.source import blame
-from cotan._njit.compilation import Region, current
+from cotan._njit.compilation import Region, current, now
 from cotan._njit.flow.layouts import Boundary, Copying, Layout, is_portable, unify
 from cotan._njit.flow.ops import Carry, LoopBody, emit_branch
 from cotan._njit.flow.packing import Kinship, Packer, Slot, Unpacker, blocks, kinship, make_twins, new_inputs
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Storage
 from cotan._njit.values.errors import Unreachable, rethrow
-from cotan._njit.values.heap import AliasMatters, Cell
+from cotan._njit.values.heap import AliasMatters, Cell, Mutable
 from cotan._njit.values.objects import UNDEFINED, Choice, List, options_of
 from cotan._ops.movement import Identity, full
 
@@ -48,7 +48,7 @@ class Join:
 
     def __init__(self, copying: Copying) -> None:
         self.compilation = current()
-        self.node, self.line = self.compilation.node, blame.source
+        self.node, self.line, self.born = self.compilation.node, blame.source, now()
         self.copying = Copying.NEVER if self.node in self.compilation.tagged_joins else copying
         self.adopted: dict[Region, dict[Storage, None]] = {}
 
@@ -68,7 +68,10 @@ class Join:
         for cell in layouts if packer.has_repeats else ():
             if isinstance(cell, List):
                 cell.may_repeat = True
-        return tensors, kinship(packer, self.node)
+        kin = kinship(packer, self.node)
+        if region is None or region.is_loop:  # what an earlier pass over the body made is gone
+            kin = {(a, b): why for (a, b), why in kin.items() if not isinstance(b, Mutable) or b.born < self.born}
+        return tensors, kin
 
     def unpack(self, tensors: Sequence[Tensor], layouts: dict[Any, Layout], kin: Kinship) -> None:
         unpacker = Unpacker(tensors)
