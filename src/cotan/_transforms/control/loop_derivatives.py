@@ -18,7 +18,6 @@ from cotan._transforms.control.loop_flow import Flow
 from cotan._transforms.control.loop_lengths import of_any_length
 from cotan._transforms.control.loop_padding import run_padded
 from cotan._transforms.control.loop_recomputing import recomputing_vjp
-from cotan._transforms.control.reverse.sweeps import saving_vjp
 from cotan._transforms.engine.effects import quiet, without_effects
 from cotan._transforms.engine.linearize import (
     cut,
@@ -78,5 +77,7 @@ def _pull_back(loop: Loop, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
     flow = Flow.through(loop, at.wanted, present(cotangents), at.masked)
     if True not in flow.inputs.flat:
         return [None] * len(at.inputs)
+    from cotan._transforms.control.reverse.sweeps import saving_vjp  # here, to keep `import cotan` quick
+
     reverse_pass = saving_vjp if loop.checkpoints is None else recomputing_vjp
     return spread(reverse_pass(quiet(loop), at, flow, cotangents), flow.inputs.flat)
