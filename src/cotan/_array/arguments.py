@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.dim import as_size
+from cotan._core.dim import as_size, is_sequence
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
@@ -71,10 +71,6 @@ def along(x: Any, axis: Any, context: str) -> tuple[Tensor, int]:
     """A tensor and its axis, where None stands for all its elements in a row."""
     x = tensor(x)
     return (flattened(x), 0) if axis is None else (x, one_axis(axis, x, context))
-
-
-def is_sequence(values: Any) -> bool:
-    return isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
 
 
 def several(values: Any) -> tuple[Any, ...]:

@@ -11,7 +11,6 @@ from cotan._array.arguments import (
     Axes,
     along,
     flattened,
-    is_sequence,
     is_traced,
     new_shape,
     one_axis,
@@ -22,7 +21,7 @@ from cotan._array.arguments import (
 from cotan._array.indexing import get_item
 from cotan._array.shapes import with_rank
 from cotan._array.views import viewing
-from cotan._core.dim import as_dim, as_size
+from cotan._core.dim import as_dim, as_size, is_sequence
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64, as_dtype

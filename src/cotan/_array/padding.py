@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from cotan._array.arguments import is_sequence, one_length, several, tensor
+from cotan._array.arguments import one_length, several, tensor
 from cotan._array.creation import progression
-from cotan._core.dim import as_dim
+from cotan._core.dim import as_dim, is_sequence
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError

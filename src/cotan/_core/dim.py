@@ -28,9 +28,13 @@ def as_size(value: Any) -> Size:
         raise DTypeError(f"a size must be an integer, not {value!r}") from None
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+
+
 def as_sizes(values: Any) -> Shape:
     """One size or several, as a tuple."""
-    several = isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0
+    several = is_sequence(values)
     return tuple(map(as_size, values)) if several else (as_size(values),)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.dim import as_size, as_sizes
+from cotan._core.dim import as_size, as_sizes, is_sequence
 from cotan._core.primitive import apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, snapshot, type_of
@@ -21,7 +21,6 @@ from cotan._kernels.parser import MAX_LENGTH, Text, parse
 from cotan._kernels.resolved import ResolvedKernel
 from cotan._ops.checks import valid_size
 from cotan._ops.creation import as_tensor, weak
-from cotan._ops.sliding import is_sequence
 from cotan._transforms.control.call import Call
 
 Sizes = tuple[tuple[str, Any], ...]

@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from cotan._core.dim import is_sequence
 from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
 from cotan._core.trace import replay, trace_function
 from cotan._ir import sizes
@@ -14,7 +15,7 @@ from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import convert, promote, result_dtype
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, reshape
-from cotan._ops.sliding import Padding, PerAxis, is_sequence, slide
+from cotan._ops.sliding import Padding, PerAxis, slide
 from cotan._ops.windows import is_unrolled, taps
 from cotan._transforms.api.vmap import vmap
 from cotan._transforms.control.loop import run_loop

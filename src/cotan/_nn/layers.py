@@ -6,6 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike, DTypeLike
 
 from cotan._array.trees import dataclass, field
+from cotan._core.dim import is_sequence
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, INTEGERS, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
@@ -17,7 +18,7 @@ from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import full, move_axis, reshape
-from cotan._ops.sliding import Padding, PerAxis, is_sequence
+from cotan._ops.sliding import Padding, PerAxis
 from cotan._random import samplers as random
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cotan._core.dim import Dim, as_size, as_sizes
+from cotan._core.dim import Dim, as_size, as_sizes, is_sequence
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.errors import ArgumentError
@@ -14,10 +14,6 @@ from cotan._ops.windows import Affine, place, window_steps
 
 PerAxis = int | Dim | Iterable[int | Dim]  # one number for all the axes, or one for each
 Padding = str | PerAxis | Iterable[PerAxis]
-
-
-def is_sequence(value: Any) -> bool:
-    return isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
 
 
 def per_axis(value: Any, rank: int, what: str) -> Shape:

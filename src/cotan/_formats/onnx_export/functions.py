@@ -18,6 +18,7 @@ from cotan._ops import functions as fn
 from cotan._ops.creation import constant
 from cotan._ops.elementwise import cast, elementwise, resolve, where
 from cotan._ops.polygamma import _polygamma
+from cotan._ops.polynomials import horner
 
 UINT64 = np.dtype("uint64")
 Rules = dict[str, Callable[..., Tensor]]
@@ -41,13 +42,6 @@ _ON_FLOATS = {name: name.title() for name in ("floor", "ceil", "sqrt", "exp", "l
 _ON_FLOAT32 = {
     name: name.title() for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "erf")
 }
-
-
-def _horner(coefficients: Sequence[float], x: Tensor) -> Tensor:
-    total = coefficients[-1] * x + coefficients[-2]
-    for coefficient in coefficients[-3::-1]:
-        total = total * x + coefficient
-    return total
 
 
 def _log1p(x: Tensor) -> Tensor:
@@ -101,13 +95,13 @@ def _scaled_erfc(degree: int) -> list[float]:
 
 def _erfc(x: Tensor) -> Tensor:
     a = fn.minimum(abs(x), 28)
-    tail = _horner(_scaled_erfc(9 if x.dtype == FLOAT32 else 20), (a - 3) / (a + 3)) / (a + 3) * fn.exp(-a * a)
+    tail = horner(_scaled_erfc(9 if x.dtype == FLOAT32 else 20), (a - 3) / (a + 3)) / (a + 3) * fn.exp(-a * a)
     return where(x < 0, 2 - tail, where(a > (10.5 if x.dtype == FLOAT32 else 27.5), 0, tail))
 
 
 def _erf(x: Tensor) -> Tensor:
     series = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(13)]
-    return where(abs(x) < 0.5, x * _horner(series, x * x), fn.copysign(1 - fn.erfc(abs(x)), x))
+    return where(abs(x) < 0.5, x * horner(series, x * x), fn.copysign(1 - fn.erfc(abs(x)), x))
 
 
 def _gammaln(x: Tensor) -> Tensor:
@@ -116,7 +110,7 @@ def _gammaln(x: Tensor) -> Tensor:
     v = where(wide < 0, 1 - wide, wide)
     rising = functools.reduce(operator.mul, (v + k for k in range(1, 12)), v)
     w, passed = where(v < 12, v + 12, v), where(v < 12, fn.log(rising), 0)
-    series = _horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360], 1 / (w * w)) / w
+    series = horner([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360], 1 / (w * w)) / w
     positive = (w - 0.5) * fn.log(w) - w + math.log(2 * math.pi) / 2 + series - passed
     reflected = math.log(math.pi) - fn.log(abs(fn.sin(math.pi * (wide - fn.rint(wide))))) - positive
     return cast(where(abs(wide) == math.inf, math.inf, where(wide < 0, reflected, positive)), x.dtype)
