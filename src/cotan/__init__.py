@@ -77,7 +77,7 @@ from cotan._array.statistics import (
     average, corrcoef, cov, median, nanmax, nanmean, nanmin, nanstd, nansum, nanvar, percentile, quantile,
 )
 
-# Left out: `distributed` and `onnx`, which may need extras, and `random`, which would hide Python's own.
+# Left out: `distributed` and `onnx`, which may need extras, and `random` and `scipy`, which would hide their namesakes.
 __all__ = [
     "AliasWarning", "Dim", "Error", "FormatError", "LoopLimitError", "Model", "ShapeError", "Tape", "Tensor",
     "TraceError", "UnsupportedError", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
@@ -120,7 +120,7 @@ __array_api_version__ = "2024.12"
 _failure.watch_from_the_start()
 
 # These load on first use, which keeps `import cotan` quick.
-_SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random")
+_SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random", "scipy")
 _LAZY = {
     name: module
     for module, names in {
@@ -150,6 +150,7 @@ if _typing.TYPE_CHECKING:
     from cotan import onnx as onnx
     from cotan import optim as optim
     from cotan import random as random
+    from cotan import scipy as scipy
     from cotan._formats.cotan_file.trees import load_tree as load_tree
     from cotan._formats.cotan_file.trees import save_tree as save_tree
     from cotan._kernels import kernel as kernel
