@@ -18,7 +18,7 @@ from cotan._njit.flow.control import resolving
 from cotan._njit.function import Compiled, is_signature, options_from
 from cotan._njit.interpreter.operands import are_in_c_order, operand, raised
 from cotan._njit.interpreter.operators import store_result
-from cotan._njit.library.transforms import as_callable
+from cotan._njit.library.transforms import Callback
 from cotan._njit.syntax.signatures import Declared, Signature
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
@@ -50,7 +50,7 @@ def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, 
 
     def element(*scalars: Tensor) -> Tensor:
         chosen = dict(zip(places, scalars))
-        result = traced(as_callable(function)(*(chosen.get(at, x) for at, x in enumerate(given))))
+        result = traced(Callback(function)(*(chosen.get(at, x) for at, x in enumerate(given))))
         return convert(result, wanted or result.dtype)
 
     if places:

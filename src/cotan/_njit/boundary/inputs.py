@@ -32,7 +32,7 @@ from cotan._njit.flow.lists import of_vector
 from cotan._njit.syntax.definitions import Definition, definition_of
 from cotan._njit.values.errors import fail
 from cotan._njit.values.numbers import wrapped
-from cotan._njit.values.objects import Dict, Foreign, Function, List, Partial, Range
+from cotan._njit.values.objects import UNBOUND, Dict, Foreign, Function, List, Partial, Range
 from cotan._ops.creation import weak
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -181,6 +181,9 @@ class Inputs(Ledger):
             self.probe.require(f"{read.name}.__self__ is {owner.read.name}")
             return Partial(self.get(read, "@.__func__"), (owner,))
         return self.value(read)
+
+    def optional_attribute(self, owner: Read, name: str) -> Any:
+        return self.get(owner, f"@.{name}") if self.get(owner, f"hasattr(@, {name!r})") else UNBOUND
 
     def getter(self, kind: type, name: str) -> Any:
         return self.get(self.held(kind), f"@.{name}.fget")

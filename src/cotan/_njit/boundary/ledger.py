@@ -27,7 +27,7 @@ class Ledger:
         self.entropy: list[int] = []  # the inputs that are fed a new seed, from the generator that is their feed
         self.given_tensors: list[Tensor] = []
         self._by_path: dict[str, Read] = {}
-        self._origins: dict[int, tuple[str, Any]] = {}
+        self._origins: dict[int, tuple[Read, Any]] = {}
 
     @property
     def has_tensors(self) -> bool:
@@ -49,12 +49,16 @@ class Ledger:
 
     def remembered(self, read: Read, value: Any) -> Any:
         if isinstance(value, Array | Mutable | Foreign | Function | Partial):
-            self._origins[id(value)] = read.name, value
+            self._origins[id(value)] = read, value
         return value
+
+    def origin(self, value: Any) -> Read | None:
+        """How the caller's object that `value` stands for was reached."""
+        return self._origins[id(value)][0] if id(value) in self._origins else None
 
     def kept(self, value: Any) -> int | None:
         """Where the probe's result has the caller's object that `value` stands for."""
-        return self.keep(self._origins[id(value)][0]) if id(value) in self._origins else None
+        return self.keep(read.name) if (read := self.origin(value)) else None
 
     def keep(self, expression: str) -> int:
         if expression not in self.reads:
@@ -62,9 +66,10 @@ class Ledger:
         return self.reads.index(expression)
 
     def are_one(self, a: Any, b: Any) -> bool:
-        if id(a) not in self._origins or id(b) not in self._origins:
+        first, second = self.origin(a), self.origin(b)
+        if not first or not second:
             return False
-        condition = f"({self._origins[id(a)][0]} is {self._origins[id(b)][0]})"
+        condition = f"({first.name} is {second.name})"
         self.probe.require_same(condition)
         return self.probe.evaluate(condition)
 
@@ -84,9 +89,9 @@ class Ledger:
 
     def original(self, value: Any) -> Any:
         """The caller's object that `value` stands for, which every call must then bring."""
-        if id(value) in self._origins:
-            self.probe.require_same(name := self._origins[id(value)][0])
-            return self.probe.evaluate(name)
+        if read := self.origin(value):
+            self.probe.require_same(read.name)
+            return read.value
         if isinstance(value, Function):
             refuse("Python cannot call a function that is made in compiled code", hint="define it outside")
         return value

@@ -1,5 +1,6 @@
 """Telling the libraries' functions, which stand for themselves, from the user's, whose source is compiled."""
 
+import enum
 import types
 from typing import Any
 
@@ -22,7 +23,12 @@ def is_library(value: Any) -> bool:
     return package_of(value) in _LIBRARIES
 
 
+def is_scipy_class(kind: type) -> bool:
+    """One of `ct.scipy`'s, such as a spline or a solver's result. An instance is no more than its attributes."""
+    return kind.__module__.startswith("cotan._scipy.") and not issubclass(kind, tuple | enum.Enum)
+
+
 def is_fixed(value: Any) -> bool:
     """A library's function, or an object such as `np.mgrid`. Its other objects, such as sparse matrices, are data."""
     is_helper = type(value) is object or type(value).__module__.startswith(("numpy.lib", "numba.core"))
-    return is_library(value) and (callable(value) or is_helper)
+    return is_library(value) and (callable(value) or is_helper) and not is_scipy_class(type(value))

@@ -137,7 +137,9 @@ class Exporter:
 
     def _mutable(self, value: Mutable) -> Recipe:
         contents = self.recipe(value.read())
-        return (lambda outputs: _instance(value.kind, contents(outputs))) if isinstance(value, Instance) else contents
+        return (
+            (lambda outputs: new_instance(value.kind, contents(outputs))) if isinstance(value, Instance) else contents
+        )
 
     def rows(self, rows: Rows) -> Recipe:
         places = [self.output(x) for x in (traced(rows.length), traced(rows.most), *rows.columns)]
@@ -188,7 +190,7 @@ def _view(base: Any, is_writable: bool, source: Any, starts: Any, moves: Any, sh
     return np.lib.stride_tricks.as_strided(corner, shape, strides, writeable=is_writable)
 
 
-def _instance(kind: type, attributes: dict[str, Any]) -> Any:
+def new_instance(kind: type, attributes: dict[str, Any]) -> Any:
     instance: object = object.__new__(kind)
     for name, value in attributes.items():
         object.__setattr__(instance, name, value)
@@ -208,7 +210,7 @@ def _python(layout: Layout, arrays: Iterator[np.ndarray]) -> Any:
             return put_together(kind, [_python(part, arrays) for part in parts])
         case Copy(kind, contents):
             contents = _python(contents, arrays)
-            return contents if issubclass(kind, Mutable) else _instance(kind, contents)
+            return contents if issubclass(kind, Mutable) else new_instance(kind, contents)
         case Union(members):
             tag = int(next(arrays))
             return [_python(member, arrays) for member in members][tag]

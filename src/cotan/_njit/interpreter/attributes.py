@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from cotan._njit.compilation import current
+from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow.control import fork
 from cotan._njit.interpreter.calls import call, member
 from cotan._njit.interpreter.operands import raised
@@ -13,9 +13,11 @@ from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import natively
 from cotan._njit.values.numbers import NUMBERS
 from cotan._njit.values.objects import (
+    UNBOUND,
     Choice,
     Dict,
     Foreign,
+    Function,
     Instance,
     Intrinsic,
     List,
@@ -58,6 +60,8 @@ def _get_attribute(value: Any, name: str) -> Any:
             return member(value, type(value.value), name)
     elif isinstance(value, Instance):
         return member(value, value.kind, name)
+    elif isinstance(value, Function) and (found := function_attribute(value, name)) is not UNBOUND:
+        return found
     elif isinstance(value, tuple) and name in getattr(value, "_fields", ()):
         return value[value._fields.index(name)]  # type: ignore[attr-defined]
     else:
@@ -78,8 +82,20 @@ def _get_attribute(value: Any, name: str) -> Any:
     refuse(f"the attribute `{name}` of this {kind or 'value'} is not available", hint="use NumPy's functions instead")
 
 
+def function_attribute(function: Function, name: str) -> Any:
+    """What was assigned to `function.name`, by the program or by its caller, or else UNBOUND."""
+    own, inputs = function.attributes.read(), current().inputs
+    if name in own:
+        return own[name]
+    read = inputs.origin(function)
+    return inputs.optional_attribute(read, name) if read else UNBOUND
+
+
 def set_attribute(target: Any, name: str, value: Any) -> None:
     def assign(x: Any) -> None:
+        if isinstance(x, Function) and x.born != OUTSIDE:
+            x.attributes.write(x.attributes.read() | {name: value})
+            return
         if not isinstance(x, Instance):
             refuse(
                 f"the attribute `{name}` is assigned, of an object that the function did not make",

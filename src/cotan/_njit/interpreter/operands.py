@@ -7,14 +7,16 @@ import numpy as np
 
 from cotan._array.creation import arange
 from cotan._core.tensor import Tensor
+from cotan._njit.boundary.packages import is_scipy_class
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
 from cotan._njit.flow.layouts import Number, Rows
 from cotan._njit.flow.stacking import stacked
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.numbers import NUMBERS, plain
-from cotan._njit.values.objects import Choice, Dict, List, Range, put_together, take_apart
+from cotan._njit.values.objects import Choice, Dict, Handle, Instance, List, Range, Text, put_together, take_apart
 from cotan._ops.creation import as_tensor
+from cotan._scipy.messages import Message
 
 
 def lowered(value: Any) -> Any:
@@ -47,6 +49,12 @@ def raised(result: Any, in_c_order: bool = True) -> Any:
         return Array.new(as_tensor(result), result.flags.c_contiguous)
     if isinstance(result, Tensor):
         return Array.new(result, in_c_order or result.ndim < 2) if result.ndim else result
+    if isinstance(result, Handle):
+        return result._value
+    if isinstance(result, Message):
+        return Text(result.wording, (result.status,))
+    if is_scipy_class(type(result)):
+        return Instance({name: raised(x, in_c_order=False) for name, x in vars(result).items()}, type(result))
     if isinstance(result, range):
         return Range(result.start, result.stop, result.step)
     if isinstance(result, tuple | list | dict):

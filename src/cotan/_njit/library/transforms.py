@@ -1,5 +1,6 @@
 """cotan's own functions inside `njit`: they get tensors, and functions that call back into the interpreter."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -7,63 +8,114 @@ from typing import Any, NamedTuple, NoReturn
 from cotan._core.state import state
 from cotan._njit.boundary import numba_interop
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
-from cotan._njit.boundary.packages import is_library, package_of
+from cotan._njit.boundary.packages import is_library, is_scipy_class, package_of
 from cotan._njit.boundary.probe import Read
+from cotan._njit.boundary.results import new_instance
 from cotan._njit.compilation import Region, current
 from cotan._njit.flow.control import resolving
 from cotan._njit.flow.iteration import Items, Proxy
-from cotan._njit.interpreter.calls import call
+from cotan._njit.interpreter.attributes import function_attribute, get_attribute
+from cotan._njit.interpreter.calls import call, class_of
 from cotan._njit.interpreter.operands import lowered, raised
 from cotan._njit.interpreter.registry import FALLBACKS, attribute
+from cotan._njit.library import scipy_names
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
-from cotan._njit.values.objects import Foreign, Function, Instance, Intrinsic, Partial
+from cotan._njit.values.objects import UNBOUND, Foreign, Function, Handle, Instance, Intrinsic, Partial
 from cotan._transforms.api.debugging import callback, debug_print
 
 
-def as_callable(function: Any) -> Callable[..., Any]:
-    """A value as a function of tensors, for a transform to call."""
+class Callback(Handle):
+    """A value as a function of tensors, for a transform or a solver to call. It has the value's attributes."""
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         region = Region(state.trace)
         with region.logging():
-            result = lowered(call(function, *raised(args), **{name: raised(x) for name, x in kwargs.items()}))
+            result = given(call(self._value, *raised(args), **{name: raised(x) for name, x in kwargs.items()}))
         if region.before:
             refuse(
-                "a function that is given to a transform or to vectorize changes something outside itself",
-                hint="return what it computes, and seed its own random numbers",
+                "a function that is given to a transform, a solver or vectorize changes something outside itself",
+                hint="return what it computes in an array of its own, and seed its own random numbers",
             )
         return result
 
-    return run
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value, found = self._value, UNBOUND
+        if isinstance(value, Function):
+            found = function_attribute(value, name)
+        elif isinstance(value, Foreign | Instance) and call(hasattr, value, name):
+            found = get_attribute(value, name)
+        elif isinstance(value, Partial) and (read := current().inputs.origin(value)):
+            found = current().inputs.optional_attribute(read, name)
+        if found is UNBOUND:
+            raise AttributeError(name)
+        return given(found)
 
 
 def from_cotan(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A compiled function that one of cotan's calls, which `njit` code called in turn."""
-    return as_callable(current().inputs.constant(function))(*args, **kwargs)
+    return Callback(current().inputs.constant(function))(*args, **kwargs)
 
 
-def _given(value: Any) -> Any:
-    is_function = isinstance(value, Function | Partial | Intrinsic | Foreign | Instance)
+def given(value: Any) -> Any:
+    """A value as cotan's functions take it: tensors, callbacks and `ct.scipy`'s objects, in plain containers."""
+    if isinstance(value, Foreign | Instance):
+        return _object(value)
+    if isinstance(value, Function | Partial | Intrinsic):
+        return Callback(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(_given, value))
-    value = as_callable(value) if is_function else lowered(value)
-    return [_given(x) for x in value] if isinstance(value, list) else value
+        return tuple.__new__(type(value), map(given, value))
+    value = lowered(value)
+    if isinstance(value, dict):
+        return {key: given(x) for key, x in value.items()}
+    return [given(x) for x in value] if isinstance(value, list) else value
 
 
-def _cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    given = list(map(_given, args))
+def _object(value: Foreign | Instance) -> Any:
+    kind = class_of(value)
+    if isinstance(value, Foreign) and (convert := scipy_names.conversion_of(kind)):
+        converted = convert(kind, _SciPyObject(value))
+        if converted is None:
+            refuse(f"scipy's {kind.__name__} is not available", hint="pass the arrays that it holds")
+        return converted
+    if not is_scipy_class(kind):
+        return Callback(value)
+    if isinstance(value, Instance):
+        return new_instance(kind, given(value.read()))
+    current().inputs.probe.require_equal(f"tuple(vars({value.read.name}))")
+    return new_instance(kind, {name: given(get_attribute(value, name)) for name in vars(value.value)})
+
+
+class _SciPyObject:
+    """One of the caller's, such as a sparse matrix. Each call reads its attributes, and runs its methods, anew."""
+
+    def __init__(self, value: Foreign) -> None:
+        self._value = value
+
+    def __getattr__(self, name: str) -> Any:
+        def fetch(pattern: str) -> Any:
+            found = current().inputs.get(self._value.read, pattern)
+            return _SciPyObject(found) if isinstance(found, Foreign) else given(found)
+
+        is_method = inspect.ismethod(getattr(self._value.value, name))
+        return partial(fetch, f"@.{name}()") if is_method else fetch(f"@.{name}")
+
+
+def cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    operands = list(map(given, args))
     current().effects += function is debug_print
     if function is callback:  # it is Python that runs this one
-        given[0] = current().inputs.original(args[0])
-    return raised(function(*given, **{name: _given(x) for name, x in kwargs.items()}))
+        operands[0] = current().inputs.original(args[0])
+    return raised(function(*operands, **{name: given(x) for name, x in kwargs.items()}))
 
 
 def _cotan_fallback(function: Any) -> Callable[..., Any] | None:
     is_exception = isinstance(function, type) and issubclass(function, BaseException)
     if package_of(function) == "cotan" and not is_exception:
-        return partial(resolving, partial(_cotan_call, function))
+        return partial(resolving, partial(cotan_call, function))
     return None
 
 

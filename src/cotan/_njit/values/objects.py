@@ -168,6 +168,14 @@ class Function(Opaque):
         """`defaults(parameter)` is UNBOUND where there is none."""
         self.definition, self.scope, self.defaults, self.born = definition, scope, defaults, born
         self.options: Options | None = None  # of its decorator; a plain helper has its caller's
+        self.attributes = Dict({})  # those that the program gave it, as in `event.terminal = True`
+
+
+class Handle:
+    """A value that cotan's functions can only call or pass on. It is itself again when it comes back."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
 
 
 @dataclass(frozen=True)
