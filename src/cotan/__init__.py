@@ -26,6 +26,7 @@ from cotan._transforms.api.control_flow import switch as switch
 from cotan._transforms.api.control_flow import while_loop as while_loop
 from cotan._transforms.api.derivatives import grad as grad
 from cotan._transforms.api.derivatives import jvp as jvp
+from cotan._transforms.api.derivatives import linearize as linearize
 from cotan._transforms.api.derivatives import stop_gradient as stop_gradient
 from cotan._transforms.api.derivatives import value_and_grad as value_and_grad
 from cotan._transforms.api.derivatives import vjp as vjp
@@ -88,28 +89,28 @@ __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "callback", "can_cast", "cbrt", "ceil", "check_grads",
     "checkpoint", "clip", "column_stack", "complex128", "complex64", "concat", "concatenate", "cond", "conj",
     "conjugate", "convolve", "copy", "copysign", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov",
-    "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_jvp", "custom_vjp", "debug_print",
-    "deg2rad", "detect_nan", "diag", "diag_indices", "diagonal", "diff", "digamma", "digitize", "divide", "divmod",
-    "dot", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc", "exp", "exp2", "expand_dims", "expm1", "eye",
-    "fft", "finfo", "flatnonzero", "flip", "float16", "float32", "float64", "floor", "floor_divide", "fmax", "fmin",
-    "fmod", "fori_loop", "from_dlpack", "full", "full_like", "gammaln", "grad", "gradients", "greater", "greater_equal",
-    "heaviside", "hessian", "hstack", "hypot", "identity", "iinfo", "imag", "inf", "inner", "int16", "int32", "int64",
-    "int8", "interp", "invert", "isclose", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf",
-    "jacfwd", "jacrev", "jit", "jvp", "kernel", "kron", "left_shift", "less", "less_equal", "linalg", "linspace",
-    "load", "load_tree", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logspace", "logsumexp", "matmul", "matrix_transpose", "max", "maximum", "mean",
-    "median", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply", "nan", "nan_to_num", "nanmax", "nanmean",
-    "nanmin", "nanstd", "nansum", "nanvar", "ndim", "negative", "newaxis", "nextafter", "njit", "nn", "nonzero",
-    "not_equal", "one_hot", "ones", "ones_like", "optim", "outer", "pad", "percentile", "permute_dims", "pi",
-    "placeholder", "polyval", "positive", "pow", "power", "prange", "prod", "ptp", "quantile", "rad2deg", "ravel",
-    "real", "reciprocal", "reduce_window", "remainder", "repeat", "replace", "reshape", "result_type", "right_shift",
-    "rint", "roll", "round", "save_tree", "scan", "searchsorted", "segment_sum", "shape", "sign", "signbit", "sin",
-    "sinc", "sinh", "size", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract",
-    "sum", "swapaxes", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace",
-    "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc",
-    "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
-    "unravel_index", "unstack", "value_and_grad", "var", "variable", "variables", "vdot", "vecdot", "vectorize", "vjp",
-    "vmap", "vstack", "where", "while_loop", "zeros", "zeros_like",
+    "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_jvp", "custom_linear_solve",
+    "custom_vjp", "debug_print", "deg2rad", "detect_nan", "diag", "diag_indices", "diagonal", "diff", "digamma",
+    "digitize", "divide", "divmod", "dot", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc", "exp", "exp2",
+    "expand_dims", "expm1", "eye", "fft", "finfo", "flatnonzero", "flip", "float16", "float32", "float64", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "fori_loop", "from_dlpack", "full", "full_like", "gammaln", "grad",
+    "gradients", "greater", "greater_equal", "heaviside", "hessian", "hstack", "hypot", "identity", "iinfo", "imag",
+    "inf", "inner", "int16", "int32", "int64", "int8", "interp", "invert", "isclose", "isdtype", "isfinite", "isin",
+    "isinf", "isnan", "isneginf", "isposinf", "jacfwd", "jacrev", "jit", "jvp", "kernel", "kron", "left_shift", "less",
+    "less_equal", "linalg", "linearize", "linspace", "load", "load_tree", "log", "log10", "log1p", "log2", "logaddexp",
+    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "logsumexp", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mod", "moveaxis", "multiply",
+    "nan", "nan_to_num", "nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar", "ndim", "negative", "newaxis",
+    "nextafter", "njit", "nn", "nonzero", "not_equal", "one_hot", "ones", "ones_like", "optim", "outer", "pad",
+    "percentile", "permute_dims", "pi", "placeholder", "polyval", "positive", "pow", "power", "prange", "prod", "ptp",
+    "quantile", "rad2deg", "ravel", "real", "reciprocal", "reduce_window", "remainder", "repeat", "replace", "reshape",
+    "result_type", "right_shift", "rint", "roll", "round", "save_tree", "scan", "searchsorted", "segment_sum", "shape",
+    "sign", "signbit", "sin", "sinc", "sinh", "size", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "stop_gradient", "subtract", "sum", "swapaxes", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot",
+    "tile", "top_k", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu", "triu_indices",
+    "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unravel_index", "unstack", "value_and_grad", "var", "variable", "variables",
+    "vdot", "vecdot", "vectorize", "vjp", "vmap", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 # fmt: on
 # isort: on
@@ -134,6 +135,7 @@ _LAZY = {
         "_transforms.api.custom": "custom_jvp custom_vjp",
         "_transforms.api.debugging": "callback debug_print detect_nan",
         "_transforms.api.jacobians": "hessian jacfwd jacrev",
+        "_transforms.api.linear_solve": "custom_linear_solve",
         "_transforms.api.shapes": "assert_shape",
         "_transforms.api.tape": "Tape",
     }.items()
@@ -175,6 +177,7 @@ if _typing.TYPE_CHECKING:
     from cotan._transforms.api.jacobians import hessian as hessian
     from cotan._transforms.api.jacobians import jacfwd as jacfwd
     from cotan._transforms.api.jacobians import jacrev as jacrev
+    from cotan._transforms.api.linear_solve import custom_linear_solve as custom_linear_solve
     from cotan._transforms.api.shapes import assert_shape as assert_shape
     from cotan._transforms.api.tape import Tape as Tape
 else:

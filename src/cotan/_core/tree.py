@@ -27,6 +27,10 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return structure.unflatten(leaves)
 
 
+def tuple_structure(children: Iterable[Structure]) -> Structure:
+    return optree.treespec_tuple(children, namespace=NAMESPACE)
+
+
 def map_leaves(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     leaves, structure = flatten(tree)
     return structure.unflatten(map(function, leaves, *map(structure.flatten_up_to, rest)))

@@ -53,7 +53,7 @@ class _Expanding(Trace):
             op = dataclasses.replace(op, body=expanded(op.body, self.expand, types))
         elif op.graphs:
             types = [type_of(x) for x in inputs[len(inputs) - len(op.graphs[0].inputs) :]]
-            op = op.map_graphs(lambda graph: expanded(graph, self.expand, types))
+            op = op.map_attributes(lambda leaf: expanded(leaf, self.expand, types) if isinstance(leaf, Graph) else leaf)
         return super().add(op, inputs)
 
 

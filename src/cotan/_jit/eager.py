@@ -20,7 +20,6 @@ from cotan._ir.graph import Graph, TensorType
 from cotan._jit.constants import lift_constants, separate_constants
 from cotan._ops.creation import Literal
 from cotan._support.locks import new_lock
-from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.control.loop_lengths import RULER, STEPS, of_any_length
 
@@ -78,7 +77,7 @@ def run_compiled(op: Primitive, arrays: Sequence[np.ndarray]) -> list[np.ndarray
             graph, inputs = of_any_length(op, list(map(Tensor, arrays)))
             arrays = [x._data for x in inputs]
         else:
-            graph = op.body if isinstance(op, Call) else trace_closed(lambda *inputs: apply(op, inputs), types)
+            graph = getattr(op, "body", None) or trace_closed(lambda *inputs: apply(op, inputs), types)
         length = next((len(x) for value, x in zip(graph.inputs, arrays) if value.type == RULER), None)
         if ("executable", length) not in graph.memo:
             graph.memo["executable", length] = _variant_for(graph, length)

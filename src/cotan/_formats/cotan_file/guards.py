@@ -32,6 +32,7 @@ from cotan._ops.updating import UpdateSlice
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, reach
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
+from cotan._transforms.custom.linear_solve import LinearSolve
 from cotan._transforms.custom.ops import Custom
 
 _HINT = "the model does not fit inputs of these sizes, or its file was tampered with"
@@ -93,6 +94,14 @@ def _loop(op: Loop, *inputs: TensorType) -> Bounds:
     return Bounds([] if op.length is None else [op.length])
 
 
+def _linear_solve(op: LinearSolve, *inputs: TensorType) -> None:
+    check(0 <= op.captures <= len(inputs), "too few operands")
+    vector = list(inputs[op.captures :])
+    for graph in filter(None, [op.matvec, op.body, op.tangent_solve, op.adjoint_solve]):
+        results = graph.output_types[: len(vector) if graph is op.body else None]
+        check(graph.input_types == list(inputs) and results == vector, "a graph is not from a vector to a vector")
+
+
 def _axes(x: TensorType, *axes: int) -> None:
     check(sorted(set(axes)) == list(axes) and all(0 <= axis < x.rank for axis in axes), f"{x} has no axes {axes}")
 
@@ -114,6 +123,7 @@ CONDITIONS: dict[type[Op], Callable[..., Bounds | None]] = {
     Gather: lambda op, x, *indices: _indices(indices),
     Scatter: lambda op, x, values, *indices: _indices(indices),
     Loop: _loop,
+    LinearSolve: _linear_solve,
     Custom: lambda op, *inputs: check(0 <= op.captures <= len(inputs), "too few operands"),
     Elementwise: lambda op, *inputs: check(len(inputs) == len(op.rules.partials), "the wrong number of operands"),
     Recurrence: lambda op, a, b: check(a == b, f"{a} and {b} differ"),

@@ -20,6 +20,7 @@ from cotan._ops.updating import UpdateSlice
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call, Recompute
 from cotan._transforms.control.loop import Loop
+from cotan._transforms.custom.linear_solve import LinearSolve
 from cotan._transforms.custom.ops import Custom
 
 # The kind of an attribute is "bool", "int", "text", "dtype", "size", "array" or "graph", a tuple of the words that it
@@ -121,6 +122,15 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     ),
     "branch": _row(Branch, branches=["graph"]),
     "checkpoint": Row(Call, {"body": "graph"}, {"checkpoint": True}),
+    "linear_solve": _row(
+        LinearSolve,
+        matvec="graph",
+        body="graph",
+        tangent_solve="graph",
+        adjoint_solve=OrNull("graph"),
+        captures="int",
+        adjoint="bool",
+    ),
     "custom": _row(Custom, body="graph", rule=OrNull("graph"), forward="bool", captures="int"),
 }
 

@@ -14,7 +14,8 @@ from cotan._core.transformed import P, R, importable_name
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.movement import or_zeros
 from cotan._transforms.api.control_flow import flatten_tensors
-from cotan._transforms.api.derivatives import seeds_like, stop_gradient
+from cotan._transforms.api.derivatives import stop_gradient
+from cotan._transforms.api.linear_maps import seeds_like
 from cotan._transforms.custom.ops import RuleOnValues
 from cotan._transforms.custom.tracing import call_traced
 from cotan._transforms.engine.effects import raised, repeating

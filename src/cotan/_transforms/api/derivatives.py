@@ -1,4 +1,4 @@
-"""`grad`, `value_and_grad`, `vjp`, `jvp` and `stop_gradient`, on trees."""
+"""`grad`, `value_and_grad`, `vjp`, `jvp`, `linearize` and `stop_gradient`, on trees."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -6,15 +6,15 @@ from typing import Any
 
 from cotan._core import tree
 from cotan._core.primitive import Maybe
-from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
+from cotan._core.tensor import Tensor, WeakTensor, snapshot, type_of
 from cotan._core.transformed import P, Transformed
 from cotan._ir.dtypes import FLOATS, INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
-from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor, constant, weak
-from cotan._ops.elementwise import convert, elementwise
+from cotan._ops.elementwise import elementwise
 from cotan._ops.movement import StopGradient, or_zeros
 from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.linear_maps import LinearMap, Signature, seeds_like
 from cotan._transforms.engine.linearize import record
 
 
@@ -40,17 +40,23 @@ class Linearized:
     def value(self) -> Any:
         return self.out_structure.unflatten(map(snapshot, self.outputs))
 
-    def pull_back(self, cotangents: Any) -> Any:
-        return self.gradients(seeds_like(cotangents, self.out_structure, self.outputs, self.context))
+    def backward(self, seeds: Sequence[Maybe]) -> list[Tensor]:
+        return list(map(or_zeros, self.tape.backward(self.outputs, seeds, self.inputs), self.inputs))
+
+    def forward(self, seeds: Sequence[Maybe]) -> list[Tensor]:
+        return list(map(or_zeros, self.tape.forward(self.inputs, seeds, self.outputs), self.outputs))
 
     def gradients(self, seeds: Sequence[Maybe]) -> Any:
-        parts = self.tape.backward(self.outputs, seeds, self.inputs)
-        return self.in_structure.unflatten(map(snapshot, map(or_zeros, parts, self.inputs)))
+        return self.in_structure.unflatten(map(snapshot, self.backward(seeds)))
 
-    def push_forward(self, tangents: Sequence[Any]) -> Any:
-        seeds = seeds_like(tuple(tangents), self.in_structure, self.inputs, self.context)
-        parts = self.tape.forward(self.inputs, seeds, self.outputs)
-        return self.out_structure.unflatten(map(snapshot, map(or_zeros, parts, self.outputs)))
+    @property
+    def pull_back(self) -> LinearMap:
+        arguments = tree.tuple_structure([self.out_structure])
+        return LinearMap(self.backward, self.outputs, Signature(self.context, arguments, self.in_structure))
+
+    @property
+    def push_forward(self) -> LinearMap:
+        return LinearMap(self.forward, self.inputs, Signature(self.context, self.in_structure, self.out_structure))
 
 
 def require_inexact(leaves: Sequence[Tensor], structure: tree.Structure, context: str, root: str) -> None:
@@ -60,22 +66,6 @@ def require_inexact(leaves: Sequence[Tensor], structure: tree.Structure, context
                 f"{context}: {tree.leaf_names(structure, root)[at]} is {type_of(x)}, which has no derivative",
                 hint="pass floats, or leave it out of what is differentiated",
             )
-
-
-def seeds_like(seeds: Any, structure: tree.Structure, like: Sequence[Tensor], context: str) -> list[Maybe]:
-    """A user's tree of tangents or cotangents in the types of `like`, with None for those that are zero."""
-    try:
-        leaves = structure.flatten_up_to(seeds)
-    except ValueError:
-        given = tree.show_structure(tree.flatten(seeds)[1])
-        raise DTypeError(f"{context}: expected a tree like {tree.show_structure(structure)}, not {given}") from None
-    return [seed_like(seed, x, context) for seed, x in zip(leaves, like)]
-
-
-def seed_like(seed: Any, x: Tensor, context: str) -> Maybe:
-    if seed is None or x.dtype not in INEXACT:
-        return None
-    return conform(convert(seed, x.dtype), shape_of(x), context)
 
 
 def output_seeds(seed: Any, structure: tree.Structure, outputs: Sequence[Tensor], context: str) -> list[Maybe]:
@@ -147,6 +137,12 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     return (run.value, run.pull_back, run.aux) if has_aux else (run.value, run.pull_back)
 
 
+def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """The result of `fun(*primals)`, and a function from their tangents to its tangent. `fun` runs once."""
+    run = Linearized(fun, primals, has_aux, "linearize")
+    return (run.value, run.push_forward, run.aux) if has_aux else (run.value, run.push_forward)
+
+
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -154,7 +150,7 @@ def jvp(
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise DTypeError("jvp: primals and tangents must be tuples", hint="write ct.jvp(f, (x,), (dx,))")
     run = Linearized(fun, primals, has_aux, "jvp")
-    results = run.value, run.push_forward(tangents)
+    results = run.value, run.push_forward(*tangents)
     return (*results, run.aux) if has_aux else results
 
 

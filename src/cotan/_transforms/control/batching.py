@@ -58,6 +58,14 @@ def batch_graph(
     return result, [new.type.rank > old.type.rank for new, old in zip(result.outputs, graph.outputs)]
 
 
+def over_lanes(graph: Graph, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
+    """Apply `graph` so that every result has lanes."""
+    try:
+        return replay(batch_graph(graph, batched, size, [True] * len(graph.outputs))[0], inputs)
+    except LanesDiverge:
+        return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
+
+
 def lane_by_lane(function: Flat, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
     """Map `function` with a loop. It has no carries, so the compiler shares its steps among threads."""
 

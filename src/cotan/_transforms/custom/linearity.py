@@ -10,6 +10,7 @@ from cotan._ir.graph import Graph, Node, Value
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.control.call import Call
+from cotan._transforms.custom.linear_solve import LinearSolve
 from cotan._transforms.engine.linearize import intersection, pick
 from cotan._transforms.engine.nested import Nested
 
@@ -53,6 +54,8 @@ def _nonlinear_ops(op: Primitive, varied: list[bool], outputs: Sequence[Tensor |
     if isinstance(op, Elementwise):
         positions = set(pick(range(len(varied)), varied))
         is_linear = any(map(positions.issubset, _LINEAR_IN.get(op.function, [])))
+    elif isinstance(op, LinearSolve):
+        is_linear = True not in intersection(varied[: op.captures], op.in_matrix)
     elif isinstance(op, Nested):
         for graph in op.graphs:
             yield from _nonlinear_nodes(graph, op.active_inputs(varied))
@@ -80,6 +83,8 @@ def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
         op, flags = node.op, [value in zero and value.dtype in INEXACT for value in node.inputs]
         if isinstance(op, Constant):
             zero.update([] if op.value.array.any() else node.outputs)
+        elif isinstance(op, LinearSolve):
+            zero.update(node.outputs[: len(flags) - op.captures] if all(flags[op.captures :]) else [])
         elif op.graphs and (isinstance(op, Call) or not isinstance(op, Nested)):  # a call, or a custom rule's
             (body,) = op.graphs
             inside = zero_values(body.nodes, pick(body.inputs, flags))

@@ -25,7 +25,7 @@ from cotan._ops.checks import Assert
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._support.locks import cached_property
-from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_by_lane
+from cotan._transforms.control.batching import over_lanes
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linearity import LinearityCheck, zero_values
 from cotan._transforms.engine.effects import raised, repeating, without_effects
@@ -254,13 +254,13 @@ class Custom(Rule):
         if self.body.defined_sizes & frozenset().union(*(type.symbols for type in self.body.output_types)):
             return None
         types, arguments = [type_of(x) for x in inputs], batched[self.captures :]
-        body = trace_closed(lambda *xs: _over_lanes(self.body, xs, batched, size), types)
+        body = trace_closed(lambda *xs: over_lanes(self.body, xs, batched, size), types)
 
         def derive() -> Graph:
             flags = [*batched, *(arguments if self.forward else [True] * len(body.outputs))]
 
             def linear(*xs: Tensor) -> list[Tensor]:
-                parts = _over_lanes(self._rule_graph(), xs, flags, size)
+                parts = over_lanes(self._rule_graph(), xs, flags, size)
                 return (
                     parts if self.forward else [x if has else reduce("add", x, [0]) for x, has in zip(parts, arguments)]
                 )
@@ -269,13 +269,6 @@ class Custom(Rule):
 
         rule = LazyGraph(derive, body.symbols | self.symbols | sizes.symbols_of(size), (self.rule, *batched))
         return apply(Custom.of(body, rule, self.forward, self.captures), inputs)
-
-
-def _over_lanes(graph: Graph, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> list[Tensor]:
-    try:
-        return replay(batch_graph(graph, batched, size, [True] * len(graph.outputs))[0], inputs)
-    except LanesDiverge:
-        return lane_by_lane(lambda *xs: replay(graph, xs), inputs, batched, size)
 
 
 def _total(parts: Sequence[Maybe]) -> Maybe:
