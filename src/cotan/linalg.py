@@ -6,7 +6,18 @@ from cotan._ir.errors import LinAlgError
 from cotan._linalg.decompositions import eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from cotan._linalg.exponential import expm
 from cotan._linalg.norms import cond, diagonal, matrix_norm, norm, outer, trace, vector_norm
-from cotan._linalg.systems import cholesky, det, inv, matrix_power, slogdet, solve, solve_triangular
+from cotan._linalg.systems import (
+    cholesky,
+    det,
+    inv,
+    matrix_power,
+    multi_dot,
+    slogdet,
+    solve,
+    solve_triangular,
+    tensorinv,
+    tensorsolve,
+)
 
 __all__ = [
     "LinAlgError",
@@ -27,6 +38,7 @@ __all__ = [
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "multi_dot",
     "norm",
     "outer",
     "pinv",
@@ -37,6 +49,8 @@ __all__ = [
     "svd",
     "svdvals",
     "tensordot",
+    "tensorinv",
+    "tensorsolve",
     "trace",
     "vecdot",
     "vector_norm",

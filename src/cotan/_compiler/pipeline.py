@@ -28,7 +28,7 @@ from cotan._transforms.engine.views import gathered_at_source
 
 def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
     """With `portable`, ops that have a form which needs no Python take that form."""
-    tidy = partial(simplify, portable=portable)
+    tidy = partial(simplify, portable=portable, routines=not target.is_gpu)
 
     def run(name: str, rewrite: Callable[[Graph], Graph]) -> None:
         nonlocal graph

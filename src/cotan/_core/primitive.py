@@ -108,8 +108,12 @@ class Primitive(Op):
         return None
 
     def expand_portable(self, *inputs: Tensor) -> Sequence[Tensor] | None:
-        """Like `expand`, for code that cannot call back into Python."""
+        """Like `expand`, for code that can call neither Python nor the CPU's routines: on a GPU, or in ONNX."""
         return self.expand(*inputs)
+
+    def expand_standalone(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        """Like `expand`, for exported code, which has the routines but no Python."""
+        return self.expand_portable(*inputs)
 
     def lower(self, outputs: Sequence[Buffer], *inputs: Buffer) -> Lowered | None:
         return None

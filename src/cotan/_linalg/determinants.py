@@ -93,6 +93,8 @@ class Det(_FromPivots):
 
 @define_op
 class Slogdet(_FromPivots):
+    lenient: bool = False
+
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return self.check(a).with_shape(a.shape[:-2]), TensorType(a.shape[:-2], real_dtype(a.dtype))
 
@@ -100,7 +102,7 @@ class Slogdet(_FromPivots):
         return list(np.linalg.slogdet(a))
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
-        change = sum_of_elements(swapped(Inverse()(*at.inputs)) * da)
+        change = sum_of_elements(swapped(Inverse(self.lenient)(*at.inputs)) * da)
         if change.dtype.kind != "c":
             return [None, change]
         return [make_complex(0, imag(change)) * at.outputs[0], real(change)]
@@ -109,7 +111,7 @@ class Slogdet(_FromPivots):
         (a,), weight = at.inputs, d_log
         if d_sign is not None and a.dtype.kind == "c":
             weight = make_complex(0 if d_log is None else d_log, imag(d_sign * conjugate(at.outputs[0])))
-        return [None if weight is None else per_matrix_factor(weight) * hermitian(Inverse()(a))]
+        return [None if weight is None else per_matrix_factor(weight) * hermitian(Inverse(self.lenient)(a))]
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)

@@ -15,9 +15,9 @@ from cotan._linalg.bases import (
     projections,
     with_diagonal,
 )
+from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
 from cotan._linalg.matrices import (
-    NOT_CONVERGED,
     MatrixOp,
     as_row,
     diagonal_of,
@@ -39,6 +39,7 @@ class Eigh(MatrixOp):
     """Ascending eigenvalues, and with `vectors` the eigenvectors, of the Hermitian matrix in a lower triangle."""
 
     vectors: bool
+    lenient: bool = False
 
     looks_ahead = True
 
@@ -47,12 +48,10 @@ class Eigh(MatrixOp):
         return [values, a] if self.vectors else [values]
 
     def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
-        if self.vectors:
-            return NOT_CONVERGED.lapack(self.name, np.linalg.eigh, a)
-        return [NOT_CONVERGED.lapack(self.name, np.linalg.eigvalsh, a)]
+        return NOT_CONVERGED.lapack(self, np.linalg.eigh if self.vectors else np.linalg.eigvalsh, a)
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
-        values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
+        values, vectors = at.outputs if self.vectors else apply(Eigh(True, self.lenient), at.inputs)
         moved = product(from_lower(da), vectors)
         if not self.vectors:
             return [projections(vectors, moved)]
@@ -61,7 +60,7 @@ class Eigh(MatrixOp):
         return [projections(vectors, moved), product(vectors, turn)]
 
     def vjp(self, at: Site, d_values: Maybe, d_vectors: Maybe = None) -> Sequence[Maybe]:
-        values, vectors = at.outputs if self.vectors else apply(Eigh(True), at.inputs)
+        values, vectors = at.outputs if self.vectors else apply(Eigh(True, self.lenient), at.inputs)
         if d_vectors is not None:
             gaps = Gaps(values)
             used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], may_drop_vectors(at, 0))
@@ -80,17 +79,21 @@ class Eigh(MatrixOp):
 class Eig(MatrixOp):
     """Eigenvalues and unit eigenvectors of any square matrix, always as complex numbers."""
 
+    lenient: bool = False
+
     looks_ahead = True
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         return [TensorType(shape, complex_dtype(a.dtype)) for shape in (self.check(a).shape[:-1], a.shape)]
 
     def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
-        return [x.astype(complex_dtype(a.dtype)) for x in NOT_CONVERGED.lapack(self.name, np.linalg.eig, a)]
+        return [x.astype(complex_dtype(a.dtype)) for x in NOT_CONVERGED.lapack(self, np.linalg.eig, a)]
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         values, vectors = at.outputs
-        inner = Solve()(vectors, product(da if da.dtype.kind == "c" else make_complex(da, 0), vectors))
+        inner = Solve(lenient=self.lenient)(
+            vectors, product(da if da.dtype.kind == "c" else make_complex(da, 0), vectors)
+        )
         gaps = Gaps(values)
         turned = product(vectors, gaps.over_differences(inner, gaps.moved_by(da)))
         return [diagonal_of(inner), across_each(turned, vectors)]
@@ -103,4 +106,4 @@ class Eig(MatrixOp):
             used = nonzero_columns(d_vectors) | gaps.possibly_used(d_values, [d_vectors], may_drop_vectors(at, 0))
             turn = gaps.over_differences(product(hermitian(vectors), across_each(d_vectors, vectors)), used)
         right = product(with_diagonal(turn, d_values), hermitian(vectors))
-        return [cast(Solve().solve_adjoint(vectors, right), a.dtype)]
+        return [cast(Solve(lenient=self.lenient).solve_adjoint(vectors, right), a.dtype)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64, DType
-from cotan._ir.errors import DTypeError, LinAlgError, ShapeError
+from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Size
-from cotan._ops.checks import Assert
 from cotan._ops.contraction import contract
 from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant, iota, size_value
 from cotan._ops.elementwise import cast, where
@@ -21,11 +20,11 @@ from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import insert_axes, move_axis, or_zeros, reshape, slice_axis, with_lanes, zeros
 from cotan._ops.reduction import reduce
+from cotan._ops.windows import Affine
 from cotan._transforms.control.batching import lane_by_lane
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.engine.linearize import pull_back
 
-T = TypeVar("T")
 Positions = np.ndarray | Tensor  # of rows or columns; arrays where the size is small and fixed
 Rule = Callable[[Positions, Positions], Positions]
 
@@ -44,9 +43,11 @@ class MatrixOp(Primitive):
     routine_rows: ClassVar[int] = 0  # up to this many, it uses `by_routines` for real matrices
     stacked_rows: ClassVar[int] = 2  # above this many, a loop over a long stack beats code that spans the stack
 
+    lenient = False  # in an op that has this attribute: an unfit matrix gives NaN, in the derivatives too, and no error
+
     @property
     def can_fail(self) -> bool:
-        return True
+        return not self.lenient
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return apply(self, with_lanes(inputs, batched, size))
@@ -67,10 +68,10 @@ class MatrixOp(Primitive):
         a, rows = inputs[0], shape_of(inputs[0])[-1]
         if self.is_inline(a):
             spans = sizes.at_most(rows, self.stacked_rows) or sizes.at_most(type_of(a).size, INLINE_ROWS**2)
-            return self.inline(*inputs) if spans else _each_matrix(self.inline, inputs)
+            return self.inline(*inputs) if spans else each_matrix(self.inline, inputs)
         if not self.routine_rows or a.dtype.kind == "c" or sizes.at_most(self.routine_rows + 1, rows):
             return None
-        by_routines = partial(_each_matrix, self.by_routines, inputs)
+        by_routines = partial(each_matrix, self.by_routines, inputs)
         if self.routine_rows == ANY_ROWS or isinstance(rows, int):
             return by_routines()
         is_large = cast(size_value(rows) > self.routine_rows, INT64)
@@ -79,6 +80,10 @@ class MatrixOp(Primitive):
     def by_loops(self, *inputs: Tensor) -> Sequence[Tensor] | None:
         """The results at any size without LAPACK, if the op has such a form."""
         return None
+
+    def expand_standalone(self, *inputs: Tensor) -> Sequence[Tensor] | None:
+        has_routines = self.routine_rows and inputs[0].dtype.kind != "c" and not self.is_inline(inputs[0])
+        return each_matrix(self.by_routines, inputs) if has_routines else self.expand_portable(*inputs)
 
     def expand_portable(self, *inputs: Tensor) -> Sequence[Tensor] | None:
         return self.expand(*inputs) if self.is_inline(inputs[0]) else self.by_loops(*inputs)
@@ -91,7 +96,7 @@ class MatrixOp(Primitive):
         return a
 
 
-def _each_matrix(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+def each_matrix(function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     if not (stack := shape_of(inputs[0])[:-2]):
         return function(*inputs)
     count = sizes.product(stack)
@@ -129,35 +134,6 @@ class TransposedTangent(MatrixOp):
         return [gradient, *[None] * len(at.inputs[1:])]
 
 
-class Failure:
-    """One way for a matrix to be unfit, reported alike by LAPACK and by generated code."""
-
-    def __init__(self, problem: str, hint: str) -> None:
-        self.problem, self.hint = problem, hint
-
-    def _message(self, name: str, rows: Size) -> str:
-        return f"{name}: a matrix of {rows} rows {self.problem}"
-
-    def error(self, name: str, a: np.ndarray) -> LinAlgError:
-        return LinAlgError(self._message(name, a.shape[-2]), self.hint)
-
-    def lapack(self, name: str, function: Callable[..., T], a: np.ndarray, *rest: np.ndarray) -> T:
-        try:
-            return function(a, *rest)
-        except np.linalg.LinAlgError:
-            raise self.error(name, a) from None
-
-    def raise_if(self, name: str, failed: Tensor, result: Tensor) -> Tensor:
-        """`result`, which has as many rows as the matrix, provided that no element of `failed` holds."""
-        message = self._message(name, shape_of(result)[-2])
-        return Assert("linalg", message, self.hint)(result, ~reduce("maximum", failed))
-
-
-SINGULAR = Failure("is singular", "add a small multiple of the identity, or use lstsq or pinv")
-INDEFINITE = Failure("is not positive definite", "add a small multiple of the identity, or use eigh")
-NOT_CONVERGED = Failure("did not converge", "look for NaN or infinity in it")
-
-
 def swapped(a: Tensor) -> Tensor:
     return move_axis(a, a.ndim - 1, a.ndim - 2)
 
@@ -193,6 +169,14 @@ def rows_of(a: Tensor, start: Size, count: Size = 1) -> Tensor:
 
 def columns_of(a: Tensor, start: Size, count: Size = 1) -> Tensor:
     return slice_axis(a, a.ndim - 1, start, count)
+
+
+def view_of_each(x: Tensor, starts: Sequence[Size], steps: Sequence[Sequence[int]], shape: Sequence[Size]) -> Tensor:
+    """An affine view of each matrix of a stack."""
+    stack = shape_of(x)[:-2]
+    kept = [tuple(int(i == j) for j in range(len(stack) + len(shape))) for i in range(len(stack))]
+    moved = [(0,) * len(stack) + tuple(row) for row in steps]
+    return Affine((0,) * len(stack) + tuple(starts), (*kept, *moved), (*stack, *shape))(x)
 
 
 def sum_of_elements(a: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ from cotan._linalg.solving import SolveTriangular
 @define_op
 class Qr(TransposedTangent):
     complete: bool
+    lenient: bool = False
 
     can_fail = False
 
@@ -40,7 +41,7 @@ class Qr(TransposedTangent):
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         (whole_q, r), k = at.outputs, sizes.minimum(*shape_of(da)[-2:])
         q, square = columns_of(whole_q, 0, k), columns_of(swapped(columns_of(r, 0, k)), 0, k)
-        moved = swapped(SolveTriangular(is_lower=True)(square, swapped(columns_of(da, 0, k))))
+        moved = swapped(SolveTriangular(is_lower=True, lenient=self.lenient)(square, swapped(columns_of(da, 0, k))))
         inner = product(hermitian(q), moved)
         below = triangle(inner, lower=True, strict=True)
         turn = below - hermitian(below)

@@ -1,17 +1,20 @@
 """The ops that stand for the back end's own factorisations of one real matrix. Only the compiler forms them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from cotan._core.primitive import Lowered, Primitive, apply
-from cotan._core.tensor import Tensor, type_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.graph import TensorType, define_op
+from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import Transpose, zeros
+from cotan._ops.reduction import reduce
 from cotan._statements.tree import Buffer, Routine
 
 _PANEL = 64  # columns of the right side in one task
@@ -80,23 +83,31 @@ class UpperFactor(Primitive):
         return [Routine("cholesky", [a], [*outputs], a.shape[:1], 1, a.size * a.shape[0] // 6)]
 
 
+def factorise(a: np.ndarray) -> list[np.ndarray]:
+    """What `Lu` gives, for a stack of matrices of any shape."""
+    *stack, m, n = a.shape
+    a = a.reshape(math.prod(stack), m, n).copy()
+    items, pivots = np.arange(len(a)), np.empty((len(a), min(m, n)), INT64)
+    origins = np.tile(np.arange(m, dtype=INT64), (len(a), 1))
+    with np.errstate(all="ignore"):
+        for k in range(min(m, n)):
+            best = pivots[:, k] = k + np.argmax(abs(a[:, k:, k].real) + abs(a[:, k:, k].imag), 1)
+            for x in (a, origins):
+                x[items, best], x[:, k] = x[:, k].copy(), x[items, best]
+            a[:, k + 1 :, k] /= np.where(a[:, k, k] == 0, 1, a[:, k, k])[:, None]
+            a[:, k + 1 :, k + 1 :] -= a[:, k + 1 :, k, None] * a[:, None, k, k + 1 :]
+    return [x.reshape(*stack, *x.shape[1:]) for x in (a, pivots, origins)]
+
+
 @define_op
 class Lu(Primitive):
-    """Both triangles in one matrix, the row of `a` that each row came from, and the number of exchanges."""
+    """Both triangles in one matrix, the row that each step exchanged, and the row of `a` that each row came from."""
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
-        return a, TensorType(a.shape[:1], INT64), TensorType((), INT64)
+        return a, TensorType(a.shape[:1], INT64), TensorType(a.shape[:1], INT64)
 
     def reference(self, a: np.ndarray) -> list[np.ndarray]:
-        a, origins, exchanges = a.copy(), np.arange(len(a), dtype=INT64), 0
-        for k in range(len(a)):
-            pair = [k, k + int(np.argmax(abs(a[k:, k])))]
-            if pair[1] != k:
-                a[pair], origins[pair] = a[pair[::-1]], origins[pair[::-1]]
-                exchanges += 1
-            a[k + 1 :, k] /= a[k, k] or 1
-            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
-        return [a, origins, np.array(exchanges, INT64)]
+        return factorise(a)
 
     def lower(self, outputs: Sequence[Buffer], a: Buffer) -> Lowered:
         return [Routine("lu", [a], [*outputs], a.shape[:1], 1, a.size * a.shape[0] // 3)]
@@ -106,7 +117,8 @@ class Elimination:
     """A solve, its adjoint and a determinant share one factorisation once the compiler merges equal ops."""
 
     def __init__(self, a: Tensor) -> None:
-        self.factors, self.origins, exchanges = apply(Lu(), [a])
+        self.factors, pivots, self.origins = apply(Lu(), [a])
+        exchanges = reduce("add", cast(pivots != iota(shape_of(a)[0]), INT64))
         self.parity = cast(1 - 2 * (exchanges & 1), a.dtype)
 
     def solve(self, b: Tensor) -> Tensor:

@@ -19,9 +19,9 @@ from cotan._linalg.bases import (
     with_complement,
     with_diagonal,
 )
+from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
 from cotan._linalg.matrices import (
-    NOT_CONVERGED,
     MatrixOp,
     TransposedTangent,
     as_row,
@@ -44,6 +44,7 @@ class Svd(MatrixOp):
     """`u, s, vh` in the `mode` "reduced" or "full", or for "values" just `s`."""
 
     mode: str
+    lenient: bool = False
 
     looks_ahead = True
 
@@ -58,11 +59,11 @@ class Svd(MatrixOp):
 
     def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
         if self.mode == "values":
-            return [NOT_CONVERGED.lapack(self.name, np.linalg.svdvals, a)]
-        return NOT_CONVERGED.lapack(self.name, lambda a: np.linalg.svd(a, self.mode == "full"), a)
+            return NOT_CONVERGED.lapack(self, np.linalg.svdvals, a)
+        return NOT_CONVERGED.lapack(self, lambda a: np.linalg.svd(a, self.mode == "full"), a)
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
-        whole_u, s, vh = apply(Svd("reduced"), at.inputs) if self.mode == "values" else at.outputs
+        whole_u, s, vh = apply(Svd("reduced", self.lenient), at.inputs) if self.mode == "values" else at.outputs
         whole_v, k = hermitian(vh), shape_of(s)[-1]
         u, v = columns_of(whole_u, 0, k), columns_of(whole_v, 0, k)
         moved = product(da, v)
@@ -85,7 +86,7 @@ class Svd(MatrixOp):
         return [du, projections(u, moved), hermitian(dv)]
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
-        whole_u, s, vh = apply(Svd("reduced"), at.inputs) if self.mode == "values" else at.outputs
+        whole_u, s, vh = apply(Svd("reduced", self.lenient), at.inputs) if self.mode == "values" else at.outputs
         du, ds, dvh = (None, *cotangents, None) if self.mode == "values" else cotangents
         k = shape_of(s)[-1]
         if du is None and dvh is None:
@@ -141,12 +142,15 @@ class _Side:
 class Pinv(TransposedTangent):
     """The pseudo-inverse of `a`, with a relative cutoff per matrix. Its derivative is that at constant rank."""
 
+    lenient: bool = False
+
     def infer(self, a: TensorType, cutoff: TensorType) -> TensorType:
         *stack, m, n = self.check(a, square=False).shape
         return a.with_shape((*stack, n, m))
 
     def reference(self, a: np.ndarray, cutoff: np.ndarray) -> np.ndarray:
-        return NOT_CONVERGED.lapack(self.name, np.linalg.pinv, a, cutoff).astype(a.dtype, copy=False)
+        (inverse,) = NOT_CONVERGED.lapack(self, np.linalg.pinv, a, np.broadcast_to(cutoff, a.shape[:-2]))
+        return inverse.astype(a.dtype, copy=False)
 
     def jvp(self, at: Site, da: Maybe, _: Maybe) -> Sequence[Maybe]:
         if da is None:

@@ -6,17 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from cotan._core.primitive import Maybe, Site
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._linalg import looped, routines, unrolled
+from cotan._linalg.failures import INDEFINITE, SINGULAR
 from cotan._linalg.matrices import (
     ANY_ROWS,
-    INDEFINITE,
     INLINE_ROWS,
     ROUTINE_ROWS,
-    SINGULAR,
     MatrixOp,
     diagonal_of,
     from_lower,
@@ -40,6 +39,13 @@ class System(MatrixOp):
         """The part of the system's matrix that depends on `a`."""
         raise NotImplementedError
 
+    def times(self, a: Tensor, x: Tensor) -> Tensor:
+        return product(self.matrix(a), x)
+
+    def outer(self, y: Tensor, x: Tensor) -> Tensor:
+        """The cotangent of `a` in `times(a, x)`. Transposing and taking a triangle are each their own transpose."""
+        return self.matrix(product(y, hermitian(x)))
+
     def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -53,14 +59,13 @@ class System(MatrixOp):
 
     def jvp(self, at: Site, da: Maybe, db: Maybe) -> Sequence[Maybe]:
         if da is not None:
-            change = product(self.matrix(da), at.outputs[0])
+            change = self.times(da, at.outputs[0])
             db = -change if db is None else db - change
         return [None if db is None else self(at.inputs[0], db)]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         db = self.solve_adjoint(at.inputs[0], grad)
-        # Transposing and taking a triangle are each their own transpose.
-        return [self.matrix(-product(db, hermitian(at.outputs[0]))) if at.wanted[0] else None, db]
+        return [-self.outer(db, at.outputs[0]) if at.wanted[0] else None, db]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         if batched[0]:
@@ -82,37 +87,38 @@ class Solve(System):
     """With `transposed`, the system's matrix is the transpose of `a`, but it is still `a` that is factorised."""
 
     transposed: bool = False
+    lenient: bool = False
 
     def matrix(self, a: Tensor) -> Tensor:
         return swapped(a) if self.transposed else a
 
     def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
-        return conjugate(Solve(not self.transposed)(a, conjugate(b)))
+        return conjugate(Solve(not self.transposed, self.lenient)(a, conjugate(b)))
 
-    def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return SINGULAR.lapack("solve", np.linalg.solve, a.mT if self.transposed else a, b)
+    def reference(self, a: np.ndarray, b: np.ndarray) -> Sequence[np.ndarray]:
+        return SINGULAR.lapack(self, np.linalg.solve, a.mT if self.transposed else a, b)
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
         x = steps.solve_transposed(b) if self.transposed else steps.solve(b)
-        return [SINGULAR.raise_if("solve", steps.singular, x)]
+        return SINGULAR.checked(self, type_of(a), steps.singular, x)
 
     def by_routines(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
-        return [_solve_by_routines("solve", a, b, self.transposed)]
+        return _solve_by_routines(self, a, b, self.transposed)
 
     def by_loops(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
-        return [_solve_by_loops("solve", self.matrix(a), b)]
+        return _solve_by_loops(self, self.matrix(a), b)
 
 
-def _solve_by_routines(name: str, a: Tensor, b: Tensor, transposed: bool) -> Tensor:
+def _solve_by_routines(op: MatrixOp, a: Tensor, b: Tensor, transposed: bool) -> Sequence[Tensor]:
     steps = routines.Elimination(a)
     x = steps.solve_transposed(b) if transposed else steps.solve(b)
-    return SINGULAR.raise_if(name, diagonal_of(steps.factors) == 0, x)
+    return SINGULAR.checked(op, type_of(a), diagonal_of(steps.factors) == 0, x)
 
 
-def _solve_by_loops(name: str, a: Tensor, b: Tensor) -> Tensor:
+def _solve_by_loops(op: MatrixOp, a: Tensor, b: Tensor) -> Sequence[Tensor]:
     upper, b, _ = looped.eliminate(a, b)
-    return SINGULAR.raise_if(name, diagonal_of(upper) == 0, looped.solve_triangular(upper, b, False, False))
+    return SINGULAR.checked(op, type_of(a), diagonal_of(upper) == 0, looped.solve_triangular(upper, b, False, False))
 
 
 @define_op
@@ -122,10 +128,15 @@ class SolveTriangular(System):
     is_lower: bool
     unit_diagonal: bool = False
     regular: bool = False  # the diagonal is known to have no zero
+    lenient: bool = False
     routine_rows = ANY_ROWS  # NumPy does not offer LAPACK's
 
     @property
     def can_fail(self) -> bool:
+        return self._may_be_singular and not self.lenient
+
+    @property
+    def _may_be_singular(self) -> bool:
         return not (self.unit_diagonal or self.regular)
 
     def matrix(self, a: Tensor) -> Tensor:
@@ -134,15 +145,18 @@ class SolveTriangular(System):
     def solve_adjoint(self, a: Tensor, b: Tensor) -> Tensor:
         return dataclasses.replace(self, is_lower=not self.is_lower)(hermitian(a), b)
 
-    def reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if self.can_fail and (np.linalg.diagonal(a) == 0).any():
-            raise SINGULAR.error(self.name, a)
+    def reference(self, a: np.ndarray, b: np.ndarray) -> Sequence[np.ndarray]:
+        return SINGULAR.lapack(self, self._substituted, a, b)
+
+    def _substituted(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if self._may_be_singular and (np.linalg.diagonal(a) == 0).any():
+            raise np.linalg.LinAlgError
         x = b.copy()
         routines.substitute_in_place(a, x, self.is_lower, self.unit_diagonal)
         return x
 
     def _checked(self, a: Tensor, x: Tensor) -> Sequence[Tensor]:
-        return [SINGULAR.raise_if(self.name, diagonal_of(a) == 0, x) if self.can_fail else x]
+        return SINGULAR.checked(self, type_of(a), diagonal_of(a) == 0, x) if self._may_be_singular else [x]
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         return self._checked(a, unrolled.solve_triangular(a, b, self.is_lower, self.unit_diagonal))
@@ -160,13 +174,15 @@ def identity_like(a: Tensor) -> Tensor:
 
 @define_op
 class Inverse(MatrixOp):
+    lenient: bool = False
+
     inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
 
-    def reference(self, a: np.ndarray) -> np.ndarray:
-        return SINGULAR.lapack("inv", np.linalg.inv, a)
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
+        return SINGULAR.lapack(self, np.linalg.inv, a)
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [False], True
@@ -180,49 +196,51 @@ class Inverse(MatrixOp):
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)
-        return [SINGULAR.raise_if("inv", steps.singular, steps.solve(identity_like(a)))]
+        return SINGULAR.checked(self, type_of(a), steps.singular, steps.solve(identity_like(a)))
 
     def by_routines(self, a: Tensor) -> Sequence[Tensor]:
-        return [_solve_by_routines("inv", a, identity_like(a), transposed=False)]
+        return _solve_by_routines(self, a, identity_like(a), transposed=False)
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
-        return [_solve_by_loops("inv", a, identity_like(a))]
+        return _solve_by_loops(self, a, identity_like(a))
 
 
 @define_op
 class Cholesky(MatrixOp):
     """The lower factor, from the lower triangle. The derivatives are Murray's (arXiv:1602.07527)."""
 
+    lenient: bool = False
+
     inline_rows, routine_rows = INLINE_ROWS, ROUTINE_ROWS
 
     def infer(self, a: TensorType) -> TensorType:
         return self.check(a)
 
-    def reference(self, a: np.ndarray) -> np.ndarray:
-        return INDEFINITE.lapack(self.name, np.linalg.cholesky, a)
+    def reference(self, a: np.ndarray) -> Sequence[np.ndarray]:
+        return INDEFINITE.lapack(self, np.linalg.cholesky, a)
 
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         return [False], True
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
-        (factor,), solve = at.outputs, SolveTriangular(is_lower=True, regular=True)
+        (factor,), solve = at.outputs, SolveTriangular(is_lower=True, regular=True, lenient=self.lenient)
         return [product(factor, halved_lower(solve(factor, hermitian(solve(factor, from_lower(da))))))]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        adjoint, solve = hermitian(at.outputs[0]), SolveTriangular(is_lower=False, regular=True)
+        adjoint, solve = hermitian(at.outputs[0]), SolveTriangular(is_lower=False, regular=True, lenient=self.lenient)
         middle = from_lower(product(adjoint, triangle(grad, lower=True)))
         return [halved_lower(solve(adjoint, hermitian(solve(adjoint, middle))))]
 
     def inline(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = unrolled.cholesky(a)
-        return [INDEFINITE.raise_if(self.name, failed, factor)]
+        return INDEFINITE.checked(self, type_of(a), failed, factor)
 
     def by_routines(self, a: Tensor) -> Sequence[Tensor]:
         upper = routines.UpperFactor()(swapped(a))
         roots = diagonal_of(upper)
         failed = (roots == 0) | unrolled.is_rounding_error(roots * roots, diagonal_of(a))
-        return [INDEFINITE.raise_if(self.name, failed, swapped(triangle(upper, lower=False)))]
+        return INDEFINITE.checked(self, type_of(a), failed, swapped(triangle(upper, lower=False)))
 
     def by_loops(self, a: Tensor) -> Sequence[Tensor]:
         factor, failed = looped.cholesky(a)
-        return [INDEFINITE.raise_if(self.name, failed, factor)]
+        return INDEFINITE.checked(self, type_of(a), failed, factor)

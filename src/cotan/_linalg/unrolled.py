@@ -11,12 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from cotan._core.tensor import Tensor, shape_of
+from cotan._ir.dtypes import INT64
 from cotan._ir.sizes import as_int
 from cotan._linalg.matrices import columns_of, rows_of
 from cotan._ops.elementwise import cast, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import imag, real, sqrt
-from cotan._ops.movement import Concat, Slice, full, pad_axis
+from cotan._ops.movement import Concat, Slice, full, pad_axis, reshape
 
 
 def split_rows(a: Tensor) -> list[Tensor]:
@@ -124,6 +125,28 @@ class Elimination:
         if not rest:
             return [first]
         return [where(functools.reduce(operator.xor, self.exchanges.values()), -first, first), *rest]
+
+
+def lu(a: Tensor) -> list[Tensor]:
+    """Both triangles in one matrix, the row that each step exchanged, and the origin of each row."""
+    rows = split_rows(a)
+    n, one = len(rows), (*shape_of(a)[:-2], 1, 1)
+    origins, pivots = [full(one, i, INT64) for i in range(n)], []
+    for k in range(n):
+        best, largest = full(one, k, INT64), magnitude(columns_of(rows[k], k))
+        for i in range(k + 1, n):
+            size = magnitude(columns_of(rows[i], k))
+            best, largest = where(size > largest, i, best), where(size > largest, size, largest)
+        for i in range(k + 1, n):
+            for items in (rows, origins):
+                _exchange(items, k, i, best == i)
+        pivot = columns_of(rows[k], k)
+        for i in range(k + 1, n):
+            multiplier = columns_of(rows[i], k) / where(pivot == 0, 1, pivot)
+            kept = where(np.arange(n) == k, multiplier, rows[i])
+            rows[i] = where(np.arange(n) > k, rows[i] - multiplier * rows[k], kept)
+        pivots.append(best)
+    return [join_rows(rows), *(reshape(join_columns(items), shape_of(a)[:-1]) for items in (pivots, origins))]
 
 
 def solve_triangular(a: Tensor, b: Tensor, lower: bool, unit_diagonal: bool) -> Tensor:

@@ -3,9 +3,11 @@
 import importlib as _importlib
 import typing as _typing
 
-__all__: list[str] = []
+__all__ = ["linalg"]
 
-if not _typing.TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from cotan.scipy import linalg
+else:
 
     def __getattr__(name: str) -> _typing.Any:
         if name in __all__:

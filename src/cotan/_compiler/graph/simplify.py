@@ -21,9 +21,9 @@ LoopRewrite = Callable[[Loop, Sequence[Tensor], Callable[[Loop, Sequence[Tensor]
 class Simplifier(Trace):
     """A trace that simplifies each op as it arrives, so what a rule builds is simplified in turn."""
 
-    def __init__(self, portable: bool, rewrite_loop: LoopRewrite | None) -> None:
+    def __init__(self, portable: bool, rewrite_loop: LoopRewrite | None, routines: bool) -> None:
         super().__init__()
-        self.portable, self.rewrite_loop = portable, rewrite_loop
+        self.portable, self.rewrite_loop, self.routines = portable, rewrite_loop, routines
         self._seen: dict[Hashable, tuple[Value, ...]] = {}
 
     def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -40,7 +40,7 @@ class Simplifier(Trace):
         result = algebra.rewrite(op, inputs)
         if result is not None:
             return [result] if isinstance(result, Tensor) else result
-        expand = op.expand_portable if self.portable else op.expand
+        expand = op.expand if not self.portable else op.expand_standalone if self.routines else op.expand_portable
         if (results := expand(*inputs)) is not None:
             return results
         if isinstance(op, Nested):
@@ -60,9 +60,11 @@ class Simplifier(Trace):
             ]
             return replay(graph, [*given, *inputs[len(known) :]])
 
-        return trace_function(body, graph.input_types, Simplifier(self.portable, self.rewrite_loop))[0]
+        return trace_function(body, graph.input_types, Simplifier(self.portable, self.rewrite_loop, self.routines))[0]
 
 
-def simplify(graph: Graph, portable: bool = False, rewrite_loop: LoopRewrite | None = None) -> Graph:
-    """With `portable`, ops that have a form which needs no Python take that form."""
-    return Simplifier(portable, rewrite_loop)._inner(graph, ())
+def simplify(
+    graph: Graph, portable: bool = False, rewrite_loop: LoopRewrite | None = None, routines: bool = False
+) -> Graph:
+    """With `portable`, ops that have a form which needs no Python take that form, which may use `routines`."""
+    return Simplifier(portable, rewrite_loop, routines)._inner(graph, ())

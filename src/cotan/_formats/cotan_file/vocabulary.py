@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cotan._array import sorting
 from cotan._ir.errors import RUN_TIME_ERRORS
 from cotan._ir.graph import Op
-from cotan._linalg import determinants, eigen, fourier, qr, singular, solving
+from cotan._linalg import banded, determinants, eigen, fourier, lu, qr, roots, singular, solving
 from cotan._ops import checks, creation, cumulative, indexing, movement, reduction, windows
 from cotan._ops.contraction import Contract
 from cotan._ops.convolution import Convolve
@@ -40,6 +40,10 @@ class Row(NamedTuple):
 
 def _row(op: type[Op], /, **attributes: Kind) -> Row:
     return Row(op, attributes)
+
+
+def _strict_and_lenient(name: str, op: type[Op], /, **attributes: Kind) -> dict[str, Row]:
+    return {name: Row(op, attributes, {"lenient": False}), f"{name}_or_nan": Row(op, attributes, {"lenient": True})}
 
 
 _COMBINER = "add", "multiply", "maximum", "minimum"
@@ -90,18 +94,26 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "sort": _row(sorting.Sort, axis="int"),
     "arg_sort": _row(sorting.ArgSort, axis="int"),
     "search_sorted": _row(sorting.SearchSorted, inclusive="bool"),
-    "solve": _row(solving.Solve, transposed="bool"),
-    "solve_triangular": _row(solving.SolveTriangular, is_lower="bool", unit_diagonal="bool", regular="bool"),
-    "inverse": _row(solving.Inverse),
-    "cholesky": _row(solving.Cholesky),
+    **_strict_and_lenient("solve", solving.Solve, transposed="bool"),
+    **_strict_and_lenient(
+        "solve_triangular", solving.SolveTriangular, is_lower="bool", unit_diagonal="bool", regular="bool"
+    ),
+    **_strict_and_lenient("solve_banded", banded.SolveBanded, below="int", above="int"),
+    **_strict_and_lenient("inverse", solving.Inverse),
+    **_strict_and_lenient("cholesky", solving.Cholesky),
+    **_strict_and_lenient("slogdet", determinants.Slogdet),
+    **_strict_and_lenient("eigh", eigen.Eigh, vectors="bool"),
+    **_strict_and_lenient("eig", eigen.Eig),
+    **_strict_and_lenient("svd", singular.Svd, mode=("reduced", "full", "values")),
+    **_strict_and_lenient("qr", qr.Qr, complete="bool"),
+    **_strict_and_lenient("pinv", singular.Pinv),
     "det": _row(determinants.Det),
-    "slogdet": _row(determinants.Slogdet),
     "cofactors": _row(determinants.Cofactors),
-    "eigh": _row(eigen.Eigh, vectors="bool"),
-    "eig": _row(eigen.Eig),
-    "svd": _row(singular.Svd, mode=("reduced", "full", "values")),
-    "qr": _row(qr.Qr, complete="bool"),
-    "pinv": _row(singular.Pinv),
+    "lu_factor": _row(lu.LuFactor),
+    "row_origins": _row(lu.RowOrigins),
+    "square_root": _row(roots.SquareRoot),
+    "polar_factor": _row(roots.PolarFactor),
+    "solve_lyapunov": _row(roots.SolveLyapunov, skew="bool"),
     "fft": _row(fourier.Fft, axis="int", norm=_NORM, inverse="bool"),
     "rfft": _row(fourier.Rfft, axis="int", norm=_NORM),
     "irfft": _row(fourier.Irfft, axis="int", norm=_NORM, length="size"),

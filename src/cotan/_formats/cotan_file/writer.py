@@ -13,7 +13,7 @@ from cotan._ir.sizes import Atom, Compound, Size, Symbol
 from cotan._ops.elementwise import Elementwise
 from cotan._transforms.custom.ops import Custom
 
-_NAMES = {row.op: name for name, row in VOCABULARY.items()}
+_NAMES = {(row.op, row.fixed.get("lenient", False)): name for name, row in VOCABULARY.items()}
 
 
 def write_graph(graph: Graph) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class _Writer:
 
     def node(self, node: Node, numbers: dict[Value, int], rule_depth: int) -> dict[str, Any]:
         op = node.op
-        name = op.function if isinstance(op, Elementwise) else _NAMES.get(type(op))
+        name = op.function if isinstance(op, Elementwise) else _NAMES.get((type(op), getattr(op, "lenient", False)))
         if name not in VOCABULARY:
             reason = NOT_STORED.get(op.name, "the format has no such op")
             raise UnsupportedError(f"{op.name} cannot be saved: {reason}", "leave it out of the model", node.source)

@@ -14,8 +14,6 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, DType, as_dtype
 from cotan._ir.errors import DTypeError
-from cotan._linalg.exponential import expm
-from cotan._linalg.systems import det, inv, solve, solve_triangular
 from cotan._njit.boundary.packages import package_of
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
@@ -288,8 +286,3 @@ def _scipy(function: Callable[..., Any]) -> Callable[..., Any]:
 implements("scipy.special:logsumexp")(
     _scipy(lambda a, axis=None, *, keepdims=False: xp.logsumexp(a, axis, keepdims=keepdims))
 )
-implements("scipy.linalg:det")(_scipy(lambda a: det(a)))
-implements("scipy.linalg:expm")(_scipy(expm))
-implements("scipy.linalg:inv")(_scipy(lambda a: inv(a)))
-implements("scipy.linalg:solve")(_scipy(lambda a, b: solve(a, b)))
-implements("scipy.linalg:solve_triangular")(_scipy(solve_triangular))

@@ -118,12 +118,11 @@ class Factorisations(RoutinePrinter):
             self.solve_rows(lower, a, u, first=first, end=n, start=start, stop=n, unit=fn.const(0, I1))
 
     def lu(self, begin: Val, end: Val) -> None:
-        """Crout's order with partial pivoting, in a copy: both triangles, the rows' origins, and the exchanges made."""
+        """Crout's order with partial pivoting, in a copy: both triangles, each step's pivot, and the rows' origins."""
         fn, element = self.fn, self.element
-        given, factors, origins, exchanges, n = self.parameters(PTR, PTR, PTR, PTR, I64)
+        given, factors, pivots, origins, n = self.parameters(PTR, PTR, PTR, PTR, I64)
         a = self.dense(factors, n)
         fn.call("llvm.memcpy.p0.p0.i64", VOID, factors, given, n * n * (element.bits // 8), fn.const(0, I1))
-        exchanges.store(fn.const(0))
         with fn.loop(0, n) as i:
             origins.offset(i, I64).store(i)
         with fn.loop(0, n, _ROWS) as first:
@@ -135,7 +134,7 @@ class Factorisations(RoutinePrinter):
             with fn.loop(first, start) as k:
                 with fn.when((best := self._largest_below(a, k, n)).ne(k)):
                     self._exchange(a, origins, k, best, n)
-                    exchanges.store(exchanges.load(I64) + 1)
+                pivots.offset(k, I64).store(best)
                 self._eliminate_in_panel(a, first, k, n, mask)
             self.solve_rows(a, a, a, first=first, end=n, start=start, stop=n, unit=fn.const(1, I1))
 
