@@ -1,8 +1,10 @@
-"""Fit the polynomials and compute the constants of the vector maths, and write them to `coefficients.py`.
+"""Fit the polynomials and compute the constants of the vector maths and of the special functions.
 
-Run `python scripts/fit_polynomials.py`. Each polynomial is the shortest weighted minimax fit that meets its bound.
+`python scripts/fit_polynomials.py [maths] [special]` writes the `coefficients.py` of each. A polynomial of the vector
+maths is the shortest weighted minimax fit that meets its bound.
 """
 
+import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, groupby
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mpmath as mp
+import special_tables
 from mpmath import mpf
 
 mp.mp.prec = 256
@@ -237,7 +240,7 @@ def tables(width: int) -> dict[str, tuple[str, list[mpf]]]:
     return solved | constants(width)
 
 
-def main() -> None:
+def write_maths() -> None:
     by_width = {width: tables(width) for width in PRECISIONS}
     lines = [
         '"""Written by `scripts/fit_polynomials.py`: change that, not this.',
@@ -260,4 +263,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ("maths", "special"):
+        {"maths": write_maths, "special": special_tables.write}[part]()

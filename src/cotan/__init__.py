@@ -79,6 +79,7 @@ from cotan._array.statistics import (
 )
 
 # Left out: `distributed` and `onnx`, which may need extras, and `random` and `scipy`, which would hide their namesakes.
+# So would `special`, which is `scipy.special` by the name that SciPy's Array API mode looks for.
 __all__ = [
     "AliasWarning", "Dim", "Error", "FormatError", "LoopLimitError", "Model", "ShapeError", "Tape", "Tensor",
     "TraceError", "UnsupportedError", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
@@ -180,11 +181,14 @@ if _typing.TYPE_CHECKING:
     from cotan._transforms.api.linear_solve import custom_linear_solve as custom_linear_solve
     from cotan._transforms.api.shapes import assert_shape as assert_shape
     from cotan._transforms.api.tape import Tape as Tape
+    from cotan.scipy import special as special
 else:
 
     def __getattr__(name: str) -> _typing.Any:
         if name in _SUBMODULES:
             return _importlib.import_module(f"cotan.{name}")
+        if name == "special":
+            return _importlib.import_module("cotan.scipy.special")
         if name == "bfloat16":
             return _bfloat16().type
         if name not in _LAZY:
@@ -193,4 +197,4 @@ else:
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_SUBMODULES, *_LAZY, "bfloat16"})
+        return sorted({*globals(), *_SUBMODULES, *_LAZY, "bfloat16", "special"})

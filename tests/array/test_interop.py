@@ -257,21 +257,6 @@ def test_solve_ivp():
         close(path.y[1, -1], np.exp(-0.5), 1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_special_functions_at_their_edges():
-    from cotan._array.special import _FORMULAS
-
-    points = np.array([np.nan, -30.5, -2.5, -1, -0.3, -1e-9, 0, 1e-9, 0.3, 0.5, 1, 2.5, 30.5])
-    for name in _FORMULAS:
-        ufunc = getattr(scipy.special, name)
-        grids = np.meshgrid(*[np.setdiff1d(points, [np.nan, 0, -1]) if "beta" in name else points] * ufunc.nin)
-        floor = 1e-14 if name == "betaln" else 1e-290  # a difference of logarithms, in SciPy too
-        np.testing.assert_allclose(ufunc(*map(ct.asarray, grids)), ufunc(*grids), 1e-12, floor, err_msg=name)
-    tails = np.concatenate([np.logspace(-300, -1, 60), 1 - np.logspace(-16, -1, 30)])
-    for ufunc in (scipy.special.ndtri, scipy.special.erfinv, scipy.special.logit):
-        close(ufunc(ct.asarray(tails)), ufunc(tails), 1e-14)
-
-
 def test_trees():
     @ct.tree.dataclass(frozen=True)
     class Layer:

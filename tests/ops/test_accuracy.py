@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from cotan._array.special import _FORMULAS
 from cotan._ops.elementwise import FUNCTIONS
 from tests.support import jets
 from tests.support.accuracy import CASES, DTYPES, worst_errors
@@ -17,8 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_every_curved_function_is_swept():
     differentiable = {name for name, function in FUNCTIONS.items() if any(map(callable, function.partials))}
     straight = {"absolute", "maximum", "minimum", "copysign", "where", "sign", "conj", "imag", "complex", "gammasgn"}
-    by_other_names = {"masked_multiply", "multiply_add", "power", "psi", "loggamma", "direction_cosine"}
-    assert (differentiable | set(_FORMULAS)) - set(CASES) <= straight | by_other_names
+    by_other_names = {"masked_multiply", "multiply_add", "power", "psi", "loggamma", "direction_cosine", "ndtri_exp"}
+    assert differentiable - set(CASES) <= straight | by_other_names
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -12,7 +12,6 @@ import numpy as np
 from cotan._array import namespace
 from cotan._array.arguments import tensor
 from cotan._array.numpy_only import NUMPY_ONLY
-from cotan._array.special import special_function
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, read
 from cotan._core.tree import map_leaves
@@ -131,7 +130,9 @@ def ufunc_counterpart(ufunc: np.ufunc, method: str) -> Callable[..., Any]:
     name, found = ufunc.__name__, None
     if getattr(np, name, None) is ufunc:
         owner, found = "numpy.", _by_name(name)
-    elif getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+    elif getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is ufunc:
+        from cotan._array.special import special_function
+
         owner, found = "scipy.special.", special_function(name)
     else:
         owner = "the ufunc "

@@ -9,6 +9,7 @@ from functools import partial, reduce
 from typing import Any
 
 from cotan._array import elementwise as array_functions
+from cotan._array.special import namespace as _special  # noqa: F401
 from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._nn import activations

@@ -26,7 +26,7 @@ from cotan._ir.dtypes import (
 )
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
-from cotan._ir.sizes import Size
+from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import Assert, broadcast_shapes
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, constant, scalar
 from cotan._ops.linear import Linear
@@ -104,6 +104,9 @@ class Elementwise(Primitive):
         signature = resolve(self.function, dtypes)
         if signature[:-1] != dtypes:
             raise DTypeError(f"{self.function}: computes in {signature[:-1]}, not {dtypes}")
+        return TensorType(self.broadcast_shape(operands), signature[-1])
+
+    def broadcast_shape(self, operands: Sequence[TensorType]) -> Shape:
         shape = operands[0].shape
         for x in operands:
             if x.shape and x.shape != shape:
@@ -112,7 +115,7 @@ class Elementwise(Primitive):
                 if any(a != 1 and b not in (1, a) for a, b in pairs):
                     raise ShapeError(f"{self.function}: {show_shape(shape)} and {show_shape(x.shape)} do not broadcast")
                 shape = tuple(b if a == 1 else a for a, b in pairs)
-        return TensorType(shape, signature[-1])
+        return shape
 
     def reference(self, *operands: np.ndarray) -> np.ndarray:
         dtype = resolve(self.function, tuple([x.dtype for x in operands]))[-1]
@@ -178,9 +181,7 @@ class Elementwise(Primitive):
 
     def lower(self, outputs: Sequence[Buffer], *inputs: Buffer) -> Lowered:
         (out,) = outputs
-        return [
-            define(out, lambda i: Apply(self.function, [x[broadcast_index(i, x.shape)] for x in inputs], out.dtype))
-        ]
+        return [define(out, lambda i: Apply(self.name, [x[broadcast_index(i, x.shape)] for x in inputs], out.dtype))]
 
 
 @define_op

@@ -3,6 +3,7 @@
 import math
 
 from cotan._array.dtypes import finfo
+from cotan._array.special.ufunc import ufunc
 from cotan._core.tensor import Tensor
 from cotan._ops.elementwise import where
 from cotan._ops.functions import composite, isnan, log, log1p
@@ -15,7 +16,7 @@ def _inside(x: Tensor, y: Tensor, edge: float) -> Tensor:
     return where((x == 0) & ((y <= edge) | (y == math.inf)), edge + 1, y)
 
 
-xlogy = composite(
+_xlogy = composite(
     "xlogy",
     lambda x, y: x * log(_inside(x, y, 0)),
     lambda x, y: log(_inside(x, y, 0)),
@@ -23,12 +24,22 @@ xlogy = composite(
 )
 
 
-def xlog1py(x: Tensor, y: Tensor) -> Tensor:
+@ufunc
+def xlogy(x: Tensor, y: Tensor, /) -> Tensor:
+    """`x * log(y)`, and 0 where `x` is."""
+    return _xlogy(x, y)
+
+
+@ufunc
+def xlog1py(x: Tensor, y: Tensor, /) -> Tensor:
+    """`x * log1p(y)`, and 0 where `x` is."""
     return x * log1p(_inside(x, y, -1))
 
 
-def entr(x: Tensor) -> Tensor:
-    return where(x < 0, -math.inf, -xlogy(abs(x), abs(x)))
+@ufunc
+def entr(x: Tensor, /) -> Tensor:
+    """`-x * log(x)`."""
+    return where(x < 0, -math.inf, -_xlogy(abs(x), abs(x)))
 
 
 def _log_ratio(x: Tensor, y: Tensor) -> Tensor:
@@ -66,13 +77,17 @@ def _are_positive(x: Tensor, y: Tensor) -> Tensor:
     return (x > 0) & (y > 0) | isnan(x) | isnan(y)
 
 
-def rel_entr(x: Tensor, y: Tensor) -> Tensor:
+@ufunc
+def rel_entr(x: Tensor, y: Tensor, /) -> Tensor:
+    """`x * log(x / y)`."""
     valid = _are_positive(x, y)
     inner = _positive_rel_entr(where(valid, x, 1), where(valid, y, 1))
     return where(valid, inner, where((x == 0) & (y >= 0), x * 0, math.inf))
 
 
-def kl_div(x: Tensor, y: Tensor) -> Tensor:
+@ufunc
+def kl_div(x: Tensor, y: Tensor, /) -> Tensor:
+    """`x * log(x / y) - x + y`."""
     valid = _are_positive(x, y)
     inner = _positive_kl_div(where(valid, x, 1), where(valid, y, 1))
     return where(valid, inner, where((x == 0) & (y >= 0), y - x, math.inf))

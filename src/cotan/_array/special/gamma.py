@@ -1,10 +1,13 @@
-"""The gamma and beta functions. The formulas expect float64."""
+"""The gamma and beta functions, and ratios of them."""
 
+import functools
 import math
+import operator
 
 import numpy as np
 
 from cotan._array.special.normal import LOG_ROOT_TAU
+from cotan._array.special.ufunc import ufunc, wide_ufunc
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete
 from cotan._ops.creation import constant
@@ -19,23 +22,30 @@ from cotan._ops.functions import (
     gammaln,
     log,
     log1p,
+    masked_multiply,
     maximum,
     minimum,
     rint,
     sin,
     tan,
 )
+from cotan._ops.movement import StopGradient
 from cotan._ops.polygamma import BERNOULLI
 from cotan._ops.polynomials import horner
+from cotan._ops.special import special
 
 _LARGE = 10  # from here on, Stirling's series has converged
 
 
-def gammasgn(x: Tensor) -> Tensor:
+@ufunc
+def gammasgn(x: Tensor, /) -> Tensor:
+    """The sign of `gamma(x)`."""
     return where(x < 0, where(x == floor(x), math.nan, 1 - 2 * (floor(x) % 2)), where(x == x, copysign(1, x), x))
 
 
-def gamma(x: Tensor) -> Tensor:
+@wide_ufunc
+def gamma(x: Tensor, /) -> Tensor:
+    """The gamma function."""
     # The exponential would magnify the rounding of a large logarithm, so the pole at 0 is divided out.
     small = abs(x) < 0.5
     shifted = where(small, x + 1, x)
@@ -56,11 +66,12 @@ def _stirling_remainder(x: Tensor) -> Tensor:
     return horner([b / (2 * j * (2 * j - 1)) for j, b in enumerate(BERNOULLI, 1)], (1 / x) ** 2) / x
 
 
-def _sine_at_fraction(*terms: Tensor) -> Tensor:
-    """`sin(pi * sum(terms))` up to its sign, with the whole part of each term left out."""
-    first, *rest = (x - rint(x) for x in terms)
-    total = sum(rest, first)
-    return sin(math.pi * (total - rint(total)))
+def _sin_of_turns(*terms: Tensor) -> Tensor:
+    """`sin(pi * sum(terms))`, with exact zeros, and with no digit of a small term lost to a whole one."""
+    fraction = functools.reduce(operator.add, [x - rint(x) for x in terms])
+    halves = functools.reduce(operator.add, [rint(x) / 2 for x in (*terms, fraction)])
+    sine = sin(math.pi * (fraction - rint(fraction)))
+    return where(halves == floor(halves), sine, -sine)
 
 
 def _by_cases(holds: Tensor, on_true: Formula, on_false: Formula, *operands: Tensor) -> Tensor:
@@ -83,7 +94,7 @@ def _betaln(x: Tensor, y: Tensor) -> Tensor:
     a, b = where(abs(x) < abs(y), y, x), where(abs(x) < abs(y), x, y)
     cancel = _poles_cancel(a, b)
     reflected = ((a < -1) & ~_is_pole(a)) | cancel
-    sines = where(reflected & ~cancel, log(abs(_sine_at_fraction(a, b) / _sine_at_fraction(a))), 0)
+    sines = where(reflected & ~cancel, log(abs(_sin_of_turns(a, b) / _sin_of_turns(a))), 0)
     a = where(reflected, 1 - a - b, a)
     a, b = where(a < b, b, a), where(a < b, a, b)
     finite = _betaln_by_series(a, b)
@@ -137,10 +148,66 @@ def _betaln_slope(a: Tensor, b: Tensor) -> Tensor:
     return where(reflected, rise - cotangents, -rise)
 
 
-betaln = composite("betaln", _betaln, lambda x, y: _betaln_slope(x, y), lambda x, y: _betaln_slope(y, x), slow=True)
+_log_beta = composite("betaln", _betaln, lambda x, y: _betaln_slope(x, y), lambda x, y: _betaln_slope(y, x), slow=True)
 
 
-def beta(a: Tensor, b: Tensor) -> Tensor:
+@wide_ufunc
+def betaln(a: Tensor, b: Tensor, /) -> Tensor:
+    """`log(abs(beta(a, b)))`."""
+    return _log_beta(a, b)
+
+
+@wide_ufunc
+def beta(a: Tensor, b: Tensor, /) -> Tensor:
+    """`gamma(a) * gamma(b) / gamma(a + b)`."""
     whole = where(_poles_cancel(a, b), b, where(_poles_cancel(b, a), a, 0))
     sign = gammasgn(a) * gammasgn(b) * where(_is_pole(a + b), 1, gammasgn(a + b))
-    return where(_is_pole(a) | _is_pole(b), 1 - 2 * (whole % 2), sign) * exp(betaln(a, b))
+    return where(_is_pole(a) | _is_pole(b), 1 - 2 * (whole % 2), sign) * exp(_log_beta(a, b))
+
+
+def whole_where(condition: Tensor, x: Tensor) -> Tensor:
+    """`x` without the rounding error of a result that is known to be whole."""
+    fixed = StopGradient()(x)
+    return x + where(condition & (abs(fixed) < 2.0**53), rint(fixed) - fixed, 0)
+
+
+@wide_ufunc
+def rgamma(x: Tensor, /) -> Tensor:
+    """`1 / gamma(x)`, which is smooth at the poles."""
+    is_reflected, is_small = x <= -0.5, abs(x) < 0.5
+    logarithm = gammaln(where(is_reflected, 1 - x, where(is_small, 1 + x, x)))
+    half = exp(where(is_reflected, logarithm, -logarithm) / 2)
+    factor = where(is_reflected, _sin_of_turns(where(is_reflected, x, 0)) / math.pi, where(is_small, x, 1))
+    return masked_multiply(masked_multiply(factor, half), half)
+
+
+@wide_ufunc
+def poch(z: Tensor, m: Tensor, /) -> Tensor:
+    """The rising factorial, `gamma(z + m) / gamma(z)`."""
+    is_reflected = (z <= 0) & (z + m <= 0)
+    start = where(is_reflected, 1 - z - m, z)
+    is_rising, straddles = m >= 0, ~is_reflected & ((z <= 0) | (z + m <= 0))
+    logarithm = special("log_poch", where(is_rising, start, start + m), where(is_rising, m, -m))
+    at_poles = is_reflected & _is_pole(z) & _is_pole(z + m)
+    first, last = (where(is_reflected & ~at_poles, x, 0.5) for x in (z, z + m))
+    sines = where(at_poles, 1 - 2 * (floor(m) % 2), _sin_of_turns(first) / _sin_of_turns(last))
+    ratio = sines * exp(where(is_rising, logarithm, -logarithm))
+    ratio = where(straddles, gamma(where(straddles, z + m, 1)) * rgamma(where(straddles, z, 1)), ratio)
+    ratio = where(
+        z == math.inf,
+        where(z == math.inf, z, 1) ** StopGradient()(m),
+        where(_is_pole(z + m) & ~_is_pole(z) & (z == z), math.inf, ratio),
+    )
+    return whole_where((z == floor(z)) & (m == floor(m)) & is_rising, ratio)
+
+
+@wide_ufunc
+def binom(x: Tensor, y: Tensor, /) -> Tensor:
+    """The binomial coefficient of real numbers."""
+    is_low = y < x - y
+    least, most = where(is_low, y, x - y), where(is_low, x - y, y)
+    is_reflected = least < -0.5
+    complete = beta(where(is_reflected, x + 1, most + 1), where(is_reflected, -least, least + 1))
+    sine = _sin_of_turns(where(is_low, 0, x), where(is_low, y, -y)) / -math.pi
+    result = where(is_reflected, sine * complete, 1 / (x + 1) / where(is_reflected, 1, complete))
+    return where(_is_pole(x + 1), math.nan, whole_where((x == floor(x)) & (y == floor(y)), result))

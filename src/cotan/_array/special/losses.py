@@ -2,12 +2,15 @@
 
 import math
 
+from cotan._array.special.ufunc import ufunc
 from cotan._core.tensor import Tensor
 from cotan._ops.elementwise import where
 from cotan._ops.functions import composite, direction_cosine
 
 
-def huber(delta: Tensor, r: Tensor) -> Tensor:
+@ufunc
+def huber(delta: Tensor, r: Tensor, /) -> Tensor:
+    """`r**2 / 2` up to `abs(r) = delta`, and straight beyond."""
     return where(delta < 0, math.inf, where(abs(r) <= delta, r * (r / 2), delta * (abs(r) - delta / 2)))
 
 
@@ -29,6 +32,8 @@ _positive_pseudo_huber = composite(
 )
 
 
-def pseudo_huber(delta: Tensor, r: Tensor) -> Tensor:
+@ufunc
+def pseudo_huber(delta: Tensor, r: Tensor, /) -> Tensor:
+    """`delta * (hypot(delta, r) - delta)`."""
     flat = (delta == 0) | ((delta != delta) & (r == 0))
     return where(delta < 0, math.inf, where(flat, 0, _positive_pseudo_huber(delta, r)))

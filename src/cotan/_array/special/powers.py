@@ -2,6 +2,7 @@
 
 import math
 
+from cotan._array.special.ufunc import ufunc, wide_ufunc
 from cotan._core.tensor import Tensor
 from cotan._ops.elementwise import where
 from cotan._ops.functions import composite, copysign, exp, expm1, log, log1p
@@ -19,7 +20,9 @@ def _expm1_over(x: Tensor, divisor: Tensor) -> Tensor:
     return where(huge, copysign(size, divisor), expm1(where(huge, 0, x)) / divisor)
 
 
-def exprel(x: Tensor) -> Tensor:
+@ufunc
+def exprel(x: Tensor, /) -> Tensor:
+    """`expm1(x) / x`."""
     near = abs(x) < 1
     small, large = where(near, x, 0), where(near | (x == math.inf), 1, x)
     return where(near, horner(_EXPREL, small), where(x == math.inf, x, _expm1_over(large, large)))
@@ -43,12 +46,48 @@ def _box_cox_in_base(x: Tensor, y: Tensor) -> Tensor:
     return where(x < 0, math.nan, x ** (y - 1))
 
 
-boxcox = composite(
+_boxcox = composite(
     "boxcox", lambda x, y: _box_cox(log(x), y), _box_cox_in_base, lambda x, y: _box_cox_in_power(log(x), y)
 )
-boxcox1p = composite(
+_boxcox1p = composite(
     "boxcox1p",
     lambda x, y: _box_cox(log1p(x), y),
     lambda x, y: exp((y - 1) * log1p(where((x == -1) & (y == 1), 0, x))),
     lambda x, y: _box_cox_in_power(log1p(x), y),
 )
+
+
+@ufunc
+def boxcox(x: Tensor, lmbda: Tensor, /) -> Tensor:
+    """`(x**lmbda - 1) / lmbda`, which is `log(x)` at `lmbda = 0`."""
+    return _boxcox(x, lmbda)
+
+
+@ufunc
+def boxcox1p(x: Tensor, lmbda: Tensor, /) -> Tensor:
+    """`boxcox(1 + x, lmbda)`."""
+    return _boxcox1p(x, lmbda)
+
+
+def log1p_over(x: Tensor, rate: Tensor) -> Tensor:
+    """`log1p(rate * x) / rate`, which is smooth through `rate = 0`."""
+    product = where(rate == 0, where(abs(x) < math.inf, x, 0), x) * rate
+    near = abs(product) < 0.4
+    small, divisor = where(near, product, 0), where(near, 1, rate)
+    ratio = small / (2 + small)  # the logarithm is 2 atanh(ratio)
+    series = x * (horner([2 / odd for odd in range(1, 33, 2)], ratio * ratio) / (2 + small))
+    overflows = product == math.inf
+    logarithm = where(overflows, log(abs(where(overflows, x, 1))) + log(abs(divisor)), log1p(where(near, 0, product)))
+    return where(near, series, logarithm / divisor)
+
+
+@wide_ufunc
+def inv_boxcox(y: Tensor, lmbda: Tensor, /) -> Tensor:
+    """The `x` for which `boxcox(x, lmbda)` is `y`."""
+    return exp(log1p_over(y, lmbda))
+
+
+@wide_ufunc
+def inv_boxcox1p(y: Tensor, lmbda: Tensor, /) -> Tensor:
+    """The `x` for which `boxcox1p(x, lmbda)` is `y`."""
+    return expm1(log1p_over(y, lmbda))

@@ -196,8 +196,13 @@ def operate(target: Target, function: str, args: Sequence[Val], dtypes: Sequence
     if dtypes[0] != dtypes[-1]:  # NumPy compares int64 with uint64 exactly
         wide = [x.convert("sext" if own.kind == "i" else "zext", Type("i128")) for x, own in zip(args, dtypes)]
         return _SIGNED[function](*wide)
-    rule = _TABLES[kind(dtypes[0])].get(function)
-    return rule(*args) if rule else FUNCTIONS["pow" if function == "power" else function](target, *args)
+    if rule := _TABLES[kind(dtypes[0])].get(function):
+        return rule(*args)
+    if inline := FUNCTIONS.get("pow" if function == "power" else function):
+        return inline(target, *args)
+    from cotan._codegen.llvm.maths.algorithms import call_algorithm
+
+    return call_algorithm(target, function, *args)
 
 
 def combine(combiner: str, total: Val, item: Val, dtype: DType) -> Val:

@@ -6,6 +6,7 @@ A class may be renamed or given other fields as long as its row still reads and 
 from typing import Any, NamedTuple
 
 from cotan._array import sorting
+from cotan._array.special import namespace  # noqa: F401
 from cotan._ir.errors import RUN_TIME_ERRORS
 from cotan._ir.graph import Op
 from cotan._linalg import banded, determinants, eigen, fourier, lu, qr, roots, singular, solving
@@ -15,8 +16,10 @@ from cotan._ops.convolution import Convolve
 from cotan._ops.elementwise import Bitcast, Cast, Elementwise
 from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
+from cotan._ops.special import Special
 from cotan._ops.threefry import Threefry
 from cotan._ops.updating import UpdateSlice
+from cotan._special.table import ALGORITHMS
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call, Recompute
 from cotan._transforms.control.loop import Loop
@@ -56,7 +59,7 @@ FUNCTIONS = """
     greater_equal bitwise_and bitwise_or bitwise_xor left_shift right_shift conj real imag complex sqrt cbrt hypot exp
     exp2 expm1 log log2 log10 log1p logaddexp sigmoid sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh
     erf erfc erfinv ndtri gammaln digamma expit direction_cosine betaln xlogy rel_entr kl_div boxcox boxcox1p
-    pseudo_huber
+    pseudo_huber erfcx log_ndtr ndtri_exp
 """.split()  # noqa: SIM905
 
 VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for name in FUNCTIONS} | {
@@ -66,6 +69,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "cast": _row(Cast, dtype="dtype"),
     "bitcast": _row(Bitcast, dtype="dtype"),
     "polygamma": _row(Polygamma, order="int"),
+    "special": _row(Special, function=tuple(ALGORITHMS), orders=_INTS),
     "threefry": _row(Threefry),
     "identity": _row(movement.Identity),
     "stop_gradient": _row(movement.StopGradient),

@@ -62,7 +62,7 @@ class _Writer:
 
     def node(self, node: Node, numbers: dict[Value, int], rule_depth: int) -> dict[str, Any]:
         op = node.op
-        name = op.function if isinstance(op, Elementwise) else _NAMES.get((type(op), getattr(op, "lenient", False)))
+        name = op.function if type(op) is Elementwise else _NAMES.get((type(op), getattr(op, "lenient", False)))
         if name not in VOCABULARY:
             reason = NOT_STORED.get(op.name, "the format has no such op")
             raise UnsupportedError(f"{op.name} cannot be saved: {reason}", "leave it out of the model", node.source)

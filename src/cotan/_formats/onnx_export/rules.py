@@ -28,6 +28,7 @@ from cotan._ops.indexing import Gather, Scatter, scatter
 from cotan._ops.movement import broadcast_to, concat, full, move_axis, replaced, reshape, slice_axis, transpose
 from cotan._ops.reduction import ArgReduce, Reduce, reduce
 from cotan._ops.softmax import Softmax
+from cotan._ops.special import Special
 from cotan._ops.updating import UpdateSlice
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, window_steps
 from cotan._transforms.control.branch import Branch
@@ -81,6 +82,7 @@ def _ordered(x: Tensor) -> Tensor:
 
 _rule.register(Call, lambda op, *inputs: replay(op.body, inputs))
 _rule.register(Elementwise, lambda op, *inputs: functions.translate(op.function, inputs))
+_rule.register(Special, lambda op, *inputs: None)
 _rule.register(Bitcast, lambda op, x: cast(x, op.dtype) if {x.dtype.kind, op.dtype.kind} <= {"i", "u"} else None)
 _rule.register(Cast, lambda op, x: pointwise("Cast", x, dtype=op.dtype, to=op.dtype))
 _rule.register(Iota, lambda op: onnx("Range", [op.size], *map(size_value, (0, op.size, 1))))

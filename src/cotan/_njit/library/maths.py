@@ -9,7 +9,6 @@ from functools import partial, reduce
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._array.special import special_function
 from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
@@ -111,6 +110,12 @@ def ldexp(x: Any, exponent: Any) -> Tensor:
     return x * xp.exp2(third) * xp.exp2(third) * xp.exp2(exponent - 2 * third)
 
 
+def _gamma(x: Tensor) -> Tensor:
+    from cotan._array.special.gamma import gamma
+
+    return gamma(x)
+
+
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
     size = abs(y)
     rest = xp.fmod(abs(x), 2 * size)
@@ -129,7 +134,7 @@ _REAL: dict[str, Any] = _SHARED | {
     "degrees": xp.rad2deg,
     "fabs": xp.abs,
     "fma": partial(elementwise, "multiply_add"),
-    "gamma": special_function("gamma"),
+    "gamma": _gamma,
     "hypot": lambda x, *others: reduce(xp.hypot, others, abs(x)),
     "ldexp": ldexp,
     "lgamma": xp.gammaln,

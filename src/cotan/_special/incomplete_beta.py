@@ -1,0 +1,190 @@
+"""The beta distribution: its density, its tails and their inverse.
+
+The continued fraction is the even part of DLMF 8.17.22, in the variable of DiDonato and Morris (1992).
+"""
+
+import math
+from typing import NamedTuple
+
+from cotan._special.control import cases, continued_fraction, series
+from cotan._special.gamma import (
+    LARGE,
+    LOG_ROOT_TAU,
+    deviance,
+    log_of_product,
+    log_rising_excess,
+    small_log_factorial,
+    stirling_remainder,
+)
+from cotan._special.jets import (
+    Number,
+    constant,
+    exp,
+    log,
+    log1p,
+    masked_product,
+    maximum,
+    minimum,
+    power,
+    sqrt,
+    where,
+)
+from cotan._special.machine import Lanes
+from cotan._special.tails import LOWER, PEAKED, UPPER, Sample, Tail, bell_integral, exp_tail, normal_score, quantile
+
+
+class Point(NamedTuple):
+    """`x` and `y = 1 - x`, each with all its digits. The logarithms stand in for one that has underflowed."""
+
+    x: Number
+    y: Number
+    log_x: Number
+    log_y: Number
+
+    @staticmethod
+    def at(x: Number) -> "Point":
+        return Point(x, 1 - x, log(x), log1p(-x))
+
+    @staticmethod
+    def of_odds(odds: Number, log_odds: Number) -> "Point":
+        """For odds `x / y` of at most 1."""
+        y, log_y = 1 / (1 + odds), -log1p(odds)
+        return Point(odds * y, y, log_odds + log_y, log_y)
+
+    @staticmethod
+    def of_logit(logit: Number) -> "Point":
+        return Point.of_odds(exp(-abs(logit)), -abs(logit)).mirrored(logit >= 0)
+
+    def mirrored(self, condition: Lanes) -> "Point":
+        return Point(*_swapped(condition, self.x, self.y), *_swapped(condition, self.log_x, self.log_y))
+
+
+def _swapped(condition: Lanes, a: Number, b: Number) -> tuple[Number, Number]:
+    return where(condition, b, a), where(condition, a, b)
+
+
+def _log_binomial(a: Number, b: Number, at: Point, less: int = 0) -> Number:
+    """`log(x**(a - less) y**(b - less) (a + b)! / (a! b!))`."""
+
+    def one_small() -> Number:
+        (small, large), own = _swapped(b < a, a, b), at.mirrored(b < a)
+        powers = masked_product(small - less, log_of_product(own.x, own.log_x, large + 1))
+        total = powers + masked_product(large - less, own.log_y)
+        total = total + (log_rising_excess(large + 1, small) - small_log_factorial(small))
+        return total + log1p(large) if less else total
+
+    def both_large() -> Number:
+        gap, over_a, over_b = a * at.y - b * at.x, 1 + b / a, 1 + a / b
+        total = -deviance(a, -gap, log_of_product(at.x, at.log_x, over_a))
+        total = total - deviance(b, gap, log_of_product(at.y, at.log_y, over_b))
+        remainders = stirling_remainder(a + b) - stirling_remainder(a) - stirling_remainder(b)
+        total = total + (log(1 / a + 1 / b) / 2 - LOG_ROOT_TAU + remainders)
+        ends = at.log_x + at.log_y
+        return where(ends > -math.inf, total - ends, ends) if less else total
+
+    return cases(((a < LARGE) | (b < LARGE), one_small), otherwise=both_large)
+
+
+def _reduced(a: Number, b: Number) -> Number:
+    """`a b / (a + b)`."""
+    small, large = _swapped(b < a, a, b)
+    return small / (1 + small / large)
+
+
+def log_density(a: Number, b: Number, x: Number) -> Number:
+    return _log_binomial(a, b, Point.at(x), less=1) + log(_reduced(a, b))
+
+
+def _near_zero(a: Number, b: Number, x: Number, less: int) -> Number:
+    """`x**(a - less) / (a B(a, b))`, for the derivatives at `x = 0`. Those of a large `a` vanish."""
+    small = minimum(a, LARGE)
+    log_ratio = small * log1p(b) + log_rising_excess(b + 1, small) - small_log_factorial(small)
+    return masked_product(power(x, a - less), b / (a + b) * exp(log_ratio))
+
+
+def density(a: Number, b: Number, x: Number) -> Number:
+    def at_an_end() -> Number:
+        (own, other), distance = _swapped(x == 1, a, b), where(x == 1, 1 - x, x)
+        return masked_product(own * exp((other - 1) * log1p(-distance)), _near_zero(own, other, distance, 1))
+
+    def inside() -> Number:
+        factor = _reduced(a, b)
+        return minimum(factor, 1.0) * exp(_log_binomial(a, b, Point.at(x), less=1) + log(maximum(factor, 1.0)))
+
+    return cases((a + b == math.inf, lambda: constant(0)), ((x == 0) | (x == 1), at_an_end), otherwise=inside)
+
+
+def _lower_tail(a: Number, b: Number, at: Point) -> tuple[Number, Number]:
+    """The weight and the exponent, for `x < (a + 1) / (a + b + 2)`."""
+    x, y, gap = at.x, at.y, a * at.y - b * at.x
+
+    def small_shape() -> tuple[Number, Number]:
+        # Every term has the factor a, so that the complement keeps its digits.
+        total = series(lambda n: (n - b) * x * (1 / n), lambda n: 1 / (a + n))
+        exponent = a * log_of_product(x, at.log_x, b + 1) + log1p(a * total)
+        exponent = exponent + (log_rising_excess(b + 1, a) - small_log_factorial(a))
+        return where(b < a, b / (a + b), 1.0), where(b < a, exponent, exponent - log1p(a / b))
+
+    def level(n: Lanes) -> tuple[Number, Number]:
+        inverse = 1 / (a + (2 * n - 1))
+        shared = n * ((b - n) * x)
+        numerator = shared * ((a + (n - 1)) * inverse) * ((a + b + (n - 1)) * x * inverse)
+        return numerator, n + shared * inverse + (a + n) / (a + (2 * n + 1)) * (gap + 1 + n * (1 + y))
+
+    def bend(s: Number) -> Number:
+        """Beyond its linear term, the fall of the log density at a distance `s` in the logit."""
+        return (a + b) * log1p(y * exp_tail(x * s) + x * exp_tail(-y * s))
+
+    def ordinary() -> tuple[Number, Number]:
+        least = minimum(a, b)
+        ratio = cases(
+            ((least >= PEAKED) & (gap < least / 2), lambda: bell_integral(gap, (a + b) * x * y, bend)),
+            otherwise=lambda: 1 / (a / (a + 1) * (gap + 1) + continued_fraction(level)),
+        )
+        factor = where(b < 1, 1 / (1 + b / a), _reduced(a, b))
+        return minimum(b, 1.0), _log_binomial(a, b, at) + log(ratio * factor)
+
+    return cases((a < 1, small_shape), otherwise=ordinary)
+
+
+def tail(a: Number, b: Number, at: Point) -> Tail:
+    def inside() -> Tail:
+        is_upper = a * at.y - b * at.x < at.x - at.y
+        return Tail(*_lower_tail(*_swapped(is_upper, a, b), at.mirrored(is_upper)), where(is_upper, UPPER, LOWER))
+
+    is_first, is_last = at.log_x == -math.inf, at.log_y == -math.inf
+    empty = Tail.empty(where(is_first | ((a == math.inf) & ~is_last), LOWER, UPPER))
+    return cases((~is_first & ~is_last & (a < math.inf) & (b < math.inf), inside), otherwise=empty)
+
+
+def log_tail(side: float, a: Number, b: Number, x: Number) -> Number:
+    def at_the_far_end() -> Number:
+        """Two terms of the series have the first derivatives in `x`."""
+        own, other, distance = (a, b, x) if side == UPPER else (b, a, 1 - x)
+        return log1p(-_near_zero(own, other, distance, 0) * (1 - distance * (other - 1) * own / (own + 1)))
+
+    is_far = (x == (0 if side == UPPER else 1)) & (a + b < math.inf)
+    return cases((is_far, at_the_far_end), otherwise=lambda: tail(a, b, Point.at(x)).logarithm(side))
+
+
+def logit_quantile(a: Lanes, b: Lanes, p: Lanes) -> Lanes:
+    """The logit of the point that has the probability `p` below it."""
+    log_lower, log_upper = log(p), log1p(-p)
+
+    def sample(logit: Lanes) -> Sample:
+        at = Point.of_logit(logit)
+        return Sample(tail(a, b, at), _log_binomial(a, b, at) + log(_reduced(a, b)), a * at.y - b * at.x)
+
+    def solve() -> Lanes:
+        # The density of the logit is below both of its asymptotes, whose tails therefore give bounds.
+        centre = log(a) - log(b)
+        mean = Point.of_logit(centre)
+        shared = a * mean.log_x + b * mean.log_y - _log_binomial(a, b, mean)
+        low, high = (log_lower + shared - mean.log_y) / a, -(log_upper + shared - mean.log_x) / b
+        score, variance = normal_score(log_lower, log_upper), 1 / a + 1 / b
+        skew = (1 / b - 1 / a) * (score * score + 2) / 6  # Cornish and Fisher
+        reach = -2.5 - log(a + b + 1)
+        guess = where(low < reach, low, where(high > -reach, high, centre + score * sqrt(variance) + skew))
+        return quantile(sample, log_lower, log_upper, guess, low, high)
+
+    return cases(((p > 0) & (p < 1), solve), otherwise=log_lower - log_upper)

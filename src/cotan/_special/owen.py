@@ -1,0 +1,97 @@
+"""Owen's T function, and the tails of the skew normal distribution, which are the same integral over other ranges."""
+
+import math
+
+from cotan._special.coefficients import ERFCX
+from cotan._special.control import cases, integral
+from cotan._special.gamma import LOG_ROOT_TAU
+from cotan._special.jets import (
+    Number,
+    constant,
+    exp,
+    fitted,
+    log,
+    minimum,
+    polynomial,
+    sqrt,
+    value,
+    where,
+)
+from cotan._special.tails import LOWER, UPPER, Tail
+
+_REACH = 9.5  # standard deviations, past which the bell curve adds nothing
+_ERF = [(-1 / 2) ** n / (math.factorial(n) * (2 * n + 1) * math.sqrt(math.tau)) for n in range(17)]
+
+
+def _normal_tail(h: Number) -> Number:
+    """`ndtr(-h)` for `h >= 0`."""
+    x = minimum(h, 40.0) * math.sqrt(0.5)
+    return fitted(ERFCX, x / (x + 4)) / (2 + 4 * x) * exp(-(x * x))
+
+
+def _normal_centre(h: Number) -> Number:
+    """`ndtr(h) - 1/2`."""
+    return where(abs(h) < 1, h * polynomial(_ERF, h * h), where(h < 0, -1.0, 1.0) * (0.5 - _normal_tail(abs(h))))
+
+
+def _integrand(h: Number, x: Number) -> Number:
+    return exp(h * x * (h * x) / -2) / (1 + x * x)
+
+
+def owens_t(h: Number, a: Number) -> Number:
+    h, size = minimum(abs(h), 40.0), abs(a)
+    is_steep = size > 1
+    # A steep wedge is the rest of a rectangle's quadrant after a flat one.
+    tall = minimum(where(h == 0, 0.0, h * size), 40.0)
+    height, slope = where(is_steep, tall, h), where(is_steep, 1 / size, size)
+    length = minimum(slope, _REACH / value(height))
+    flat = exp(height * height / -2) / math.tau * integral(lambda x: _integrand(height, x), length)
+
+    def steep() -> Number:
+        near, far = _normal_tail(h), _normal_tail(tall)
+        return near / 2 + far * (0.5 - near) - flat
+
+    return where(a < 0, -1.0, 1.0) * cases((is_steep, steep), otherwise=flat)
+
+
+def slope_in_height(h: Number, a: Number) -> Number:
+    return -exp(h * h / -2 - LOG_ROOT_TAU) * _normal_centre(where(h == 0, where(abs(a) < math.inf, h * a, 0.0), h * a))
+
+
+def slope_in_slope(h: Number, a: Number) -> Number:
+    return where(abs(a) < math.inf, exp(h * h / -2) / math.tau * _integrand(h, a), 0.0)
+
+
+def skew_normal_tail(a: Number, x: Number) -> Tail:
+    """The lower tail is `ndtr(x) - 2 owens_t(x, a)`, which cancels on the thin side."""
+    side = where(x < 0, LOWER, UPPER)
+    h, slope = abs(x), -side * a
+
+    def thin() -> Tail:
+        """The integral of Owen's integrand from `slope` on."""
+        start = value(h * slope)
+        length = _REACH**2 / (start + sqrt(start * start + _REACH**2))
+
+        def integrand(s: Number) -> Number:
+            t = 1 + s / (h * slope)
+            return exp(-s * (h * slope + s / 2)) / (t * t + 1 / slope / slope)
+
+        total = log(integral(integrand, length) / math.pi) - log(h) - 2 * log(slope)
+        return Tail(constant(1), total - h * h / 2 - h * slope * (h * slope) / 2, side)
+
+    def thick() -> Tail:
+        """Relative to `exp(-h**2 / 2)`, which may underflow."""
+        scaled = h * math.sqrt(0.5)
+        normal = fitted(ERFCX, scaled / (scaled + 4)) / (2 + 4 * scaled)
+        size = abs(slope)
+        is_steep, tall = size > 1, h * size
+        height, flat_slope = where(is_steep, tall, h), where(is_steep, 1 / size, size)
+        length = minimum(flat_slope, _REACH / value(height))
+        flat = integral(lambda t: _integrand(height, t), length) / math.pi
+        corner = exp((h - tall) * (h + tall) / 2)
+        far = minimum(tall, 1e300) * math.sqrt(0.5)
+        rest = corner * (flat - fitted(ERFCX, far / (far + 4)) / (1 + 2 * far) * _normal_centre(h))
+        total = where(is_steep, where(slope > 0, rest, 2 * normal - rest), normal - where(slope < 0, -flat, flat))
+        return Tail(constant(1), log(total) - h * h / 2, side)
+
+    return cases((h == math.inf, lambda: Tail.empty(side)), (h * slope > 2, thin), otherwise=thick)

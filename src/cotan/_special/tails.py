@@ -1,0 +1,118 @@
+"""What the incomplete gamma and beta functions share: one tail gives the other, and their inverses have one solver."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cotan._special.coefficients import NORMAL_QUANTILE
+from cotan._special.control import cases, integral, repeat
+from cotan._special.jets import (
+    Number,
+    constant,
+    exp,
+    expm1,
+    fitted,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    polynomial,
+    sqrt,
+    value,
+    where,
+)
+from cotan._special.machine import Lanes
+
+LOWER, UPPER = -1.0, 1.0
+PEAKED = 100  # from such shapes on, series and fractions are slow near the mean, and the density is nearly normal
+_DEPTH = 44  # a tail is integrated until the logarithm of its density has fallen this far
+_EXP_TAIL = [1 / math.factorial(k) for k in range(2, 26)]
+
+
+class Tail(NamedTuple):
+    """The probability `weight * exp(exponent)` on one `side`. If it is near 1, the weight is exactly 1.
+
+    The weight holds a factor that vanishes with a shape, whose logarithm's derivatives would cancel.
+    """
+
+    weight: Number
+    exponent: Number
+    side: Number
+
+    @staticmethod
+    def empty(side: Number) -> "Tail":
+        return Tail(constant(1), constant(-math.inf), side)
+
+    def _both(self) -> tuple[Number, Number]:
+        own = self.weight * exp(self.exponent)
+        return own, where(self.weight == 1, 0 - expm1(self.exponent), 1 - own)
+
+    def probability(self, side: Number) -> Number:
+        return where(self.side == side, *self._both())
+
+    def logarithm(self, side: Number) -> Number:
+        def complement() -> Number:
+            own, other = self._both()
+            return where(own < 0.5, log1p(-own), log(other))
+
+        return cases((self.side == side, lambda: log(self.weight) + self.exponent), otherwise=complement)
+
+
+def exp_tail(x: Number) -> Number:
+    """`exp(x) - 1 - x`, for `abs(x) < 2`."""
+    return x * x * polynomial(_EXP_TAIL, x)
+
+
+def bell_integral(slope: Number, curvature: Number, bend: Callable[[Number], Number]) -> Number:
+    """The integral of `exp(-slope * s - bend(s))` over positive `s`, where `bend(s)` is near `curvature * s**2 / 2`."""
+    root = sqrt(value(curvature))
+    score = value(slope) / root
+    length = 2 * _DEPTH / (score + sqrt(score * score + 2 * _DEPTH)) / root
+    length = length * sqrt(_DEPTH / value(slope * length + bend(length)))
+    return integral(lambda s: exp(-slope * s - bend(s)), length)
+
+
+def normal_score(log_lower: Lanes, log_upper: Lanes) -> Lanes:
+    """The normal quantile with these tails, to about six digits."""
+    radius = sqrt(-2 * minimum(log_lower, log_upper))
+    score = radius - fitted(NORMAL_QUANTILE, 1 / sqrt(radius))
+    return where(log_lower < log_upper, -score, score)
+
+
+class Sample(NamedTuple):
+    """A log-concave distribution at one point."""
+
+    tail: Tail
+    log_density: Lanes
+    density_slope: Lanes  # of the logarithm
+
+
+def quantile(
+    sample: Callable[[Lanes], Sample], log_lower: Lanes, log_upper: Lanes, start: Lanes, low: Lanes, high: Lanes
+) -> Lanes:
+    """The point between `low` and `high` that has these tails.
+
+    Each step fits `A + B exp(c u)` to the logarithm of the smaller tail, which is exact in the limit of either end, and
+    converges cubically. A step that would leave the bracket is a bisection.
+    """
+    side, target = where(log_lower < log_upper, LOWER, UPPER), minimum(log_lower, log_upper)
+
+    def step(_: Lanes, u: Lanes, low: Lanes, high: Lanes) -> tuple[Sequence[Lanes], Lanes]:
+        at = sample(u)
+        logarithm = at.tail.logarithm(side)
+        is_short = side * (logarithm - target) > 0
+        low, high = where(is_short, u, low), where(is_short, high, u)
+        slope = -side * exp(at.log_density - logarithm)
+        newton, rate = (target - logarithm) / slope, at.density_slope - slope
+        bend = maximum(rate * newton, -0.99)
+        change = newton * where(abs(bend) > 1e-9, log1p(bend) / bend, 1 - bend / 2)
+        is_inside = (u + change >= low) & (u + change <= high)
+        following = where(is_inside, u + change, low / 2 + high / 2)
+        is_close = is_inside & (abs(change) * (1 + abs(slope) + abs(rate)) < 3e-6)
+        return (following, low, high), ~is_close & (abs(following - u) > 2.0**-52 * abs(u))
+
+    start = minimum(maximum(start, low), high)
+    margin = 1 + 1e-3 * abs(start)  # the bounds are rounded too
+    return cases(
+        (abs(start) < math.inf, lambda: repeat(step, start, low - margin, high + margin, limit=200)[0]), otherwise=start
+    )
