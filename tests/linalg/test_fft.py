@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cotan as ct
+from tests.support.matrices import calls_python, use_processor
 
 ONE_AXIS = ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 SEVERAL_AXES = ["fftn", "ifftn", "rfftn", "irfftn", "fft2", "ifft2", "rfft2", "irfft2"]
@@ -65,7 +66,17 @@ def test_bad_arguments():
 
 @pytest.mark.parametrize(
     ("shape", "axis", "dtype"),
-    [((2,), 0, "d"), ((3, 77, 19), 1, "d"), ((9, 60), 1, "f"), ((2, 1024), 1, "d"), ((13 * 13 * 6, 3), 0, "d")],
+    [
+        ((2,), 0, "d"),
+        ((3, 77, 19), 1, "d"),
+        ((9, 60), 1, "f"),
+        ((2, 1024), 1, "d"),
+        ((13 * 13 * 6, 3), 0, "d"),
+        ((1,), 0, "d"),
+        ((3, 97, 2), 1, "f"),
+        ((2, 1009, 3), 1, "f"),
+        ((20_000,), 0, "d"),
+    ],
 )
 def test_fixed_lengths_need_no_python(shape, axis, dtype, monkeypatch):
     monkeypatch.setenv("COTAN_DEBUG", "verify,guard")
@@ -79,4 +90,17 @@ def test_fixed_lengths_need_no_python(shape, axis, dtype, monkeypatch):
     for found, expected in zip(compiled(x, x + 1j * y), transforms(np.fft, x, x + 1j * y), strict=True):
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         assert np.linalg.norm(np.asarray(found) - expected) < 4 * np.finfo(dtype).eps * np.linalg.norm(expected)
-    assert not [kernel for kernel in compiled.explain(x, x + 1j * y).kernels if "Python" in kernel.schedule]
+    assert not calls_python(compiled, x, x + 1j * y)
+
+
+@pytest.mark.parametrize("cpu", ["", "haswell", "x86-64"])
+def test_one_compilation_serves_every_length(cpu, monkeypatch):
+    use_processor(cpu, monkeypatch)
+    compiled = ct.jit(lambda z: ct.fft.fft(z), shapes={"z": "rows n"})
+    for n in [*range(1, 300), 8 * 61, 61 * 61, 61**3, 59 * 64, 1025, 2049, 3073, 4096, 6145, 65_537, 98_305]:
+        z = signal("fft", 2, n)
+        expected = np.fft.fft(z)
+        assert np.linalg.norm(np.asarray(compiled(z)) - expected) < 6 * np.finfo(float).eps * np.linalg.norm(
+            expected
+        ), n
+    assert not calls_python(compiled, z)

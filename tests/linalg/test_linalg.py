@@ -1,7 +1,5 @@
 """`cotan.linalg` against NumPy and SciPy: eager, differentiated, mapped, unrolled, by loops and by callback."""
 
-import platform
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -14,8 +12,7 @@ from cotan._core.tensor import type_of
 from cotan._core.trace import replay, trace_closed
 from cotan._ir.interpreter import interpret
 from cotan._linalg.matrices import ROUTINE_ROWS, MatrixOp
-from cotan._runtime.cpu.targets import host_target
-from tests.support.matrices import adjoint, assert_same, draw
+from tests.support.matrices import adjoint, assert_same, draw, use_processor
 
 
 class Oracle:
@@ -282,10 +279,7 @@ def test_dtypes_and_bad_shapes():
 
 @pytest.mark.parametrize(("cpu", "dtype"), [("", "d"), ("", "f"), ("haswell", "d"), ("x86-64", "f")])
 def test_routines_serve_every_size_between_guard_pages(cpu, dtype, monkeypatch):
-    if cpu and (platform.machine() != "x86_64" or (cpu == "haswell" and not host_target().has_fma)):
-        pytest.skip("this processor cannot run that code")
-    monkeypatch.setenv("COTAN_CPU", cpu)
-    monkeypatch.setenv("COTAN_DEBUG", "verify,guard")
+    use_processor(cpu, monkeypatch)
 
     def values(la, a, b):
         scaled = dominant(a) / (4 + a.shape[0])

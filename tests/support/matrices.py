@@ -1,9 +1,13 @@
-"""Shared by the tests of linear algebra."""
+"""Shared by the tests of linear algebra and of the other routines."""
+
+import platform
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import cotan as ct
+from cotan._runtime.cpu.targets import host_target
 
 
 def draw(*shape, dtype=np.float64, seed=0):
@@ -24,3 +28,11 @@ def assert_same(got, expected, tolerance=1e-11):
 
 def calls_python(compiled, *args):
     return any("Python" in kernel.schedule for kernel in compiled.explain(*args).kernels)
+
+
+def use_processor(cpu, monkeypatch):
+    """Compile for it, with a guard page after each buffer."""
+    if cpu and (platform.machine() != "x86_64" or (cpu == "haswell" and not host_target().has_fma)):
+        pytest.skip("this processor cannot run that code")
+    monkeypatch.setenv("COTAN_CPU", cpu)
+    monkeypatch.setenv("COTAN_DEBUG", "verify,guard")

@@ -1,15 +1,15 @@
 """Sorting, and searching what is sorted. NaN sorts after every number."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from cotan._array import quicksort
 from cotan._array.arguments import along, one_axis, one_length, tensor
 from cotan._array.indexing import indices_along, take
 from cotan._core.dim import as_dim
 from cotan._core.primitive import Maybe, Primitive, Site
-from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import INT64, arithmetic_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
@@ -18,6 +18,7 @@ from cotan._ir.sizes import Size
 from cotan._ops.checks import require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, promote, where
+from cotan._ops.functions import imag, real
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis, slice_axis, zeros
 from cotan._ops.reduction import reduce
@@ -25,7 +26,7 @@ from cotan._transforms.api.control_flow import while_loop
 
 __all__ = ["argsort", "digitize", "searchsorted", "sort", "top_k"]
 
-_SHORT = 48  # up to this length, comparing all pairs in generated code beats a call to NumPy
+_SHORT = 48  # up to this length, all pairs are compared, which fuses with the code around it
 
 
 def _comparable(x: np.ndarray) -> np.ndarray:
@@ -38,16 +39,11 @@ def _before(a: Tensor, b: Tensor) -> Tensor:
 
 def _is_short(x: Tensor, axis: int) -> bool:
     length = shape_of(x)[axis]
-    return isinstance(length, int) and length <= _SHORT and x.dtype.kind != "c"
-
-
-def _needs_network(x: Tensor) -> bool:
-    """A GPU cannot call NumPy."""
-    return state.device != "cpu" and x.dtype.kind != "c"
+    return isinstance(length, int) and length <= _SHORT
 
 
 def _bitonic_order(x: Tensor, axis: int) -> Tensor:
-    """Batcher's network with all comparisons ascending, so that it serves any length. Ties go by position."""
+    """For a GPU: Batcher's network with all comparisons ascending, which serves any length. Ties go by position."""
     length = size_value(shape_of(x)[axis])
     own = iota(shape_of(x)[axis])
 
@@ -72,6 +68,31 @@ def _permuted(x: Tensor, order: Tensor, axis: int) -> Tensor:
     return Gather(0)(x, *indices_along(shape_of(x), order, axis))
 
 
+def _order_by(long_order: Callable[[Tensor, int], Tensor], x: Tensor, axis: int) -> Tensor:
+    if x.dtype.kind == "c":
+        return _complex_order(x, axis)
+    return _counted_order(x, axis) if _is_short(x, axis) else long_order(x, axis)
+
+
+def _counted_order(x: Tensor, axis: int) -> Tensor:
+    """Each element's place is the number of those that are ahead of it."""
+    rows, last = move_axis(x, axis, x.ndim - 1), x.ndim - 1
+    column = iota(shape_of(x)[axis])
+    row, other, own = insert_axes(column, [1]), insert_axes(rows, [last + 1]), insert_axes(rows, [last])
+    ahead = where(row < column, ~_before(own, other), _before(other, own))
+    ranks = reduce("add", cast(ahead, INT64), [last])
+    return move_axis(reduce("add", where(insert_axes(ranks, [last + 1]) == column, row, 0), [last]), last, axis)
+
+
+def _complex_order(z: Tensor, axis: int) -> Tensor:
+    """NumPy's: first by which parts are NaN, then by the real part, then by the imaginary one."""
+    x, y = real(z), imag(z)
+    order = ArgSort(axis)(y)
+    for keys in (x, 2 * cast(x != x, INT64) + cast(y != y, INT64)):
+        order = _permuted(order, ArgSort(axis)(_permuted(keys, order, axis)), axis)
+    return order
+
+
 @define_op
 class ArgSort(Primitive):
     """The stable ascending order along an axis."""
@@ -87,21 +108,18 @@ class ArgSort(Primitive):
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [ArgSort(self.axis + 1)(*inputs)]
 
-    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        if not _is_short(x, self.axis):
-            return [_bitonic_order(x, self.axis)] if _needs_network(x) else None
-        rows, last = move_axis(x, self.axis, x.ndim - 1), x.ndim - 1
-        column = iota(shape_of(x)[self.axis])
-        row, other, own = insert_axes(column, [1]), insert_axes(rows, [last + 1]), insert_axes(rows, [last])
-        ahead = where(row < column, ~_before(own, other), _before(other, own))
-        ranks = reduce("add", cast(ahead, INT64), [last])
-        order = reduce("add", where(insert_axes(ranks, [last + 1]) == column, row, 0), [last])
-        return [move_axis(order, last, self.axis)]
+    def expand(self, x: Tensor) -> Sequence[Tensor]:
+        return [_order_by(quicksort.stable_order, x, self.axis)]
+
+    expand_standalone = expand
+
+    def expand_portable(self, x: Tensor) -> Sequence[Tensor]:
+        return [_order_by(_bitonic_order, x, self.axis)]
 
 
 @define_op
 class Sort(Primitive):
-    """The values that `ArgSort` orders, which NumPy finds several times faster than their positions."""
+    """The values that `ArgSort` orders, which are found several times faster than their positions."""
 
     axis: int
 
@@ -124,9 +142,15 @@ class Sort(Primitive):
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Sort(self.axis + 1)(*inputs)]
 
-    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        is_compiled = _is_short(x, self.axis) or _needs_network(x)
-        return [_permuted(x, ArgSort(self.axis)(x), self.axis)] if is_compiled else None
+    def expand(self, x: Tensor) -> Sequence[Tensor]:
+        if _is_short(x, self.axis) or x.dtype.kind == "c":
+            return self.expand_portable(x)
+        return [quicksort.sorted_values(x, self.axis)]
+
+    expand_standalone = expand
+
+    def expand_portable(self, x: Tensor) -> Sequence[Tensor]:
+        return [_permuted(x, ArgSort(self.axis)(x), self.axis)]
 
 
 @define_op

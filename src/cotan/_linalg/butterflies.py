@@ -1,4 +1,4 @@
-"""Fourier transforms of fixed lengths in generated code. A long one is two short ones joined by twiddle factors."""
+"""Fourier transforms in generated code. A fixed length with small factors has code and constants of its own."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,12 @@ import numpy as np
 from cotan._core.primitive import Lowered, Primitive, apply
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64
 from cotan._ir.graph import TensorType, define_op
-from cotan._ir.sizes import Size
+from cotan._linalg.routines import scratch_for
+from cotan._ops.contraction import contract
 from cotan._ops.creation import constant
+from cotan._ops.elementwise import cast
 from cotan._ops.movement import reshape, transpose
 from cotan._statements.tree import Buffer, Routine
 
@@ -40,8 +43,17 @@ class Butterflies(Primitive):
         return [Routine("fft", [*parts], [*outputs], (columns,), tasks, work, (length, _PANEL))]
 
 
-def is_generated(length: Size) -> bool:
-    return isinstance(length, int) and 1 < length <= _LONGEST and _PRIMES ** length.bit_length() % length == 0
+@define_op
+class LongFft(Butterflies):
+    """The forward transform of rows of any length, in double precision. Only the compiler forms it."""
+
+    def lower(self, outputs: Sequence[Buffer], *parts: Buffer) -> Lowered:
+        rows, n = parts[0].shape
+        # With a convolution of m <= 2.5 n points: 2 n for the chirp, 7 m for arrays and roots, and then the panels.
+        room = 8 * sizes.ceildiv(21 * n + sizes.minimum(100 * n, n + 65536) + 1024, 8)
+        return [
+            Routine("long_fft", [*parts], [*outputs, scratch_for(rows, room)], (room, n), rows, 128 * parts[0].size)
+        ]
 
 
 def transform(z: Parts, axis: int, inverse: bool) -> Parts:
@@ -53,7 +65,12 @@ def transform(z: Parts, axis: int, inverse: bool) -> Parts:
 
 def _along_middle(z: Parts) -> Parts:
     stack, length, columns = shape_of(z[0])
-    assert isinstance(length, int)
+    if length == 1:
+        return z
+    if not isinstance(length, int) or not 0 < length <= _LONGEST:
+        return _by_rows(z)
+    if _PRIMES ** length.bit_length() % length:
+        return _by_rows(z) if length > _SHORT else _by_product(z, length)
     is_narrow = sizes.estimate(columns) < _WIDE
     if length > _SHORT or (is_narrow and sizes.estimate(stack) < _WIDE and length >= _WIDE**2):
         return _in_two_steps(z, next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0))
@@ -63,7 +80,26 @@ def _along_middle(z: Parts) -> Parts:
     return [transpose(reshape(x, (length, stack, columns)), (1, 0, 2)) for x in wide]
 
 
+def _by_rows(z: Parts) -> Parts:
+    stack, length, columns = shape_of(z[0])
+    rows = [reshape(transpose(cast(x, FLOAT64), (0, 2, 1)), (stack * columns, length)) for x in z]
+    return [
+        cast(transpose(reshape(x, (stack, columns, length)), (0, 2, 1)), z[0].dtype) for x in apply(LongFft(), rows)
+    ]
+
+
+def _by_product(z: Parts, length: int) -> Parts:
+    matrix = np.exp(-2j * np.pi / length * (np.outer(np.arange(length), np.arange(length)) % length))
+    (x, y), (c, s) = z, (constant(part.astype(z[0].dtype)) for part in (matrix.real, matrix.imag))
+
+    def times(signal: Tensor, weights: Tensor) -> Tensor:
+        return contract(signal, "sjc", weights, "jk", "skc", "fft")
+
+    return [times(x, c) - times(y, s), times(x, s) + times(y, c)]
+
+
 def _in_two_steps(z: Parts, first: int) -> Parts:
+    """A long transform is two short ones, joined by twiddle factors."""
     stack, length, columns = shape = shape_of(z[0])
     assert isinstance(length, int)
     second = length // first

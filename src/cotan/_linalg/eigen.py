@@ -1,4 +1,4 @@
-"""Eigenvalues and eigenvectors by LAPACK, with their derivatives (Giles, 2008).
+"""Eigenvalues and eigenvectors, with their derivatives (Giles, 2008).
 
 The derivative holds the phase of each vector still. `gaps` says what happens where values repeat.
 """
@@ -17,6 +17,7 @@ from cotan._linalg.bases import (
 )
 from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
+from cotan._linalg.generated import Decomposition
 from cotan._linalg.matrices import (
     MatrixOp,
     as_row,
@@ -35,13 +36,17 @@ from cotan._ops.movement import zeros
 
 
 @define_op
-class Eigh(MatrixOp):
+class Eigh(Decomposition):
     """Ascending eigenvalues, and with `vectors` the eigenvectors, of the Hermitian matrix in a lower triangle."""
 
     vectors: bool
     lenient: bool = False
 
-    looks_ahead = True
+    looks_ahead, routine = True, "eigh"
+
+    @property
+    def kept_vectors(self) -> int:
+        return int(self.vectors)
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         values = TensorType(self.check(a).shape[:-1], real_dtype(a.dtype))

@@ -1,4 +1,4 @@
-"""The ops behind `cotan.fft`: transforms along one axis, in generated code or by NumPy's pocketfft."""
+"""The ops behind `cotan.fft`: transforms along one axis, by NumPy's pocketfft when eager."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ import numpy as np
 from cotan._core.primitive import Maybe, Site
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
+from cotan._ir.dtypes import FLOAT64
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._linalg import butterflies
+from cotan._ops.checks import conform
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, complex_dtype, real_dtype, where
 from cotan._ops.functions import imag, make_complex, real
@@ -34,10 +36,16 @@ class Fourier(Linear):
     def expand_portable(self, x: Tensor) -> None:
         return None
 
+    def expand_standalone(self, x: Tensor) -> Sequence[Tensor] | None:
+        return self.expand(x)
+
     def scaled(self, parts: butterflies.Parts, length: Size, inverse: bool) -> butterflies.Parts:
         divided = "backward" if inverse else "forward"  # the norm under which this direction is divided by n
         power = 0.5 if self.norm == "ortho" else 1 if self.norm == divided else 0
-        return [part * float(sizes.as_int(length)) ** -power for part in parts]
+        if not power:
+            return parts
+        factor = cast(cast(size_value(length), FLOAT64) ** -power, parts[0].dtype)
+        return [part * factor for part in parts]
 
     def check(self, x: TensorType, dtypes: str) -> None:
         if x.dtype.char not in dtypes or not 0 <= self.axis < x.rank:
@@ -66,9 +74,8 @@ class Fft(Fourier):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         return [Fft(self.axis, OPPOSITE_NORM[self.norm], not self.inverse)(grad)]
 
-    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        if not butterflies.is_generated(length := shape_of(x)[self.axis]):
-            return None
+    def expand(self, x: Tensor) -> Sequence[Tensor]:
+        length = shape_of(x)[self.axis]
         parts = butterflies.transform([real(x), imag(x)], self.axis, self.inverse)
         return [make_complex(*self.scaled(parts, length, self.inverse))]
 
@@ -90,9 +97,8 @@ class Rfft(Fourier):
         length = shape_of(at.inputs[0])[self.axis]
         return [Irfft(self.axis, OPPOSITE_NORM[self.norm], length)(grad * (1 / self.multiplicities(grad, length)))]
 
-    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        if not butterflies.is_generated(length := shape_of(x)[self.axis]):
-            return None
+    def expand(self, x: Tensor) -> Sequence[Tensor]:
+        length = shape_of(x)[self.axis]
         parts = butterflies.transform([x, zeros(type_of(x))], self.axis, inverse=False)
         halves = [slice_axis(part, self.axis, 0, length // 2 + 1) for part in parts]
         return [make_complex(*self.scaled(halves, length, inverse=False))]
@@ -117,11 +123,11 @@ class Irfft(Fourier):
         spectrum = Rfft(self.axis, OPPOSITE_NORM[self.norm])(grad)
         return [spectrum * self.multiplicities(spectrum, self.length)]
 
-    def expand(self, x: Tensor) -> Sequence[Tensor] | None:
-        if not butterflies.is_generated(self.length):
-            return None
-        axis, paired = self.axis, (self.length - 1) // 2  # the other frequencies are their own mirror images, and real
+    def expand(self, x: Tensor) -> Sequence[Tensor]:
+        # The other frequencies are their own mirror images, and real.
+        axis, paired = self.axis, sizes.maximum((self.length - 1) // 2, 0)
         cosines, sines = (slice_axis(part, axis, 1, paired) for part in (real(x), imag(x)))
         odd = pad_axis(sines, axis, 1, self.length // 2 + 1)
         whole = [Concat(axis)(real(x), flip(cosines, axis)), Concat(axis)(odd, -flip(sines, axis))]
+        whole = [conform(part, replaced(shape_of(x), axis, self.length), self.name) for part in whole]
         return self.scaled(butterflies.transform(whole, axis, inverse=True)[:1], self.length, inverse=True)

@@ -1,4 +1,4 @@
-"""The QR decomposition by LAPACK. Its derivative holds the basis of the extra columns still."""
+"""The QR decomposition. Its derivative holds the basis of the extra columns still."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from cotan._linalg.bases import (
     imaginary_diagonal,
     with_complement,
 )
+from cotan._linalg.generated import VALUE_ROWS, Decomposition
 from cotan._linalg.matrices import (
     TransposedTangent,
     columns_of,
@@ -24,11 +25,18 @@ from cotan._linalg.solving import SolveTriangular
 
 
 @define_op
-class Qr(TransposedTangent):
+class Qr(Decomposition, TransposedTangent):
     complete: bool
     lenient: bool = False
 
-    can_fail = False
+    can_fail, routine, generated_rows = False, "qr", VALUE_ROWS
+
+    @property
+    def kept_vectors(self) -> int:
+        return 1 + self.complete
+
+    def checked(self, a: Tensor, failed: Tensor, results: Sequence[Tensor]) -> Sequence[Tensor]:
+        return results
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         *stack, m, n = self.check(a, square=False).shape

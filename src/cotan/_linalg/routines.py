@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cotan._compiler.program import THREADS
 from cotan._core.primitive import Lowered, Primitive, apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import INT64
+from cotan._ir.dtypes import FLOAT64, INT64
 from cotan._ir.graph import TensorType, define_op
+from cotan._ir.sizes import Size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, Scatter
@@ -19,6 +21,11 @@ from cotan._statements.tree import Buffer, Routine
 
 _PANEL = 64  # columns of the right side in one task
 _BLOCK = 48  # rows of the triangles that LAPACK's general solver is given
+
+
+def scratch_for(tasks: Size, room: Size) -> Buffer:
+    """So many doubles for each thread that may run a routine's tasks."""
+    return Buffer(TensorType((1 if tasks == 1 else THREADS.poly, room), FLOAT64))
 
 
 def substitute_in_place(a: np.ndarray, x: np.ndarray, lower: bool, unit_diagonal: bool) -> None:

@@ -1,4 +1,4 @@
-"""The singular value decomposition and the pseudo-inverse by LAPACK, with their derivatives (Townsend, 2016).
+"""The singular value decomposition and the pseudo-inverse, with their derivatives (Townsend, 2016).
 
 The derivative holds phases, and the basis of a null space, still. `gaps` says what happens where values repeat.
 """
@@ -21,9 +21,10 @@ from cotan._linalg.bases import (
 )
 from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
+from cotan._linalg.generated import Decomposition
 from cotan._linalg.matrices import (
-    MatrixOp,
     TransposedTangent,
+    as_column,
     as_row,
     columns_of,
     diagonal_of,
@@ -34,19 +35,24 @@ from cotan._linalg.matrices import (
 )
 from cotan._linalg.spectral_sums import may_drop_vectors
 from cotan._ops.checks import conform
-from cotan._ops.elementwise import real_dtype
+from cotan._ops.elementwise import real_dtype, where
 from cotan._ops.functions import imag, make_complex
 from cotan._ops.movement import zeros
+from cotan._ops.reduction import reduce
 
 
 @define_op
-class Svd(MatrixOp):
+class Svd(Decomposition):
     """`u, s, vh` in the `mode` "reduced" or "full", or for "values" just `s`."""
 
     mode: str
     lenient: bool = False
 
-    looks_ahead = True
+    looks_ahead, routine = True, "svd"
+
+    @property
+    def kept_vectors(self) -> int:
+        return ("values", "reduced", "full").index(self.mode)
 
     def infer(self, a: TensorType) -> Sequence[TensorType]:
         *stack, m, n = self.check(a, square=False).shape
@@ -151,6 +157,13 @@ class Pinv(TransposedTangent):
     def reference(self, a: np.ndarray, cutoff: np.ndarray) -> np.ndarray:
         (inverse,) = NOT_CONVERGED.lapack(self, np.linalg.pinv, a, np.broadcast_to(cutoff, a.shape[:-2]))
         return inverse.astype(a.dtype, copy=False)
+
+    def expand(self, a: Tensor, cutoff: Tensor) -> Sequence[Tensor]:
+        u, s, vh = apply(Svd("reduced", self.lenient), [a])
+        is_dropped = s <= as_column(cutoff) * reduce("maximum", s, [s.ndim - 1], keepdims=True)
+        return [product(hermitian(vh) * as_row(where(is_dropped, 0, 1 / s)), hermitian(u))]
+
+    expand_standalone = expand
 
     def jvp(self, at: Site, da: Maybe, _: Maybe) -> Sequence[Maybe]:
         if da is None:

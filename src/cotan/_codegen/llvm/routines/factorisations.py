@@ -6,7 +6,6 @@ All three take matrices by rows, four rows at a time, and spend their time in on
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cotan._codegen import units
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
 from cotan._codegen.llvm.builder import I1, I64, PTR, VOID, Type, Val
@@ -53,18 +52,12 @@ class Factorisations(RoutinePrinter):
 
     def solve_rows(self, *matrices: _Matrix, first: Val, end: Val, start: Val, stop: Val, unit: Val) -> None:
         """With `t, b, x` as the matrices: a block of rows of `x` in `t @ x = b`, from column `start` to `stop`."""
-        fn = self.fn
-        if (name := f"solve_rows_{self.element}") not in fn.module:
-            inner = Factorisations(fn.module, self.target, self.element)
-            inner._solve_rows()
-            fn.module.define(name, inner.fn, f"noinline {units.KERNEL}", "internal")
-        (t, b, x) = matrices
-        fn.call(name, VOID, *t, b.first, x.first, x.down, first, end, start, stop, unit)
+        t, b, x = matrices
+        self.call(Factorisations._solve_rows, *t, b.first, x.first, x.down, first, end, start, stop, unit)
 
-    def _solve_rows(self) -> None:
+    def _solve_rows(self, *arguments: Val) -> None:
         fn, element, lanes = self.fn, self.element, self.lanes
-        t = _Matrix(*self.parameters(PTR, I64, I64))
-        given, solved, down, first, end, start, stop, unit = self.parameters(PTR, PTR, I64, I64, I64, I64, I64, I1)
+        t, (given, solved, down, first, end, start, stop, unit) = _Matrix(*arguments[:3]), arguments[3:]
         b, x, rows = self.dense(given, down), self.dense(solved, down), self.block(first, end)
 
         def solve(columns: Sequence[Val], mask: Mask) -> None:
