@@ -12,7 +12,7 @@ from cotan._linalg.bases import (
     imaginary_diagonal,
     with_complement,
 )
-from cotan._linalg.generated import VALUE_ROWS, Decomposition
+from cotan._linalg.generated import Decomposition
 from cotan._linalg.matrices import (
     TransposedTangent,
     columns_of,
@@ -29,7 +29,7 @@ class Qr(Decomposition, TransposedTangent):
     complete: bool
     lenient: bool = False
 
-    can_fail, routine, generated_rows = False, "qr", VALUE_ROWS
+    can_fail, routine, generated_rows = False, "qr", 128
 
     @property
     def kept_vectors(self) -> int:

@@ -5,7 +5,7 @@ for each thread. Its constants are the number of parts, the matrices in a task, 
 or 0 where those are left to its last arguments.
 """
 
-from cotan._codegen.llvm.builder import F64, I1, I64, PTR, Val
+from cotan._codegen.llvm.builder import F64, I64, PTR, Val
 from cotan._codegen.llvm.routines.reflections import ReflectionPrinter
 from cotan._codegen.llvm.routines.rotations import Band, RotationPrinter
 from cotan._codegen.llvm.routines.stacks import Number, Reals, Rows, Run, larger, magnitude, smaller
@@ -86,7 +86,7 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
             for basis in band.bases:
                 self.identity(basis, n, n)
             self.write_flags(flags, self.eigenvalues(band, norm) & factor.ne(0))
-            self.sort(band)
+            self.sort(band, descending=False)
             self._write_values(values, band.d, n, factor)
             for basis in band.bases:
                 self.expand(reflections, basis, n)
@@ -123,7 +123,7 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
                 self.raise_band(band)
             self.write_flags(flags, (self.singular_values(band) & factor.ne(0)) | has_nan)
             self._take_magnitudes(band)
-            self.sort(band.mirrored(fn.const(1, I1)))
+            self.sort(band, descending=True)
             self._write_values(values, band.d, k, factor)
             if mode == VALUES:
                 return

@@ -33,11 +33,6 @@ class Band(NamedTuple):
     n: Val
     bases: Sequence[Rows]
 
-    def mirrored(self, condition: Val) -> "Band":
-        """Read from its last row, the band is that of the transpose, so left and right change places."""
-        bases = [a.unless(condition, b).mirrored(condition, self.n) for a, b in zip(self.bases, self.bases[::-1])]
-        return Band(self.d.mirrored(condition, self.n), self.e.mirrored(condition, self.n - 1), self.n, bases)
-
 
 # Takes a band, the first and last row of each lane's block, and the lanes to sweep. Gives those that it did sweep.
 Sweep = Callable[[Band, Val, Val, Val], Val]
@@ -66,39 +61,70 @@ class RotationPrinter(StackPrinter):
 
             self.along(0, n, step)
 
+    def _exchange(self, lanes: Val, x: Reals, y: Reals, count: Val) -> None:
+        def step(at: Run) -> None:
+            x[at], y[at] = lanes.select(y[at], x[at]), lanes.select(x[at], y[at])
+
+        self.along(0, count, step)
+
+    def _mirror(self, band: Band, lanes: Val) -> None:
+        """Reverse the order of the rows. That gives the band of the transpose, so left and right change places."""
+        fn, (d, e, n, bases) = self.fn, band
+        with fn.when(self.any(lanes)):
+            for row, count in ((d, n), (e, n - 1)):
+                with fn.loop(0, count >> 1) as i:
+                    j = count - 1 - i
+                    row[i], row[j] = lanes.select(row[j], row[i]), lanes.select(row[i], row[j])
+            if bases:
+                with fn.loop(0, n >> 1 if len(bases) == 1 else n) as i:
+                    self._exchange(lanes, bases[0][i].parts[0], bases[-1][n - 1 - i].parts[0], n)
+
+    def _lowest_block(self, band: Band, is_negligible: Callable[[Val], Val], mirrored: Val) -> tuple[Val, Val, Val]:
+        """The first and last row of the lowest block of three or more, or two zeros, and whether any has a NaN."""
+        fn, e = self.fn, band.e
+        start, first, last = (fn.variable(self.position(0)) for _ in range(3))
+        has_nan = fn.variable(self.flag(False))
+        with fn.loop(0, band.n - 1) as i:
+            e.set_where(is_negligible(i), i, 0)
+            start.set(e[i].eq(0).select(i + 1, start.get()))
+            is_long = start.get() < i
+            is_lowest = is_long & (~mirrored | last.get().eq(0) | last.get().eq(i))
+            first.set(is_lowest.select(start.get(), first.get()))
+            last.set(is_lowest.select(i + 1, last.get()))
+            has_nan.set(has_nan.get() | (is_long & e[i].ne(e[i])))
+        return first.get(), last.get(), has_nan.get()
+
     def _iterate(self, band: Band, is_negligible: Callable[[Val], Val], sweep: Sweep, is_bidiagonal: bool) -> Val:
-        """Sweep the lowest block of three rows or more until there is none. Gives the lanes that do not converge."""
-        fn, (d, e, n, _) = self.fn, band
-        failed, upward = fn.variable(self.flag(False)), fn.variable(self.flag(False))
-        settled, sweeps = (
-            fn.variable(self.position(n)),
-            fn.variable(fn.const(0)),
-        )  # the direction holds from that row on
+        """Sweep until no block has more than two rows. Gives the lanes that do not converge.
+
+        A sweep runs downwards. A lane whose block wants the other direction is mirrored for as long as it does.
+        """
+        fn, n = self.fn, band.n
+        failed, mirrored = fn.variable(self.flag(False)), fn.variable(self.flag(False))
+        settled = fn.variable(self.position(n))  # a block that reaches this row keeps the direction
+        sweeps = fn.variable(fn.const(0))
+
+        def ends(is_mirrored: Val, first: Val, last: Val) -> tuple[Val, Val]:
+            return is_mirrored.select(n - 1 - last, first), is_mirrored.select(n - 1 - first, last)
+
         with fn.forever() as done:
-            start, top, bottom = (fn.variable(self.position(0)) for _ in range(3))
-            with fn.loop(0, n - 1) as i:
-                e.set_where(is_negligible(i), i, 0)
-                start.set(e[i].eq(0).select(i + 1, start.get()))
-                is_long = start.get() < i
-                top.set(is_long.select(start.get(), top.get()))
-                bottom.set(is_long.select(i + 1, bottom.get()))
-                failed.set(failed.get() | (is_long & e[i].ne(e[i])))
-            first, last = top.get(), bottom.get()
-            failed.set(failed.get() | ((last > 0) & (sweeps.get() > n * _SWEEPS_PER_ROW)))
+            first, last, has_nan = self._lowest_block(band, is_negligible, mirrored.get())
+            failed.set(failed.get() | has_nan | ((last > 0) & (sweeps.get() > n * _SWEEPS_PER_ROW)))
             busy = (last > 0) & ~failed.get()
             with fn.when(~self.any(busy)):
                 fn.jump(done)
             sweeps.set(sweeps.get() + 1)
-            is_new = busy & (last < settled.get())
+            top, bottom = ends(mirrored.get(), first, last)
+            is_new = busy & (bottom < settled.get())
             with fn.when(self.any(is_new)):
-                above, below = (magnitude(self.pick(d, end, n)) for end in (first, last))
-                upward.set(is_new.select(above < below if is_bidiagonal else above <= below, upward.get()))
-            with fn.loop(0, 2) as direction:
-                is_mirrored = direction.eq(1)
-                with fn.when(self.any(lanes := busy & upward.get().eq(is_mirrored))):
-                    ends = is_mirrored.select(n - 1 - last, first), is_mirrored.select(n - 1 - first, last)
-                    swept = sweep(band.mirrored(is_mirrored), *ends, lanes)
-                    settled.set((swept if is_bidiagonal else swept & is_new).select(first, settled.get()))
+                head, tail = (magnitude(self.pick(band.d, end, n)) for end in (first, last))
+                above, below = mirrored.get().select(tail, head), mirrored.get().select(head, tail)
+                turns = is_new & ((above < below if is_bidiagonal else above <= below) ^ mirrored.get())
+                self._mirror(band, turns)
+                mirrored.set(mirrored.get() ^ turns)
+            swept = sweep(band, *ends(mirrored.get(), top, bottom), busy)
+            settled.set((swept if is_bidiagonal else is_new).select(top, settled.get()))
+        self._mirror(band, mirrored.get())
         return failed.get()
 
     def eigenvalues(self, band: Band, norm: Val) -> Val:
@@ -226,22 +252,23 @@ class RotationPrinter(StackPrinter):
             d[i], e[i], d[i + 1] = turn.length, turn.sine * d[i + 1], turn.cosine * d[i + 1]
             self.rotate(bases[:1], n, i, turn, self.flag(True))
 
-    def sort(self, band: Band) -> None:
-        """Ascending, by selection, which moves each row of the bases about once."""
+    def sort(self, band: Band, descending: bool) -> None:
+        """By selection of the least, which moves each row of the bases about once."""
         fn, (d, _, n, bases) = self.fn, band
-        with fn.loop(0, n - 1) as i:
-            best, least = fn.variable(self.position(i)), fn.variable(d[i])
-            with fn.loop(i + 1, n) as j:
-                best.set((d[j] < least.get()).select(j, best.get()))
-                least.set(smaller(d[j], least.get()))
-            with fn.loop(i + 1, n) as j, fn.when(self.any(lanes := best.get().eq(j))):
+
+        def row(rank: Val) -> Val:
+            return n - 1 - rank if descending else rank
+
+        with fn.loop(0, n - 1) as place:
+            best, least = fn.variable(self.position(place)), fn.variable(d[row(place)])
+            with fn.loop(place + 1, n) as other:
+                best.set((d[row(other)] < least.get()).select(other, best.get()))
+                least.set(smaller(d[row(other)], least.get()))
+            with fn.loop(place + 1, n) as other, fn.when(self.any(lanes := best.get().eq(other))):
+                i, j = row(place), row(other)
                 d[i], d[j] = lanes.select(d[j], d[i]), lanes.select(d[i], d[j])
                 for basis in bases:
-
-                    def exchange(at: Run, x: Reals = basis[i].parts[0], y: Reals = basis[j].parts[0]) -> None:
-                        x[at], y[at] = lanes.select(y[at], x[at]), lanes.select(x[at], y[at])
-
-                    self.along(0, n, exchange)
+                    self._exchange(lanes, basis[i].parts[0], basis[j].parts[0], n)
 
 
 def _next_bound(bound: Val, beside: Val, diagonal: Val) -> Val:

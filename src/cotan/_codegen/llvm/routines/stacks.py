@@ -53,14 +53,14 @@ class Run(NamedTuple):
 
 
 class Reals:
-    """A row in scratch memory. `step` is negative in a mirror image."""
+    """A row in scratch memory."""
 
-    def __init__(self, first: Val, cell: Type, step: Val | int = 1) -> None:
-        self.first, self.cell, self.step = first, cell, step
+    def __init__(self, first: Val, cell: Type) -> None:
+        self.first, self.cell = first, cell
 
     def _place(self, at: Val | int | Run) -> tuple[Val, Type]:
         start, count = at if isinstance(at, Run) else (at, 1)
-        return self.first.offset(start * self.step, self.cell), self.cell.times(self.cell.lanes * count)
+        return self.first.offset(start, self.cell), self.cell.times(self.cell.lanes * count)
 
     def __getitem__(self, at: Val | int | Run) -> Val:
         address, type = self._place(at)
@@ -72,11 +72,6 @@ class Reals:
 
     def set_where(self, condition: Val, at: Val | int, value: Operand) -> None:
         self[at] = condition.select(value, self[at])
-
-    def mirrored(self, condition: Val, count: Val) -> Reals:
-        """Read from the end of `count` elements, if the scalar `condition` holds."""
-        step = condition.select(count.like(-1), 1)
-        return Reals(self.first.offset(condition.select(count - 1, 0), self.cell), self.cell, step)
 
 
 class Row:
@@ -103,9 +98,6 @@ class Rows:
     def unless(self, condition: Val, other: Rows) -> Rows:
         planes = list(map(condition.select, other.planes, self.planes))
         return Rows(planes, self.cell, condition.select(other.step, self.step))
-
-    def mirrored(self, condition: Val, count: Val) -> Rows:
-        return self.unless(condition, Rows([part.first for part in self[count - 1].parts], self.cell, -self.step))
 
 
 class StackPrinter(RoutinePrinter):
