@@ -218,11 +218,34 @@ def test_an_input_with_a_default_may_be_null(tmp_path):
     assert exported([x, x], [], [x])[0].tolist() == [25, 49]
 
 
+@ON_BOTH
+def test_decompositions_sorts_and_transforms(arm, tmp_path):
+    a, x = ct.placeholder("a", "n n", ct.float64), ct.placeholder("x", "time", ct.float32)
+    (w, z), (u, s, vh), (q, r) = ct.linalg.eigh(a), ct.linalg.svd(a), ct.linalg.qr(a)
+    factors = ct.scipy.linalg.lu_factor(a)
+    outputs = {
+        "values": ct.stack([w, s, ct.scipy.linalg.lu_solve(factors, w)]),
+        "matrices": ct.stack([q, r, z * z, u @ vh, ct.linalg.pinv(a)]),
+        "slope": ct.gradients(ct.sum(u @ vh) + ct.sum(z**4) + ct.sum(q), [a])[0],
+        "sorted": ct.sort(x),
+        "order": ct.argsort(x),
+        "spectrum": ct.fft.rfft(x),
+        "spline": ct.scipy.interpolate.CubicSpline(w, s)(x),
+    }
+    model, random = ct.Model(outputs), np.random.default_rng(0)
+    exported = export(model, tmp_path, "aarch64" if arm else None, arm)
+    for n, time in ((3, 7), (40, 1009)):
+        feeds = {"a": random.normal(size=(n, n)), "x": random.normal(size=time).astype(np.float32)}
+        expected = list(model(feeds).values())
+        for name, found, y in zip(outputs, exported(feeds.values(), [n, time], expected), expected):
+            np.testing.assert_allclose(found, y, rtol=1e-6 if name == "spectrum" else 1e-9, atol=1e-9, err_msg=name)
+
+
 def test_what_cannot_be_exported(tmp_path, monkeypatch):
     x, folder = ct.placeholder("x", "n", ct.float64), tmp_path / "out"
     looped = ct.fori_loop(0, 3, lambda _, v: ct.callback(np.sin, v, v), x)
-    with pytest.raises(ct.UnsupportedError, match=r"need Python: callback\(float64\[n\]\), .*sort(.|\n)*test_c_export"):
-        ct.Model({"y": ct.sort(looped)}).export_c(folder)
+    with pytest.raises(ct.UnsupportedError, match=r"need Python: callback\(float64\[n\]\), .*eig(.|\n)*test_c_export"):
+        ct.Model({"y": ct.linalg.eigvals(ct.diag(looped))}).export_c(folder)
     with pytest.raises(ct.UnsupportedError, match=r"output 'kept'.*depends on data(.|\n)*x\[x > 0\]"):
         ct.Model({"kept": x[x > 0]}).export_c(folder)
     model = ct.Model({"y": x.sum() * ct.variable("w", np.ones(100))})

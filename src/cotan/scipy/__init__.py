@@ -3,10 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
-__all__ = ["linalg", "special"]
+__all__ = ["interpolate", "linalg", "special"]
 
 if _typing.TYPE_CHECKING:
-    from cotan.scipy import linalg, special
+    from cotan.scipy import interpolate, linalg, special
 else:
 
     def __getattr__(name: str) -> _typing.Any:
