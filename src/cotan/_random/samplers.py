@@ -64,7 +64,7 @@ def _encrypt(key: ArrayLike, counters: Tensor) -> list[Tensor]:
     return apply(Threefry(), [*words, *_halves(counters)])
 
 
-def _shape(shape: object, context: str) -> Shape:
+def draw_shape(shape: object, context: str) -> Shape:
     return tuple(valid_size(size, context) for size in as_sizes(shape))
 
 
@@ -79,7 +79,7 @@ def _wide_bits(key: ArrayLike, shape: Shape, stream: int = 0) -> Tensor:
     return (cast(high, UINT64) << 32) | cast(low, UINT64)
 
 
-def _float_dtype(dtype: DTypeLike, context: str) -> DType:
+def float_dtype(dtype: DTypeLike, context: str) -> DType:
     dtype = as_dtype(dtype)
     if dtype not in FLOATS:
         raise DTypeError(f"{context}: draws real floats, not {dtype}")
@@ -97,6 +97,17 @@ def _unit(key: ArrayLike, shape: Shape, dtype: DType, stream: int = 0) -> Tensor
     return cast(cast(steps, arithmetic_dtype(dtype)) * 2.0**-digits, dtype)
 
 
+def open_uniform(key: ArrayLike, shape: Shape, first: Tensor | int = 0) -> Tensor:
+    """float64s strictly between 0 and 1, so that they have logarithms. They are the key's draws from `first` on."""
+    high, low = _encrypt(key, cast(reshape(iota(sizes.product(shape)), shape) + first, UINT64))
+    return (cast((cast(high, INT64) << 20) | cast(low >> 12, INT64), FLOAT64) + 0.5) * 2.0**-52
+
+
+def box_muller(level: Tensor, turn: Tensor) -> Tensor:
+    """A standard normal variable from two uniform ones."""
+    return sqrt(-2 * log(level)) * cos(2 * math.pi * turn)
+
+
 def key(seed: ArrayLike) -> Tensor:
     """A key, which is two uint32 words, from an integer of up to 64 bits."""
     return stack(_halves(_scalar(seed, "random.key: the seed")))
@@ -104,7 +115,7 @@ def key(seed: ArrayLike) -> Tensor:
 
 def split(key: ArrayLike, num: ShapeLike = 2) -> Tensor:
     """`num` new keys, as rows. `num` may be a shape."""
-    shape = _shape(num, "random.split")
+    shape = draw_shape(num, "random.split")
     return stack(_words(key, shape), len(shape))
 
 
@@ -117,7 +128,7 @@ def uniform(
     key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64, minval: ArrayLike = 0.0, maxval: ArrayLike = 1.0
 ) -> Tensor:
     """Floats from `minval` up to, but without, `maxval`."""
-    shape, dtype = _shape(shape, "random.uniform"), _float_dtype(dtype, "random.uniform")
+    shape, dtype = draw_shape(shape, "random.uniform"), float_dtype(dtype, "random.uniform")
     unit = _unit(key, shape, dtype)
     if isinstance(minval, float) and isinstance(maxval, float) and (minval, maxval) == (0, 1):
         return unit
@@ -128,18 +139,18 @@ def uniform(
 
 def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) -> Tensor:
     """Standard normal floats, by the Box-Muller transform."""
-    shape, dtype = _shape(shape, "random.normal"), _float_dtype(dtype, "random.normal")
+    shape, dtype = draw_shape(shape, "random.normal"), float_dtype(dtype, "random.normal")
     if dtype == FLOAT64:
         level, turn = _unit(key, shape, dtype) + 2.0**-53, _unit(key, shape, dtype, stream=1)
     else:
         level, turn = ((cast(word, FLOAT32) + 0.5) * 2.0**-32 for word in _words(key, shape))
-    return cast(sqrt(-2 * log(level)) * cos(2 * math.pi * turn), dtype)
+    return cast(box_muller(level, turn), dtype)
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Tensor:
     """Booleans that are true with probability `p`, in the shape of `p` unless another is given."""
     p, _ = real_operand(p, "random.bernoulli")
-    shape = shape_of(p) if shape is None else _shape(shape, "random.bernoulli")
+    shape = shape_of(p) if shape is None else draw_shape(shape, "random.bernoulli")
     return _unit(key, shape, p.dtype) < broadcasts_to(p, shape, "random.bernoulli")
 
 
@@ -153,7 +164,7 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
 
 def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: DTypeLike = INT64) -> Tensor:
     """Integers from `minval` up to, but without, `maxval`. An empty range gives `minval`."""
-    shape, dtype = _shape(shape, "random.randint"), as_dtype(dtype)
+    shape, dtype = draw_shape(shape, "random.randint"), as_dtype(dtype)
     if dtype not in INTEGERS:
         raise DTypeError(f"random.randint: draws integers, not {dtype}")
     limits = np.iinfo(dtype)
@@ -181,7 +192,7 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeL
     logits, _ = real_operand(logits, "random.categorical")
     logits = move_axis(logits, sorted_axes(axis, logits, "random.categorical")[0], logits.ndim - 1)
     require_size(shape_of(logits)[-1] - 1, "random.categorical: there is no class to draw")
-    shape = shape_of(logits) if shape is None else (*_shape(shape, "random.categorical"), shape_of(logits)[-1])
+    shape = shape_of(logits) if shape is None else (*draw_shape(shape, "random.categorical"), shape_of(logits)[-1])
     level = _unit(key, shape, logits.dtype) + float(np.finfo(logits.dtype).eps) / 2
     perturbed = broadcasts_to(logits, shape, "random.categorical") - log(-log(level))  # Gumbel noise
     return ArgReduce("maximum", len(shape) - 1)(perturbed)
@@ -190,7 +201,7 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeL
 def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Tensor:
     """`x` shuffled along an axis, or for an integer `x` a shuffle of `range(x)`."""
     if not getattr(x, "ndim", isinstance(x, (list, tuple))):
-        return argsort(_wide_bits(key, _shape(x, "random.permutation")))
+        return argsort(_wide_bits(key, draw_shape(x, "random.permutation")))
     x = as_tensor(x)
     (axis,) = sorted_axes(axis, x, "random.permutation")
     return Gather(axis)(x, argsort(_wide_bits(key, (shape_of(x)[axis],))))

@@ -27,7 +27,7 @@ from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.operands import as_array, operand, raised
 from cotan._njit.interpreter.registry import METHODS, implements
 from cotan._njit.interpreter.subscripts import get_item
-from cotan._njit.library import samplers
+from cotan._njit.library import prelude
 from cotan._njit.library.support import interpreted, shape_from
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
@@ -38,6 +38,7 @@ from cotan._njit.values.objects import Foreign, List, Stream
 from cotan._ops.checks import broadcast_shapes
 from cotan._ops.creation import weak
 from cotan._ops.elementwise import cast
+from cotan._random import distributions
 from cotan._random import samplers as keyed
 from cotan._transforms.api.debugging import callback
 
@@ -137,14 +138,25 @@ class _Noise:
     def exponential(self) -> Tensor:
         return -xp.log1p(-self.uniform())
 
-    def by(self, sampler: Callable[..., Any], *parameters: Any) -> Tensor:
-        if not self.shape:
-            return numbers.traced(interpreted(sampler)(self.stream, *parameters))
-        function = current().inputs.own_function(sampler)
-        return interpreted(samplers.filled)(function, self.stream, self.shape, raised(parameters)).read()
+    def by(self, sampler: Callable[..., Tensor], *parameters: Any, **options: Any) -> Tensor:
+        return sampler(_next_key(self.stream), *parameters, self.shape, **options)
 
     def gamma(self, shape: Any) -> Tensor:
-        return self.by(samplers.gamma, shape * 1.0)
+        check(xp.all(xp.greater_equal(shape, 0)), ValueError, "shape < 0")
+        return self.by(distributions.gamma, shape)
+
+    def beta(self, a: Any, b: Any) -> Tensor:
+        check(xp.all(xp.minimum(a, b) > 0), ValueError, "a <= 0 or b <= 0")
+        return self.by(distributions.beta, a, b)
+
+    def poisson(self, mean: Any) -> Tensor:
+        check(xp.all(xp.less(mean, 9e18) & xp.greater_equal(mean, 0)), ValueError, "lam < 0, or lam is too large")
+        return self.by(distributions.poisson, mean)
+
+    def binomial(self, n: Any, p: Any) -> Tensor:
+        counts = self.by(distributions.binomial, n, p, dtype=INT64)
+        check(xp.all(counts >= 0), ValueError, "binomial takes n >= 0 and 0 <= p <= 1")
+        return counts
 
 
 def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tensor]) -> None:
@@ -163,11 +175,6 @@ def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tens
         return raised(xp.minimum(x, np.nextafter(x.dtype.type(1), 0)) if formula is _Noise.uniform else x)
 
     distribution(*names.split())(draw)
-
-
-def _beta(noise: _Noise, a: Any, b: Any) -> Tensor:
-    first = noise.gamma(a)
-    return first / (first + noise.gamma(b))
 
 
 def _triangular(noise: _Noise, left: Any, mode: Any, right: Any) -> Tensor:
@@ -198,19 +205,17 @@ _FORMULAS: list[tuple[str, dict[str, Any], Callable[..., Tensor]]] = [
     ("gamma", {"shape": None, **_SCALED}, lambda z, shape, scale: scale * z.gamma(shape)),
     ("chisquare", {"df": None}, lambda z, df: 2 * z.gamma(df / 2)),
     ("f", {"dfnum": None, "dfden": None}, lambda z, m, n: z.gamma(m / 2) * n / (z.gamma(n / 2) * m)),
-    ("beta", {"a": None, "b": None}, _beta),
+    ("beta", {"a": None, "b": None}, _Noise.beta),
     ("triangular", {"left": None, "mode": None, "right": None}, _triangular),
     ("geometric", {"p": None}, lambda z, p: cast(xp.floor(-z.exponential() / xp.log1p(-p)), INT64) + 1),
-    ("poisson", {"lam": 1.0}, lambda z, mean: z.by(samplers.poisson, mean)),
-    ("binomial", {"n": None, "p": None}, lambda z, n, p: z.by(samplers.binomial, n, p)),
-    ("negative_binomial", {"n": None, "p": None}, lambda z, n, p: z.by(samplers.poisson, z.gamma(n) * (1 - p) / p)),
+    ("poisson", {"lam": 1.0}, _Noise.poisson),
+    ("binomial", {"n": None, "p": None}, _Noise.binomial),
+    ("negative_binomial", {"n": None, "p": None}, lambda z, n, p: z.poisson(z.gamma(n) * (1 - p) / p)),
 ]
 for _row in _FORMULAS:
     _formula(*_row)
 distribution("rand")(lambda stream, *shape: DISTRIBUTIONS["random"](stream, shape or None))
 distribution("randn")(lambda stream, *shape: DISTRIBUTIONS["standard_normal"](stream, shape or None))
-distribution("choice")(interpreted(samplers.choice))
-distribution("multinomial")(interpreted(samplers.multinomial))
 distribution("seed")(_seed)
 
 
@@ -243,15 +248,30 @@ def _shuffle(stream: Stream, x: Any) -> None:
 @distribution("dirichlet")
 def _dirichlet(stream: Stream, alpha: Any, size: Any = None) -> Array:
     alpha = as_array(alpha).read()
-    weights = _Noise(stream, (*_shape(size), *alpha.shape)).gamma(alpha)
-    return Array.new(weights / xp.sum(weights, axis=-1, keepdims=True))
+    check(xp.all(alpha >= 0), ValueError, "alpha < 0")
+    return Array.new(_Noise(stream, _shape(size)).by(distributions.dirichlet, alpha))
 
 
 @distribution("multivariate_normal")
 def _multivariate_normal(stream: Stream, mean: Any, cov: Any, size: Any = None) -> Array:
-    mean, (variances, axes) = as_array(mean).read(), np.linalg.eigh(as_array(cov).read() * 1.0)
-    noise = _Noise(stream, (*_shape(size), *mean.shape)).normal()
-    return Array.new(mean + (noise * xp.sqrt(xp.maximum(variances, 0))) @ axes.T)
+    mean, cov = as_array(mean).read(), as_array(cov).read()
+    noise = _Noise(stream, _shape(size))
+    return Array.new(noise.by(distributions.multivariate_normal, mean, cov, dtype=float, method="svd"))
+
+
+@distribution("choice")
+def _chosen(stream: Stream, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0) -> Any:
+    items = as_dim(*shape_from(a)) if isinstance(a, NUMBERS) else as_array(a).read()
+    if p is not None:
+        p = as_array(p).read()
+        check(abs(xp.sum(p, dtype=float) - 1) < 1e-6, ValueError, "probabilities do not sum to 1")
+    x = distributions.choice(_next_key(stream), items, _shape(size), replace, p, axis)
+    return _drawn(x, size) if isinstance(a, NUMBERS) or size is not None else raised(x)
+
+
+@distribution("multinomial")
+def _multinomial(stream: Stream, n: Any, pvals: Any) -> Any:
+    return interpreted(prelude.multinomial)(stream, n, pvals)
 
 
 @implements(np.random.default_rng, np.random.RandomState)
