@@ -74,9 +74,7 @@ from cotan._array.shapes import (
     moveaxis, ndim, permute_dims, ravel, reshape, shape, size, squeeze, swapaxes, transpose,
 )
 from cotan._array.sorting import argsort, digitize, searchsorted, sort, top_k
-from cotan._array.statistics import (
-    average, corrcoef, cov, median, nanmax, nanmean, nanmin, nanstd, nansum, nanvar, percentile, quantile,
-)
+from cotan._array.statistics import average, corrcoef, cov, nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 
 # Left out: `distributed` and `onnx`, which may need extras, and `random` and `scipy`, which would hide their namesakes.
 # So would `special`, which is `scipy.special` by the name that SciPy's Array API mode looks for.
@@ -112,6 +110,19 @@ __all__ = [
     "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unravel_index", "unstack", "value_and_grad", "var", "variable", "variables",
     "vdot", "vecdot", "vectorize", "vjp", "vmap", "vstack", "where", "while_loop", "zeros", "zeros_like",
+    # Those of `_numpy`
+    "apply_along_axis", "apply_over_axes", "argpartition", "around", "array_equiv", "atleast_3d", "bartlett",
+    "bitwise_count", "bitwise_not", "blackman", "block", "c_", "choose", "compress", "copyto", "degrees", "delete",
+    "diag_indices_from", "diagflat", "dsplit", "dstack", "ediff1d", "extract", "fabs", "fill_diagonal", "fix", "fliplr",
+    "flipud", "float_power", "frexp", "fromfunction", "gcd", "geomspace", "gradient", "hamming", "hanning", "histogram",
+    "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "i0", "indices", "insert", "intersect1d",
+    "iscomplex", "iscomplexobj", "isreal", "isrealobj", "ix_", "kaiser", "lcm", "ldexp", "lexsort", "mask_indices",
+    "matvec", "mgrid", "modf", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmedian", "nanpercentile",
+    "nanprod", "nanquantile", "ogrid", "packbits", "partition", "piecewise", "place", "poly", "polyadd", "polyder",
+    "polydiv", "polyfit", "polyint", "polymul", "polynomial", "polysub", "put", "put_along_axis", "putmask", "r_",
+    "radians", "ravel_multi_index", "real_if_close", "resize", "rollaxis", "roots", "rot90", "select", "setdiff1d",
+    "setxor1d", "sliding_window_view", "sort_complex", "spacing", "tril_indices_from", "trim_zeros",
+    "triu_indices_from", "union1d", "unpackbits", "unwrap", "vander", "vecmat", "vsplit",
 ]
 # fmt: on
 # isort: on
@@ -122,15 +133,33 @@ __array_api_version__ = "2024.12"
 _failure.watch_from_the_start()
 
 # These load on first use, which keeps `import cotan` quick.
-_SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "random", "scipy")
+_SUBMODULES = ("distributed", "fft", "linalg", "nn", "onnx", "optim", "polynomial", "random", "scipy")
 _LAZY = {
     name: module
     for module, names in {
+        "_array.special.bessel": "i0",
         "_formats.cotan_file.trees": "load_tree save_tree",
         "_model.loading": "load",
         "_kernels": "kernel reduce_window",
         "_model": "Model gradients placeholder replace variable variables",
         "_njit": "njit prange vectorize",
+        "_numpy.arranging": "atleast_3d block delete diagflat dsplit dstack fliplr flipud hsplit insert resize "
+        "rollaxis rot90 sliding_window_view trim_zeros vsplit",
+        "_numpy.floats": "around array_equiv degrees fabs fix float_power frexp iscomplex iscomplexobj isreal "
+        "isrealobj ldexp modf radians real_if_close spacing",
+        "_numpy.grids": "c_ diag_indices_from fromfunction geomspace indices ix_ mask_indices mgrid ogrid r_ "
+        "ravel_multi_index tril_indices_from triu_indices_from",
+        "_numpy.histograms": "histogram histogram2d histogram_bin_edges histogramdd",
+        "_numpy.integers": "bitwise_count bitwise_not gcd lcm packbits unpackbits",
+        "_numpy.nans": "nanargmax nanargmin nancumprod nancumsum nanprod",
+        "_numpy.partitioning": "argpartition lexsort partition sort_complex",
+        "_numpy.polynomials": "poly polyadd polyder polydiv polyfit polyint polymul polysub roots vander",
+        "_numpy.products": "matvec vecmat",
+        "_numpy.quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
+        "_numpy.selecting": "apply_along_axis apply_over_axes choose compress extract piecewise select",
+        "_numpy.sets": "intersect1d setdiff1d setxor1d union1d",
+        "_numpy.signals": "bartlett blackman ediff1d gradient hamming hanning kaiser unwrap",
+        "_numpy.writing": "copyto fill_diagonal place put put_along_axis putmask",
         "_transforms.api.check_grads": "check_grads",
         "_transforms.api.checkpoint": "checkpoint",
         "_transforms.api.custom": "custom_jvp custom_vjp",
@@ -152,8 +181,10 @@ if _typing.TYPE_CHECKING:
     from cotan import nn as nn
     from cotan import onnx as onnx
     from cotan import optim as optim
+    from cotan import polynomial as polynomial
     from cotan import random as random
     from cotan import scipy as scipy
+    from cotan._array.special.bessel import i0 as i0
     from cotan._formats.cotan_file.trees import load_tree as load_tree
     from cotan._formats.cotan_file.trees import save_tree as save_tree
     from cotan._kernels import kernel as kernel
@@ -182,6 +213,36 @@ if _typing.TYPE_CHECKING:
     from cotan._transforms.api.shapes import assert_shape as assert_shape
     from cotan._transforms.api.tape import Tape as Tape
     from cotan.scipy import special as special
+
+    # isort: off
+    # fmt: off
+    from cotan._numpy.arranging import (
+        atleast_3d, block, delete, diagflat, dsplit, dstack, fliplr, flipud, hsplit, insert, resize, rollaxis, rot90,
+        sliding_window_view, trim_zeros, vsplit,
+    )
+    from cotan._numpy.floats import (
+        around, array_equiv, degrees, fabs, fix, float_power, frexp, iscomplex, iscomplexobj, isreal, isrealobj,
+        ldexp, modf, radians, real_if_close, spacing,
+    )
+    from cotan._numpy.grids import (
+        c_, diag_indices_from, fromfunction, geomspace, indices, ix_, mask_indices, mgrid, ogrid, r_, ravel_multi_index,
+        tril_indices_from, triu_indices_from,
+    )
+    from cotan._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
+    from cotan._numpy.integers import bitwise_count, bitwise_not, gcd, lcm, packbits, unpackbits
+    from cotan._numpy.nans import nanargmax, nanargmin, nancumprod, nancumsum, nanprod
+    from cotan._numpy.partitioning import argpartition, lexsort, partition, sort_complex
+    from cotan._numpy.polynomials import (
+        poly, polyadd, polyder, polydiv, polyfit, polyint, polymul, polysub, roots, vander,
+    )
+    from cotan._numpy.products import matvec, vecmat
+    from cotan._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+    from cotan._numpy.selecting import apply_along_axis, apply_over_axes, choose, compress, extract, piecewise, select
+    from cotan._numpy.sets import intersect1d, setdiff1d, setxor1d, union1d
+    from cotan._numpy.signals import bartlett, blackman, ediff1d, gradient, hamming, hanning, kaiser, unwrap
+    from cotan._numpy.writing import copyto, fill_diagonal, place, put, put_along_axis, putmask
+    # fmt: on
+    # isort: on
 else:
 
     def __getattr__(name: str) -> _typing.Any:

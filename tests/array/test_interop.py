@@ -77,10 +77,10 @@ def test_numpys_keywords_and_ufunc_methods():
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (np.histogram, "numpy.histogram"),
-        (np.spacing, "numpy.spacing"),
-        (np.subtract.reduce, "numpy.subtract.reduce"),
-        (lambda x: np.add.at(x, 0, 1), "numpy.add.at"),
+        (np.common_type, "numpy.common_type"),
+        (np.isnat, "numpy.isnat"),
+        (lambda x: np.matmul(x, x, axes=[0, 0, ()]), "matmul: axes="),
+        (lambda x: x.sum(dim=0), "sum: dim="),
         (scipy.special.airy, "scipy.special.airy"),
         (np.emath.sqrt, "scimath.sqrt"),
     ],

@@ -11,7 +11,7 @@ import pytest
 import scipy.special
 
 import cotan as ct
-from tests.support.op_table import EXTRAS, ROWS, Updates
+from tests.support.op_table import EXTRAS, ROWS, Updates, helpers_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -48,9 +48,8 @@ def operands(row, dtype=np.float64, sizes=USUAL, seed=0):
 def evaluate(row, xp, *args):
     """The results of the row, as a flat list."""
     at = (lambda x: x.at) if isinstance(args[0], ct.Tensor) else Updates
-    return ct.tree.leaves(
-        eval(row.text, {"xp": xp, "np": np, "special": scipy.special, "at": at, **dict(zip("abc", args))})
-    )
+    names = {"xp": xp, "np": np, "special": scipy.special, "at": at, **helpers_for(xp)}
+    return ct.tree.leaves(eval(row.text, names | dict(zip("abc", args))))
 
 
 def function(row):

@@ -51,6 +51,18 @@ class Updates:
         return update
 
 
+def changed(function, x, *args, **kwargs):
+    x = x.copy()
+    function(x, *args, **kwargs)
+    return x
+
+
+def helpers_for(xp):
+    """The other names that a row may use."""
+    windows = getattr(xp, "sliding_window_view", np.lib.stride_tricks.sliding_window_view)
+    return {"changed": changed, "windows": windows}
+
+
 def _top_k(x, k):
     if k > x.shape[-1]:
         raise ValueError("too few elements")
@@ -207,16 +219,6 @@ op("xp.interp(5 * a, xp.cumsum(b), c, period=9.5)", "n", "positive: 3", "3")
 op("xp.trapezoid(a), xp.trapezoid(a, b), xp.trapezoid(a, a * a, axis=0), xp.trapezoid(a, dx=0.5)", "n m", "m")
 op("xp.polyval(a, b), xp.polyval(a[:2], b)", "n", "m")
 each("convolve correlate", "F(a, b, 'full'), F(a, b, 'same'), F(b, a, 'same'), F(a, b, 'valid')", "n", "m")
-
-# Reached through NumPy alone
-
-op("np.around(a, 1), np.degrees(a), np.radians(a), np.fabs(a), np.fix(a), np.float_power(abs(a), a)", "n")
-op("np.fliplr(a), np.flipud(a), np.hsplit(a, 2), np.vsplit(a, [1]), np.diagflat(a, 1), np.dstack([a, a])", "n 2")
-op("np.matvec(a, b), np.vecmat(b, a), np.vander(b, 3), np.vander(b, increasing=True)", "n n", "n")
-op("np.block([[a, b], [b.T, 2]]), np.block([b[:, 0], 1.5]), np.select([a < 0, a < 1], [a, b], 7)", "3 3", "3 1")
-op("np.delete(a, [0, -1], axis=1), np.insert(a, 1, b, axis=0), np.insert(b, [0, 2], a[0, :2])", "2 3", "3")
-op("np.gradient(a), np.gradient(a, xp.cumsum(b), axis=1), np.gradient(a, 0.5, 2)", "3 m", "positive: m")
-op("a[np.tril_indices_from(a, -1)], a[np.triu_indices_from(a)], a[np.diag_indices_from(a)]", "n n")
 
 # SciPy's ufuncs
 

@@ -1,7 +1,7 @@
 """Reading what users pass: tensors, axes and shapes."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from cotan._core.dim import as_size, is_sequence
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
+from cotan._core.tree import flatten, map_leaves
 from cotan._ir import sizes
-from cotan._ir.dtypes import INEXACT, INT64
+from cotan._ir.dtypes import INEXACT, INT64, is_bfloat16
 from cotan._ir.errors import ArgumentError, AxisError, DTypeError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import measure, valid_size
@@ -38,6 +39,23 @@ def inexact(x: Any) -> Tensor:
 def is_plain(x: Tensor) -> bool:
     """Is `x` real, with nothing recording? Then NumPy may do a whole job in one call."""
     return type(x._data) is np.ndarray and not state.busy
+
+
+def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's own result as tensors, if all the tensors given are plain. It takes one pass where ops take several.
+
+    Otherwise None, as also where NumPy refuses, so that the general path words the error.
+    """
+    leaves, structure = flatten((args, kwargs))
+    if state.busy or state.most_elements is not None:
+        return None
+    if not all(is_plain(x) and not is_bfloat16(x.dtype) for x in leaves if isinstance(x, Tensor)):
+        return None
+    given: Any = structure.unflatten([tensor(x)._data[()] if isinstance(x, Tensor) else x for x in leaves])
+    try:
+        return map_leaves(lambda result: Tensor(np.asarray(result)), function(*given[0], **given[1]))
+    except (IndexError, TypeError, ValueError):
+        return None
 
 
 def is_traced(x: Any) -> bool:

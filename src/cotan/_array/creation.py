@@ -203,10 +203,13 @@ def linspace(
 
 
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
 ) -> Tensor:
     """`base` to the powers that `linspace` gives."""
-    return asarray(elementwise("power", base, linspace(start, stop, num, endpoint)), dtype)
+    powers = linspace(start, stop, num, endpoint)
+    powers = movement.insert_axes(powers, range(1, as_tensor(base).ndim + 2 - powers.ndim))
+    values = elementwise("power", base, powers)
+    return asarray(movement.move_axis(values, 0, one_axis(axis, values, "logspace")), dtype)
 
 
 def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> list[Tensor]:

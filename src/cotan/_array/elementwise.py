@@ -531,8 +531,14 @@ def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
     return shift + logaddexp((x1 - shift) * math.log(2), (x2 - shift) * math.log(2)) / math.log(2)
 
 
-def nan_to_num(x: Any, /, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    """`x` with NaN and the infinities replaced, by default with 0 and the largest finite values."""
+def nan_to_num(x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """`x` with NaN and the infinities replaced, by default with 0 and the largest finite values.
+
+    With `copy=False`, a tensor is itself changed, as by `x[...] = `.
+    """
+    if copy is False and isinstance(x, Tensor):
+        x[...] = nan_to_num(x, True, nan, posinf, neginf)
+        return x
     x = tensor(x)
     if x.dtype.kind == "c":
         parts = [nan_to_num(part(x), nan=nan, posinf=posinf, neginf=neginf) for part in (real, imag)]

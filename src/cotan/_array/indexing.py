@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cotan._array import regions
-from cotan._array.arguments import along, is_plain, one_axis, one_length, tensor
+from cotan._array.arguments import along, in_numpy, is_plain, one_axis, one_length, tensor
 from cotan._array.selection import Selection, Span, fitted_mask, index_item, is_mask
 from cotan._array.views import check_assignable, note_assignment, note_gather, unread, viewing
 from cotan._core.dim import as_dim
@@ -262,7 +262,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0, *, length: Any 
     if ids.ndim != 1:
         raise ShapeError(f"bincount: takes a vector, not {type_of(x)}")
     ids = checked_nonnegative(ids, "bincount: cannot count the negative number {}")
+    weights = None if weights is None else convert(weights, as_dtype(float))
+    if (
+        length is None
+        and shape_of(ids) != (0,)
+        and (found := in_numpy(np.bincount, ids, weights, minlength)) is not None
+    ):
+        return found
     if length is None:
         length = elementwise("maximum", reduce("maximum", ids) + 1, minlength)
-    weights = full(shape_of(ids), 1, INT64) if weights is None else convert(weights, as_dtype(float))
-    return segment_sum(weights, ids, length)
+    return segment_sum(full(shape_of(ids), 1, INT64) if weights is None else weights, ids, length)

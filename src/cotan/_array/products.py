@@ -116,14 +116,15 @@ def kron(a: Any, b: Any, /) -> Tensor:
     return reshape(blocks, [m * n for m, n in zip(shape_of(a), shape_of(b))])
 
 
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
-    """The cross product of the 3-vectors along `axis`."""
+def cross(x1: Any, x2: Any, /, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = -1) -> Tensor:
+    """The cross product of the 3-vectors along `axis`, or along an axis each for `x1`, `x2` and the result."""
+    axes = (axisa, axisb, axisc) if axis is None or axis == -1 else (axis,) * 3
 
-    def components(x: Tensor) -> list[Tensor]:
+    def components(x: Tensor, axis: int) -> list[Tensor]:
         x = move_axis(x, one_axis(axis, x, "cross"), 0)
         x = conform(x, (3, *shape_of(x)[1:]), "cross")
         return [reshape(slice_axis(x, 0, i, 1), shape_of(x)[1:]) for i in range(3)]
 
-    a, b = map(components, promote(x1, x2))
+    a, b = map(components, promote(x1, x2), axes)
     parts = [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
-    return stack(parts, one_axis(axis, parts[0], "cross", added=1))
+    return stack(parts, one_axis(axes[2], parts[0], "cross", added=1))

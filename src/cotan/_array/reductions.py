@@ -175,11 +175,12 @@ def var(
     ddof: Any = 0,
     keepdims: bool = False,
     where: Any = True,
+    mean: Any = None,
 ) -> Tensor:
     """The variance over `axis`, dividing by the count less `correction`, which NumPy calls `ddof`."""
     x, dtype = _widened(x, dtype)
     axes = some_axes(axis, x, "var")
-    centred = x - _average(x, axes, True, where)
+    centred = x - (_average(x, axes, True, where) if mean is None else mean)
     spread = _average(real(centred * conj(centred)), axes, keepdims, where, ddof if correction is None else correction)
     return spread if dtype.kind == "c" else cast(spread, dtype)
 
@@ -194,10 +195,11 @@ def std(
     ddof: Any = 0,
     keepdims: bool = False,
     where: Any = True,
+    mean: Any = None,
 ) -> Tensor:
     """The square root of `var`. Like a norm, it has gradient 0 where it is 0."""
     x, dtype = _widened(x, dtype)
-    variance = var(x, axis, correction=correction, ddof=ddof, keepdims=keepdims, where=where)
+    variance = var(x, axis, correction=correction, ddof=ddof, keepdims=keepdims, where=where, mean=mean)
     flat = variance == 0
     root = elementwise("where", flat, 0, elementwise("sqrt", variance + flat))
     return root if dtype.kind == "c" else cast(root, dtype)

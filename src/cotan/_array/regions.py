@@ -49,6 +49,10 @@ def diagonal(array: np.ndarray, offset_and_axes: tuple[int, int, int]) -> np.nda
     return array.diagonal(*offset_and_axes)
 
 
+def windows(array: np.ndarray, widths_and_axes: tuple[Any, Any]) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(array, *widths_and_axes)
+
+
 def rearranged(array: np.ndarray, subscripts: tuple[Any, Any]) -> np.ndarray:
     """An `einsum` of one operand that sums nothing."""
     return np.einsum(array, *map(list, subscripts))

@@ -4,13 +4,15 @@ from typing import Any, overload
 
 import numpy as np
 
-from cotan._array.arguments import flattened, one_length, several, tensor
+from cotan._array.arguments import flattened, new_shape, one_length, several, tensor
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, is_concrete, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._ops.checks import measure
+from cotan._ir.graph import show_shape
+from cotan._ir.sizes import Shape
+from cotan._ops.checks import Assert, measure
 from cotan._ops.creation import as_tensor, iota
 from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, elementwise
@@ -54,7 +56,7 @@ def nonzero(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> tuple[Tensor
     count = measure(found) if size is None else one_length(size, "nonzero")
     # A scatter drops what is out of range: the zeros, sent to -1, and all that is past `size`.
     places = where(hits, Cumulative("add", 0)(ones) - 1, -1)
-    indices = unravel_index(Scatter(0, None)(full((count,), 0, INT64), iota(shape_of(hits)[0]), places), x.shape)
+    indices = _unravelled(Scatter(0, None)(full((count,), 0, INT64), iota(shape_of(hits)[0]), places), shape_of(x))
     if size is None:
         return indices
     fills = several(fill_value)
@@ -71,11 +73,20 @@ def argwhere(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> Tensor:
     return stack(nonzero(x, size=size, fill_value=fill_value), 1)
 
 
-def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
-    """Positions in a flattened tensor as an index per axis of `shape`."""
-    rest, found = cast(tensor(indices), INT64), []
-    for size in several(shape)[:0:-1]:
-        length = as_dim(sizes.maximum(one_length(size, "unravel_index"), 1))
+def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
+    """Positions in a flattened tensor as an index per axis of `shape`. In order "F" the first axis is the fastest."""
+    if order not in ("C", "F"):
+        raise ArgumentError(f"unravel_index: order must be 'C' or 'F', not {order!r}")
+    places, lengths = cast(tensor(indices), INT64), new_shape(shape, "unravel_index")
+    is_inside = reduce("minimum", (places >= 0) & (places < as_dim(sizes.product(lengths))))
+    places = Assert("value", f"unravel_index: a position is outside the shape {show_shape(lengths)}")(places, is_inside)
+    return _unravelled(places, lengths) if order == "C" else _unravelled(places, lengths[::-1])[::-1]
+
+
+def _unravelled(rest: Tensor, shape: Shape) -> tuple[Tensor, ...]:
+    found = []
+    for size in shape[:0:-1]:
+        length = as_dim(sizes.maximum(size, 1))
         found.append(rest % length)
         rest = rest // length
     return (rest, *found[::-1])

@@ -22,6 +22,15 @@ class At(Generic[Tensor]):
     def min(self, values: Any) -> Tensor: ...
     def max(self, values: Any) -> Tensor: ...
 
+class Flat(Generic[Tensor]):
+    """`x.flat`: the elements in a row, to read, to iterate over and to assign into."""
+
+    def __getitem__(self, key: Any) -> Tensor: ...
+    def __setitem__(self, key: Any, values: Any) -> None: ...
+    def __iter__(self) -> Iterator[Tensor]: ...
+    def __len__(self) -> int: ...
+    def copy(self) -> Tensor: ...
+
 class Members(Generic[Tensor]):
     @property
     def T(self) -> Tensor:
@@ -38,6 +47,11 @@ class Members(Generic[Tensor]):
     @property
     def at(self) -> At[Tensor]:
         """`x.at[key].set(values)`, `add` and so on give an updated copy."""
+    @property
+    def flat(self) -> Flat[Tensor]:
+        """The elements in a row, to read, to iterate over and to assign into."""
+    @flat.setter
+    def flat(self, values: Any) -> None: ...
     @property
     def device(self) -> str:
         """Where the elements are: "cpu" or "cuda"."""
@@ -63,11 +77,30 @@ class Members(Generic[Tensor]):
     def argsort(self, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True) -> Tensor:
         """The indices that sort this tensor along `axis`. The order is always stable."""
 
-    def astype(self, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+    def argpartition(self, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Tensor:
+        """The indices that give `ct.partition`."""
+
+    def astype(
+        self,
+        dtype: Any,
+        /,
+        order: str = "K",
+        casting: str = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+        *,
+        device: Any = None,
+    ) -> Tensor:
         """This tensor converted to `dtype`."""
 
     def clip(self, /, min: Any = None, max: Any = None) -> Tensor:
         """This tensor limited to the range from `min` to `max`. At a bound, the whole gradient goes to this tensor."""
+
+    def choose(self, /, choices: Any, out: Any = None, mode: str = "raise") -> Tensor:
+        """For each element, that of the choice whose number this tensor has there."""
+
+    def compress(self, /, condition: Any, axis: int | None = None, out: Any = None) -> Tensor:
+        """The slices along `axis` for which `condition` holds."""
 
     def conj(self) -> Tensor:
         """The complex conjugate."""
@@ -132,6 +165,7 @@ class Members(Generic[Tensor]):
         ddof: Any = 0,
         keepdims: bool = False,
         where: Any = True,
+        mean: Any = None,
     ) -> Tensor:
         """The square root of `var`. Like a norm, it has gradient 0 where it is 0."""
 
@@ -159,6 +193,7 @@ class Members(Generic[Tensor]):
         ddof: Any = 0,
         keepdims: bool = False,
         where: Any = True,
+        mean: Any = None,
     ) -> Tensor:
         """The variance over `axis`, dividing by the count less `correction`, which NumPy calls `ddof`."""
 
@@ -168,6 +203,18 @@ class Members(Generic[Tensor]):
         """This tensor with its axes in the order `axes`, by default reversed."""
     def flatten(self, order: str = "C") -> Tensor:
         """All the elements in a row, as a tensor of their own."""
+    def fill(self, /, value: Any) -> None:
+        """`x[...] = value`."""
+    def partition(self, /, kth: Any, axis: int = -1, kind: str = "introselect") -> None:
+        """`x[...] = ct.partition(x, kth, axis)`."""
+    def put(self, /, indices: Any, values: Any, mode: str = "raise") -> None:
+        """`ct.put`, which changes this tensor."""
+    def sort(self, /, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
+        """`x[...] = ct.sort(x, axis)`."""
+    def view(self, /, dtype: Any = None) -> Tensor:
+        """The same bits as another dtype of that width, where one of the two is an integer."""
+    def tobytes(self, /, order: str = "C") -> bytes:
+        """The bytes of the elements."""
     def item(self, *position: Any) -> Any:
         """One element as a Python number."""
     def tolist(self) -> Any:

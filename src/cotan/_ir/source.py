@@ -4,6 +4,8 @@ import functools
 import linecache
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType, TracebackType
 from typing import NamedTuple
 
@@ -46,6 +48,17 @@ class _Blame(threading.local):
 
 
 blame = _Blame()
+
+
+@contextmanager
+def keeping_roundings() -> Iterator[None]:
+    """The products and sums that are traced inside are not fused."""
+    outer, source = blame.source, user_source()
+    blame.source = source if source is None or source.keeps_roundings else ExactSource(*source)
+    try:
+        yield
+    finally:
+        blame.source = outer
 
 
 @functools.cache

@@ -1,7 +1,13 @@
 """Plain Python as cotan's graphs: a partial evaluator of syntax trees, over the tracer. See docs/plain-python.md."""
 
 from cotan._njit.function import njit
-from cotan._njit.library import containers, numpy_functions, scipy_functions  # noqa: F401 (they fill the registry)
+from cotan._njit.library import (  # noqa: F401 (they fill the registry)
+    containers,
+    maths,
+    numpy_creation,
+    numpy_functions,
+    scipy_functions,
+)
 from cotan._njit.library.builtins import prange
 from cotan._njit.vectorize import vectorize
 

@@ -30,5 +30,7 @@ def is_scipy_class(kind: type) -> bool:
 
 def is_fixed(value: Any) -> bool:
     """A library's function, or an object such as `np.mgrid`. Its other objects, such as sparse matrices, are data."""
-    is_helper = type(value) is object or type(value).__module__.startswith(("numpy.lib", "numba.core"))
+    is_helper = type(value) is object or type(value).__module__.startswith(
+        ("numpy.lib", "numba.core", "cotan._numpy.grids")
+    )
     return is_library(value) and (callable(value) or is_helper) and not is_scipy_class(type(value))

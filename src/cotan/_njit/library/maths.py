@@ -21,8 +21,9 @@ from cotan._njit.values import numbers
 from cotan._njit.values.errors import fail, natively
 from cotan._njit.values.numbers import NUMBERS, as_int, dtype_of, is_weak, traced
 from cotan._njit.values.objects import is_constant
+from cotan._numpy import floats
 from cotan._ops.creation import weak
-from cotan._ops.elementwise import convert, elementwise
+from cotan._ops.elementwise import cast, convert, elementwise
 
 
 @implements(float)
@@ -103,11 +104,9 @@ def _logarithm(x: Tensor, base: Tensor | None = None) -> Tensor:
     return xp.log(x) if base is None else xp.log(x) / xp.log(base)
 
 
-def ldexp(x: Any, exponent: Any) -> Tensor:
-    """In three steps, as `2**exponent` may be out of range where the product is not."""
-    exponent = xp.clip(exponent, -2200, 2200)
-    third = xp.trunc(exponent / 3)
-    return x * xp.exp2(third) * xp.exp2(third) * xp.exp2(exponent - 2 * third)
+def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    mantissa, exponent = floats.frexp(x)
+    return mantissa, cast(exponent, INT64)
 
 
 def _gamma(x: Tensor) -> Tensor:
@@ -136,9 +135,9 @@ _REAL: dict[str, Any] = _SHARED | {
     "fma": partial(elementwise, "multiply_add"),
     "gamma": _gamma,
     "hypot": lambda x, *others: reduce(xp.hypot, others, abs(x)),
-    "ldexp": ldexp,
+    "ldexp": lambda x, exponent: floats.ldexp(x, cast(xp.clip(exponent, -4000, 4000), INT64)),
     "lgamma": xp.gammaln,
-    "modf": lambda x: (xp.copysign(xp.where(xp.isinf(x), 0.0, x - xp.trunc(x)), x), xp.trunc(x)),
+    "modf": floats.modf,
     "radians": xp.deg2rad,
     "remainder": _remainder,
 }
@@ -181,7 +180,7 @@ for _original, _function in [
     (math.lcm, prelude.least_common_multiple),
 ]:
     implements(_original)(partial(_on_integers, _original, _function))
-implements(math.frexp)(interpreted(prelude.split_float))
+implements(math.frexp)(partial(_on_doubles, math.frexp, FLOAT64, _frexp))
 implements(math.fsum)(interpreted(prelude.compensated_total))
 implements(math.isclose)(interpreted(prelude.is_close))
 implements(math.prod)(interpreted(prelude.product))

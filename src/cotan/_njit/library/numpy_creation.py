@@ -7,16 +7,16 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
-from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import INT64, as_dtype
 from cotan._njit.flow.iteration import range_length
 from cotan._njit.interpreter.calls import call
-from cotan._njit.interpreter.operands import as_array, operand, raised
+from cotan._njit.interpreter.operands import as_array, lowered, operand, raised
 from cotan._njit.interpreter.registry import INDEXERS, implements
 from cotan._njit.library.numpy_views import transposed
-from cotan._njit.library.support import integers, scalar, shape_from
+from cotan._njit.library.support import scalar, shape_from
 from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array, spread
+from cotan._numpy import grids
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast
 
@@ -64,28 +64,12 @@ def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
     return Array.new(xp.eye(rows, columns, k, dtype))
 
 
-def _points(part: slice) -> Tensor:
-    if isinstance(part.step, complex):
-        return xp.linspace(0 if part.start is None else part.start, part.stop, int(abs(part.step)))
-    return arange(part.start, part.stop, part.step).read()
+def _indexed(indexer: grids.Indexer, key: Any) -> Any:
+    return raised(indexer[lowered(key)])
 
 
-def _grid(is_dense: bool, key: Any) -> Any:
-    """`np.mgrid[...]` and `np.ogrid[...]`."""
-    if not isinstance(key, tuple):
-        return Array.new(_points(key))
-    grids = xp.meshgrid(*map(_points, key), indexing="ij", sparse=not is_dense)
-    return raised(xp.stack(grids) if is_dense else tuple(grids))
-
-
-def _row(key: Any) -> Array:
-    """`np.r_[...]`."""
-    parts = [_points(x) if isinstance(x, slice) else operand(x) for x in (key if isinstance(key, tuple) else (key,))]
-    dtype = xp.result_type(*parts)
-    return Array.new(xp.concatenate([xp.array(x, dtype, ndmin=1) for x in parts]))
-
-
-INDEXERS.update({id(np.mgrid): partial(_grid, True), id(np.ogrid): partial(_grid, False)})
-INDEXERS.update({id(np.r_): _row, id(np.s_): lambda key: key})
-implements(np.indices)(lambda shape: _grid(True, tuple(slice(n) for n in integers(shape))))
+for _name in ("c_", "mgrid", "ogrid", "r_"):
+    _ours = getattr(grids, _name)
+    INDEXERS.update(dict.fromkeys(map(id, (_ours, getattr(np, _name))), partial(_indexed, _ours)))
+INDEXERS[id(np.s_)] = lambda key: key
 implements(np.identity)(lambda n, dtype=float: _eye(n, dtype=dtype))

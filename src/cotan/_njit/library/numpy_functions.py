@@ -1,7 +1,9 @@
 """NumPy's and SciPy's other functions. Most are cotan's, on the arrays' tensors; those that write are here."""
 
 import inspect
+import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,8 +13,7 @@ from cotan._array import dispatch
 from cotan._array import namespace as xp
 from cotan._core.dim import Dim, as_dim
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT64, DType, as_dtype
+from cotan._ir.dtypes import DType, as_dtype
 from cotan._ir.errors import DTypeError
 from cotan._njit.boundary.packages import package_of
 from cotan._njit.flow import lists
@@ -25,24 +26,25 @@ from cotan._njit.interpreter.attributes import get_attribute
 from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.operands import are_in_c_order, arrays_in, as_array, lowered, operand, raised
 from cotan._njit.interpreter.registry import FALLBACKS, attribute, implements, method
-from cotan._njit.interpreter.subscripts import get_item, set_item
-from cotan._njit.library import numpy_prelude, prelude
-from cotan._njit.library.maths import ldexp
-from cotan._njit.library.numpy_creation import arange
-from cotan._njit.library.numpy_views import flat, maybe_a_view, on_array
+from cotan._njit.interpreter.subscripts import get_item
+from cotan._njit.library import prelude
+from cotan._njit.library.numpy_views import flat, maybe_a_view
 from cotan._njit.library.support import as_python, integers, interpreted, scalar
+from cotan._njit.library.transforms import given
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array, with_known_units
-from cotan._njit.values.errors import check, fail, natively
+from cotan._njit.values.errors import check, natively
 from cotan._njit.values.numbers import NUMBERS, dtype_of
 from cotan._njit.values.objects import Intrinsic, List, Range, is_constant
+from cotan._numpy import writing
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert
-from cotan._ops.movement import reshape
+from cotan._ops.movement import replaced
 
 # On constants any other function may run in NumPy. These read files or clocks, change settings, or draw.
 _IMPURE = ("load", "save", "from", "genfromtxt", "memmap", "set", "datetime", "random", "testing", "ctypeslib", "io")
+_CALLS_FUNCTIONS = np.apply_along_axis, np.apply_over_axes, np.fromfunction, np.mask_indices, np.piecewise
 
 
 def _counterpart(function: Any) -> Callable[..., Any] | None:
@@ -60,25 +62,45 @@ def _counterpart(function: Any) -> Callable[..., Any] | None:
 
 
 def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    out, ufunc = kwargs.pop("out", None), function if isinstance(function, np.ufunc) else None
-    if ufunc and len(args) > ufunc.nin:
-        args, out = args[: ufunc.nin], args[ufunc.nin :]
-    (out,) = out if isinstance(out, tuple) else (out,)
-    chosen = kwargs.pop("where", True) if ufunc else True
+    ufunc = function if isinstance(function, np.ufunc) else None
     counterpart = _counterpart(function)
+    args, outs = _without_out(function, args, kwargs.pop("out", None)) if counterpart else (args, ())
+    chosen = kwargs.pop("where", True) if ufunc else True
     if is_constant((args, kwargs)) and (counterpart is None or ufunc or function in (np.prod, np.finfo, np.iinfo)):
         result = _in_numpy(function, args, kwargs)
     elif counterpart is None:
         name = getattr(function, "__qualname__", function.__name__)
         refuse(f"{package_of(function)}'s {name} is not available", hint="write it with loops or other functions")
     else:
-        operands = [operand(x) if ufunc else lowered(x) for x in args]
+        lower = given if function in _CALLS_FUNCTIONS else lowered
+        operands = [operand(x) if ufunc else lower(x) for x in args]
         if ufunc and len(operands) == 2 and not ufunc.signature and all(getattr(x, "ndim", 0) for x in operands):
             operands = [with_known_units(x, shape_of(y)) for x, y in (operands, operands[::-1])]
-        result = counterpart(*operands, **lowered(kwargs))
-    if out is None:
+        result = counterpart(*operands, **{name: lower(x) for name, x in kwargs.items()})
+    if all(out is None for out in outs):
         is_weak = isinstance(result, Tensor | Dim) and numbers.is_weak(result) and function is not np.size
         return raised(convert(result, dtype_of(result)) if is_weak else result, are_in_c_order(args))
+    if not isinstance(result, tuple):
+        return _stored(result, outs[0], chosen)
+    return tuple(_stored(part, out, chosen) for part, out in itertools.zip_longest(result, outs))
+
+
+def _without_out(function: Any, args: tuple[Any, ...], out: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The arguments, and apart from them the arrays that are to take the results, given by position or by name."""
+    if isinstance(function, np.ufunc) and len(args) > function.nin:
+        return args[: function.nin], args[function.nin :]
+    with suppress(ValueError):  # it has no signature, or no such parameter
+        ufunc = getattr(function, "__self__", None)
+        ours = dispatch.ufunc_counterpart(ufunc, function.__name__) if isinstance(ufunc, np.ufunc) else function
+        at = [x.name for x in inspect.signature(ours).parameters.values() if x.kind < x.VAR_POSITIONAL].index("out")
+        if at < len(args):
+            return replaced(args, at, None), (args[at],)
+    return args, out if isinstance(out, tuple) else (out,)
+
+
+def _stored(result: Any, out: Array | None, chosen: Any) -> Any:
+    if out is None:
+        return raised(result)
     result = as_tensor(result)
     operators.store_result(out, result if chosen is True else xp.where(operand(chosen), result, out.read()))
     return out
@@ -93,19 +115,20 @@ def _in_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 
 def _numpy_fallback(function: Any) -> Callable[..., Any] | None:
+    function = getattr(function, "stands_for", function) if package_of(function) == "cotan" else function
     is_class = isinstance(function, type)
     if is_class and issubclass(function, np.number | np.bool_):
         return partial(resolving, partial(_converted, function))
     is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
     if is_ufunc and function.__name__ == "at":
-        return partial(resolving, partial(_unbuffered, function.__self__))
+        return partial(resolving, partial(_changing, function))
     is_function = package_of(function) in ("numpy", "scipy") and hasattr(function, "__name__")
     if is_ufunc or (is_function and not (is_class and issubclass(function, BaseException))):
         return partial(resolving, partial(_numpy_call, function))
     return None
 
 
-FALLBACKS.append(_numpy_fallback)
+FALLBACKS.insert(0, _numpy_fallback)
 
 
 def _converted(kind: type, x: Any = 0) -> Any:
@@ -116,12 +139,19 @@ def _converted(kind: type, x: Any = 0) -> Any:
     return raised(numbers.stored(operand(x), as_dtype(kind)))
 
 
-def _unbuffered(ufunc: np.ufunc, target: Array, key: Any, values: Any) -> None:
-    """`np.add.at`."""
-    names = {"add": "add", "subtract": "subtract", "multiply": "multiply", "minimum": "min", "maximum": "max"}
-    if ufunc.__name__ not in names:
-        refuse(f"{ufunc.__name__}.at is not available", hint="write it as a loop")
-    target.write(getattr(target.read().at[lowered(key)], names[ufunc.__name__])(operand(values)))
+def _changing(function: Any, target: Any, /, *args: Any, **kwargs: Any) -> None:
+    """A function that changes its first argument, as `np.put` does, changes a tensor, which is then written back."""
+    ours = function if package_of(function) == "cotan" else _counterpart(function)
+    if ours is None or not isinstance(target, Array):
+        refuse(f"cannot compile this call to {function.__name__}", hint="give it an array, or write it as a loop")
+    x = xp.copy(target.read())
+    ours(x, *lowered(args), **lowered(kwargs))
+    target.write(x)
+
+
+for _name in ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"):
+    for _function in (getattr(np, _name), getattr(writing, _name)):
+        implements(_function)(partial(_changing, _function))
 
 
 @implements(np.ndindex)
@@ -174,51 +204,13 @@ def _einsum(*args: Any, out: Any = None, **options: Any) -> Any:
     return maybe_a_view(result, arrays[0]) if len(arrays) == 1 and result.ndim else raised(result, False)
 
 
-@implements(np.nan_to_num)
+@implements(np.nan_to_num, xp.nan_to_num)
 def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     result = xp.nan_to_num(operand(x), nan=nan, posinf=posinf, neginf=neginf)
     if copy or not isinstance(x, Array):
         return raised(result, are_in_c_order(x))
     x.write(result)
     return x
-
-
-@implements(np.ldexp)
-def _ldexp(x: Any, exponent: Any) -> Any:
-    return raised(cast(ldexp(xp.asarray(operand(x), FLOAT64), operand(exponent)), xp.result_type(operand(x), 1.0)))
-
-
-def _cycled(values: Any, count: Any, dtype: DType) -> Tensor:
-    return cast(xp.take(xp.ravel(operand(values)), arange(count).read(), mode="wrap"), dtype)
-
-
-@on_array("fill_diagonal")
-def _fill_diagonal(x: Array, val: Any) -> None:
-    count = as_dim(sizes.minimum(*x.shape[:2]))
-    set_item(x, (arange(count),) * x.ndim, Array.new(_cycled(val, count, x.dtype)))
-
-
-@implements(np.copyto)
-def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    values = operand(src)
-    if not np.can_cast(
-        xp.result_type(values, dst.dtype) if numbers.is_weak(values) else values.dtype, dst.dtype, casting
-    ):
-        fail(TypeError, f"cannot cast from {dtype_of(values)} to {dst.dtype} according to the rule {casting!r}")
-    dst.write(values if where is True else xp.where(operand(where), numbers.stored(values, dst.dtype), dst.read()))
-
-
-@implements(np.put)
-@method("array", "put")
-def _put(x: Array, ind: Any, v: Any) -> None:
-    places = xp.ravel(operand(ind))
-    flat(x).put(Array.new(places), Array.new(_cycled(v, places.shape[0], x.dtype)))
-
-
-@implements(np.putmask)
-def _putmask(x: Array, mask: Any, values: Any) -> None:
-    repeated = reshape(_cycled(values, operators.size(x), x.dtype), x.shape)
-    x.write(xp.where(xp.reshape(operand(mask), repeated.shape), repeated, x.read()))
 
 
 def _python_dtype(x: Array) -> DType:
@@ -243,11 +235,6 @@ def _tolist(x: Any) -> Any:
     return List(lists.of_vector(cast(x.read(), _python_dtype(x)), is_weak=True))
 
 
-def _from_prelude(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    inspect.signature(function).bind(*args, **kwargs)  # an option that it lacks is a refusal, not the user's TypeError
-    return interpreted(function)(*args, **kwargs)
-
-
 def _as_method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return call(getattr(np, name), x, *args, **kwargs)
 
@@ -257,20 +244,19 @@ def _of_complex(name: str, x: Any) -> Any:
 
 
 for _name in (
-    "all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "dot", "max", "mean", "min", "nonzero",
-    "prod", "repeat", "round", "searchsorted", "std", "sum", "take", "trace", "var",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod", "cumsum", "dot", "max",
+    "mean", "min", "nonzero", "prod", "put", "repeat", "round", "searchsorted", "std", "sum", "take", "trace", "var",
 ):  # fmt: skip
     method("array number", _name)(partial(_as_method, _name))
-for _name, _function in vars(numpy_prelude).items():
-    if getattr(_function, "__module__", None) == numpy_prelude.__name__ and hasattr(np, _name):
-        implements(getattr(np, _name))(partial(_from_prelude, _function))
 implements(np.imag)(partial(_of_complex, "imag"))
 implements(np.isscalar)(lambda x: isinstance(x, (*NUMBERS, str)))
 implements(np.ndenumerate)(lambda x: interpreted(prelude.with_positions)(as_array(x)))
 implements(np.real)(partial(_of_complex, "real"))
 method("array", "conj", "conjugate")(lambda x: call(np.conj, x) if x.dtype.kind == "c" else x)
 method("array", "fill")(lambda x, value: resolving(lambda value: x.write(scalar(value)), value))
-method("array", "sort")(lambda x, axis=-1, kind=None: x.write(xp.sort(x.read(), axis=axis)))
+method("array", "compress")(lambda x, condition, *args, **kwargs: call(np.compress, condition, x, *args, **kwargs))
+method("array", "partition")(lambda x, *args, **kwargs: x.write(call(np.partition, x, *args, **kwargs).read()))
+method("array", "sort")(lambda x, axis=-1, kind=None, stable=None: x.write(xp.sort(x.read(), axis=axis)))
 attribute("array number", "dtype")(lambda x: as_array(x).dtype)
 attribute("array number", "shape")(lambda x: tuple(map(as_dim, as_array(x).shape)))
 attribute("array number", "ndim")(lambda x: as_array(x).ndim)

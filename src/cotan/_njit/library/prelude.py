@@ -195,14 +195,6 @@ def is_close(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0)
     return bool(a == b or (math.isfinite(gap) and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol)))
 
 
-def split_float(x: float) -> tuple[float, int]:
-    if x == 0 or not math.isfinite(x):
-        return float(x), 0
-    exponent = math.floor(math.log2(abs(x))) + 1
-    exponent += (abs(math.ldexp(x, -exponent)) >= 1) - (abs(math.ldexp(x, -exponent)) < 0.5)
-    return math.ldexp(x, -exponent), exponent
-
-
 def place_in_sorted(values: Any, wanted: Any, is_right: bool) -> Any:
     """`np.searchsorted` for one value, in NumPy's order, which has NaN last."""
     low, high = 0, len(values)
@@ -256,3 +248,12 @@ def _sink(heap: Any, top: int) -> None:
         child += child + 1 < len(heap) and not heap[child] < heap[child + 1]
         heap[at], heap[child], at = heap[child], heap[at], child
     _rise(heap, at, top)
+
+
+def multinomial(generator: Any, n: int, pvals: Any) -> Any:
+    counts, left = np.zeros(len(pvals), np.int64), 1.0
+    for at in range(len(pvals) - 1):
+        counts[at] = generator.binomial(n, min(pvals[at] / left, 1.0) if left > 0 else 0.0)
+        n, left = n - counts[at], left - pvals[at]
+    counts[-1] = n
+    return counts
