@@ -91,7 +91,7 @@ def test_small_singular_values_of_a_band_keep_their_digits():
 
 def test_simple_matrices_and_those_that_are_not_finite():
     svd, eigh = ct.jit(linalg.svd), ct.jit(linalg.eigh)
-    for a in (np.eye(3), np.diag([2.0, -5, 3]), np.zeros((3, 3)), np.eye(3) + np.eye(3, k=1) + np.eye(3, k=-1) * 0.5):
+    for a in (np.eye(3), np.diag([2.0, -5, 3]), np.zeros((3, 3)), np.diag([1.0, 2, 4]) + np.eye(3, k=-1)):
         assert_same((svd(a), eigh(a)), (np.linalg.svd(a), np.linalg.eigh(a)))
     a = draw(3, 3)
     a[0, 0] = np.inf

@@ -41,7 +41,7 @@ CASES = {
     "pinv": lambda la, a: [
         la.pinv(a[:2], atol=1e-9),
         la.pinvh(a + adjoint(a)),
-        la.lstsq(a[:, :2], a[0])[0],
+        la.lstsq(a[:, :2], a[0])[:2],
         la.norm(a),
     ],
     "procrustes": lambda la, a: [la.orthogonal_procrustes(a[:, :2], a[:, 2:]), la.expm(a)],

@@ -86,6 +86,8 @@ def test_inside_njit():
     for n in (5, 8):
         assert_allclose(ct.njit(function)(knots(n), draw(n), 0.8), function(knots(n), draw(n), 0.8), rtol=1e-11)
     ct.check_grads(ct.njit(function), (knots(5), draw(5), 0.8), order=1)
+    returned = ct.njit(lambda x, y: scipy.interpolate.CubicSpline(x, y, bc_type="natural"))(knots(7), draw(7))
+    assert_allclose(returned.derivative()(QUERIES), given(QUERIES, 1), rtol=1e-11)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ class CubicSpline:
             raise ArgumentError(f"CubicSpline: the order of a derivative cannot be {nu}", hint="use antiderivative")
         place = self._locate(x, extrapolate)
         values = self._masked(
-            _polynomial(_derived(Gather(1)(self.c, place.piece), nu), self._spread(place.offset)), place
+            _polynomial(_derived(Gather(1)(self._terms, place.piece), nu), self._spread(place.offset)), place
         )
         rank, axis = place.piece.ndim, self.axis
         return transpose(values, [*range(rank, rank + axis), *range(rank), *range(rank + axis, values.ndim)])
@@ -81,19 +81,19 @@ class CubicSpline:
         return (
             self.antiderivative(-nu)
             if nu < 0
-            else _from_pieces(self.x, _derived(self.c, nu), self.axis, self.extrapolate)
+            else _from_pieces(self._knots, _derived(self._terms, nu), self.axis, self.extrapolate)
         )
 
     def antiderivative(self, nu: int = 1) -> "CubicSpline":
         """The integral from the first knot, taken `nu` times. That of a periodic spline is NaN beyond the knots."""
         if nu <= 0:
             return self.derivative(-nu)
-        c, widths = self.c, self._spread(_differences(self.x))
+        c, widths = self._terms, self._spread(_differences(self._knots))
         for _ in range(nu):
             c = _integrated(c)
             starts = shifted(Cumulative("add", 0)(_polynomial(c, widths)), 0, 0)
             c = concat([slice_axis(c, 0, 0, shape_of(c)[0] - 1), insert_axes(starts, [0])], 0)
-        return _from_pieces(self.x, c, self.axis, self.extrapolate is True)
+        return _from_pieces(self._knots, c, self.axis, self.extrapolate is True)
 
     def integrate(self, a: Any, b: Any, extrapolate: Extrapolation = None) -> Tensor:
         """The integral between two numbers."""
@@ -101,29 +101,42 @@ class CubicSpline:
             self._locate(conform(tensor(limit), (), "CubicSpline.integrate"), extrapolate) for limit in (a, b)
         )
         # Whole pieces are summed afresh: a difference of running sums would lose the digits of a small integral.
-        c, pieces = _integrated(self.c), iota(shape_of(self.c)[1])
+        c, pieces = _integrated(self._terms), iota(shape_of(self._terms)[1])
         counts = cast(pieces < end.piece, FLOAT64) - cast(pieces < start.piece, FLOAT64) + (end.periods - start.periods)
-        wholes = reduce("add", self._spread(counts) * _polynomial(c, self._spread(_differences(self.x))), [0])
+        wholes = reduce("add", self._spread(counts) * _polynomial(c, self._spread(_differences(self._knots))), [0])
         below, above = (self._masked(_polynomial(Gather(1)(c, at.piece), at.offset), at) for at in (start, end))
         return wholes + (above - below)
 
+    # The attributes are ndarrays in a spline that `njit` has returned.
+    @property
+    def _knots(self) -> Tensor:
+        return tensor(self.x)
+
+    @property
+    def _terms(self) -> Tensor:
+        return tensor(self.c)
+
     def _spread(self, x: Tensor) -> Tensor:
         """`x` with an axis for each that the values have."""
-        return insert_axes(x, range(x.ndim, x.ndim + self.c.ndim - 2))
+        return insert_axes(x, range(x.ndim, x.ndim + self._terms.ndim - 2))
 
     def _masked(self, values: Tensor, place: "_Place") -> Tensor:
         return where(self._spread(place.is_valid), values, math.nan)
 
     def _locate(self, x: Any, extrapolate: Extrapolation) -> "_Place":
         """It reads the knots by bisection, so that a query in a loop costs `log n`, and so does its gradient."""
-        t, mode, last = _real(tensor(x), "a query"), _extrapolation(extrapolate, self.extrapolate), shape_of(self.c)[1]
-        low, high = (Gather(0)(self.x, size_value(at)) for at in (0, last))
+        t, mode, last = (
+            _real(tensor(x), "a query"),
+            _extrapolation(extrapolate, self.extrapolate),
+            shape_of(self._terms)[1],
+        )
+        low, high = (Gather(0)(self._knots, size_value(at)) for at in (0, last))
         periods: Tensor | float = 0.0
         if mode == "periodic":
             periods, t = floor_divide(t - low, high - low), low + (t - low) % (high - low)
-        passed = SearchSorted(inclusive=True)(StopGradient()(self.x), StopGradient()(t))
+        passed = SearchSorted(inclusive=True)(StopGradient()(self._knots), StopGradient()(t))
         piece = maximum(minimum(passed, size_value(last)) - 1, 0)
-        return _Place(piece, t - Gather(0)(self.x, piece), t == t if mode else (t >= low) & (t <= high), periods)
+        return _Place(piece, t - Gather(0)(self._knots, piece), t == t if mode else (t >= low) & (t <= high), periods)
 
 
 class _Place(NamedTuple):

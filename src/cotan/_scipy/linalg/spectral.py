@@ -209,9 +209,12 @@ def lstsq(
     a: Any, b: Any, cond: Any = None, overwrite_a: bool = False, overwrite_b: bool = False, check_finite: bool = True,
     lapack_driver: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """As `ct.linalg.lstsq`, with a default cutoff of `eps`. The residuals keep their axis for a vector `b`."""
+    """As `ct.linalg.lstsq`, with a default cutoff of `eps`."""
     a, b = (finite(x, check_finite, "lstsq") for x in (a, b))
-    return decompositions.lstsq(a, b, -1 if cond is None else cond)
+    x, residuals, rank, values = decompositions.lstsq(a, b, -1 if cond is None else cond)
+    if (a.ndim, b.ndim) == (2, 1) and decide_nonnegative(shape_of(a)[0] - shape_of(a)[1] - 1):
+        residuals = where(rank == size_value(shape_of(a)[1]), reduce("add", residuals), math.nan)
+    return x, residuals, rank, values
 
 
 def norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True) -> Tensor:
