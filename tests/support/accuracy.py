@@ -16,6 +16,7 @@ import scipy.special as sp
 
 import cotan as ct
 from tests.support import jets as j
+from tests.support import special_oracles as oracles
 
 DTYPES = [np.float32, np.float64]
 
@@ -29,6 +30,8 @@ class Case(NamedTuple):
     cancels: int = 0  # how many times the bits of the largest exponent the textbook formula loses
     cost: int = 1  # of the oracle, which divides the number of samples
     full_range: int = 2  # derivatives above this order are checked only where the operands' fourth powers are in range
+    natural_floor: object = None  # the same for each partial derivative, from the `Truth`
+    sampler: object = None  # draws a point, where that is not left to `candidates`
 
 
 def positive(*xs):
@@ -189,6 +192,12 @@ CASES = {
     ),
 }
 
+SPECIAL_CASES = {
+    name: Case(oracles.function(name), exact, sampler=sampler, **{"bound": 16, "full_range": 0} | options)
+    for name, (exact, sampler, options) in oracles.TABLE.items()
+}
+CASES |= SPECIAL_CASES
+
 
 def candidates(rng, dtype, count):
     """Every magnitude, ordinary sizes, the edge of the exponential's range, and the neighbours of halves."""
@@ -208,6 +217,8 @@ def candidates(rng, dtype, count):
 
 def samples(case, dtype, count, seed):
     rng = np.random.default_rng(seed)
+    if case.sampler:
+        return oracles.sampled(case.sampler, rng, dtype, count)
     operands = [candidates(rng, dtype, 20 * count) for _ in range(case.domain.__code__.co_argcount)]
     if len(operands) == 2:  # a third of the pairs are of one size, and some are nearly equal
         x, y = operands
@@ -272,18 +283,28 @@ class Truth:
             moved = [[x * step if k == i else x for k, x in enumerate(self.point)] for i in range(len(self.point))]
         return [exact_parts(self.case, point) for point in moved]
 
+    def floor(self, position):
+        return self.case.natural_floor(self, position) if self.case.natural_floor else self.floors[len(position)]
+
     def overflows(self, position):
         return abs(self.parts[position]) > float(self.info.max)
 
-    def error(self, position, got):
+    def sensitivity(self, position):
+        """The change that rounding each operand would make."""
+        if len(position) == 2:
+            return 1024 * sum(abs(near[position] - self.parts[position]) for near in self.neighbours)
+        return float(self.info.eps) * sum(abs(x * self.parts[*position, i]) for i, x in enumerate(self.point))
+
+    def error(self, position, got, worst=0):
+        """One that is sure to be below the `worst` so far may be overstated."""
         true, eps = self.parts[position], float(self.info.eps)
         if self.overflows(position):
             return 0 if got == math.inf * mp.sign(true) else math.inf
         if not math.isfinite(got):
             return math.inf
-        unit = eps * (abs(true) + self.floors[len(position)]) + float(self.info.smallest_normal)
-        if abs(got - true) > unit:
-            unit += 1024 * sum(abs(near[position] - true) for near in self.neighbours)
+        unit = eps * (abs(true) + self.floor(position)) + float(self.info.smallest_normal)
+        if abs(got - true) > unit * max(1, worst):
+            unit += self.sensitivity(position)
         return float(abs(got - true) / unit)
 
 
@@ -298,19 +319,21 @@ class Error(NamedTuple):
 def worst_errors(name, dtype, count, seed=0, ways=(False, True)):
     """The largest error of the value, and of the derivatives of each order. `ways` says whether to compile."""
     case = CASES[name]
-    operands = samples(case, dtype, count // case.cost, seed)
+    operands = samples(case, dtype, max(count // case.cost, 3), seed)
     every, positions = with_derivatives(case.function)
     with np.errstate(all="ignore"):
         runs = {way: np.array((ct.jit(every) if way else every)(*map(ct.asarray, operands))) for way in ways}
     assert all(results.dtype == dtype for results in runs.values())
-    by_order = [[], [], []]
+    worst = [Error(0, [], (), False, 0)] * 3
     for at, point in enumerate(np.transpose(operands).tolist()):
         truth = Truth(case, point, dtype)
         for (way, results), (row, position) in itertools.product(runs.items(), enumerate(positions)):
             if len(position) <= truth.highest_order:
-                got = float(results[row, at])
-                by_order[len(position)].append(Error(truth.error(position, got), point, position, way, got))
-    return [max(errors) for errors in by_order]
+                got, order = float(results[row, at]), len(position)
+                error = Error(truth.error(position, got, worst[order].size), point, position, way, got)
+                worst[order] = max(worst[order], error)
+    assert worst[0].point
+    return worst
 
 
 def main():

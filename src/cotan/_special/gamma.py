@@ -34,13 +34,16 @@ def log_factorial(x: Number) -> Number:
     )
 
 
+def small_deviance(x: Number, gap: Number) -> Number:
+    """With `v = gap / (2 x + gap)` the logarithm is `2 atanh(v)`, whose first term cancels against the gap."""
+    v = gap / 2 / (x + gap / 2)
+    square = v * v
+    return v * (gap - x * square * polynomial(_ATANH, square))
+
+
 def deviance(x: Number, gap: Number, log_ratio: Number) -> Number:
     """`gap - x * log_ratio`, where `log_ratio` is `log(1 + gap / x)`: half the deviance of a Poisson count `x`."""
-    # With v = gap / (2 x + gap) the logarithm is 2 atanh(v), whose first term cancels against the gap.
-    relative = gap / x
-    v = relative / (2 + relative)
-    square = v * v
-    return where(abs(relative) < 0.5, v * (gap - x * square * polynomial(_ATANH, square)), gap - x * log_ratio)
+    return where(abs(gap) < x / 2, small_deviance(x, gap), gap - x * log_ratio)
 
 
 def log_of_product(x: Number, log_x: Number, factor: Number) -> Number:

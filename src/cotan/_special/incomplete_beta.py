@@ -23,14 +23,26 @@ from cotan._special.jets import (
     log,
     log1p,
     masked_product,
-    maximum,
     minimum,
     power,
     sqrt,
+    value,
     where,
+    with_value,
 )
 from cotan._special.machine import Lanes
-from cotan._special.tails import LOWER, PEAKED, UPPER, Sample, Tail, bell_integral, exp_tail, normal_score, quantile
+from cotan._special.tails import (
+    LOWER,
+    PEAKED,
+    UPPER,
+    Sample,
+    Tail,
+    bell_integral,
+    exp_tail,
+    normal_score,
+    quantile,
+    weight_and_rest,
+)
 
 
 class Point(NamedTuple):
@@ -68,10 +80,13 @@ def _log_binomial(a: Number, b: Number, at: Point, less: int = 0) -> Number:
 
     def one_small() -> Number:
         (small, large), own = _swapped(b < a, a, b), at.mirrored(b < a)
-        powers = masked_product(small - less, log_of_product(own.x, own.log_x, large + 1))
+        growth = log1p(large)
+        powers = masked_product(small - less, own.log_x) + small * growth
+        # Those two terms cancel near the mean of a skewed distribution.
+        joint = log_of_product(value(own.x), value(own.log_x), value(large) + 1)
+        powers = with_value(powers, masked_product(value(small) - less, joint) + less * value(growth))
         total = powers + masked_product(large - less, own.log_y)
-        total = total + (log_rising_excess(large + 1, small) - small_log_factorial(small))
-        return total + log1p(large) if less else total
+        return total + (log_rising_excess(large + 1, small) - small_log_factorial(small))
 
     def both_large() -> Number:
         gap, over_a, over_b = a * at.y - b * at.x, 1 + b / a, 1 + a / b
@@ -108,8 +123,8 @@ def density(a: Number, b: Number, x: Number) -> Number:
         return masked_product(own * exp((other - 1) * log1p(-distance)), _near_zero(own, other, distance, 1))
 
     def inside() -> Number:
-        factor = _reduced(a, b)
-        return minimum(factor, 1.0) * exp(_log_binomial(a, b, Point.at(x), less=1) + log(maximum(factor, 1.0)))
+        weight, rest = weight_and_rest(_reduced(a, b))
+        return weight * exp(_log_binomial(a, b, Point.at(x), less=1) + log(rest))
 
     return cases((a + b == math.inf, lambda: constant(0)), ((x == 0) | (x == 1), at_an_end), otherwise=inside)
 
@@ -123,7 +138,8 @@ def _lower_tail(a: Number, b: Number, at: Point) -> tuple[Number, Number]:
         total = series(lambda n: (n - b) * x * (1 / n), lambda n: 1 / (a + n))
         exponent = a * log_of_product(x, at.log_x, b + 1) + log1p(a * total)
         exponent = exponent + (log_rising_excess(b + 1, a) - small_log_factorial(a))
-        return where(b < a, b / (a + b), 1.0), where(b < a, exponent, exponent - log1p(a / b))
+        unit = value(a + b)  # the last factor is b / (a + b)
+        return where(b < a, b / unit, 1.0), exponent - where(b < a, log((a + b) / unit), log1p(a / b))
 
     def level(n: Lanes) -> tuple[Number, Number]:
         inverse = 1 / (a + (2 * n - 1))
@@ -141,8 +157,9 @@ def _lower_tail(a: Number, b: Number, at: Point) -> tuple[Number, Number]:
             ((least >= PEAKED) & (gap < least / 2), lambda: bell_integral(gap, (a + b) * x * y, bend)),
             otherwise=lambda: 1 / (a / (a + 1) * (gap + 1) + continued_fraction(level)),
         )
-        factor = where(b < 1, 1 / (1 + b / a), _reduced(a, b))
-        return minimum(b, 1.0), _log_binomial(a, b, at) + log(ratio * factor)
+        return where(b < 1, b, 1.0), _log_binomial(a, b, at) + log(
+            ratio * where(b < 1, 1 / (1 + b / a), _reduced(a, b))
+        )
 
     return cases((a < 1, small_shape), otherwise=ordinary)
 

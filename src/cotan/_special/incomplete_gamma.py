@@ -19,14 +19,24 @@ from cotan._special.jets import (
     log,
     log1p,
     masked_product,
-    maximum,
     minimum,
     power,
     sqrt,
     where,
 )
 from cotan._special.machine import Lanes
-from cotan._special.tails import LOWER, PEAKED, UPPER, Sample, Tail, bell_integral, exp_tail, normal_score, quantile
+from cotan._special.tails import (
+    LOWER,
+    PEAKED,
+    UPPER,
+    Sample,
+    Tail,
+    bell_integral,
+    exp_tail,
+    normal_score,
+    quantile,
+    weight_and_rest,
+)
 
 
 def _log_poisson(a: Number, x: Number, log_x: Number, less: int = 0) -> Number:
@@ -49,7 +59,8 @@ def density(a: Number, x: Number) -> Number:
         return masked_product(a * exp(-x - small_log_factorial(minimum(a, LARGE))), power(x, a - 1))
 
     def inside() -> Number:
-        return minimum(a, 1.0) * exp(_log_poisson(a, x, log(x), less=1) + log(maximum(a, 1.0)))
+        weight, rest = weight_and_rest(a)
+        return weight * exp(_log_poisson(a, x, log(x), less=1) + log(rest))
 
     return cases(((x == math.inf) | (a == math.inf), lambda: constant(0)), (x == 0, at_zero), otherwise=inside)
 
@@ -69,16 +80,16 @@ def tail(a: Number, x: Number, log_x: Number) -> Tail:
         return Tail(constant(1), a * log_x - small_log_factorial(a) + log1p(a * total), constant(LOWER))
 
     def ordinary() -> Tail:
-        side = where(x < a, LOWER, UPPER)
+        side, (weight, rest) = where(x < a, LOWER, UPPER), weight_and_rest(a)
         ratio = cases(
             (
                 (a >= PEAKED) & (abs(x - a) < a / 2),
                 lambda: a * bell_integral(side * (x - a), x, lambda s: x * exp_tail(side * s)),
             ),
             (x < a, lambda: 1 + series(lambda n: x / (a + n))),
-            otherwise=lambda: maximum(a, 1.0) * upper_fraction(a, x),
+            otherwise=lambda: rest * upper_fraction(a, x),
         )
-        return Tail(minimum(a, 1.0), _log_poisson(a, x, log_x) + log(ratio), side)
+        return Tail(weight, _log_poisson(a, x, log_x) + log(ratio), side)
 
     is_zero = (log_x == -math.inf) | (a == math.inf)
     return cases(

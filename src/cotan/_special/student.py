@@ -4,11 +4,11 @@ import math
 
 from cotan._special import incomplete_beta
 from cotan._special.control import cases, series
-from cotan._special.gamma import LOG_ROOT_TAU, log_rising_excess
+from cotan._special.gamma import LOG_ROOT_TAU, deviance, log_rising_excess, small_deviance
 from cotan._special.incomplete_beta import Point
-from cotan._special.jets import Number, constant, exp, log, log1p, minimum, sqrt, where
+from cotan._special.jets import Number, constant, exp, log, log1p, minimum, sqrt, value, where, with_value
 from cotan._special.machine import Lanes
-from cotan._special.tails import LOWER, UPPER, Tail
+from cotan._special.tails import LOWER, UPPER, Tail, bell_integral
 
 
 def _finite(df: Number) -> Number:
@@ -21,15 +21,20 @@ def _log_peak(df: Number) -> Number:
 
 
 def _point(df: Number, t: Number) -> Point:
-    root, distance = sqrt(df), abs(t)
-    is_near = distance < root
-    ratio = where(is_near, distance / root, root / distance)
-    return Point.of_odds(ratio * ratio, 2 * log(ratio)).mirrored(is_near)
+    is_near = abs(t) < sqrt(value(df))
+    odds, log_odds = where(is_near, t / df * t, df / t / t), log(df) - 2 * log(abs(t))
+    log_odds = where(is_near, -log_odds, log_odds)
+    return Point.of_odds(odds, with_value(log_odds, where(odds > 1e-300, log(value(odds)), value(log_odds)))).mirrored(
+        is_near
+    )
 
 
 def log_density(df: Number, t: Number) -> Number:
-    df = _finite(df)
-    return where(abs(t) < math.inf, _log_peak(df) + (df + 1) / 2 * _point(df, t).log_x, -math.inf)
+    df, square = _finite(df), t * t
+    growth = -_point(df, t).log_x
+    # The normal distribution's own term stands apart, or the derivative in a large df would cancel.
+    fall = where(square < df / 2, square - deviance(df, square, growth) + growth, (df + 1) * growth)
+    return where(abs(t) < math.inf, _log_peak(df) - fall / 2, -math.inf)
 
 
 def tail(df: Number, t: Number) -> Tail:
@@ -46,7 +51,17 @@ def tail(df: Number, t: Number) -> Tail:
         weight = where(is_direct, both.weight, both.probability(LOWER)) / 2
         return Tail(weight, where(is_direct, both.exponent, 0.0), where(t < 0, LOWER, UPPER))
 
-    return cases((square * (df + 2) < 0.25, central), otherwise=outer)
+    def nearly_normal() -> Tail:
+        distance, spread = abs(t), df + t * t
+        rate = 1 + (1 - t * t) / spread
+
+        def bend(s: Number) -> Number:
+            return rate * (s * s - small_deviance(spread, s * (2 * distance + s))) / 2
+
+        ratio = bell_integral(rate * distance, constant(1), bend)
+        return Tail(constant(1), log_density(df, t) + log(ratio), where(t < 0, LOWER, UPPER))
+
+    return cases((square * (df + 2) < 0.25, central), ((df >= 1000) & (square < 0.25), nearly_normal), otherwise=outer)
 
 
 def quantile(df: Lanes, p: Lanes) -> Lanes:

@@ -58,6 +58,11 @@ class Tail(NamedTuple):
         return cases((self.side == side, lambda: log(self.weight) + self.exponent), otherwise=complement)
 
 
+def weight_and_rest(factor: Number) -> tuple[Number, Number]:
+    """A small factor is a `Tail`'s weight, and any other joins its exponent. One of the two is the constant 1."""
+    return where(factor < 1, factor, 1.0), where(factor < 1, 1.0, factor)
+
+
 def exp_tail(x: Number) -> Number:
     """`exp(x) - 1 - x`, for `abs(x) < 2`."""
     return x * x * polynomial(_EXP_TAIL, x)

@@ -14,7 +14,9 @@ from cotan._special.jets import (
     floor,
     is_odd,
     isolated,
+    log,
     masked_product,
+    polynomial,
     power,
     value,
     varying,
@@ -23,6 +25,7 @@ from cotan._special.jets import (
 from cotan._special.machine import Lanes
 
 _WEIGHTS = [number / math.factorial(2 * j) for j, number in enumerate(BERNOULLI, 1)]
+_EXP_TAIL = [1 / math.factorial(k) for k in range(2, 14)]
 
 
 def _summed(s: Number, q: Number) -> Number:
@@ -38,7 +41,11 @@ def _summed(s: Number, q: Number) -> Number:
         inverse, correction = 1 / z, _WEIGHTS[-1]
         for j in reversed(range(1, len(_WEIGHTS))):
             correction = _WEIGHTS[j - 1] + correction * ((s + (2 * j - 1)) * inverse) * ((s + 2 * j) * inverse)
-        return total + power(z, 1 - s) * (1 / (s - 1) + inverse * (0.5 + s * inverse * correction))
+        scale, exponent = power(z, 1 - s), (1 - s) * log(z)
+        # Near the pole, that is kept apart from what depends on q.
+        near = 1 / (s - 1) - log(z) * (1 + exponent * polynomial(_EXP_TAIL, exponent))
+        integral = where(abs(exponent) < 0.1, near, scale / (s - 1))
+        return total + (integral + scale * inverse * (0.5 + s * inverse * correction))
 
     total, count = repeat(step, varying(0.0), constant(0))
     z = q + count

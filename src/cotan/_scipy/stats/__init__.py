@@ -1,0 +1,1 @@
+"""Probability distributions with the signatures of `scipy.stats`."""
