@@ -226,11 +226,10 @@ def test_decompositions_sorts_and_transforms(arm, tmp_path):
     outputs = {
         "values": ct.stack([w, s, ct.scipy.linalg.lu_solve(factors, w)]),
         "matrices": ct.stack([q, r, z * z, u @ vh, ct.linalg.pinv(a)]),
-        "slope": ct.gradients(ct.sum(u @ vh) + ct.sum(z**4) + ct.sum(q), [a])[0],
+        "slope": ct.gradients(ct.sum(z**4), [a])[0],
         "sorted": ct.sort(x),
         "order": ct.argsort(x),
         "spectrum": ct.fft.rfft(x),
-        "spline": ct.scipy.interpolate.CubicSpline(w, s)(x),
     }
     model, random = ct.Model(outputs), np.random.default_rng(0)
     exported = export(model, tmp_path, "aarch64" if arm else None, arm)

@@ -111,7 +111,8 @@ class ArgSort(Primitive):
     def expand(self, x: Tensor) -> Sequence[Tensor]:
         return [_order_by(quicksort.stable_order, x, self.axis)]
 
-    expand_standalone = expand
+    def expand_standalone(self, x: Tensor) -> Sequence[Tensor]:
+        return self.expand(x)
 
     def expand_portable(self, x: Tensor) -> Sequence[Tensor]:
         return [_order_by(_bitonic_order, x, self.axis)]
@@ -147,7 +148,8 @@ class Sort(Primitive):
             return self.expand_portable(x)
         return [quicksort.sorted_values(x, self.axis)]
 
-    expand_standalone = expand
+    def expand_standalone(self, x: Tensor) -> Sequence[Tensor]:
+        return self.expand(x)
 
     def expand_portable(self, x: Tensor) -> Sequence[Tensor]:
         return [_permuted(x, ArgSort(self.axis)(x), self.axis)]

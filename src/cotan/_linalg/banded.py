@@ -43,6 +43,8 @@ class SolveBanded(System):
     above: int
     lenient: bool = False
 
+    routine_rows = 0
+
     @property
     def width(self) -> int:
         return self.below + self.above + 1
@@ -86,7 +88,8 @@ class SolveBanded(System):
         x, singular = _solve_each(self.below, band, b)
         return SINGULAR.checked(self, type_of(band), singular, x)
 
-    expand_portable = expand_standalone = expand
+    def expand_portable(self, band: Tensor, b: Tensor) -> Sequence[Tensor]:
+        return self.expand(band, b)
 
 
 @functools.cache

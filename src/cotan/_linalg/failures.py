@@ -9,7 +9,7 @@ import numpy as np
 from cotan._core.tensor import Tensor
 from cotan._ir.errors import ArgumentError, LinAlgError
 from cotan._ir.graph import TensorType
-from cotan._ir.sizes import Size
+from cotan._ir.sizes import Size, as_ints
 from cotan._linalg.matrices import MatrixOp
 from cotan._ops.checks import Assert
 from cotan._ops.elementwise import where
@@ -47,7 +47,7 @@ class Failure:
                 raise self.error(op, a) from None
         if a.ndim == 2:
             types = op.result_types([TensorType(x.shape, x.dtype) for x in (a, *rest)])
-            return [np.full(tuple(map(int, type.shape)), math.nan, type.dtype) for type in types]
+            return [np.full(as_ints(type.shape), math.nan, type.dtype) for type in types]
         if len(a) == 1:
             return [y[None] for y in self.lapack(op, function, *(x[0] for x in (a, *rest)))]
         halves = [self.lapack(op, function, *half) for half in zip(*(np.array_split(x, 2) for x in (a, *rest)))]

@@ -33,7 +33,7 @@ class _FromDecomposition(MatrixOp):
     def expand(self, *inputs: Tensor) -> Sequence[Tensor]:
         return [self.value(*inputs)]
 
-    expand_portable = expand_standalone = expand
+    expand_portable = expand
 
     def require(self, given: Sequence[TensorType], expected: Sequence[TensorType]) -> None:
         if list(given) != list(expected):

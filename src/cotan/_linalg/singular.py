@@ -163,7 +163,8 @@ class Pinv(TransposedTangent):
         is_dropped = s <= as_column(cutoff) * reduce("maximum", s, [s.ndim - 1], keepdims=True)
         return [product(hermitian(vh) * as_row(where(is_dropped, 0, 1 / s)), hermitian(u))]
 
-    expand_standalone = expand
+    def expand_standalone(self, a: Tensor, cutoff: Tensor) -> Sequence[Tensor]:
+        return self.expand(a, cutoff)
 
     def jvp(self, at: Site, da: Maybe, _: Maybe) -> Sequence[Maybe]:
         if da is None:

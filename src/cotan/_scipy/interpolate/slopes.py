@@ -18,7 +18,7 @@ from cotan._ops.movement import (
     reshape,
 )
 
-_NAMED = {"clamped": (1, 0.0), "natural": (2, 0.0)}
+_NAMED = {"not-a-knot": (0, 0.0), "clamped": (1, 0.0), "natural": (2, 0.0)}
 
 
 def end_conditions(bc_type: Any) -> list[tuple[int, Any]] | None:
@@ -26,14 +26,15 @@ def end_conditions(bc_type: Any) -> list[tuple[int, Any]] | None:
     if isinstance(bc_type, str) and bc_type == "periodic":
         return None
     pair = [bc_type] * 2 if isinstance(bc_type, str) else list(bc_type)
-    ends = [
-        ((0, None) if end == "not-a-knot" else _NAMED.get(end, ())) if isinstance(end, str) else end for end in pair
-    ]
-    is_pair = len(ends) == 2 and all(isinstance(end, tuple | list) and len(end) == 2 for end in ends)
-    if not is_pair or any(order not in (1, 2) and not isinstance(end, str) for (order, _), end in zip(ends, pair)):
+    ends = [_NAMED.get(end) if isinstance(end, str) else _given_derivative(end) for end in pair]
+    if len(ends) != 2 or any(end is None for end in ends):
         hint = 'use "periodic", or for each end "not-a-knot", "clamped", "natural", (1, slope) or (2, curvature)'
         raise ArgumentError(f"CubicSpline: bc_type cannot be {bc_type!r}", hint)
-    return [(int(order), value) for order, value in ends]
+    return [end for end in ends if end is not None]
+
+
+def _given_derivative(end: Any) -> tuple[int, Any] | None:
+    return (int(end[0]), end[1]) if isinstance(end, tuple | list) and len(end) == 2 and end[0] in (1, 2) else None
 
 
 class _Equation(NamedTuple):

@@ -36,7 +36,8 @@ def _assumed(a: Tensor, structure: str | None, lower: bool, context: str) -> Ten
     if structure in ("general", "banded"):
         return a
     if structure in ("diagonal", "tridiagonal"):
-        return keep(a, lambda i, j: abs(i - j) <= (structure == "tridiagonal"))
+        reach = int(structure == "tridiagonal")
+        return keep(a, lambda i, j: (i - j <= reach) & (j - i <= reach))
     if structure in ("lower triangular", "upper triangular"):
         return triangle(a, structure.startswith("lower"))
     if structure == "symmetric":
@@ -120,7 +121,7 @@ def cho_solve(c_and_lower: tuple[Any, Any], b: Any, overwrite_b: bool = False, c
         factor = c if lower else hermitian(c)
     else:  # it has been through `jit` or `vmap`, or is SciPy's for a stack
         factor = where(per_matrix_factor(tensor(lower)), c, hermitian(c))
-    steps = [{"lower": True}, {"lower": True, "trans": "C"}]
+    steps: list[dict[str, Any]] = [{"lower": True}, {"lower": True, "trans": "C"}]
     return _like(_through_triangles(factor, b, steps, "cho_solve"), b)
 
 

@@ -110,7 +110,7 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
                 a[j][i] = element.unless(is_wide, element.conjugate())
             factor, _, has_nan = self._rescale(a, k, length)
             outer = self.triangularise(a, is_long.select(k, 0), length, band.d)
-            with fn.loop(0, outer.count) as j, fn.loop(0, k) as i:
+            with fn.loop(0, outer.steps) as j, fn.loop(0, k) as i:
                 element = self._above_diagonal(a, band.d, i, j)
                 element = element.unless(is_wide, element.conjugate())
                 triangle[is_wide.select(i, j)][is_wide.select(j, i)] = element

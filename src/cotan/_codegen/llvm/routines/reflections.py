@@ -16,7 +16,7 @@ class Reflections(NamedTuple):
 
     vectors: Rows
     taus: Row
-    count: Val
+    steps: Val
     offset: int
     length: Val
 
@@ -96,14 +96,14 @@ class ReflectionPrinter(StackPrinter):
 
     def expand(self, q: Reflections, a: Rows, count: Val, from_identity: bool = False) -> None:
         """Multiply each of `count` rows by the product of the reflections."""
-        with self.fn.loop(0, q.count) as step:
-            i = q.count - 1 - step
+        with self.fn.loop(0, q.steps) as step:
+            i = q.steps - 1 - step
             self.reflect_each(a, i if from_identity else 0, count, q.vectors[i], q.taus[i], i + q.offset, q.length)
 
     def triangularise(self, a: Rows, count: Val, length: Val, diagonal: Reals) -> Reflections:
         """QR. What is above the diagonal stays in `a`."""
         q = Reflections(a, self.new_row(count), count.intrinsic("smin", length), 0, length)
-        with self.fn.loop(0, q.count) as i:
+        with self.fn.loop(0, q.steps) as i:
             diagonal[i], q.taus[i] = self.reflector(a[i], i, length)
             self.reflect_each(a, i + 1, count, a[i], q.taus[i].conjugate(), i, length)
         return q

@@ -21,7 +21,7 @@ _SAMPLES = 16
 class Sorting(RoutinePrinter):
     def __init__(self, module: Module, target: Target, element: Type) -> None:
         super().__init__(module, target, element)
-        if target.vector_bytes < 32 or not target.has_fma:  # before AVX2 there is no shuffle by a vector of lanes
+        if target.vector_bytes < 32:  # before AVX2 there is no shuffle by a vector of lanes
             self.lanes = 1
         self.greatest = (1 << element.bits - 1) - 1
 
@@ -174,9 +174,9 @@ class Sorting(RoutinePrinter):
             return vector, is_high.convert("zext", I64)
         bits = fn.pure(Type(f"i{lanes}"), f"bitcast {is_high} to i{lanes}").convert("zext", I64)
         if lanes > 8:  # a table would not fit in the nearest cache
-            name = f"llvm.experimental.vector.compress.{self.vector.suffix}"
-            highs = fn.call(name, self.vector, vector, is_high, vector.like(0), pure=True).shuffle(range(lanes)[::-1])
-            return fn.call(name, self.vector, vector, ~is_high, highs, pure=True), bits.intrinsic("ctpop")
+            name = f"llvm.x86.avx512.mask.compress.{self.vector.suffix}"
+            highs = fn.call(name, self.vector, vector, vector.like(0), is_high, pure=True).shuffle(range(lanes)[::-1])
+            return fn.call(name, self.vector, vector, highs, ~is_high, pure=True), bits.intrinsic("ctpop")
         # AVX2 permutes 32-bit lanes alone.
         name, picks = ("avx512.permvar.di.512", I64) if self.target.vector_bytes == 64 else ("avx2.permd", I32)
         orders = np.argsort(np.arange(1 << lanes)[:, None] >> np.arange(lanes) & 1, stable=True)

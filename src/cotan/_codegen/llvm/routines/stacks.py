@@ -46,10 +46,10 @@ class Number(NamedTuple):
 
 
 class Run(NamedTuple):
-    """`count` elements of a row, as one vector."""
+    """Neighbouring elements of a row, as one vector."""
 
     start: Val
-    count: int
+    length: int
 
 
 class Reals:
@@ -211,7 +211,7 @@ class StackPrinter(RoutinePrinter):
         totals = {run: [self.fn.variable(zero) for _ in range(count)] for run, zero in zeros.items()}
 
         def step(at: Run) -> None:
-            for total, value in zip(totals[at.count], add([x.get() for x in totals[at.count]], at), strict=True):
+            for total, value in zip(totals[at.length], add([x.get() for x in totals[at.length]], at), strict=True):
                 total.set(value)
 
         self.along(start, stop, step)
