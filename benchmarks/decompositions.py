@@ -60,7 +60,7 @@ def beside_numpy(name: str, function: Callable[..., Any], x: np.ndarray, target:
 
 
 def matrices() -> Iterator[Case]:
-    for name, sizes in (("eigh", (3, 10, 25)), ("svd", (3, 10, 25)), ("qr", (3, 10, 48)), ("svdvals", (48,))):
+    for name, sizes in (("eigh", (3, 10, 25)), ("svd", (3, 10, 25)), ("qr", (3, 10, 48)), ("svdvals", (32,))):
         for n in sizes:
             yield beside_numpy(
                 f"{name} of {n} x {n}", lambda xp, a, name=name: getattr(xp.linalg, name)(a), noise(n, n)
