@@ -160,11 +160,11 @@ _LAZY = {
         "_numpy.sets": "intersect1d setdiff1d setxor1d union1d",
         "_numpy.signals": "bartlett blackman ediff1d gradient hamming hanning kaiser unwrap",
         "_numpy.writing": "copyto fill_diagonal place put put_along_axis putmask",
+        "_scipy.sparsity.jacobians": "hessian jacfwd jacrev",
         "_transforms.api.check_grads": "check_grads",
         "_transforms.api.checkpoint": "checkpoint",
         "_transforms.api.custom": "custom_jvp custom_vjp",
         "_transforms.api.debugging": "callback debug_print detect_nan",
-        "_transforms.api.jacobians": "hessian jacfwd jacrev",
         "_transforms.api.linear_solve": "custom_linear_solve",
         "_transforms.api.shapes": "assert_shape",
         "_transforms.api.tape": "Tape",
@@ -199,6 +199,9 @@ if _typing.TYPE_CHECKING:
     from cotan._njit import njit as njit
     from cotan._njit import prange as prange
     from cotan._njit import vectorize as vectorize
+    from cotan._scipy.sparsity.jacobians import hessian as hessian
+    from cotan._scipy.sparsity.jacobians import jacfwd as jacfwd
+    from cotan._scipy.sparsity.jacobians import jacrev as jacrev
     from cotan._transforms.api.check_grads import check_grads as check_grads
     from cotan._transforms.api.checkpoint import checkpoint as checkpoint
     from cotan._transforms.api.custom import custom_jvp as custom_jvp
@@ -206,9 +209,6 @@ if _typing.TYPE_CHECKING:
     from cotan._transforms.api.debugging import callback as callback
     from cotan._transforms.api.debugging import debug_print as debug_print
     from cotan._transforms.api.debugging import detect_nan as detect_nan
-    from cotan._transforms.api.jacobians import hessian as hessian
-    from cotan._transforms.api.jacobians import jacfwd as jacfwd
-    from cotan._transforms.api.jacobians import jacrev as jacrev
     from cotan._transforms.api.linear_solve import custom_linear_solve as custom_linear_solve
     from cotan._transforms.api.shapes import assert_shape as assert_shape
     from cotan._transforms.api.tape import Tape as Tape

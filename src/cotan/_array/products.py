@@ -8,6 +8,7 @@ import numpy as np
 
 from cotan._array.arguments import flattened, one_axis, several, some_axes, tensor
 from cotan._array.shapes import with_rank
+from cotan._core.sparse import adopted, is_sparse
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import HALVES
@@ -50,7 +51,12 @@ def _rows_times(left_rank: int, right_rank: int) -> Contract:
 
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product, broadcast over leading axes. A vector is a row on the left and a column on the right."""
-    a, b = (x1, x2) if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype else promote(x1, x2)
+    if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype:
+        a, b = x1, x2
+    elif is_sparse(x1) or is_sparse(x2):
+        return adopted(x1) @ x2 if is_sparse(x1) else adopted(x2).__rmatmul__(x1)
+    else:
+        a, b = promote(x1, x2)
     left, right = a._data, b._data
     is_eager = type(left) is type(right) is np.ndarray and state.trace is None and not state.detecting_nan
     is_simple = is_eager and left.ndim and 0 < right.ndim <= 2 and left.shape[-1] == len(right)

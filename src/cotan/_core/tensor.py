@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -86,7 +87,10 @@ class Tensor(_Declared):
         return int(self.shape[0])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is None and _is_called_by_scipy():
+        if copy is None and (callers := list(scipy_frames())):
+            if not is_plain_data(self) and any(map(_is_sparse_operator, callers)):
+                return np.empty((), object)  # SciPy takes this to mean that the operator is the tensor's to apply
+            # SciPy's solvers update in place what a user's function returns, so they get a copy, not a read-only view.
             return np.array(read(self, "an array"), dtype)
         view = read(self, "an array").view()
         view.flags.writeable = False
@@ -164,6 +168,11 @@ def is_differentiated(x: Tensor) -> bool:
     return any(x._key in tape.followed for tape in tapes)
 
 
+def is_plain_data(x: Tensor) -> bool:
+    """Could it become an array, with no gradient lost?"""
+    return has_data(x) and not is_differentiated(x)
+
+
 def peek(x: Tensor, wanted: str) -> np.ndarray:
     """The array in `x`, for a use that carries no gradient."""
     x._as_operand()
@@ -195,12 +204,18 @@ def read(x: Tensor, wanted: str) -> np.ndarray:
     return peek(x, wanted)
 
 
-def _is_called_by_scipy() -> bool:
-    """SciPy's solvers update in place what a user's function returns, so they get a copy, not a read-only view."""
+def scipy_frames() -> Iterator[FrameType]:
+    """If SciPy called the method that asks: its frames, from the innermost to the one that its own caller called."""
     frame: FrameType | None = frame_above(2)
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("numpy."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("numpy.", "scipy.", "abc")):
+        if frame.f_globals["__name__"].startswith("scipy."):
+            yield frame
         frame = frame.f_back
-    return frame is not None and frame.f_globals.get("__name__", "").startswith("scipy.")
+
+
+def _is_sparse_operator(frame: FrameType) -> bool:
+    is_operator = frame.f_code.co_name in ("__matmul__", "__mul__", "__truediv__")
+    return is_operator and frame.f_globals["__name__"].startswith("scipy.sparse._")
 
 
 def _only_element(array: np.ndarray) -> Any:

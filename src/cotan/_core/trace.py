@@ -23,6 +23,8 @@ class Trace:
     The graph of a trace that `is_reused` may be applied elsewhere, so it must not rely on the loops around it.
     """
 
+    may_carry_captures = False  # it is a loop's body, which may yet turn a tensor that it has captured into a carry
+
     def __init__(self, is_reused: bool = False) -> None:
         self.parent, self.outer_tapes = state.trace, state.tapes
         # What integer inputs stand for: a capture for its outer value, a loop's counter for a size.

@@ -64,6 +64,10 @@ class OutOfRangeError(Error, IndexError):
     """An index outside its axis."""
 
 
+class PatternError(ArgumentError, IndexError):
+    """Indices that do not describe a sparse matrix of their shape."""
+
+
 class IntegerOverflowError(Error, OverflowError):
     """A Python number that the integer dtype which it meets cannot hold."""
 

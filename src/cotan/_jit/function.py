@@ -11,6 +11,7 @@ import optree
 from cotan._core import tree
 from cotan._core.failures import clear_errors
 from cotan._core.primitive import apply
+from cotan._core.sparse import flatten_whole, is_sparse
 from cotan._core.state import jit_disabled, recording_into, state
 from cotan._core.tensor import Tensor, WeakTensor, is_concrete, snapshot, type_of
 from cotan._core.trace import Trace, replay, trace_closed, trace_function
@@ -43,7 +44,7 @@ class Variant:
 
     def __init__(self, fun: Callable[..., Any], arguments: Arguments, input_types: Sequence[TensorType]) -> None:
         def flat(*inputs: Tensor) -> list[Tensor]:
-            results, self.results = flatten_tensors(arguments.call(fun, inputs))
+            results, self.results = flatten_tensors(arguments.call(fun, inputs), whole=True)
             return results
 
         with recording_into(None):
@@ -200,6 +201,8 @@ def _shortcut(entry: Callable[..., Any], arguments: Arguments, results: tree.Str
     if structure.is_one_level() and not scalars and single:
         return entry
     flatten: Callable[..., tuple[list[Any], tree.Structure]] = optree.tree_flatten
+    if any(map(is_sparse, tree.flatten(tuple(arguments.dynamic.values()), is_sparse)[0])):
+        flatten = lambda args, namespace: flatten_whole(args)  # noqa: E731
     orders = list(zip(dicts_in(structure), arguments.orders))
 
     def call(*args: Any) -> Any:

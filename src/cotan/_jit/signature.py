@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cotan._core import tree
+from cotan._core.sparse import flatten_whole
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import as_dtype
@@ -94,7 +95,7 @@ class Arguments:
         self.parameters = parameters
         self.static, self.dynamic = parameters.split(args, kwargs)
         values = tuple(self.dynamic.values())
-        leaves, self.structure = tree.flatten(values)
+        leaves, self.structure = flatten_whole(values)
         self.orders = tuple([tuple(get(values)) for get in dicts_in(self.structure)])
         self.tensors = [convert(leaf) for leaf in leaves]
         kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])

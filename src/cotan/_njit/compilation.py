@@ -35,6 +35,8 @@ class Region:
     def __init__(self, trace: Any = None, is_loop: bool = False) -> None:
         self.trace: Trace = trace or CheckedTrace()
         self.is_loop = is_loop
+        if is_loop:
+            self.trace.may_carry_captures = True
         self.born, self.first_symbol = now(), Symbol("").serial
         self.before: dict[Any, Any] = {}  # for each older cell that was written: what it held
         self.after: dict[Any, Any] = {}  # and what it held when the region was left

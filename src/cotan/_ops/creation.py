@@ -134,6 +134,10 @@ def weak(x: Tensor) -> WeakTensor:
     return WeakTensor(x._data, x._key)
 
 
+class FromNumpy:
+    """The key of a tensor that a traced function made of an array. No tape outside the trace can watch it."""
+
+
 def as_tensor(x: Any) -> Tensor:
     """`x` as a tensor that no later write to a caller's array can change. Scalars and sizes become weak."""
     if type(x) is Tensor:
@@ -145,7 +149,8 @@ def as_tensor(x: Any) -> Tensor:
     if isinstance(x, Dim):
         return weak(size_value(x._size))
     if isinstance(x, np.ndarray):
-        return Tensor(np.array(unmasked(x), as_dtype(x.dtype), copy=None if _is_frozen(x) else True))
+        array = np.array(unmasked(x), as_dtype(x.dtype), copy=None if _is_frozen(x) else True)
+        return Tensor(array, None if state.trace is None else FromNumpy())
     if isinstance(x, (list, tuple)) and _holds_tensors(x):
         return NestedTensors(x).stacked()
     if x is None or isinstance(x, (str, bytes, dict)):

@@ -1,5 +1,6 @@
 """Python's arithmetic, comparison and bitwise operators on tensors."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cotan._core.dim import Dim
-from cotan._core.tensor import Tensor, WeakTensor, snapshot
+from cotan._core.sparse import Sparse, adopted, is_sparse
+from cotan._core.tensor import Tensor, WeakTensor, is_plain_data, snapshot
 from cotan._ir.dtypes import BOOL, INEXACT, INT8, INT64
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, weak
 from cotan._ops.elementwise import Elementwise, cast, convert, elementwise, on_floats, result_dtype
@@ -51,7 +53,16 @@ def _as_python_computes(x: Any, counts_bools: bool) -> Any:
     return snapshot(x) if x.dtype.kind == "u" else x
 
 
-def _operator(function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tuple[Any, Any]:
+def _with_sparse(name: str, left: Any, right: Any) -> Any:
+    """SciPy scales its own matrices by a tensor that is as good as an array. The rest is left to cotan's."""
+    x, other = (left, right) if isinstance(left, Tensor) else (right, left)
+    if name in ("add", "sub", "mul", "truediv") and is_sparse(other) and not isinstance(other, Sparse):
+        is_scipys = name in ("mul", "truediv") and is_plain_data(x)
+        return NotImplemented if is_scipys else getattr(operator, name)(adopted(left), adopted(right))
+    return NotImplemented
+
+
+def _operator(name: str, function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tuple[Any, Any]:
     """A method and its reflection. An op is applied with NumPy's promotion and broadcasting."""
     ufunc = function if isinstance(function, Elementwise) and function.is_float_ufunc else None
     if isinstance(function, Elementwise):
@@ -63,7 +74,7 @@ def _operator(function: Callable[[Any, Any], Tensor], counts_bools: bool) -> tup
         if type(left) is Tensor and type(right) in _COMMON:
             return function(left, right)
         if not isinstance(right, _OPERANDS) or not isinstance(left, _OPERANDS):
-            return NotImplemented
+            return _with_sparse(name, left, right)
         if type(left) not in _WEAK or type(right) not in _WEAK:
             return function(left, right)
         return weak(function(_as_python_computes(left, counts_bools), _as_python_computes(right, counts_bools)))
@@ -107,10 +118,10 @@ _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
 
 def _install() -> None:
     for name, function in _ARITHMETIC.items():
-        for prefix, method in zip(("", "r"), _operator(function, name not in ("and", "or", "xor"))):
+        for prefix, method in zip(("", "r"), _operator(name, function, name not in ("and", "or", "xor"))):
             setattr(Tensor, f"__{prefix}{name}__", method)
     for name, comparison in _COMPARISONS.items():
-        setattr(Tensor, f"__{name}__", _operator(Elementwise(comparison), False)[0])
+        setattr(Tensor, f"__{name}__", _operator(name, Elementwise(comparison), False)[0])
     for name, unary in _UNARY.items():
         setattr(Tensor, f"__{name}__", _unary(unary, name != "invert"))
     Tensor.__hash__ = None  # type: ignore[assignment, method-assign]

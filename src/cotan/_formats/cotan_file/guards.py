@@ -30,6 +30,7 @@ from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
 from cotan._ops.updating import UpdateSlice
 from cotan._ops.windows import Affine, Matrix, OverlapAdd, WindowMaximum, reach
+from cotan._scipy.sparse.products import SparseProduct
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.custom.linear_solve import LinearSolve
@@ -133,6 +134,7 @@ CONDITIONS: dict[type[Op], Callable[..., Bounds | None]] = {
     ArgSort: lambda op, x: _axes(x, op.axis),
     SearchSorted: lambda op, table, values: check(table.dtype == values.dtype, f"{table} and {values} differ in dtype"),
     Polygamma: lambda op, x: check(1 <= op.order <= _MOST_ORDER, f"the order is not between 1 and {_MOST_ORDER}"),
+    SparseProduct: lambda op, first, second, indices, indptr: Bounds([op.columns, indptr.size - 1]),
     Irfft: lambda op, x: Bounds([op.length - 1]),
     Pinv: lambda op, a, cutoff: check(cutoff.shape in ((), a.shape[:-2]), f"{cutoff} is no cutoff for {a}"),
     CheckSize: lambda op: check(len(op.details) <= 2, "more than two details"),

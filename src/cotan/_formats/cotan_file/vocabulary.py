@@ -19,6 +19,7 @@ from cotan._ops.softmax import Softmax
 from cotan._ops.special import Special
 from cotan._ops.threefry import Threefry
 from cotan._ops.updating import UpdateSlice
+from cotan._scipy.sparse.products import FORMS, SparseProduct
 from cotan._special.table import ALGORITHMS
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.call import Call, Recompute
@@ -118,6 +119,7 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
     "square_root": _row(roots.SquareRoot),
     "polar_factor": _row(roots.PolarFactor),
     "solve_lyapunov": _row(roots.SolveLyapunov, skew="bool"),
+    "sparse_product": _row(SparseProduct, form=FORMS, columns="size"),
     "fft": _row(fourier.Fft, axis="int", norm=_NORM, inverse="bool"),
     "rfft": _row(fourier.Rfft, axis="int", norm=_NORM),
     "irfft": _row(fourier.Irfft, axis="int", norm=_NORM, length="size"),

@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from cotan._njit.boundary.packages import is_library
+from cotan._njit.boundary.packages import is_library, is_scipy_class
 from cotan._njit.compilation import current
 from cotan._njit.flow.control import fork, resolving
 from cotan._njit.interpreter.registry import implementation_of
@@ -134,7 +134,7 @@ def member(value: Any, kind: type, name: str) -> Any:
     is_property = isinstance(inspect.getattr_static(kind, name, None), property)
     if isinstance(value, Instance) and not is_property and name in value.read():
         return value.read()[name]
-    if isinstance(value, Foreign) and (not is_property or is_library(kind)):
+    if isinstance(value, Foreign) and (not is_property or (is_library(kind) and not is_scipy_class(kind))):
         return current().inputs.attribute(value, name)
     return class_member(value, kind, name)
 

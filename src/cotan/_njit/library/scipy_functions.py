@@ -35,8 +35,8 @@ def _missing(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """It may be a method of an object of the caller's, such as a sparse matrix, that cotan has a class for."""
     owner, name = args[0] if args else None, getattr(function, "__name__", "")
     if isinstance(owner, Foreign) and getattr(type(owner.value), name, None) is function:
-        if conversion_of(type(owner.value)) and (method := getattr(given(owner), name, None)):
-            return cotan_call(method, *args[1:], **kwargs)
+        if conversion_of(type(owner.value)) and getattr(given(owner), name, None):
+            return cotan_call(lambda ours, /, *rest, **more: getattr(ours, name)(*rest, **more), *args, **kwargs)
         _refuse(f"{type(owner.value).__name__}.{name}")
     if inspect.ismethod(function) and (owners := public_names(function.__self__)):
         _refuse(f"{owners[0]}.{name}")

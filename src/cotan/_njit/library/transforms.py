@@ -109,7 +109,13 @@ def cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     current().effects += function is debug_print
     if function is callback:  # it is Python that runs this one
         operands[0] = current().inputs.original(args[0])
-    return raised(function(*operands, **{name: given(x) for name, x in kwargs.items()}))
+    before = dict(vars(operands[0])) if operands and is_scipy_class(type(operands[0])) else {}
+    result = function(*operands, **{name: given(x) for name, x in kwargs.items()})
+    if any(vars(operands[0])[name] is not x for name, x in before.items()):  # a method such as `sum_duplicates`
+        if not isinstance(args[0], Instance):
+            refuse("this method changes an object of the caller's", hint="call it on a copy, or before the function")
+        args[0].write(raised(operands[0]).read())
+    return raised(result)
 
 
 def _cotan_fallback(function: Any) -> Callable[..., Any] | None:

@@ -7,6 +7,7 @@ from typing import Any
 from cotan._core import tree
 from cotan._core.dim import Dim, as_size, decide_equal
 from cotan._core.primitive import apply
+from cotan._core.sparse import flatten_adopting, flatten_whole
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._core.trace import replay, trace_function
@@ -26,8 +27,8 @@ from cotan._transforms.control.counted import run_counted
 from cotan._transforms.control.loop import Results, run_loop
 
 
-def flatten_tensors(value: Any) -> tuple[list[Tensor], tree.Structure]:
-    leaves, structure = tree.flatten(value)
+def flatten_tensors(value: Any, whole: bool = False) -> tuple[list[Tensor], tree.Structure]:
+    leaves, structure = (flatten_whole if whole else flatten_adopting)(value)
     return [as_tensor(leaf) for leaf in leaves], structure
 
 

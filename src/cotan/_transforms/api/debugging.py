@@ -92,7 +92,7 @@ def callback(fn: Callable[..., Any], result_like: Any, *args: Any, **kwargs: Any
 
     likes, results = tree.flatten(result_like, is_leaf=has_type)
     types = [TensorType(as_sizes(x.shape), as_dtype(x.dtype)) if has_type(x) else type_of(as_tensor(x)) for x in likes]
-    inputs, arguments = flatten_tensors((args, kwargs))
+    inputs, arguments = flatten_tensors((args, kwargs), whole=True)
     return results.unflatten(apply(Callback(PythonFunction(fn, arguments, results), tuple(types)), inputs))
 
 

@@ -1,4 +1,4 @@
-"""Whole Jacobians and Hessians: the function runs once, and its derivative is mapped over a basis."""
+"""Dense Jacobians: the function runs once, and its derivative is mapped over a basis."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,13 +32,6 @@ def jacrev(
     return _jacobian(jacrev, _by_rows, fun, argnums, has_aux, holomorphic)
 
 
-def hessian(
-    fun: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
-) -> Callable[P, Any]:
-    """The second derivatives of `fun`, by forward mode over reverse mode."""
-    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)
-
-
 def _jacobian(
     transform: Callable[..., Any],
     blocks: Callable[[Linearized, bool], Blocks],
@@ -51,16 +44,28 @@ def _jacobian(
 
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         run = Linearized(*select_arguments(fun, args, kwargs, argnums, name), has_aux, name)
-        rows = [run.in_structure.unflatten(map(snapshot, row)) for row in blocks(run, holomorphic)]
-        result = run.out_structure.unflatten([row[0] if isinstance(argnums, int) else row for row in rows])
-        return (result, run.aux) if has_aux else result
+        check_dtypes(run, transform is jacfwd, holomorphic)
+        return assembled(run, [[*map(snapshot, row)] for row in blocks(run, holomorphic)], argnums, has_aux)
 
     return Transformed(jacobian, transform, fun, argnums, has_aux, holomorphic)
 
 
-def _by_columns(run: Linearized, holomorphic: bool) -> Blocks:
-    _require_real(run.inputs, holomorphic, "jacfwd: an input")
+def check_dtypes(run: Linearized, by_columns: bool, holomorphic: bool) -> None:
+    if by_columns:
+        _require_real(run.inputs, holomorphic, "jacfwd: an input")
+    else:
+        require_inexact(run.outputs, run.out_structure, "jacrev", "result")
+        _require_real(run.outputs, holomorphic, "jacrev: a result")
 
+
+def assembled(run: Linearized, blocks: Sequence[Sequence[Any]], argnums: Argnums, has_aux: bool) -> Any:
+    """The tree of the result, with a tree like the arguments for each of its leaves."""
+    rows = map(run.in_structure.unflatten, blocks)
+    result = run.out_structure.unflatten([row[0] if isinstance(argnums, int) else row for row in rows])
+    return (result, run.aux) if has_aux else result
+
+
+def _by_columns(run: Linearized, holomorphic: bool) -> Blocks:
     def column(x: Tensor) -> list[Tensor]:
         parts = _over_basis(lambda e: list(map(or_zeros, run.tape.forward([x], [e], run.outputs), run.outputs)), x)
         return [reshape(move_axis(part, 0, y.ndim), shape_of(y) + shape_of(x)) for part, y in zip(parts, run.outputs)]
@@ -70,9 +75,6 @@ def _by_columns(run: Linearized, holomorphic: bool) -> Blocks:
 
 
 def _by_rows(run: Linearized, holomorphic: bool) -> Blocks:
-    require_inexact(run.outputs, run.out_structure, "jacrev", "result")
-    _require_real(run.outputs, holomorphic, "jacrev: a result")
-
     def row(y: Tensor) -> list[Tensor]:
         parts = _over_basis(lambda e: list(map(or_zeros, run.tape.backward([y], [e], run.inputs), run.inputs)), y)
         parts = [elementwise("conj", part) if holomorphic else part for part in parts]

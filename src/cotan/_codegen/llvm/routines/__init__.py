@@ -11,6 +11,7 @@ from cotan._codegen.llvm.routines.factorisations import Factorisations
 from cotan._codegen.llvm.routines.fourier import Fourier
 from cotan._codegen.llvm.routines.long_fourier import LongFourier
 from cotan._codegen.llvm.routines.sorting import Sorting
+from cotan._codegen.llvm.routines.sparse import SparseProducts
 from cotan._compiler.target import Target
 from cotan._statements.tree import Routine
 
@@ -18,6 +19,7 @@ _PRINTERS = {
     **dict.fromkeys(["substitute", "cholesky", "lu"], Factorisations),
     **dict.fromkeys(["qr", "eigh", "svd"], Decompositions),
     **dict.fromkeys(["sort", "argsort"], Sorting),
+    **dict.fromkeys(["sparse_product", "sparse_transposed", "sparse_sampled"], SparseProducts),
     "fft": Fourier,
     "long_fft": LongFourier,
 }

@@ -1,0 +1,1 @@
+"""`ct.scipy.sparse` and its `linalg`."""

@@ -1,0 +1,1 @@
+"""`ct.scipy.sparse.linalg`."""
