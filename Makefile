@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-loops test-numpy test-gpu lint sweep accuracy bench clean
+.PHONY: demo test test-loops test-numpy test-solvers test-gpu lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -21,6 +21,10 @@ test-loops: .venv-test/ready
 # NumPy's rarer functions under jit, vmap and symbolic sizes.
 test-numpy: .venv-test/ready
 	COTAN_NUMPY_SWEEP=1 .venv-test/bin/pytest -q -n auto tests/numpy $(ARGS)
+
+# With the second derivatives of every standard problem, which take minutes to compile.
+test-solvers: .venv-test/ready
+	COTAN_TEST_ALL_SOLVERS=1 .venv-test/bin/pytest -q -n auto tests/scipy $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

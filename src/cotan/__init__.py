@@ -89,7 +89,8 @@ __all__ = [
     "checkpoint", "clip", "column_stack", "complex128", "complex64", "concat", "concatenate", "cond", "conj",
     "conjugate", "convolve", "copy", "copysign", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov",
     "cross", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_jvp", "custom_linear_solve",
-    "custom_vjp", "debug_print", "deg2rad", "detect_nan", "diag", "diag_indices", "diagonal", "diff", "digamma",
+    "custom_root", "custom_vjp", "debug_print",
+    "deg2rad", "detect_nan", "diag", "diag_indices", "diagonal", "diff", "digamma",
     "digitize", "divide", "divmod", "dot", "e", "einsum", "empty", "empty_like", "equal", "erf", "erfc", "exp", "exp2",
     "expand_dims", "expm1", "eye", "fft", "finfo", "flatnonzero", "flip", "float16", "float32", "float64", "floor",
     "floor_divide", "fmax", "fmin", "fmod", "fori_loop", "from_dlpack", "full", "full_like", "gammaln", "grad",
@@ -161,6 +162,7 @@ _LAZY = {
         "_numpy.signals": "bartlett blackman ediff1d gradient hamming hanning kaiser unwrap",
         "_numpy.writing": "copyto fill_diagonal place put put_along_axis putmask",
         "_scipy.sparsity.jacobians": "hessian jacfwd jacrev",
+        "_scipy.optimize.implicit": "custom_root",
         "_transforms.api.check_grads": "check_grads",
         "_transforms.api.checkpoint": "checkpoint",
         "_transforms.api.custom": "custom_jvp custom_vjp",
@@ -199,6 +201,7 @@ if _typing.TYPE_CHECKING:
     from cotan._njit import njit as njit
     from cotan._njit import prange as prange
     from cotan._njit import vectorize as vectorize
+    from cotan._scipy.optimize.implicit import custom_root as custom_root
     from cotan._scipy.sparsity.jacobians import hessian as hessian
     from cotan._scipy.sparsity.jacobians import jacfwd as jacfwd
     from cotan._scipy.sparsity.jacobians import jacrev as jacrev

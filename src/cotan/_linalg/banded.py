@@ -79,10 +79,12 @@ class SolveBanded(System):
         return reduce("add", as_row(y) * self._windows(conjugate(x)), [x.ndim])
 
     def solve_adjoint(self, band: Tensor, b: Tensor) -> Tensor:
+        return SolveBanded(self.above, self.below, self.lenient)(self.transposed(conjugate(band)), b)
+
+    def transposed(self, band: Tensor) -> Tensor:
         n = shape_of(band)[-2]
-        padded = pad_axis(conjugate(band), band.ndim - 2, self.above, n + self.width - 1)
-        transposed = view_of_each(padded, (0, self.width - 1), ((1, 1), (0, -1)), (n, self.width))
-        return SolveBanded(self.above, self.below, self.lenient)(transposed, b)
+        padded = pad_axis(band, band.ndim - 2, self.above, n + self.width - 1)
+        return view_of_each(padded, (0, self.width - 1), ((1, 1), (0, -1)), (n, self.width))
 
     def expand(self, band: Tensor, b: Tensor) -> Sequence[Tensor]:
         x, singular = _solve_each(self.below, band, b)
@@ -102,7 +104,30 @@ def _solve_each(below: int, band: Tensor, b: Tensor) -> Sequence[Tensor]:
 
 
 def _solve(below: int, band: Tensor, b: Tensor) -> Tensors:
-    """The solution, and whether the matrix is singular.
+    """The solution, and whether the matrix is singular."""
+    singular, upper, y, _ = _eliminated(below, band, b)
+    return [_substituted(upper, y), singular]
+
+
+def band_solver(below: int, band: Tensor) -> Callable[[Tensor], Tensor]:
+    """Factorise one matrix, for right sides that come one after another. They are not finite if it is singular."""
+    n = shape_of(band)[0]
+    _, upper, _, leading = _eliminated(below, band, full((n, 1), 0, band.dtype))
+
+    def eliminate(carries: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
+        (pivot, rest), (b_top, b_rest) = _pivoted([rows[0], join_rows([*carries, as_row(rows[1])])], below)
+        return [b_rest - rest / pivot * b_top], [b_top / pivot]
+
+    def solve(b: Tensor) -> Tensor:
+        start, rows = full((below, shape_of(b)[1]), 0, b.dtype), [leading, pad_axis(b, 0, 0, n + below)]
+        (y,) = run_loop(eliminate, [start], rows, n + below).stacked
+        return _substituted(upper, slice_axis(y, 0, below, n))
+
+    return solve
+
+
+def _eliminated(below: int, band: Tensor, b: Tensor) -> Tensors:
+    """Whether the matrix is singular, the triangular system with a unit diagonal, and each step's choice of pivots.
 
     Only the rows from the pivot's to `below` under it are at work in a step. They are kept in a window whose first
     column is the pivot's, and each step takes in one row of the band. It starts with rows of an identity that is
@@ -114,25 +139,30 @@ def _solve(below: int, band: Tensor, b: Tensor) -> Tensors:
 
     def eliminate(carries: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
         *windows, singular = carries
-        (top, rest), (b_top, b_rest) = _pivoted([join_rows([x, as_row(row)]) for x, row in zip(windows, rows)], below)
+        windows = [join_rows([x, as_row(row)]) for x, row in zip(windows, rows)]
+        (top, rest), (b_top, b_rest) = _pivoted(windows, below)
         pivot, top, ahead = columns_of(top, 0), columns_of(top, 1, width - 1), columns_of(rest, 1, width - 1)
         multipliers = columns_of(rest, 0) / pivot
         reduced = ahead - multipliers * top
         reduced = where(is_rounding_error(magnitude(reduced), magnitude(ahead)), 0, reduced)
         following = [pad_axis(reduced, 1, 0, width), b_rest - multipliers * b_top, singular | (pivot == 0)]
-        return following, [top / pivot, b_top / pivot]
-
-    def substitute(carries: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
-        (later,), (factors, y) = carries, rows
-        x = y - reduce("add", reshape(factors, (width - 1, 1)) * later, [0], keepdims=True)
-        return [rows_of(join_rows([x, later]), 0, width - 1)], [reshape(x, (columns,))]
+        return following, [top / pivot, b_top / pivot, columns_of(windows[0], 0)]
 
     start = [cast(mask(below, width, lambda i, j: i == j), b.dtype), full((below, columns), 0, b.dtype)]
     padded = [pad_axis(x, 0, 0, n + below) for x in (band, b)]
-    (*_, singular), reduced = run_loop(eliminate, [*start, full((1, 1), False, BOOL)], padded, n + below)
-    kept = [slice_axis(x, 0, below, n) for x in reduced]
-    (x,) = run_loop(substitute, [full((width - 1, columns), 0, b.dtype)], kept, n, reverse=True).stacked
-    return [x, singular]
+    (*_, singular), (*reduced, leading) = run_loop(eliminate, [*start, full((1, 1), False, BOOL)], padded, n + below)
+    return [singular, *(slice_axis(x, 0, below, n) for x in reduced), leading]
+
+
+def _substituted(upper: Tensor, y: Tensor) -> Tensor:
+    (n, _, reach), columns = shape_of(upper), shape_of(y)[2]
+
+    def substitute(carries: Tensors, rows: Tensors) -> tuple[Tensors, Tensors]:
+        (later,), (factors, y) = carries, rows
+        x = y - reduce("add", reshape(factors, (reach, 1)) * later, [0], keepdims=True)
+        return [rows_of(join_rows([x, later]), 0, reach)], [reshape(x, (columns,))]
+
+    return run_loop(substitute, [full((reach, columns), 0, y.dtype)], [upper, y], n, reverse=True).stacked[0]
 
 
 def _pivoted(windows: Tensors, below: int) -> list[tuple[Tensor, Tensor]]:

@@ -3,10 +3,10 @@
 import importlib as _importlib
 import typing as _typing
 
-__all__ = ["interpolate", "linalg", "sparse", "special", "stats"]
+__all__ = ["integrate", "interpolate", "linalg", "optimize", "sparse", "special", "stats"]
 
 if _typing.TYPE_CHECKING:
-    from cotan.scipy import interpolate, linalg, sparse, special, stats
+    from cotan.scipy import integrate, interpolate, linalg, optimize, sparse, special, stats
 else:
 
     def __getattr__(name: str) -> _typing.Any:

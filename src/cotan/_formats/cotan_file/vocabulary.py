@@ -17,8 +17,10 @@ from cotan._ops.elementwise import Bitcast, Cast, Elementwise
 from cotan._ops.polygamma import Polygamma
 from cotan._ops.softmax import Softmax
 from cotan._ops.special import Special
+from cotan._ops.surrogate import Surrogate
 from cotan._ops.threefry import Threefry
 from cotan._ops.updating import UpdateSlice
+from cotan._scipy.integrate.quadrature import Integrate
 from cotan._scipy.sparse.products import FORMS, SparseProduct
 from cotan._special.table import ALGORITHMS
 from cotan._transforms.control.branch import Branch
@@ -149,6 +151,8 @@ VOCABULARY: dict[str, Row] = {name: Row(Elementwise, {}, {"function": name}) for
         captures="int",
         adjoint="bool",
     ),
+    "surrogate": _row(Surrogate),
+    "integrate": _row(Integrate, body="graph", most_pieces="int"),
     "custom": _row(Custom, body="graph", rule=OrNull("graph"), forward="bool", captures="int"),
 }
 

@@ -10,6 +10,7 @@ import numpy as np
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
 from cotan._njit.boundary.packages import package_of
 from cotan._njit.boundary.probe import Read
+from cotan._njit.compilation import current
 from cotan._njit.flow.control import resolving
 from cotan._njit.interpreter.registry import FALLBACKS
 from cotan._njit.library.scipy_names import conversion_of, counterpart_of, public_names
@@ -18,6 +19,7 @@ from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.heap import Mutable
 from cotan._njit.values.objects import Foreign, Handle
+from cotan._scipy.bands import Pattern
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -27,8 +29,20 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         extra = bound.arguments.get("args")
         if isinstance(extra, tuple) and signature.parameters["args"].kind is not inspect.Parameter.VAR_POSITIONAL:
             bound.arguments["args"] = tuple(Handle(x) if isinstance(x, Array | Mutable | Foreign) else x for x in extra)
+        for name in bound.arguments.keys() & {"jac", "jac_sparsity"}:
+            bound.arguments[name] = _as_pattern(bound.arguments[name])
         args, kwargs = bound.args, bound.kwargs
     return cotan_call(function, *args, **kwargs)
+
+
+def _as_pattern(value: Any) -> Any:
+    """Where the caller's matrix has entries shapes the code, so each call checks that those are the same."""
+    inputs = current().inputs
+    read = inputs.origin(value) if isinstance(value, Array | Foreign) else None
+    if read is None or len(getattr(read.value, "shape", ())) != 2 or (pattern := Pattern.of(read.value)) is None:
+        return value
+    inputs.probe.require(f"{inputs.probe.constant(Pattern.of)}({read.name}) == {inputs.probe.constant(pattern)}")
+    return pattern
 
 
 def _missing(function: Any, /, *args: Any, **kwargs: Any) -> Any:

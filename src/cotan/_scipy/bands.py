@@ -1,0 +1,80 @@
+"""From a Jacobian's sparsity pattern to a narrow band."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cotan._array.arguments import is_traced
+from cotan._core import tree
+from cotan._core.tensor import Tensor, type_of
+from cotan._ir.errors import ShapeError
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The row and the column of each entry that may differ from 0."""
+
+    shape: tuple[Any, ...]
+    rows: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Pattern | None":
+        """That of a dense or a sparse matrix, unless it is traced."""
+        if isinstance(matrix, Pattern):
+            return matrix
+        matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
+        parts = [matrix.indptr, matrix.indices] if hasattr(matrix, "indptr") else [matrix]
+        if any(map(is_traced, tree.flatten(parts)[0])):
+            return None
+        if len(parts) == 1:
+            return cls(np.shape(matrix), *np.nonzero(np.atleast_2d(np.asarray(matrix)))[-2:])
+        starts, columns = map(np.array, parts)
+        return cls(tuple(matrix.shape), np.repeat(np.arange(len(starts) - 1), np.diff(starts)), columns)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pattern) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+
+def pattern_of(function: Callable[[Tensor], Tensor], x: Tensor, given: Any, context: str) -> Pattern | None:
+    """That of the Jacobian of `function`, if it is known while tracing."""
+    if given is not None and (pattern := Pattern.of(given)) is not None:
+        if pattern.shape != (x.shape[0], x.shape[0]):
+            raise ShapeError(f"{context}: the sparsity pattern has the shape {pattern.shape} for {type_of(x)}")
+        return pattern
+    return None
+
+
+def narrowest_band(pattern: Pattern) -> tuple[int, int, np.ndarray | None]:
+    """The diagonals below and above the main one, and the order of the unknowns if it pays to change that."""
+
+    def extent(offsets: np.ndarray) -> tuple[int, int]:
+        return int(-offsets.min(initial=0)), int(offsets.max(initial=0))
+
+    rows, columns, count = pattern.rows, pattern.columns, pattern.shape[0]
+    given = extent(columns - rows)
+    if sum(given) < 2 * np.bincount(rows, minlength=1).max():
+        return *given, None
+    order = _cuthill_mckee(rows, columns, count)
+    position = np.argsort(order)
+    reordered = extent(position[columns] - position[rows])
+    return (*reordered, order) if 3 * sum(reordered) < 2 * sum(given) else (*given, None)
+
+
+def _cuthill_mckee(rows: np.ndarray, columns: np.ndarray, count: int) -> np.ndarray:
+    """Breadth first from an unknown with few neighbours, so that neighbours end up close together."""
+    links = np.unique(np.concatenate([rows * np.int64(count) + columns, columns * np.int64(count) + rows]))
+    sources, targets = np.divmod(links, count)
+    degrees = np.bincount(sources, minlength=count)
+    neighbours = np.split(targets[np.lexsort((degrees[targets], sources))], np.cumsum(degrees)[:-1])
+    order: dict[int, None] = {}
+    for first in np.argsort(degrees, kind="stable").tolist():
+        queue = [] if first in order else [first]
+        order[first] = None
+        for unknown in queue:
+            new = [other for other in neighbours[unknown].tolist() if other not in order]
+            order.update(dict.fromkeys(new))
+            queue += new
+    return np.array(list(order))

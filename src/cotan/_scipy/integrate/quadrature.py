@@ -1,0 +1,251 @@
+"""`quad`. The derivative of an integral is another integral, which gets a subdivision of its own.
+
+It needs one: `x**p` at `p = 1` is exact on one interval, where its derivative `x log(x)` is off in the fifth digit.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cotan._array import namespace as xp
+from cotan._array import trees
+from cotan._core.primitive import Maybe, Primitive, Site, apply
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
+from cotan._core.trace import Flat, replay
+from cotan._ir.dtypes import FLOAT64, INT64
+from cotan._ir.errors import DTypeError, UnsupportedError
+from cotan._ir.graph import Graph, TensorType, define_op
+from cotan._ops.elementwise import elementwise
+from cotan._ops.movement import or_zeros
+from cotan._scipy.integrate.kronrod import NODES, integrate
+from cotan._scipy.solving import (
+    EPSILON,
+    as_result,
+    choose,
+    extra_arguments,
+    from_pairs,
+    real_scalar,
+    require,
+    to_pairs,
+    with_derivative_of,
+)
+from cotan._transforms.api.closures import Closure, as_one_call
+from cotan._transforms.api.derivatives import stop_gradient
+from cotan._transforms.api.vmap import vmap
+from cotan._transforms.engine.effects import without_effects
+from cotan._transforms.engine.linearize import (
+    influencing,
+    intersection,
+    nonzero,
+    pick,
+    present,
+    pull_back,
+    push_forward,
+    spread,
+)
+
+_SCALAR = TensorType((), FLOAT64)
+_LEAST_DERIVATIVE_PIECES = 200
+
+
+@define_op
+class Integrate(Primitive):
+    """Takes `edges, epsabs, epsrel, *parameters`, and integrates the real vector `body(x, *parameters)` over `x`.
+
+    It gives the integral, its error, and the number of intervals. The edges rise or fall. If the first or the last is
+    infinite, there are no others.
+    """
+
+    body: Graph
+    most_pieces: int
+
+    masks = True
+
+    def infer(
+        self, edges: TensorType, epsabs: TensorType, epsrel: TensorType, *given: TensorType
+    ) -> Sequence[TensorType]:
+        (result, *others), takes = self.body.output_types, self.body.input_types == [_SCALAR, *given]
+        are_vectors = all(x.rank == 1 and x.dtype == FLOAT64 for x in (edges, result)) and not others
+        if not (takes and are_vectors and epsabs == epsrel == _SCALAR and self.most_pieces > 0):
+            raise DTypeError(f"integrate: {[edges, *given]} do not fit an integrand of {self.body.input_types}")
+        return result, result, TensorType((), INT64)
+
+    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        with recording_into(None):
+            return [x._data for x in self.expand(*map(Tensor, inputs))]
+
+    def runs_compiled(self, *arrays: np.ndarray) -> bool:
+        return True
+
+    def expand(self, edges: Tensor, epsabs: Tensor, epsrel: Tensor, *parameters: Tensor) -> Sequence[Tensor]:
+        # An infinite range is reached by x = origin + (1 - |t|) / t, with t in [-1, 0] and [0, 1].
+        low, high, sign = (
+            xp.minimum(edges[0], edges[-1]),
+            xp.maximum(edges[0], edges[-1]),
+            xp.sign(edges[-1] - edges[0]),
+        )
+        is_mapped = xp.isinf(low) | xp.isinf(high)
+        origin = xp.where(xp.isinf(low), xp.where(xp.isinf(high), 0, high), low)
+
+        def integrand(t: Tensor) -> Tensor:
+            (y,) = replay(self.body, [xp.where(is_mapped, origin + (1 - abs(t)) / t, t), *parameters])
+            return xp.where(is_mapped, sign * y / t / t, y)
+
+        ends = xp.where(
+            low == high, 0.0, xp.stack([xp.where(xp.isinf(low), -1.0, 0), xp.where(xp.isinf(high), 1.0, 0)])
+        )
+        mapped = xp.concat([ends[:1], xp.zeros(edges.shape[0] - 1), ends[1:]])
+        edges = xp.where(is_mapped & ~xp.isnan(low), mapped, xp.append(edges, edges[-1]))
+        value, error, pieces = integrate(integrand, edges, epsabs, epsrel, self.most_pieces)
+        return value, error, pieces - xp.sum(edges[1:] == edges[:-1])
+
+    def _at(self, x: Tensor) -> Flat:
+        return lambda *parameters: replay(without_effects(self.body), [x, *parameters])
+
+    def _derivative(self, at: Site, integrand: Callable[[Tensor], Tensor], seeds: Sequence[Tensor]) -> Tensor:
+        """Its absolute tolerance is in proportion to the seeds, which it is linear in."""
+        edges, epsabs, epsrel = at.inputs[:3]
+        size = functools.reduce(xp.maximum, (xp.max(abs(seed), initial=0) for seed in stop_gradient(list(seeds))))
+        most_pieces = max(self.most_pieces, _LEAST_DERIVATIVE_PIECES)
+        return _integral(Closure.of(integrand, epsabs), edges, epsabs * size, epsrel, most_pieces)[0]
+
+    def _jumps(self, at: Site) -> Tensor:
+        """For each edge, the integrand just before it less the integrand just after it, which is Leibniz's rule."""
+        edges, parameters = at.inputs[0], at.inputs[3:]
+        fixed = stop_gradient(edges)
+
+        def beside(ends: slice, others: slice) -> Tensor:
+            is_finite = xp.isfinite(fixed[ends])
+            near = with_derivative_of(edges[ends], xp.nextafter(fixed[ends], fixed[others]))
+            values = vmap(lambda x: self._at(x)(*parameters)[0])(xp.where(is_finite, near, 0.5))
+            return xp.where(is_finite[:, None], values, 0)
+
+        later, earlier = slice(1, None), slice(None, -1)
+        return xp.pad(beside(later, earlier), ((1, 0), (0, 0))) - xp.pad(beside(earlier, later), ((0, 1), (0, 0)))
+
+    def jvp(self, at: Site, d_edges: Maybe, *tangents: Maybe) -> Sequence[Maybe]:
+        parameters, seeds, terms = at.inputs[3:], tangents[2:], []
+        if True in present(seeds):
+
+            def tangent(x: Tensor) -> Tensor:
+                (y,), (dy,) = push_forward(self._at(x), parameters, seeds)
+                return or_zeros(dy, y)
+
+            terms.append(self._derivative(at, tangent, nonzero(seeds)))
+        if d_edges is not None:
+            terms.append(xp.sum(_masked_product(d_edges[:, None], self._jumps(at)), axis=0))
+        return [functools.reduce(operator.add, terms) if terms else None, None, None]
+
+    def vjp(self, at: Site, grad: Maybe, *_: Maybe) -> Sequence[Maybe]:
+        if grad is None:
+            return [None] * len(at.inputs)
+        parameters, parts = at.inputs[3:], []
+        wanted = intersection(at.wanted[3:], influencing(self.body, [True])[1:])
+        if True in wanted:
+            _, unpack = _as_real_vector(pick(parameters, wanted))
+
+            def gradient(x: Tensor) -> Tensor:
+                found = pull_back(self._at(x), parameters, wanted, [grad], at.masked)
+                return _as_real_vector(pick(map(or_zeros, found, parameters), wanted))[0]
+
+            parts = unpack(self._derivative(at, gradient, [grad]))
+        d_edges = xp.sum(_masked_product(grad, self._jumps(at)), axis=1) if at.wanted[0] else None
+        return [d_edges, None, None, *spread(parts, wanted)]
+
+
+def _masked_product(seed: Tensor, factor: Tensor) -> Tensor:
+    """0 where the seed is, even if the factor is not finite."""
+    return elementwise("masked_multiply", seed, factor)
+
+
+def _as_real_vector(parts: Sequence[Tensor]) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+    vector, unravel = trees.ravel(list(parts))
+    if vector.dtype.kind == "c":
+        return xp.astype(to_pairs(vector), FLOAT64), lambda x: unravel(xp.astype(from_pairs(x), vector.dtype))
+    return xp.astype(vector, FLOAT64), lambda x: unravel(xp.astype(x, vector.dtype))
+
+
+def _integral(f: Closure, edges: Tensor, epsabs: Tensor, epsrel: Tensor, most_pieces: int) -> list[Tensor]:
+    *parameters, x = f.graph.inputs
+    body = Graph([x, *parameters], f.graph.nodes, f.graph.outputs)
+    return apply(Integrate(body, most_pieces), [edges, epsabs, epsrel, *f.parameters])
+
+
+def _carrying_singularities(f: Closure, make_edges: Callable[[], Tensor]) -> tuple[Closure, Tensor]:
+    """The same integral, in a variable in which the edges where `f` is not finite stand still.
+
+    Leibniz's rule needs `f` at an edge that moves. For a pendulum's period, which ends at `1 / sqrt(cos(x) - cos(b))`,
+    there is none. So the integrand is stretched instead, by an amount that is 0 but has the edge's derivative.
+    The stretch and `f` itself each have a derivative in `b` whose integral diverges. So that they cancel first, the
+    integrand makes the edges anew from the caller's tensors.
+    """
+    edges = make_edges()
+    fixed = stop_gradient(edges)
+    is_singular = xp.isfinite(fixed) & ~xp.all(xp.isfinite(vmap(f.quiet().detached())(fixed)), axis=1)
+
+    def stretched(x: Tensor) -> Tensor:
+        shifts, at = xp.where(is_singular, make_edges() - fixed, 0), xp.sum(fixed[1:-1] < stop_gradient(x))
+        low, high, first, second = fixed[at], fixed[at + 1], shifts[at], shifts[at + 1]
+        is_finite = xp.isfinite(high - low) & (high > low)
+        slope = xp.where(is_finite, (second - first) / xp.where(is_finite, high - low, 1), 0)
+        shift = xp.where(is_finite, first + slope * xp.where(is_finite, x - low, 0), first + second)
+        shift, slope = with_derivative_of((shift, slope), (xp.zeros(()), xp.zeros(())))
+        return f(x + shift) * (1 + slope)
+
+    return Closure.of(stretched, edges[0]), with_derivative_of(xp.where(is_singular, fixed, edges), fixed)
+
+
+def quad(
+    func: Callable[..., Any],
+    a: Any,
+    b: Any,
+    args: Any = (),
+    full_output: Any = 0,
+    epsabs: Any = 1.49e-8,
+    epsrel: Any = 1.49e-8,
+    limit: int = 50,
+    points: Any = None,
+    weight: Any = None,
+    wvar: Any = None,
+    wopts: Any = None,
+    maxp1: int = 50,
+    limlst: int = 50,
+    complex_func: bool = False,
+) -> tuple[Any, ...]:
+    """The integral of `func(x, *args)` from `a` to `b`, which may be infinite, and an estimate of its error.
+
+    `points` are where the function jumps, bends or is infinite. The integral is NaN if `limit` intervals do not meet
+    the tolerance. It is differentiable in the limits and the points too.
+    """
+    if weight is not None:
+        raise UnsupportedError(f"quad: there is no rule for weight={weight!r}", "multiply the function by the weight")
+
+    def integrand(x: Tensor) -> Tensor:
+        y = func(x, *extra_arguments(args))
+        if complex_func:
+            return to_pairs(xp.reshape(as_result(y, np.dtype(complex), "quad"), (1,)))
+        return real_scalar(y, "quad: the integrand")[None]
+
+    def rising_edges() -> Tensor:
+        start, end = real_scalar(a, "quad: a"), real_scalar(b, "quad: b")
+        low, high = choose(end < start, (end, start), (start, end))
+        inner = xp.sort(xp.ravel(as_result(() if points is None else points, FLOAT64, "quad: points")))
+        return xp.concat([low[None], xp.where(inner <= low, low, xp.where(inner >= high, high, inner)), high[None]])
+
+    def compute() -> tuple[Tensor, Tensor, Tensor]:
+        start, end, absolute, relative = (real_scalar(x, "quad") for x in (a, b, epsabs, epsrel))
+        require(limit > 0, "quad: limit must be positive")
+        require((absolute > 0) | (relative >= 50 * EPSILON), "quad: epsabs is not positive, and epsrel is too small")
+        if points is not None:
+            require(~xp.isinf(start) & ~xp.isinf(end), "quad: points need finite limits", "split the integral there")
+        f, edges = _carrying_singularities(Closure.of(integrand, start), rising_edges)
+        value, error, pieces = _integral(f, edges, *stop_gradient((absolute, relative)), max(operator.index(limit), 1))
+        value, error = (from_pairs(x)[0] if complex_func else x[0] for x in (value, error))
+        return xp.where(end < start, -value, value), stop_gradient(error), pieces
+
+    value, error, pieces = as_one_call(compute)
+    return (value, error, {"neval": len(NODES) * (2 * pieces - 1), "last": pieces}) if full_output else (value, error)

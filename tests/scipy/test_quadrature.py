@@ -1,0 +1,108 @@
+"""`quad` against closed forms, and the integrals of samples against SciPy."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.special
+from numpy.testing import assert_allclose
+
+import cotan as ct
+from cotan.scipy import integrate
+from cotan.scipy.integrate import quad
+
+INF, PI = math.inf, math.pi
+CASES = [
+    (lambda x: np.sin(30 * x), 1, 0, (math.cos(30) - 1) / 30),
+    (lambda x: x**-0.9, 0, 1, 10),
+    (lambda x: (1 - x) ** -0.9, 0, 1, 10),
+    (lambda x: np.log(x) / np.sqrt(x), 0, 1, -4),
+    (lambda x: 1 / np.sqrt(1 - x * x), -1, 1, PI),
+    (lambda x: np.exp(-x * x), -INF, INF, math.sqrt(PI)),
+    (lambda x: np.exp(x), -INF, 1, math.e),
+    (lambda x: x**-1.5, INF, 1, -2),
+    (lambda x: x**3 / (np.exp(x) - 1), 0, INF, PI**4 / 15),
+    (lambda x: np.exp(-x) / np.sqrt(x), 0, INF, math.sqrt(PI)),
+    (lambda x: 1e-3 / (1e-6 + (x - 0.3) ** 2), 0, 1, math.atan(700) + math.atan(300)),
+    (lambda x: 1.0 * (x < 0.7853), 0, 1, 0.7853),
+    (lambda x: 1 / x, 2, 2, 0),
+    (lambda x: np.exp(-x), INF, INF, 0),
+    (lambda x: 1 / x, 0, 1, math.nan),
+    (lambda x: x**-1.5, 0, 1, math.nan),
+    (lambda x: x, 1, INF, math.nan),
+    (lambda x: np.sqrt(x), -1, 1, math.nan),
+    (lambda x: x, math.nan, INF, math.nan),
+]
+
+
+def test_values_and_error_estimates():
+    functions, lows, highs, exact = zip(*CASES)
+    integral = ct.jit(ct.vmap(lambda case, a, b: quad(lambda x: ct.switch(case, functions, x), a, b)))
+    values, errors = map(np.asarray, integral(np.arange(len(CASES)), np.array(lows), np.array(highs)))
+    assert_allclose(values, exact, rtol=1.49e-8, atol=1.49e-8)
+    assert np.flatnonzero(abs(values - exact) > errors + 1e-12).tolist() == [], (values - exact, errors)
+
+
+def test_a_derivative_gets_its_own_subdivision():
+    """At 2, the integrand of the gamma function is smooth, but its derivatives are not."""
+
+    def gamma(a):
+        return scipy.integrate.quad(lambda x, a: x ** (a - 1) * math.exp(-x), 0, np.inf, args=a)[0]
+
+    a = np.array([0.5, 2.0])
+    first, second = ct.jit(ct.vmap(lambda a: ct.jvp(ct.grad(ct.njit(gamma)), (a,), (1.0,))))(a)
+    value, psi = scipy.special.gamma(a), scipy.special.digamma(a)
+    assert_allclose([first, second], [value * psi, value * (psi**2 + scipy.special.polygamma(1, a))], rtol=1e-7)
+
+
+def test_derivatives_in_the_limits_and_at_a_jump():
+    def area(v):
+        a, b, jump = v
+        return quad(lambda x: ct.where(x < jump, x, 3 * x * x), a, b, points=[jump, 7])[0]
+
+    def exact(v):
+        return (v[2] ** 2 - v[0] ** 2) / 2 + v[1] ** 3 - v[2] ** 3
+
+    point = np.array([0.0, 2, 0.5])
+    got, want = (ct.jit(lambda v, f=f: (f(v), ct.grad(f)(v), ct.hessian(f)(v)))(point) for f in (area, exact))
+    for ours, theirs in zip(got, want):
+        assert_allclose(ours, theirs, atol=1e-10)
+
+
+def test_a_singularity_that_moves_with_its_limit():
+    def period(b):
+        return quad(lambda x: 1 / ct.sqrt(2 * (ct.cos(x) - ct.cos(b))), 0, b)[0]
+
+    def exact(b):
+        return scipy.special.ellipk(np.sin(b / 2) ** 2)
+
+    assert_allclose(ct.value_and_grad(period)(1.0), [exact(1), (exact(1 + 1e-5) - exact(1 - 1e-5)) / 2e-5], rtol=1e-7)
+
+
+def test_complex_and_nested_integrals():
+    def outer(y):
+        return quad(lambda x: ct.exp(1j * x), 0, y, complex_func=True)[0]
+
+    value, _, info = quad(outer, 0, PI, complex_func=True, full_output=1)
+    assert_allclose(value, 2 + PI * 1j)
+    assert (info["neval"], info["last"]) == (21, 1)
+    with pytest.raises(ct.UnsupportedError, match="weight='cos'"):
+        quad(ct.sin, 0, 1, weight="cos", wvar=2)
+
+
+@pytest.mark.parametrize("name", ["trapezoid", "cumulative_trapezoid", "simpson"])
+@pytest.mark.parametrize("count", [1, 2, 3, 6, 7])
+def test_samples(name, count):
+    ours, theirs, rng = getattr(integrate, name), getattr(scipy.integrate, name), np.random.default_rng(count)
+    y, x = rng.normal(size=(count, 3)), rng.uniform(0.5, 1, (count, 3)).cumsum(0)
+    extras = [{"initial": 0}] if name == "cumulative_trapezoid" else []
+    for options in {"dx": 0.3}, {"x": x[:, 0]}, {"x": x[::-1]}, *extras:
+        assert_allclose(ours(y, axis=0, **options), theirs(y, axis=0, **options), atol=1e-14, strict=True)
+
+
+def test_simpson_compiles_once_for_every_length():
+    f = ct.jit(ct.grad(integrate.simpson), shapes={"y": "n", "x": "n"})
+    for count in 2, 5, 8:
+        x = np.arange(count) ** 1.5
+        assert_allclose(f(x, x), scipy.integrate.simpson(np.eye(count), x))
