@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import cotan as ct
-from tests.support.ode_problems import PROBLEMS
+from benchmarks.ode_problems import PROBLEMS
 from tests.support.sweeps import in_sweep, only_in_sweep
 
 

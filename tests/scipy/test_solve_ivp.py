@@ -9,9 +9,9 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cotan as ct
+from benchmarks.ode_problems import lotka_volterra, robertson
 from cotan.scipy.integrate import odeint, solve_ivp
 from tests.support import c_harness
-from tests.support.ode_problems import lotka_volterra, robertson
 from tests.support.sweeps import in_sweep
 
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
