@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cotan._array import quicksort
 from cotan._array.arguments import along, one_axis, one_length, tensor
 from cotan._array.indexing import indices_along, take
 from cotan._core.dim import as_dim
@@ -109,7 +108,9 @@ class ArgSort(Primitive):
         return [ArgSort(self.axis + 1)(*inputs)]
 
     def expand(self, x: Tensor) -> Sequence[Tensor]:
-        return [_order_by(quicksort.stable_order, x, self.axis)]
+        from cotan._array.quicksort import stable_order  # only the compiler needs it
+
+        return [_order_by(stable_order, x, self.axis)]
 
     def expand_standalone(self, x: Tensor) -> Sequence[Tensor]:
         return self.expand(x)
@@ -144,9 +145,11 @@ class Sort(Primitive):
         return [Sort(self.axis + 1)(*inputs)]
 
     def expand(self, x: Tensor) -> Sequence[Tensor]:
+        from cotan._array.quicksort import sorted_values
+
         if _is_short(x, self.axis) or x.dtype.kind == "c":
             return self.expand_portable(x)
-        return [quicksort.sorted_values(x, self.axis)]
+        return [sorted_values(x, self.axis)]
 
     def expand_standalone(self, x: Tensor) -> Sequence[Tensor]:
         return self.expand(x)
