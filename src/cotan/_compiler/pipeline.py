@@ -13,7 +13,7 @@ from cotan._compiler.graph.prune import prune
 from cotan._compiler.graph.rerolling import reroll
 from cotan._compiler.graph.simplify import simplify
 from cotan._compiler.graph.strip_mining import strip_mine
-from cotan._compiler.lowering.layout import choose_layouts
+from cotan._compiler.lowering.layout import choose_layouts, mark_addressed
 from cotan._compiler.lowering.lower import lower
 from cotan._compiler.program import Program, accesses
 from cotan._compiler.scheduling.schedule import Scheduler
@@ -84,6 +84,7 @@ def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequenc
     The graph's last results are not returned, but replace the inputs `updated`, in the caller's memory.
     """
     program = lower(graph)
+    mark_addressed(program)
     choose_layouts(program)
     weights = program.inputs[len(program.inputs) - fixed :]
     scheduler = Scheduler(target, weights)

@@ -16,7 +16,7 @@ THREADS = Symbol("threads", least=1, example=1)
 
 
 def is_small(buffer: Buffer) -> bool:
-    return isinstance(buffer.size, int) and buffer.size <= SMALL
+    return isinstance(buffer.size, int) and buffer.size <= SMALL and not buffer.is_addressed
 
 
 @dataclass(eq=False)
@@ -99,7 +99,7 @@ class Return:
 
 @dataclass(eq=False)
 class LoopStep:
-    """A loop. Each pair of `carries` is the value in this step and in the next, which may share their storage.
+    """A loop. Each pair of `carries` is the value in this step and in the next, which may share a carry's storage.
 
     `sequences` and `stacks` pair a whole buffer with the body's view of one row. `prologue` prepares invariants.
     `resized` are the carries that `Transfer` fills, each with the buffer that names it after the loop.
@@ -116,6 +116,19 @@ class LoopStep:
     defined_sizes: frozenset[Symbol]  # the sizes that it finds out: of resized carries, in and after it, and its steps
     independent: bool  # its steps may run in any order, on any thread
     prologue: list[Step] = field(default_factory=list)
+
+    @property
+    def moves(self) -> dict[Buffer, Buffer]:
+        """The large buffers that trade places after each step, each with the one whose memory it gets."""
+        large = [(current, following) for current, following in self.carries if not is_small(current)]
+        moves = {current.storage: x.storage for current, x in large if x.storage is not current.storage}
+        for spare in [x for x in moves.values() if x not in moves]:  # it gets the memory that its chain sets free
+            taker = {source: target for target, source in moves.items()}
+            freed = taker[spare]
+            while freed in taker:
+                freed = taker[freed]
+            moves[spare] = freed
+        return moves
 
 
 @dataclass(eq=False)

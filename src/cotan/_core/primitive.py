@@ -95,6 +95,11 @@ class Primitive(Op):
         """For an op that `reads_part`: `total` plus what `vjp` gives, at the cost of the elements read."""
         raise NotImplementedError
 
+    @property
+    def is_addressed(self) -> bool:
+        """Does it find its elements only when it runs? Then even a small tensor is best kept in memory."""
+        return False
+
     def is_sparse(self, whole: TensorType) -> bool:
         """For an op that `reads_part`: may it read so little of `whole` that a pass over all of it would be a waste?"""
         return True

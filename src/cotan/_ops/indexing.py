@@ -82,7 +82,7 @@ class Gather(Linear):
 
     axis: int
 
-    reads_part = masks = True
+    reads_part = masks = is_addressed = True
 
     def infer(self, x: TensorType, *indices: TensorType) -> TensorType:
         return x.with_shape(_gathered_shape(self.axis, x, indices))
@@ -125,6 +125,8 @@ class Scatter(Update):
     axis: int
     combiner: str | None
     unique: bool = False  # a promise that no element is selected twice, which spares the gradient a search
+
+    is_addressed = True
 
     def infer(self, x: TensorType, values: TensorType, *indices: TensorType) -> TensorType:
         expected = x.with_shape(_gathered_shape(self.axis, x, indices))

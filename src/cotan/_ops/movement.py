@@ -164,8 +164,12 @@ class Slice(View):
         check_window(self.name, self.starts, self.steps, self.shape, x.shape)
         return x.with_shape(self.shape)
 
+    @property
+    def is_addressed(self) -> bool:
+        return not sizes.is_static(self.starts)
+
     def is_sparse(self, whole: TensorType) -> bool:
-        return not whole.is_small and not is_within_factor(self.shape, whole.shape, 8)
+        return self.is_addressed if whole.is_small else not is_within_factor(self.shape, whole.shape, 8)
 
     def reference(self, x: np.ndarray) -> np.ndarray:
         return x[numpy_window(self.starts, self.steps, self.shape)]

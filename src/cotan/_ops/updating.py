@@ -9,7 +9,7 @@ from cotan._core.primitive import Lowered, Maybe, Primitive, Site
 from cotan._core.tensor import Tensor, type_of
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
-from cotan._ir.sizes import Shape, Size
+from cotan._ir.sizes import Shape, Size, is_static
 from cotan._ops.elementwise import cast
 from cotan._ops.movement import Slice, check_window, numpy_window, or_zeros, with_lanes, zeros
 from cotan._statements.tree import Buffer, Statement, define, new_axes
@@ -58,6 +58,10 @@ class UpdateSlice(Update):
         out, window = x.copy(), numpy_window(self.starts, self.steps, values.shape)
         out[window] = values if self.combiner is None else x[window] + values
         return out
+
+    @property
+    def is_addressed(self) -> bool:
+        return not is_static(self.starts)
 
     def reader(self, values: TensorType) -> Slice:
         return Slice(self.starts, self.steps, values.shape)

@@ -147,7 +147,6 @@ class ControlPrinter(Scope):
         for current, following in step.carries:
             if is_small(current):
                 self._copy(self.pointer(following), self.pointer(current), current)
-            elif current.storage is not following.storage:
-                addresses = self.pointer(following), self.pointer(current)
-                for buffer, address in zip((current, following), addresses):
-                    self._variable(buffer).set(address)
+        addresses = {target: self.pointer(source) for target, source in step.moves.items()}
+        for target, address in addresses.items():
+            self._variable(target).set(address)

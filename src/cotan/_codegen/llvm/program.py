@@ -148,10 +148,9 @@ class Frame(ControlPrinter):
             self.arena = self._reserve(0, self.bytes(plan.arena_bytes, [buffer.type.nbytes for buffer in plan.offsets]))
         self.places.update({buffer: Variable(self.fn, PTR) for buffer in plan.slots})
         for loop in all_steps(steps):
-            for pair in loop.carries if isinstance(loop, LoopStep) else ():
-                for buffer in pair if pair[0].storage is not pair[1].storage else ():
-                    if buffer.storage in plan.offsets:
-                        self.places[buffer.storage] = self.fn.variable(self.pointer(buffer))
+            for buffer in loop.moves if isinstance(loop, LoopStep) else ():
+                if buffer in plan.offsets:
+                    self.places[buffer] = self.fn.variable(self.pointer(buffer))
 
     def _reserve(self, slot: int, count: Val) -> Val:
         address = self.fn.call(abi.RESERVE, PTR, self.context, self.fn.const(slot), count)

@@ -23,9 +23,12 @@ def copied(step: Step) -> Buffer | None:
 
 
 def remove_copies(
-    steps: Sequence[Step], exported: Collection[Buffer], carries: Sequence[tuple[Buffer, Buffer]]
+    steps: Sequence[Step], exported: Collection[Buffer], carries: Sequence[tuple[Buffer, Buffer]], rotates: bool
 ) -> list[Step]:
-    """`exported` have their places already. `carries` are those of the loop or branch that `steps` belong to."""
+    """`exported` have their places already. `carries` are those of the loop or branch that `steps` belong to.
+
+    If it `rotates` them, one carry may take over the memory of another, so `u, v = v, u` copies nothing.
+    """
     changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
     placed = set(exported)
     for step in steps:
@@ -54,6 +57,12 @@ def remove_copies(
         buffer.shares = storage
         last_read[storage] = max(last_read.get(storage, 0), last_read[buffer])
 
+    def may_inherit(following: Buffer, storage: Buffer) -> bool:
+        own = current_of.get(following)
+        if own is None or storage not in current_of.values() or any(x.storage is storage for x in current_of):
+            return False
+        return own is storage or (rotates and (own.type, own.order) == (storage.type, storage.order))
+
     kept = []
     for at, step in enumerate(steps):
         source = copied(step)
@@ -68,7 +77,7 @@ def remove_copies(
                 continue
         elif refilled.get(source, len(steps)) < last_read[target]:
             pass  # carries that change size are handed on one by one, and two may trade places
-        elif target not in placed or current_of.get(target) is source:
+        elif target not in placed or may_inherit(target, source):
             share(target, source)
             continue
         elif target not in swapped and source in local and source not in placed:

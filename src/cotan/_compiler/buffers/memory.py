@@ -51,10 +51,10 @@ class _Lifetimes:
         self.swapped: list[tuple[Buffer, Buffer]] = []
         self.clock = 0
         self._visit(steps)
-        for pair in self.swapped:
-            if all(buffer in self.spans for buffer in pair):
-                times = [time for buffer in pair for time in self.spans[buffer]]
-                self.spans.update({buffer: [min(times), max(times)] for buffer in pair})
+        pairs = [(self.spans[a], self.spans[b]) for a, b in self.swapped if a in self.spans and b in self.spans]
+        while unequal := [(a, b) for a, b in pairs if a != b]:
+            for a, b in unequal:
+                a[:] = b[:] = min(a[0], b[0]), max(a[1], b[1])
 
     def _touch(self, step: Step, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers:
@@ -68,7 +68,7 @@ class _Lifetimes:
             self.clock += 1
             if isinstance(step, LoopStep):
                 self.external.update(row for _, row in step.sequences + step.stacks)
-                self.swapped += [(a.storage, b.storage) for a, b in step.carries]
+                self.swapped += step.moves.items()
             own = [buffer for buffers in own_accesses(step) for buffer in buffers]
             self._touch(step, own)
             if isinstance(step, LoopStep):

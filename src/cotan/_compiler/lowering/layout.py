@@ -1,4 +1,4 @@
-"""Choosing the order in memory of the tensors inside loops.
+"""Choosing which of the small tensors inside loops live in memory, and the order of all tensors there.
 
 A tensor such as `[lanes, 3]` has too few elements per row to fill a vector. Stored with its long axis last, every op
 on it is a plain vector op. Outside loops, converting to and from that order would cost as much as it saves.
@@ -18,9 +18,12 @@ from cotan._compiler.program import (
     Transfer,
     accesses,
     all_steps,
+    blocks,
+    is_small,
     own_accesses,
 )
 from cotan._ir import sizes
+from cotan._ir.sizes import Symbol
 from cotan._statements.tree import Buffer, Expr, Load, Routine, Statement
 
 _LONG = 32
@@ -65,6 +68,42 @@ def _updated_by_rows(steps: Sequence[Step]) -> set[Buffer]:
     return found
 
 
+def _carried_pairs(steps: Sequence[Step]) -> list[tuple[Buffer, Buffer]]:
+    arms = [arm for step in steps if isinstance(step, BranchStep) for arm in step.carries]
+    return [pair for pairs in (*arms, *(x.carries for x in steps if isinstance(x, LoopStep))) for pair in pairs]
+
+
+def _is_addressed(target: Load, axes: Sequence[Symbol]) -> bool:
+    return bool(target.args) or not target.symbols.issubset(axes)
+
+
+def mark_addressed(program: Program) -> None:
+    """A register cannot be written at a position that varies, so `x[i] = v` would store, change and load all of `x`.
+
+    Such a buffer counts as large, as do its copies, which then share its memory.
+    """
+    steps = list(all_steps(program.steps))
+    looped = [x for step in program.steps if blocks(step) for x in all_steps([step]) if isinstance(x, Statement)]
+    updates = [(x.target, x.axes) for x in looped if x.update and isinstance(x.target, Load)]
+    pending = [x.buffer for x, axes in updates if is_small(x.buffer) and x.buffer.size != 1 and _is_addressed(x, axes)]
+    if not pending:
+        return
+    copies = [
+        (x.target.buffer, x.value.buffer)
+        for x in steps
+        if isinstance(x, Statement) and isinstance(x.value, Load) and not x.combiner and not x.update
+        if x.value.buffer.size == x.target.buffer.size == x.work
+    ]
+    twins: dict[Buffer, list[Buffer]] = {}
+    for a, b in copies + _carried_pairs(steps):
+        twins.setdefault(a, []).append(b)
+        twins.setdefault(b, []).append(a)
+    while pending:
+        buffer = pending.pop()
+        buffer.is_addressed = True
+        pending += twins.pop(buffer, ())
+
+
 def choose_layouts(program: Program) -> None:
     steps = list(all_steps(program.steps))
     loops = [step for step in steps if isinstance(step, LoopStep)]
@@ -78,8 +117,7 @@ def choose_layouts(program: Program) -> None:
         buffer for loop in loops if loop.carries for buffer in accesses(loop)[1] if _long_axis(buffer) is not None
     }
     # A sequence and the view of its row agree, and so do the two halves of a carry.
-    pairs = [pair for loop in loops for pair in loop.sequences + loop.stacks + loop.carries]
-    pairs += [pair for step in steps if isinstance(step, BranchStep) for arm in step.carries for pair in arm]
+    pairs = [pair for loop in loops for pair in loop.sequences + loop.stacks] + _carried_pairs(steps)
     fixed.update(row for pair in pairs for row in pair if _long_axis(pair[1]) is None)
     while any((a in fixed) != (b in fixed) or (a in chosen) != (b in chosen) for a, b in pairs):
         for pair in pairs:

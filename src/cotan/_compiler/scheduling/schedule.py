@@ -58,7 +58,9 @@ class Scheduler:
                 return False
             return True
 
-        return self._fuse(steps, exported, carries, invariant).kernels(hoist)
+        return self._fuse(steps, exported, carries, invariant, loop is not None and not self.target.is_gpu).kernels(
+            hoist
+        )
 
     def _fuse(
         self,
@@ -66,16 +68,16 @@ class Scheduler:
         exported: Collection[Buffer],
         carries: Sequence[tuple[Buffer, Buffer]],
         invariant: Callable[[Buffer], bool],
+        rotates: bool,
     ) -> Fusion:
         inliner = Inliner(fold_into_transposes(steps, exported), exported)
         unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
         recompute: set[Buffer] = set()
         while True:
             inlined = [
-                simplify_axes(x) if isinstance(x, Statement) and not runs_in_registers(x) else x
-                for x in inliner.run(recompute)
+                simplify_axes(x) if isinstance(x, Statement) and _fills_memory(x) else x for x in inliner.run(recompute)
             ]
-            fusion = self.grouping(remove_copies(inlined, exported, carries), exported, self.target, invariant)
+            fusion = self.grouping(remove_copies(inlined, exported, carries, rotates), exported, self.target, invariant)
             # A broadcast that would be stored for another kernel is computed again there instead.
             escaping = {
                 buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned
@@ -108,6 +110,10 @@ class Scheduler:
             for inner in all_steps(loop.body):
                 if isinstance(inner, LoopStep) and loop.independent:
                     inner.independent = False
+
+
+def _fills_memory(statement: Statement) -> bool:
+    return statement.target.buffer.is_addressed or not runs_in_registers(statement)
 
 
 def work_of(steps: Sequence[Step]) -> int:

@@ -93,7 +93,8 @@ class Branch(Nested):
 
     @cached_property
     def accumulates(self) -> list[int]:
-        return [at for at, x in enumerate(self.branches[0].inputs, 1) if not x.type.is_small]
+        partly = super().uses.partly
+        return [at for at, x in enumerate(self.branches[0].inputs, 1) if not x.type.is_small or at in partly]
 
     @cached_property
     def uses(self) -> Uses:

@@ -26,12 +26,16 @@ def chain_to(graph: Graph, value: Value) -> Chain:
 
 
 def updated_input(graph: Graph, output: int) -> int | None:
-    """The position of the large input that an output is, but for updates."""
+    """The position of the input that an output is, but for updates, unless registers can hold it throughout."""
     last = graph.outputs[output]
-    if last.type.is_small:
+    (first, *_), links = chain_to(graph, last)
+    if last.type.is_small and not any(map(_updates_memory, links)):
         return None
-    first = chain_to(graph, last).versions[0]
     return graph.inputs.index(first) if first not in graph.producers and first.type == last.type else None
+
+
+def _updates_memory(link: Node) -> bool:
+    return bool(link.op.graphs) or primitive_of(link).is_addressed
 
 
 def readers_first(graph: Graph) -> Graph:
@@ -49,7 +53,7 @@ def readers_first(graph: Graph) -> Graph:
         if op.is_alias and overwritten.isdisjoint(update.outputs):
             continue
         overwritten.update(arrays := [update.inputs[operand] for operand in op.in_place.values()])
-        if late := {x for x in arrays if last_read[x] > at and not x.type.is_small}:
+        if late := {x for x in arrays if last_read[x] > at and (not x.type.is_small or _updates_memory(update))}:
             nodes[at:] = _with_readers_ahead(update, nodes[at + 1 :], late)
     return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
 

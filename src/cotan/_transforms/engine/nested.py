@@ -15,7 +15,7 @@ from cotan._transforms.engine.linearize import fit, new_recording, pick, present
 
 
 class Uses(NamedTuple):
-    """The positions of the large inputs that something may touch a small part of, and of those touched all over."""
+    """The positions of the inputs that something may touch a small part of, and of those touched all over."""
 
     partly: frozenset[int]
     wholly: frozenset[int]
@@ -87,9 +87,9 @@ def read_inputs(graph: Graph) -> list[bool]:
 
 
 def uses_of(graph: Graph) -> Uses:
-    """How `graph` touches its large inputs, and what they become by updates in place."""
+    """How `graph` touches its inputs, and what they become by updates in place."""
     if "uses" not in graph.memo:
-        roots = {value: at for at, value in enumerate(graph.inputs) if not value.type.is_small}
+        roots = {value: at for at, value in enumerate(graph.inputs) if value.type.size != 1}
         partly, wholly = set[int](), set[int]()
         for node in graph.nodes:
             if roots.keys().isdisjoint(node.inputs):
@@ -109,7 +109,8 @@ def _node_uses(node: Node) -> Uses:
         return op.uses
     if op.is_alias:
         return Uses(frozenset(), others)
-    if op.in_place or (op.reads_part and op.is_sparse(node.inputs[0].type)):
+    is_in_memory = op.is_addressed or not node.inputs[0].type.is_small
+    if is_in_memory and (op.in_place or (op.reads_part and op.is_sparse(node.inputs[0].type))):
         return Uses(frozenset({0}), others)
     return Uses(frozenset(), others | {0})
 

@@ -172,9 +172,9 @@ class Nest:
             self.wanted = flow.inputs.flat
             summed = pick(range(op.captures), flow.inputs.captures)
             dtypes = {at: dtypes.get(at, arithmetic_dtype(node.inputs[at].dtype)) for at in summed}
-            large = {at: dtype for at, dtype in dtypes.items() if not node.inputs[at].type.is_small}
+            lent = {at: x for at, x in dtypes.items() if not node.inputs[at].type.is_small or at in op.uses.partly}
             types = [y.type if on else None for y, on in zip(op.body.outputs, [*flow.inputs.carries, *flow.stacked])]
-            self.blocks = [Block(op.body, self.arrays, self.wanted, types, large, flow.masked)]
+            self.blocks = [Block(op.body, self.arrays, self.wanted, types, lent, flow.masked)]
         else:
             self.arrays = {result: at for result, at in op.in_place.items() if node.outputs[result] in versions}
             self.wanted = [False, *op.reached(wanted, present(seeds))]
