@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from cotan._compiler.gangs.choosing import form_gangs
+from cotan._compiler.gangs.promotion import promote_elements
 from cotan._compiler.graph.complex import split_complex
 from cotan._compiler.graph.extremes import sum_extremes_alone
 from cotan._compiler.graph.loop_merging import merge_loops
@@ -92,6 +94,8 @@ def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequenc
     carries = [(program.inputs[at], new) for at, new in zip(updated, program.outputs[kept:])]
     program.steps = scheduler.updating(program.steps, program.outputs, carries)
     program.outputs, program.returned = program.outputs[:kept], program.returned[: len(program.returned) - len(updated)]
+    promote_elements(program.steps)
+    form_gangs(program, target)
     if scheduler.once:
         packed = [buffer for step in scheduler.once for buffer in accesses(step)[1]]
         program.preparation = Program(weights, packed, [False] * len(packed), {}, scheduler.once)

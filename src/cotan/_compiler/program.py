@@ -98,6 +98,36 @@ class Return:
 
 
 @dataclass(eq=False)
+class Serial:
+    """The part of a gang's body that each step needs from the last one, so it runs for one lane after another.
+
+    Each pair of `carries` is a variable at the start of a step and at its end.
+    """
+
+    carries: list[tuple[Buffer, Buffer]]
+    statements: list[Statement]
+
+
+@dataclass(eq=False)
+class Gang:
+    """A loop's body in the form that runs `width` steps at once, one in each vector lane.
+
+    Its statements have no axes. They assign to variables, which are scalars with a value per lane, or to memory.
+    """
+
+    width: int
+    body: list[Step | Serial]
+    row: Symbol  # of the loop's sequences
+    lane: Symbol
+    strides: dict[Buffer | Symbol, int | None]  # of each variable and size, from one lane to the next, if it is steady
+    homes: dict[Buffer, Element]  # the variables that pass from step to step, and where they are kept
+    counters: dict[Buffer, int]  # those of them that each step adds a constant to
+    blended: set[Statement]  # assignments that must leave idle lanes alone
+    colliding: set[Statement]  # additions to memory in which lanes may hit one element
+    scratch: list[Buffer]  # arrays of a step's own, with a column per lane
+
+
+@dataclass(eq=False)
 class LoopStep:
     """A loop. Each pair of `carries` is the value in this step and in the next, which may share a carry's storage.
 
@@ -116,6 +146,9 @@ class LoopStep:
     defined_sizes: frozenset[Symbol]  # the sizes that it finds out: of resized carries, in and after it, and its steps
     independent: bool  # its steps may run in any order, on any thread
     prologue: list[Step] = field(default_factory=list)
+    numbers: Buffer | None = None  # the row of a sequence that holds 0, 1, 2 and so on
+    counters: dict[Buffer, int] = field(default_factory=dict)  # if it is independent: what each step adds to a carry
+    gang: Gang | None = None  # runs most steps, and leaves the last few to `body`
 
     @property
     def moves(self) -> dict[Buffer, Buffer]:
@@ -191,6 +224,16 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from all_steps(block)
 
 
+def sizes_defined_in(steps: Sequence[Step]) -> frozenset[Symbol]:
+    found: set[Symbol] = set()
+    for step in all_steps(steps):
+        if isinstance(step, BindSize):
+            found.add(step.symbol)
+        elif isinstance(step, (LoopStep, BranchStep)):
+            found |= step.defined_sizes
+    return frozenset(found)
+
+
 def own_accesses(step: Step) -> tuple[list[Buffer], list[Buffer]]:
     """The buffers that `step` reads and those that it writes, leaving out the blocks inside it."""
     if isinstance(step, Statement):
@@ -214,6 +257,7 @@ def own_accesses(step: Step) -> tuple[list[Buffer], list[Buffer]]:
     if isinstance(step, BranchStep):
         return [step.index], step.results
     written = [buffer for pairs in (step.carries, step.resized, step.stacks) for pair in pairs for buffer in pair]
+    written += step.gang.scratch if step.gang and not step.independent else []
     return [whole for whole, _ in step.sequences], written + [row for _, row in step.sequences]
 
 

@@ -64,7 +64,7 @@ class Adjoints:
             is_masked, is_reached = is_masked or y._key in self.masked, is_reached or part is not None
         if not is_reached:
             return
-        op, blame.source, site.masked = site.op, site.source, is_masked
+        op, blame.source, site.masked = site.op, site.source and site.source.for_derivative, is_masked
         if op.reads_part:
             return self._add_read(site, *incoming)
         is_masked = is_masked or op.masks

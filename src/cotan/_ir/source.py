@@ -25,6 +25,11 @@ class _Position(NamedTuple):
 class Source(_Position):
     keeps_roundings = False  # may its products and sums not be fused?
 
+    @property
+    def for_derivative(self) -> "Source":
+        """What stands for this line in the ops of its derivative."""
+        return self
+
     def traceback(self) -> TracebackType | None:
         """The user's calls down to this line, if they are known."""
         return None

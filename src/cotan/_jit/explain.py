@@ -171,7 +171,8 @@ class Explanation:
                 yield from self._outline(step.prologue, indent)
                 kind = "parallel loop" if step.independent else "while" if step.running else "loop"
                 steps_taken = "" if step.length is None else f" of {step.length}"
-                yield f"{indent}{kind}{steps_taken}{', reversed' if step.reverse else ''}:"
+                remarks = ", reversed" * step.reverse + (f", in gangs of {step.gang.width}" if step.gang else "")
+                yield f"{indent}{kind}{steps_taken}{remarks}:"
                 yield from self._outline(step.body, indent + "    ")
             elif isinstance(step, BranchStep):
                 for number, branch in enumerate(step.branches):

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.source import Source
+from cotan._support.locks import cached_property
 
 
 class Line(Source):
@@ -21,6 +22,11 @@ class Line(Source):
         line = Line(file, number)
         line.function, line.caller, line.keeps_roundings = function, caller, not fastmath
         return line
+
+    @cached_property
+    def for_derivative(self) -> Line:
+        """Python gives the order of the function's own arithmetic. A derivative's sums may take any."""
+        return Line.at(self.file, self.line, self.function, self.caller, fastmath=True)
 
     def traceback(self) -> TracebackType | None:
         line: Line | None = self

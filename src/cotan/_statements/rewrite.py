@@ -32,7 +32,10 @@ class Rewriter:
         if isinstance(expr, Element):
             offset = compact(sizes.substitute(expr.offset, bindings)) if bindings else expr.offset
             guards = [guard for guard in map(self, expr.guards) if not is_constant(guard, True)]
-            return Element(expr.buffer, offset, [self(x) for x in expr.lookups], expr.strides, guards)
+            # Axes that are merged run past the end of a coordinate.
+            kept = expr.coordinates if not bindings or sizes.is_static(bindings.values()) else ()
+            coordinates = [None if x is None else sizes.substitute(x, bindings) for x in kept]
+            return Element(expr.buffer, offset, [self(x) for x in expr.lookups], expr.strides, guards, coordinates)
         if isinstance(expr, Load):
             indices = [self(i) if isinstance(i, Expr) else sizes.substitute(i, bindings) for i in expr.indices]
             return Load(expr.buffer, tuple(indices), expr.checked)
@@ -118,9 +121,11 @@ def address(load: Load) -> Element:
     indices = [load.indices[axis] for axis in load.buffer.order]
     positions, lookups, strides = [], [], []
     guards: list[Expr] = []
+    coordinates: list[Size | None] = []
     for axis, (index, size) in enumerate(zip(indices, shape)):
         position, lookup = _affine_part(index)
         positions.append(position)
+        coordinates.append(position if lookup is None else None)
         if lookup is not None:
             assert isinstance(index, Expr)
             lookups.append(lookup)
@@ -128,7 +133,7 @@ def address(load: Load) -> Element:
             guards.append(Apply("below", [index, IndexValue(size)], BOOL))
         elif (load.checked or isinstance(index, Expr)) and not is_constant(guard := inside(position, size), True):
             guards.append(guard)
-    return Element(load.buffer, compact(ravel_index(positions, shape)), lookups, strides, guards)
+    return Element(load.buffer, compact(ravel_index(positions, shape)), lookups, strides, guards, coordinates)
 
 
 def _affine_part(index: Index) -> tuple[Size, Expr | None]:

@@ -97,10 +97,11 @@ class Load(Expr):
 class Element(Expr):
     """An element by its address: `offset` plus each of `lookups` times its stride. Fusion turns loads into these.
 
-    It is touched only where all of `guards` hold, and otherwise reads as 0.
+    It is touched only where all of `guards` hold, and otherwise reads as 0. Its `coordinates`, where they are still
+    known, tell elements apart better than addresses do. One that comes from data is None.
     """
 
-    __slots__ = ("buffer", "offset", "lookups", "strides", "guards")
+    __slots__ = ("buffer", "offset", "lookups", "strides", "guards", "coordinates")
 
     def __init__(
         self,
@@ -109,8 +110,9 @@ class Element(Expr):
         lookups: Sequence[Expr] = (),
         strides: Sequence[Size] = (),
         guards: Sequence[Expr] = (),
+        coordinates: Sequence[Size | None] = (),
     ) -> None:
-        self.buffer, self.offset, self.dtype = buffer, offset, buffer.dtype
+        self.buffer, self.offset, self.dtype, self.coordinates = buffer, offset, buffer.dtype, coordinates
         self.lookups, self.strides, self.guards = tuple(lookups), tuple(strides), tuple(guards)
         self.args = self.lookups + self.guards
         self.symbols = sizes.symbols_of(offset).union(*[arg.symbols for arg in self.args])

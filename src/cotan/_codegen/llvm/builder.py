@@ -398,7 +398,7 @@ class Function:
         self.enter(after)
 
     @contextmanager
-    def loop(self, start: int | Val, stop: int | Val, step: int = 1) -> Iterator[Val]:
+    def loop(self, start: int | Val, stop: int | Val, step: int = 1, unrolled: bool = False) -> Iterator[Val]:
         """Run the body for each index of `range(start, stop, step)`, with a positive step."""
         first, end = self.index(start), self.index(stop)
         before, body, latch, after, following = *(self.label() for _ in range(4)), self._fresh("%n")
@@ -412,8 +412,9 @@ class Function:
             yield index
             self.enter(latch)
             self.do(f"{following} = add nsw {index}, {step}")
+            hint = self.module.unrolling_hint() if unrolled else ""
             goes_on = self.emit(I1, f"icmp slt i64 {following}, {end.text}")
-            self.do(f"br {goes_on}, label %{body}, label %{after}")
+            self.do(f"br {goes_on}, label %{body}, label %{after}{hint}")
         self.begin(after)
 
     @contextmanager
@@ -443,6 +444,11 @@ class Module:
     def declare(self, name: str, result: Type, parameters: Sequence[Type]) -> None:
         if name not in self._declared:
             self._declared[name] = f"declare {result} @{name}({', '.join(map(str, parameters))})"
+
+    def unrolling_hint(self) -> str:
+        """What the last branch of a loop ends with, for LLVM to unroll it fully."""
+        self._declared["!0"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}'
+        return ", !llvm.loop !0"
 
     def __contains__(self, name: str) -> bool:
         return name in self._defined

@@ -13,7 +13,19 @@ from cotan._compiler.program import (
 )
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
-from cotan._statements.tree import Buffer
+from cotan._statements.costs import arithmetic
+from cotan._statements.tree import BindSize, Buffer, Check, Statement
+
+_MOST_UNROLLED = 48  # instructions
+
+
+def _is_brief(loop: LoopStep) -> bool:
+    """Is it over in a few scalar steps, as a loop over the axes of space is?"""
+    others = [x for x in loop.body if not isinstance(x, (Check, BindSize))]
+    statements = [x for x in others if isinstance(x, Statement) and not x.axes]
+    if not isinstance(loop.length, int) or loop.length > 8 or loop.gang or len(statements) < len(others):
+        return False
+    return loop.length * sum(arithmetic(x.value) for x in statements) <= _MOST_UNROLLED
 
 
 class ControlPrinter(Scope):
@@ -41,6 +53,10 @@ class ControlPrinter(Scope):
     def _steps_per_poll(self, step: LoopStep) -> int | None:
         """How many steps of a counted loop may run with no look at Ctrl-C. None for all of them."""
         return None
+
+    def _run_gangs(self, step: LoopStep, begin: Val, end: Val) -> Val:
+        """Take as many of these steps as can be taken several at once. Gives the number of the first that is left."""
+        return begin
 
     def symbol(self, symbol: Symbol) -> Val:
         return self.symbols[symbol] if symbol in self.symbols else self.outer.symbol(symbol)
@@ -100,20 +116,22 @@ class ControlPrinter(Scope):
         for current, final in step.resized:
             self._learn_sizes(current, final, step.defined_sizes)
 
-    def _counted_loop(self, step: LoopStep, length: Val) -> None:
+    def _counted_loop(self, step: LoopStep, length: Val, part: tuple[Val, Val] | None = None) -> None:
         """Polls come between runs of steps, so that the inner loop holds no call and its values stay in registers."""
 
-        def run(begin: Val | int, end: Val) -> None:
-            with self.fn.loop(begin, end) as count:
+        def run(begin: Val, end: Val) -> None:
+            with self.fn.loop(begin, end, unrolled=part is None and _is_brief(step)) as count:
                 self._step(step, length - 1 - count if step.reverse else count)
                 if per_poll == 1:
                     self._poll(step)
 
         per_poll = self._steps_per_poll(step)
+        first, end = part or (self.fn.const(0), length)
+        first = self._run_gangs(step, first, end)
         if per_poll is None or per_poll == 1:
-            return run(0, length)
-        with self.fn.loop(0, length, per_poll) as begin:
-            steps = (length - begin).intrinsic("smin", per_poll)
+            return run(first, end)
+        with self.fn.loop(first, end, per_poll) as begin:
+            steps = (end - begin).intrinsic("smin", per_poll)
             run(begin, begin + steps)
             self._poll(step, steps)
 

@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cotan._codegen import abi, units
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
 from cotan._codegen.llvm.control import ControlPrinter
+from cotan._codegen.llvm.gangs import GangPrinter
 from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, cycles, run_on_pool
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import memory_type
@@ -30,16 +31,18 @@ from cotan._compiler.program import (
     accesses,
     all_steps,
     is_small,
+    sizes_defined_in,
 )
-from cotan._compiler.scheduling.schedule import work_of
+from cotan._compiler.scheduling.schedule import work_of, work_when_run
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
-from cotan._statements.tree import BindSize, Buffer, Check, Routine, Statement
+from cotan._statements.tree import BindSize, Buffer, Check, Element, Routine, Statement
 from cotan._support.debug import debugging
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
+_CHUNK_WORK = 1 << 17  # element operations that are worth a thread's while
 _UNCACHED_BYTES = 16 << 20
 _OUTLINED = 1000  # instructions; LLVM's time grows faster than the length of a basic block
 _OUTLINE = f"noinline {units.STEPS}"
@@ -115,9 +118,10 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
 class Frame(ControlPrinter):
     """A function that runs steps: the main one, or the body of a loop whose steps are shared among threads."""
 
-    def __init__(self, printed: Printed, outer: Scope, context: Val, threaded: bool) -> None:
+    def __init__(self, printed: Printed, outer: Scope, context: Val, threaded: bool, flag: Val | None = None) -> None:
         super().__init__(outer)
         self.printed, self.context, self.threaded = printed, context, threaded
+        self.flag = flag  # unless this address is null, a failed check is noted there and not reported
         self.locals: set[Buffer] = set()
         self.fuel = self.fn.variable(self.fn.const(_FUEL))
 
@@ -232,6 +236,10 @@ class Frame(ControlPrinter):
 
     def _check(self, check: Check) -> None:
         with self.fn.when(~Lanes(self).value(check.condition), rare=True):
+            if self.flag is not None:
+                with self.fn.when(self.flag.ne(0)):
+                    self.fn.do(f"store atomic i64 1, {self.flag} monotonic, align 8")
+                    self._stop()
             details = [*map(Lanes(self).value, check.details), self.fn.const(0), self.fn.const(0)]
             self.fn.call(abi.FAIL, VOID, self.context, self._site(check), *details[:2])
             self._stop()
@@ -255,6 +263,9 @@ class Frame(ControlPrinter):
                 variable.set(self.size(size))
         self._copy(self.pointer(source), self.pointer(target), source)
 
+    def _run_gangs(self, step: LoopStep, begin: Val, end: Val) -> Val:
+        return begin if step.gang is None else GangPrinter(self, step.gang).print_gangs(step, begin, end)
+
     def _spend(self, work: Val | int) -> None:
         self.fuel.set(self.fuel.get() - work)
 
@@ -271,40 +282,55 @@ class Frame(ControlPrinter):
             self._stop_if(self.fn.call(abi.POLL, I32, self.context).ne(0))
 
     def _independent_loop(self, step: LoopStep) -> None:
-        """The body becomes a function with memory of its own, which each thread runs on a range of steps."""
+        """Threads do not report a failed check, as it may not be the first. One thread goes over the steps again."""
+        assert step.length is not None
+        fn, (name, closure) = self.fn, self._steps_function(step)
+        length, given = self.size(step.length), closure.arguments(self)
+        tasks = (length + (_grain(step) - 1)).binary("udiv", _grain(step))
+        is_left = fn.variable(fn.const(1))
+        with self._watched(step):
+            if self.threaded:
+                chunks = self.size(work_when_run([step])).binary("udiv", _CHUNK_WORK)
+                chunks = chunks.intrinsic("umin", self.symbol(THREADS) * 16)
+                with fn.when((chunks > 1) & (self.symbol(THREADS) > 1)):
+                    is_left.set(0)
+                    run_on_pool(self, self.context, name, tasks, chunks, [self.context, is_left.address, *given])
+            with fn.when(is_left.get().ne(0)):
+                fn.call(name, VOID, fn.const(0), tasks, fn.const(0), self.context, fn.const(0, PTR), *given)
+        self._stop_if(fn.call(abi.FAILED, I32, self.context).ne(0))
+        self._count_on(step, length)
+
+    def _steps_function(self, step: LoopStep) -> tuple[str, Closure]:
+        """The loop as a function with memory of its own, which each thread runs on a range of steps."""
         assert step.length is not None
         closure = Closure(self.fn.module, self.target)
         fn = closure.fn
-        begin, end, thread, parent = (fn.parameter(type) for type in (I64, I64, I64, PTR))
+        begin, end, thread, parent, has_failed = (fn.parameter(type) for type in (I64, I64, I64, PTR, PTR))
         closure.symbols[THREADS] = fn.const(1)
-        frame = Frame(self.printed, closure, fn.call(abi.CHILD, PTR, parent, thread), threaded=False)
+        frame = Frame(self.printed, closure, fn.call(abi.CHILD, PTR, parent, thread), False, has_failed)
         frame._stop_if(frame.context.eq(0) | fn.call(abi.FAILED, I32, parent).ne(0))
-        read, written = ({x.storage: None for inner in step.body for x in accesses(inner)[at]} for at in (0, 1))
-        views = [view for _, view in step.sequences + step.stacks]
-        for buffer in read:
-            if buffer not in written and buffer not in views:
-                frame.receive(buffer, closure.pointer(buffer), read_only=True)
-        frame.places.update(dict.fromkeys(views, parent))
-        defined_sizes = frozenset().union(*(sizes_defined_by(inner) for inner in all_steps(step.body)))
-        frame.allocate(step.body, frozenset().union(*(buffer.type.symbols for buffer in written)) - defined_sizes)
-        with fn.loop(begin, end) as row, frame._nested():
-            frame._point_at_rows(step, row, closure.pointer)
-            frame.print_steps(step.body)
-            frame._poll(step)
-        name, steps = fn.module.share("steps", fn, _OUTLINE), self.size(step.length)
-        arguments = [self.context, *closure.arguments(self)]
-        with self._watched(step):
-            if self.threaded:
-                run_on_pool(self, self.context, name, steps, self.symbol(THREADS) * 16, arguments)
-            else:
-                self.fn.call(name, VOID, self.fn.const(0), steps, self.fn.const(0), *arguments)
-        self._stop_if(self.fn.call(abi.FAILED, I32, self.context).ne(0))
+        serial = replace(step, independent=False, prologue=[])
+        read, written = ({x.storage: None for x in buffers} for buffers in accesses(serial))
+        shared = [x.storage for x, _ in step.carries + step.stacks]
+        for buffer in [*(x for x in read if x not in written), *shared]:
+            is_output = buffer in written and buffer not in step.counters
+            frame.receive(buffer, closure.pointer(buffer), read_only=not is_output)
+        known = frozenset().union(*(buffer.type.symbols for buffer in written)) - sizes_defined_in([step])
+        frame.allocate([serial], known)
+        length, begin = closure.size(step.length), begin * _grain(step)
+        frame._count_on(step, begin)
+        with frame._nested():
+            frame._counted_loop(serial, length, (begin, (end * _grain(step)).intrinsic("smin", length)))
+        return fn.module.share("steps", fn, _OUTLINE), closure
+
+    def _count_on(self, step: LoopStep, steps: Val) -> None:
+        for counter, stride in step.counters.items():
+            element = Element(counter, 0)
+            Lanes(self).store(element, Lanes(self).value(element) + steps * stride)
 
 
-def sizes_defined_by(step: Step) -> frozenset[Symbol]:
-    if isinstance(step, BindSize):
-        return step.symbol.symbols
-    return step.defined_sizes if isinstance(step, (LoopStep, BranchStep)) else frozenset()
+def _grain(step: LoopStep) -> int:
+    return step.gang.width if step.gang else 1
 
 
 def _whole_type(buffer: Buffer) -> Type:

@@ -59,6 +59,10 @@ class Scope:
         left, right = self.size(atom.left, lookup), self.size(atom.right, lookup)
         if atom.kind in ("min", "max"):
             return left.intrinsic("s" + atom.kind, right)
+        if atom.kind == "mod" and sizes.within(atom.left, 2 * atom.right):  # as at a periodic boundary
+            return (left < right).select(left, left - right)
+        if atom.kind == "mod" and sizes.within(atom.left + atom.right, 2 * atom.right):
+            return (left < 0).select(left + right, left)
         if sizes.nonnegative(atom.left) and sizes.nonnegative(atom.right - 1):
             return left.binary("udiv" if atom.kind == "floordiv" else "urem", right)
         quotient, remainder = floor_divmod(left, right)

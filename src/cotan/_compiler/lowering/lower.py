@@ -7,9 +7,10 @@ import numpy as np
 from cotan._compiler.program import BranchStep, HostCall, LoopStep, Program, Return, Step, Transfer, all_steps
 from cotan._core.primitive import primitive_of
 from cotan._ir import sizes
+from cotan._ir.dtypes import INT64
 from cotan._ir.graph import SMALL, Graph, Node, Value
 from cotan._ir.sizes import Symbol
-from cotan._ops.creation import Constant, Empty
+from cotan._ops.creation import Constant, Empty, Iota
 from cotan._ops.movement import Concat, Slice
 from cotan._statements.tree import Apply, Buffer, Check, Statement, define
 from cotan._transforms.control.branch import Branch
@@ -47,6 +48,10 @@ def _is_shift(concat: Node) -> bool:
     return is_few and size > SMALL and out.dtype.kind != "c"
 
 
+def _is_range(value: Value) -> bool:
+    return value.node is not None and isinstance(value.node.op, Iota) and value.dtype == INT64
+
+
 class _Lowering:
     def __init__(self) -> None:
         self.constants: dict[Buffer, np.ndarray] = {}
@@ -64,7 +69,7 @@ class _Lowering:
     def node(self, node: Node, outputs: list[Buffer], inputs: list[Buffer]) -> Sequence[Step]:
         op = primitive_of(node)
         if isinstance(op, Loop):
-            return self.loop(op, node.defined_sizes, outputs, inputs)
+            return self.loop(op, node, outputs, inputs)
         if isinstance(op, Branch):
             return self.branch(op, node.defined_sizes, outputs, inputs)
         if op.name in _REINTERPRETING:
@@ -88,9 +93,7 @@ class _Lowering:
             return []
         return [HostCall(op, inputs, outputs, node.source)]
 
-    def loop(
-        self, loop: Loop, defined_sizes: frozenset[Symbol], outputs: list[Buffer], inputs: list[Buffer]
-    ) -> list[Step]:
+    def loop(self, loop: Loop, node: Node, outputs: list[Buffer], inputs: list[Buffer]) -> list[Step]:
         given, own, (final, stacks) = loop.operands(inputs), loop.operands(loop.body.inputs), loop.results(outputs)
         ragged = {carry for carry, _ in loop.ragged}
         current = [Buffer(value.type) if at in ragged else final[at] for at, value in enumerate(own.carries)]
@@ -110,8 +113,9 @@ class _Lowering:
             resized=[(current[at], final[at]) for at in sorted(ragged)],
             sequences=list(zip(given.sequences, rows)),
             stacks=list(zip(stacks, following[loop.carries :])),
-            defined_sizes=defined_sizes.union(loop.ragged_symbols),
+            defined_sizes=node.defined_sizes.union(loop.ragged_symbols),
             independent=not loop.carries and not any(isinstance(inner, HostCall) for inner in all_steps(body)),
+            numbers=next((row for row, x in zip(rows, loop.operands(node.inputs).sequences) if _is_range(x)), None),
         )
         starts: list[Step] = []
         for at, (start, carry) in enumerate(zip(given.carries, current)):

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from cotan._compiler.buffers.copies import remove_copies
 from cotan._compiler.dependences import guards_sizes
 from cotan._compiler.lowering.lower import copy
-from cotan._compiler.program import BranchStep, LoopStep, Nest, Rows, Step, accesses, all_steps
+from cotan._compiler.program import BranchStep, LoopStep, Nest, Rows, Step, accesses, all_steps, sizes_defined_in
 from cotan._compiler.scheduling.axes import simplify_axes
 from cotan._compiler.scheduling.fusion import Fusion, runs_in_registers
 from cotan._compiler.scheduling.inline import Inliner, fold_into_transposes
 from cotan._compiler.target import Target
 from cotan._ir import sizes
+from cotan._ir.sizes import Size
 from cotan._statements.tree import Buffer, Routine, Statement
 
 _WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
@@ -118,17 +119,34 @@ def _fills_memory(statement: Statement) -> bool:
 
 def work_of(steps: Sequence[Step]) -> int:
     """A guess at the element operations in `steps`."""
-    total = 0
+    return sizes.estimate(_work(steps, sizes.estimate))
+
+
+def work_when_run(steps: Sequence[Step]) -> Size:
+    """The same as a formula in the sizes that are known before `steps` start."""
+    inner = sizes_defined_in(steps)
+
+    def known(size: Size) -> Size:
+        while unknown := [x for x in sizes.symbols_of(size) if x in inner or x.extent is not None]:
+            size = sizes.substitute(size, {x: 256 if x.below is None else x.below // 2 for x in unknown})
+        return size
+
+    return _work(steps, known)
+
+
+def _work(steps: Sequence[Step], known: Callable[[Size], Size]) -> Size:
+    total: Size = 0
     for step in steps:
         if isinstance(step, LoopStep):
-            total += work_of(step.body) * (100 if step.length is None else sizes.estimate(step.length))
+            each = _work(step.body, known)
+            total += each * (100 if step.length is None else known(step.length))
         elif isinstance(step, BranchStep):
-            total += max(map(work_of, step.branches))
+            total += max((_work(arm, known) for arm in step.branches), key=sizes.estimate)
         elif isinstance(step, Routine):
-            total += sizes.estimate(step.work)
+            total += known(step.work)
         else:
             statements = (
                 step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []
             )
-            total += 8 + sum(sizes.estimate(statement.work) for statement in statements)
+            total += 8 + sum(known(statement.work) for statement in statements)
     return total

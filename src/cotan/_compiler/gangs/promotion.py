@@ -1,0 +1,125 @@
+"""Keeping an element in a register while a loop works on it.
+
+    for k: c[i, j] += a[i, k] * b[k, j]    becomes    s = c[i, j]; for k: s += a[i, k] * b[k, j]; c[i, j] = s
+
+LLVM cannot, as it does not know which arrays overlap.
+"""
+
+from collections.abc import Sequence
+
+from cotan._compiler.gangs.addresses import Access, accesses_in, are_apart
+from cotan._compiler.program import (
+    LoopStep,
+    Step,
+    accesses,
+    all_steps,
+    blocks,
+    is_small,
+    own_accesses,
+    sizes_defined_in,
+)
+from cotan._ir.dtypes import HALVES
+from cotan._ir.graph import TensorType
+from cotan._statements.rewrite import Rewriter, inside, is_constant
+from cotan._statements.tree import Apply, Buffer, Const, Element, Expr, IndexValue, Inside, Statement, walk, where_all
+
+_MOST_ACCESSES = 64  # to one array; each is compared with each
+
+
+def promote_elements(steps: list[Step]) -> None:
+    """In place, innermost loops first."""
+    promoted: list[Step] = []
+    for step in steps:
+        for block in blocks(step):
+            promote_elements(block)
+        before, after = _promote(step) if isinstance(step, LoopStep) and not step.independent else ([], [])
+        promoted += [*before, step, *after]
+    steps[:] = promoted
+
+
+def _promote(loop: LoopStep) -> tuple[list[Step], list[Step]]:
+    arrays = {x.storage: list[Access]() for x, y in loop.carries if x.storage is y.storage and not is_small(x)}
+    before, after = list[Step](), list[Step]()
+    if not arrays:
+        return before, after
+    for step in all_steps(loop.body):
+        if not isinstance(step, Statement) and (isinstance(step, LoopStep) or not blocks(step)):
+            touched = (
+                [x for pair in step.sequences for x in pair] + list(step.moves)
+                if isinstance(step, LoopStep)
+                else [x for buffers in own_accesses(step) for x in buffers]
+            )
+            arrays = {x: found for x, found in arrays.items() if all(y.storage is not x for y in touched)}
+    for access in accesses_in(loop.body):
+        arrays.get(access.element.buffer.storage, []).append(access)
+    changing = {x.storage for x in accesses(loop)[1]}
+    varying = sizes_defined_in([loop])
+
+    def is_fixed(element: Element) -> bool:
+        reads = [x.buffer.storage for x in walk(*element.args) if isinstance(x, Element)]
+        return varying.isdisjoint(element.symbols) and changing.isdisjoint(reads) and element.dtype not in HALVES
+
+    for found in arrays.values():
+        while len(found) <= _MOST_ACCESSES and (
+            chosen := _choose(found, [x for x in found if x.writes and _is_scalar(x) and is_fixed(x.element)])
+        ):
+            same, is_exact = chosen
+            found[:] = [x for x in found if all(x is not y for y in same)]
+            home = _in_range(same[0].element)
+            variable = Element(Buffer(TensorType((), home.dtype), home.buffer.source), 0)
+            _redirect(same, variable)
+            before.append(Statement((), variable, home if is_exact else Const(0, home.dtype)))
+            after.append(Statement((), home, variable, None if is_exact else "add", update=True))
+    return before, after
+
+
+def _is_scalar(access: Access) -> bool:
+    return isinstance(access.step, Statement) and not access.step.axes
+
+
+def _choose(found: Sequence[Access], candidates: Sequence[Access]) -> tuple[list[Access], bool] | None:
+    """The accesses to one element, and whether it is held whole. If not, only what the loop adds to it is."""
+    for candidate in candidates:
+        same = [x for x in found if _is_scalar(x) and _are_equal(x.element, candidate.element)]
+        near = [x for x in found if all(x is not y for y in same) and not are_apart(x.element, candidate.element)]
+        if all(x.accumulates for x in (*same, *near)):
+            return same, False
+        if not near:
+            return same, True
+    return None
+
+
+def _are_equal(a: Expr, b: Expr) -> bool:
+    if type(a) is not type(b) or len(a.args) != len(b.args) or not all(map(_are_equal, a.args, b.args)):
+        return False
+    if isinstance(a, Element) and isinstance(b, Element):
+        return (a.buffer.storage, a.offset, a.strides) == (b.buffer.storage, b.offset, b.strides)
+    fields = {Const: ("value",), IndexValue: ("index",), Inside: ("index", "extent"), Apply: ("function", "dtype")}
+    return all(getattr(a, name) == getattr(b, name) for name in fields[type(a)])
+
+
+def _in_range(element: Element) -> Element:
+    """An address may be in range only because the loop takes a step."""
+    guards = list(element.guards)
+    for coordinate, axis in zip(element.coordinates, element.buffer.order):
+        guards += [] if coordinate is None else [inside(coordinate, element.buffer.shape[axis])]
+    guards += [] if element.coordinates else [inside(element.offset, element.buffer.size)]
+    guards = [guard for guard in guards if not is_constant(guard, True)]
+    return Element(element.buffer, element.offset, element.lookups, element.strides, guards, element.coordinates)
+
+
+def _redirect(same: Sequence[Access], variable: Element) -> None:
+    replaced = {access.element for access in same}
+
+    def redirected(expr: Expr) -> Expr | None:
+        if isinstance(expr, Element) and expr in replaced:
+            return where_all(expr.guards, variable, Const(0, variable.dtype))
+        # Other accesses to the array keep their identity, as they may be next.
+        return None if any(x in replaced for x in walk(expr)) else expr
+
+    for statement in dict.fromkeys(access.step for access in same):
+        assert isinstance(statement, Statement)
+        rewriter = Rewriter(rule=redirected)
+        target = variable if statement.target in replaced else rewriter(statement.target)
+        assert isinstance(target, Element)
+        statement.target, statement.value = target, rewriter(statement.value)

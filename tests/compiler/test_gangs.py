@@ -1,0 +1,188 @@
+"""Scalar loops whose steps run in vector lanes and on threads give CPython's bits."""
+
+import math
+
+import numpy as np
+import pytest
+
+import cotan as ct
+from cotan._compiler.gangs import choosing
+from tests.generators import scalar_nests
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture
+def whatever_the_gain(monkeypatch):
+    monkeypatch.setattr(choosing, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(choosing, "_WORTH_COMPILING", 0)
+
+
+def inner_sums(x, w):
+    total = 0.0
+    for i in range(len(x)):
+        z = 0.0
+        for j in range(len(w)):
+            z += w[j] * x[i, j]
+        total += math.sqrt(1 + z * z)
+    return total
+
+
+def square_roots(x, w):
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        root = 1.0
+        while abs(root * root - x[i, 0]) > 1e-9 * w[0]:
+            root = (root + x[i, 0] / root) / 2
+        out[i] = root
+    return out
+
+
+def forces(x, w):
+    out = np.zeros((len(x), 2))
+    for i in range(len(x)):
+        for j in range(len(x)):
+            if i != j:
+                pull = w[0] / math.sqrt(0.1 + (x[i, 0] - x[j, 0]) * (x[i, 0] - x[j, 0]))
+                out[i, 0] += pull * x[j, 1]
+                out[i, 1] -= pull
+    return out
+
+
+def pairs_within_reach(x, w):
+    energy = 0.0
+    for i in range(len(x)):
+        for j in range(i + 1, len(x)):
+            gap = abs(x[i, 0] - x[j, 1])
+            if gap < w[1]:
+                energy += 1 / math.sqrt(1 + gap)
+    return energy
+
+
+def recurrence_and_its_cost(x, w):
+    level, total = 1.0, 0.0
+    for i in range(len(x)):
+        total += 1 / math.sqrt(level)
+        level = w[0] * level + math.sqrt(x[i, 0]) / x[i, 1]
+    return total
+
+
+def reads_ahead(x, w):
+    y = x[:, 0].copy()
+    for i in range(len(y) - 1):
+        z = y[i + 1]
+        for j in range(len(w)):
+            z = math.sqrt(z + w[j])
+        y[i] = z
+    return y
+
+
+def reads_behind(x, w):
+    y = x[:, 0].copy()
+    for i in range(1, len(y)):
+        y[i] = math.sqrt(y[i - 1] + y[i]) + w[0]
+    return y
+
+
+def scatters(x, w):
+    y = np.zeros(70)
+    for i in range(len(x)):
+        y[int(x[i, 0] * 5)] += math.sqrt(x[i, 1]) * w[0]
+    return y
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        inner_sums,
+        square_roots,
+        forces,
+        pairs_within_reach,
+        recurrence_and_its_cost,
+        reads_ahead,
+        reads_behind,
+        scatters,
+    ],
+)
+def test_gangs_keep_every_bit_and_gradient(program):
+    compiled, w = ct.njit(program), RANDOM.random(6)
+    for rows in (403, 3, 37):
+        x = RANDOM.random((rows, 6))
+        np.testing.assert_array_equal(compiled(x, w), program(x, w))
+    is_dependent = program in (reads_behind, scatters)
+    assert ("in gangs" in str(compiled.explain(x, w))) != is_dependent
+    gradient = ct.jit(ct.grad(lambda x: ct.sum(compiled(x, w) ** 2)), shapes={"x": "n 6"})(x)
+    step = 1e-7 * RANDOM.normal(size=x.shape)
+    above, below = (np.sum(program(x + sign * step, w) ** 2) for sign in (1, -1))
+    np.testing.assert_allclose(np.sum(gradient * step), (above - below) / 2, rtol=1e-4)
+
+
+@pytest.mark.parametrize("length", [2, 3, 5, 7])
+def test_a_small_sum_has_the_same_bits_in_a_gang_and_after_it(whatever_the_gain, length):
+    @ct.njit
+    def lengths(x, m, out):
+        for i in range(len(x)):
+            y = x[i].copy()
+            while np.dot(y, y) < 50:
+                y = y + m @ y
+            out[i] = y.sum()
+
+    x, m, out = np.tile(RANDOM.random(length), (11, 1)), RANDOM.random((length, length)), np.zeros(11)
+    lengths(x, m, out)
+    assert "in gangs" in str(lengths.explain(x, m, out))
+    assert len(set(out)) == 1
+
+
+@pytest.mark.parametrize("first", [1, 10, 90_001])
+def test_the_error_is_that_of_the_first_step_to_fail(first):
+    @ct.njit
+    def checked(x, out):
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise KeyError(i)
+            root = math.exp(x[i])
+            while root > 1.5:
+                root = math.sqrt(root)
+            if x[i] > 2:
+                raise ValueError(i)
+            out[i] = root
+
+    x = RANDOM.random(100_000)
+    x[first], x[first + 1 :] = 3, -1
+    assert "parallel loop of 100000, in gangs" in str(checked.explain(x, x.copy()))
+    with pytest.raises(ValueError, match=f"^{first}$"):
+        checked(x, x.copy())
+
+
+def test_carries_that_trade_places_are_not_copied():
+    def rotated(x, steps):
+        old, now, new = x.copy(), x * 0.5, x * 0.0
+        for _ in range(steps):
+            new[1:-1] = now[2:] * now[:-2] - old[1:-1]
+            old, now, new = now, new, old
+        return old, now, new
+
+    compiled, x = ct.njit(rotated), RANDOM.random(100)
+    for steps in range(5):
+        np.testing.assert_array_equal(compiled(x, steps), rotated(x, steps))
+    assert not compiled.explain(x, 4).copies
+
+
+def test_a_small_array_that_a_loop_indexes_is_updated_in_place():
+    def chained(x):
+        x = x.copy()
+        for i in range(1, len(x)):
+            x[i] = x[i] * x[i - 1]
+        return x[-1]
+
+    x = RANDOM.random(40) + 0.5
+    gradient = ct.jit(ct.grad(ct.njit(chained)))
+    np.testing.assert_allclose(gradient(x), x.prod() / x)
+    in_loops = [line for line in str(gradient.explain(x)).partition("kernels:")[2].splitlines() if line[:6].isspace()]
+    assert in_loops
+    assert not any("for i <" in line for line in in_loops)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_nests(whatever_the_gain, seed):
+    scalar_nests.check(seed)
