@@ -132,8 +132,8 @@ def _updated(x: Tensor, key: Any, values: Any, combiner: str | None) -> Tensor:
     if not selection.picks:
         return tensor(_update_window(x, selection, values, combiner))
     axis, indices, shape = selection.indices(source, selection.spans)
-    whole, values, unique = reshape(x, source), reshape(values, shape), not selection.block
-    if unique and combiner not in (None, "add"):  # slices and scalars repeat no element
+    whole, values, unique = reshape(x, source), reshape(values, shape), not selection.may_repeat
+    if unique and combiner not in (None, "add"):  # slices, scalars and masks repeat no element
         values, combiner = _combined(combiner, Gather(axis)(whole, *indices), values), None
     return reshape(Scatter(axis, combiner, unique)(whole, values, *indices), shape_of(x))
 

@@ -12,12 +12,11 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import Assert, measure
+from cotan._ops.checks import Assert
 from cotan._ops.creation import as_tensor, iota
-from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, elementwise
-from cotan._ops.indexing import Scatter
-from cotan._ops.movement import full, stack
+from cotan._ops.movement import stack
+from cotan._ops.positions import count_true, first_positions, positions
 from cotan._ops.reduction import reduce
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "unravel_index", "where"]
@@ -51,14 +50,10 @@ def nonzero(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> tuple[Tensor
     if is_concrete(x) and size is None:
         return tuple(Tensor(np.ascontiguousarray(index, INT64)) for index in np.nonzero(x._data))
     hits = flattened(cast(x, BOOL))
-    ones = cast(hits, INT64)
-    found = reduce("add", ones)
-    count = measure(found) if size is None else one_length(size, "nonzero")
-    # A scatter drops what is out of range: the zeros, sent to -1, and all that is past `size`.
-    places = where(hits, Cumulative("add", 0)(ones) - 1, -1)
-    indices = _unravelled(Scatter(0, None)(full((count,), 0, INT64), iota(shape_of(hits)[0]), places), shape_of(x))
     if size is None:
-        return indices
+        return _unravelled(positions(hits), shape_of(x))
+    count, found = one_length(size, "nonzero"), count_true(hits)
+    indices = _unravelled(first_positions(hits, count), shape_of(x))
     fills = several(fill_value)
     return tuple(where(iota(count) < found, index, fills[axis % len(fills)]) for axis, index in enumerate(indices))
 

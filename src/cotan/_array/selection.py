@@ -74,8 +74,9 @@ def _measured_span(part: slice, step: int, size: Size) -> Span:
         )
 
     start, stop = clamped(part.start, 0 if step > 0 else length - 1), clamped(part.stop, length if step > 0 else -1)
-    count = -((start - stop) // step)
-    return Span(measure(elementwise("maximum", start, 0)), step, measure(elementwise("maximum", count, 0)))
+    count = stop - start if step == 1 else -((start - stop) // step)
+    first, count = (measure(elementwise("maximum", x, 0), below=size + 1) for x in (start, count))
+    return Span(first, step, count)
 
 
 def index_item(item: Any) -> Any:
@@ -132,13 +133,21 @@ class Selection:
             many = "... more than once" if ellipses > 1 else f"{len(shape) - spare} axes"
             raise OutOfRangeError(f"index: cannot take {many} of the shape {show_shape(shape)}")
         for number, item in enumerate(items):
-            if is_mask(item) and not item.ndim:  # it masks a new axis of length 1
+            # A mask of no axes masks a new one. One of several is best left to index them as one.
+            if is_mask(item) and (not item.ndim or (item.ndim > 1 and not is_concrete(item))):
                 axis = sum(spare if before is Ellipsis else _axes_taken(before) for before in items[:number])
-                shape = (*shape[:axis], 1, *shape[axis:])
-                items[number] = Tensor(item._data.reshape(1)) if is_concrete(item) else reshape(item, (1,))
+                masked = shape[axis : axis + item.ndim]
+                shape = (*shape[:axis], sizes.product(masked), *shape[axis + item.ndim :])
+                flat = (
+                    Tensor(item._data.reshape(1))
+                    if is_concrete(item)
+                    else reshape(fitted_mask(item, masked), shape[axis : axis + 1])
+                )
+                items[number] = flat
         self.source = shape  # the shape that the spans and picks refer to
         self.spans = [Span(0, 1, size) for size in shape]
         self.picks: dict[int, Tensor] = {}
+        self.may_repeat = any(isinstance(x, Tensor) and x.ndim and not is_mask(x) for x in items)
         self.block: Shape = ()  # the shape that the picks broadcast to
         self.block_axis = 0  # the block comes before what this axis gives
         self.shape: Shape = ()

@@ -10,6 +10,7 @@ from cotan._compiler.graph.complex import split_complex
 from cotan._compiler.graph.extremes import sum_extremes_alone
 from cotan._compiler.graph.loop_merging import merge_loops
 from cotan._compiler.graph.loop_motion import move_code
+from cotan._compiler.graph.masks import compute_under_masks
 from cotan._compiler.graph.multiply_add import fuse_multiply_adds
 from cotan._compiler.graph.prune import prune
 from cotan._compiler.graph.rerolling import reroll
@@ -46,6 +47,8 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
         run("simplifying", tidy)
         if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
             run("splitting complex values", lambda graph: tidy(split_complex(graph)))
+        if (dense := compute_under_masks(graph)) is not graph:
+            run("computing under masks", lambda _: prune(tidy(dense)))
         if any(node.op.graphs for node in graph.nodes):
             run("pruning", prune)
             while (merged := merge_loops(graph)) is not graph:

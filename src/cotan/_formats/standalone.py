@@ -17,6 +17,7 @@ from cotan._model_ir.definition import Definition
 from cotan._ops.creation import Constant, Empty, Literal
 from cotan._ops.indexing import WrapIndex
 from cotan._ops.movement import zeros
+from cotan._ops.positions import Positions
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop
 
@@ -43,8 +44,8 @@ class _Expanding(Trace):
             return replay(op.body, inputs)
         if isinstance(op, Empty):  # a file must not be able to show what was in memory
             return [zeros(op.type)]
-        if isinstance(op, WrapIndex):
-            return list(op.expand(*inputs))
+        if isinstance(op, (WrapIndex, Positions)):
+            return list(op.expand_portable(*inputs) or ())
         if (results := self.expand(op, inputs)) is not None:
             return list(results)
         if isinstance(op, Loop):

@@ -295,12 +295,17 @@ class WrapIndex(RunTimeCheck):
         check = self.check
         if formula is not None and sizes.nonnegative(formula):
             return [check(index, index < length, index, length)]
+
+        def wrapped(index: Tensor) -> Tensor:
+            return where(index < 0, index + length, index)
+
+        # Without its sign, an index that is still negative is the largest of all.
+        worst = reduce("maximum", cast(wrapped(index), _UINT64))
+        holds, culprit = worst < cast(length, _UINT64), cast(worst, INT64)
         if not index.ndim:
-            wrapped = where(index < 0, index + length, index)
-            return [check(wrapped, cast(wrapped, _UINT64) < cast(length, _UINT64), index, length)]
-        low, high = reduce("minimum", index), reduce("maximum", index)
-        index = check(index, (low >= -length) & (high < length), where(high < length, low, high), length)
-        return [where(index < 0, index + length, index)]
+            return [check(wrapped(index), holds, index, length)]
+        holds = holds | (size_value(type_of(index).size) == 0)
+        return [wrapped(check(index, holds, where(culprit < 0, culprit - length, culprit), length))]
 
 
 def checked_index(index: Tensor, size: Size, axis: int) -> Tensor:

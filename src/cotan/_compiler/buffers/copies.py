@@ -87,6 +87,24 @@ def remove_copies(
     return kept
 
 
+def write_over(steps: Sequence[Step], old: Buffer, new: Buffer) -> None:
+    """Let the one statement that makes `new` write it over `old`, if nothing needs `old` any more."""
+    if new.storage is not new or is_small(new) or (old.type, old.order) != (new.type, new.order):
+        return
+    made, changed = (
+        [at for at, step in enumerate(steps) if any(x.storage is y for x in accesses(step)[1])] for y in (new, old)
+    )
+    if len(made) != 1 or not isinstance(maker := steps[made[0]], Statement) or maker.update:
+        return
+    if any(x.storage is old for step in steps[made[0] + 1 :] for buffers in accesses(step) for x in buffers):
+        return
+    reads, out = [x for x in maker.reads() if x.buffer.storage is old], maker.target
+    assert isinstance(out, Element)
+    is_update = bool(reads or changed)
+    if not (is_update and maker.combiner) and all(x.offset == out.offset and not x.lookups for x in reads):
+        new.shares, maker.update = old, is_update
+
+
 def _readers_first(steps: Sequence[Step], changed: Collection[Buffer]) -> Sequence[Step]:
     """Move the other readers of a buffer ahead of the copy that is about to be changed, where they allow it."""
     copies = [

@@ -17,7 +17,7 @@ from cotan._ops.checks import CheckSize
 from cotan._ops.contraction import Contract, contract
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import Elementwise
-from cotan._ops.movement import Reshape, Transpose, View
+from cotan._ops.movement import Broadcast, Pad, Reshape, Transpose, View
 from cotan._ops.reduction import reduce
 from cotan._statements.costs import TRANSCENDENTAL, cost_of
 from cotan._transforms.control.batching import batch_graph
@@ -29,6 +29,17 @@ _NARROW = 8  # a row with fewer elements than this leaves most of a vector idle
 
 def _elements(*values: Value) -> int:
     return sum(sizes.estimate(value.type.size, unknown=16) for value in values)
+
+
+def _is_border(node: Node) -> bool:
+    """One value in a window and zeros around it, which a test of the index gives."""
+    source = node.inputs[0].node
+    return (
+        isinstance(node.op, Pad)
+        and source is not None
+        and isinstance(source.op, Broadcast)
+        and not source.inputs[0].shape
+    )
 
 
 class _Motion:
@@ -82,7 +93,7 @@ class _Motion:
             if self.invariant.issuperset(node.inputs) and self.movable(node) and not isinstance(node.op, Recompute):
                 self.invariant.update(node.outputs)
                 # Views cost nothing where they are used, and would be copied if they were captured.
-                if node.inputs and not isinstance(node.op, View):
+                if node.inputs and not isinstance(node.op, View) and not _is_border(node):
                     hoisted += node.outputs
         self.outer.update(zip(hoisted, replay(*self.subgraph(self.outer, hoisted))))
 

@@ -9,6 +9,7 @@ from cotan._compiler.program import Step, accesses, is_small
 from cotan._compiler.scheduling.axes import stride, target_of
 from cotan._compiler.scheduling.packing import Planned, plain_nest, plan
 from cotan._compiler.scheduling.rows import Domain, Member, as_member, build_rows
+from cotan._compiler.scheduling.tiling import is_short_lived
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.graph import SMALL
@@ -224,4 +225,6 @@ class Fusion:
 def _is_long_sum(member: Member) -> bool:
     """A sum over many rows streams through memory, and is shared among threads, by chunks of rows."""
     work = member.statement.work
-    return member.crosses_rows and (not isinstance(work, int) or work > 1 << 16)
+    return (
+        member.crosses_rows and not is_short_lived(member.statement) and (not isinstance(work, int) or work > 1 << 16)
+    )

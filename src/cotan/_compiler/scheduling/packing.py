@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cotan._compiler.program import THREADS, Nest
 from cotan._compiler.scheduling.axes import replace_axes, simplify_axes, stride, target_of
-from cotan._compiler.scheduling.tiling import L2_BYTES, Tiler, Tiling, length
+from cotan._compiler.scheduling.tiling import L2_BYTES, Tiler, Tiling, is_short_lived, length
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype
@@ -72,6 +72,8 @@ def _dense_copy(read: Element, axes: Sequence[Symbol]) -> Statement:
 def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | None:
     """Partial results, then their total, if there are too few results to share out or too many terms for the cache."""
     statement, nest = tiler.statement, tiler.nest(tiling)
+    if is_short_lived(statement):
+        return None
     terms = math.prod(map(length, nest.inner))
     results = tiler.work // terms
     tile = tiling.rows * (tiling.lanes * tiling.vectors if tiling.vector in tiler.spatial else 1)

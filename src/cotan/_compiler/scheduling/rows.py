@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from cotan._compiler.program import THREADS, Rows
 from cotan._compiler.scheduling.axes import in_memory_order, stride, target_of
-from cotan._compiler.scheduling.tiling import lanes_for, length
+from cotan._compiler.scheduling.tiling import is_short_lived, lanes_for, length
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype, identity
@@ -108,7 +108,8 @@ def build_rows(
 ) -> tuple[Rows, list[Statement]]:
     """The kernel, and the statements that then total its partial results. `count_chunks` takes rows and columns."""
     count, width = domain
-    if all(member.is_flat for member in members) and not sizes.at_most(width, 2 * _BLOCK):
+    is_short = sizes.at_most(width, 2 * _BLOCK) or is_short_lived(members[0].statement)
+    if all(member.is_flat for member in members) and not is_short:
         row = Symbol("row", extent=sizes.ceildiv(width, _BLOCK), example=0)
         even = sizes.mod(width, _BLOCK) == 0
         column = Symbol("column", extent=_BLOCK if even else sizes.minimum(_BLOCK, width - row.poly * _BLOCK))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from cotan._compiler.buffers.copies import remove_copies
+from cotan._compiler.buffers.copies import remove_copies, write_over
 from cotan._compiler.dependences import guards_sizes
 from cotan._compiler.lowering.lower import copy
 from cotan._compiler.program import BranchStep, LoopStep, Nest, Rows, Step, accesses, all_steps, sizes_defined_in
@@ -59,9 +59,7 @@ class Scheduler:
                 return False
             return True
 
-        return self._fuse(steps, exported, carries, invariant, loop is not None and not self.target.is_gpu).kernels(
-            hoist
-        )
+        return self._fuse(steps, exported, carries, invariant, loop is not None).kernels(hoist)
 
     def _fuse(
         self,
@@ -69,7 +67,7 @@ class Scheduler:
         exported: Collection[Buffer],
         carries: Sequence[tuple[Buffer, Buffer]],
         invariant: Callable[[Buffer], bool],
-        rotates: bool,
+        is_loop: bool,
     ) -> Fusion:
         inliner = Inliner(fold_into_transposes(steps, exported), exported)
         unshared = [buffer for step in steps for buffer in accesses(step)[1] if buffer.shares is None]
@@ -78,7 +76,10 @@ class Scheduler:
             inlined = [
                 simplify_axes(x) if isinstance(x, Statement) and _fills_memory(x) else x for x in inliner.run(recompute)
             ]
-            fusion = self.grouping(remove_copies(inlined, exported, carries, rotates), exported, self.target, invariant)
+            inlined = remove_copies(inlined, exported, carries, rotates=is_loop and not self.target.is_gpu)
+            for old, new in () if is_loop or self.target.is_gpu else carries:
+                write_over(inlined, old, new)
+            fusion = self.grouping(inlined, exported, self.target, invariant)
             # A broadcast that would be stored for another kernel is computed again there instead.
             escaping = {
                 buffer for buffer in fusion.stored() if inliner.is_expansive(buffer) and buffer not in inliner.pinned

@@ -29,6 +29,11 @@ def length(axis: Symbol | None) -> int:
     return 1 if axis is None else max(1, sizes.estimate(extent(axis)))
 
 
+def is_short_lived(statement: Statement) -> bool:
+    """Is it one run along a part of an array, such as `a[i, :j]`? Such runs are mostly too short to share out."""
+    return len(statement.axes) == 1 and any(x.below is not None for x in sizes.symbols_of(statement.work))
+
+
 def lanes_for(target: Target, *statements: Statement) -> int:
     """As many as fill a register with the widest values. Indices do not count: they are mostly compared."""
     roots = [root for statement in statements for root in (statement.target, statement.value)]

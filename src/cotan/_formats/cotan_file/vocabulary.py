@@ -163,6 +163,7 @@ NOT_STORED = {
     "collective": "it needs MPI",
     "derivative": "it is inlined",
     "empty": "it is written as zeros",
+    "positions": "it is written as a running sum and a scatter",
     "wrap_index": "it is written as its checks",
 } | dict.fromkeys(
     [

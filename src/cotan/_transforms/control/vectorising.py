@@ -141,8 +141,13 @@ class _Steps:
             if self.array_of.get(other.inputs[0]) is self.array_of[write.inputs[0]]:
                 first, second = sorted((write, other), key=self.body.nodes.index)
                 _require(any(map(self._keeps_order, self.windows[first], self.windows[second])))
-        # All steps' values are held at once, so none may be larger than what a step writes.
-        written = [node.inputs[1].type.size for node in writes]
+        # All steps' values are held at once, so none may be larger than a step's own part of some array.
+        own = [
+            x.inputs[1] if x in writes else x.outputs[0]
+            for x, spans in self.windows.items()
+            if self._moving_axes(spans)
+        ]
+        written = [value.type.size for value in own]
         for value in self.varying.difference(self.array_of):
             is_empty = 0 in value.shape
             _require(is_empty or self.t not in value.type.symbols)

@@ -10,6 +10,7 @@ from cotan._codegen.llvm.routines.decompositions import Decompositions
 from cotan._codegen.llvm.routines.factorisations import Factorisations
 from cotan._codegen.llvm.routines.fourier import Fourier
 from cotan._codegen.llvm.routines.long_fourier import LongFourier
+from cotan._codegen.llvm.routines.positions import Positions
 from cotan._codegen.llvm.routines.sorting import Sorting
 from cotan._codegen.llvm.routines.sparse import SparseProducts
 from cotan._compiler.target import Target
@@ -21,6 +22,7 @@ _PRINTERS = {
     **dict.fromkeys(["sort", "argsort"], Sorting),
     **dict.fromkeys(["sparse_product", "sparse_transposed", "sparse_sampled"], SparseProducts),
     "fft": Fourier,
+    "positions": Positions,
     "long_fft": LongFourier,
 }
 
