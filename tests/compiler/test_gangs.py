@@ -106,7 +106,7 @@ def scatters(x, w):
 )
 def test_gangs_keep_every_bit_and_gradient(program):
     compiled, w = ct.njit(program), RANDOM.random(6)
-    for rows in (403, 3, 37):
+    for rows in (3, 203, 37):
         x = RANDOM.random((rows, 6))
         np.testing.assert_array_equal(compiled(x, w), program(x, w))
     is_dependent = program in (reads_behind, scatters)

@@ -117,9 +117,9 @@ def _position(index: Size, size: Size, axis: int) -> Size | None:
     """A size used as an index, counted from the front, or None if only the running code can check it."""
     forward = decide_nonnegative(index)
     inside = None if forward is None else decide_nonnegative(size - index - 1 if forward else size + index)
-    if inside is False:
+    if sizes.at_most(size, index) or sizes.at_most(index, -size - 1):
         raise OutOfRangeError(f"index: {index} is out of range for axis {axis}, of size {size}")
-    return None if inside is None else index if forward else index + size
+    return None if not inside else index if forward else index + size
 
 
 class Selection:

@@ -95,6 +95,7 @@ def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequenc
     scheduler = Scheduler(target, weights)
     kept = len(program.outputs) - len(updated)
     carries = [(program.inputs[at], new) for at, new in zip(updated, program.outputs[kept:])]
+    program.updated = [old for old, _ in carries]
     program.steps = scheduler.updating(program.steps, program.outputs, carries)
     program.outputs, program.returned = program.outputs[:kept], program.returned[: len(program.returned) - len(updated)]
     promote_elements(program.steps)

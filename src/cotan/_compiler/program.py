@@ -200,6 +200,7 @@ class Program:
     returned: list[bool]  # per result of the graph
     constants: dict[Buffer, np.ndarray]
     steps: list[Step]
+    updated: list[Buffer] = field(default_factory=list)  # the inputs that it writes
     preparation: Program | None = None  # runs once, on the inputs that never change, and gives the last inputs
 
 

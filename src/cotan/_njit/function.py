@@ -30,13 +30,19 @@ NUMBA_OPTIONS = frozenset({
     "boundscheck", "cache", "debug", "error_model", "fastmath", "forceinline", "inline", "locals", "looplift",
     "no_cfunc_wrapper", "no_cpython_wrapper", "nogil", "nopython", "parallel", "target", "_nrt",
 })  # fmt: skip
+_CALLS_BEFORE_SHORTCUT = 100
 _STACK = 20_000  # Python frames: each call or branch in the user's code takes a dozen of the interpreter's
 
 
 class Compiled:
     """A function of plain Python that runs as native code."""
 
+    # With `__call__` as a slot, each instance has its own, and Python calls a native one with no frame in between.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
     def __init__(self, py_func: Callable[..., Any], options: Options) -> None:
+        self.__call__ = self._call
         functools.update_wrapper(self, py_func, updated=())
         self.py_func, self._options = py_func, options
         self._plain: tuple[Variant, ...] = ()  # those for arrays and numbers, whose code checks the sizes itself
@@ -45,11 +51,14 @@ class Compiled:
         self._lock = new_lock()
         self._traces = self._compilations = self._disk_hits = 0
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         if not state.busy:
             for variant in self._plain:
                 found = variant.quick_probe(args, kwargs)
                 if found is not None and (tensors := variant.entry(*found[0])) is not NotImplemented:
+                    variant.calls += 1
+                    if variant.calls == _CALLS_BEFORE_SHORTCUT:
+                        self.__call__ = variant.shortcut(self.__call__)
                     return variant.finish(tensors, found[1])
         if jit_disabled():
             return self.py_func(*args, **kwargs)
@@ -144,14 +153,15 @@ def _import_decorated(inputs: Inputs, read: Read) -> Any:
     """A function under cotan's decorator or Numba's is its Python function, with its options."""
     if isinstance(read.value, Compiled):
         own, known = f"{read.name}._options", inputs.probe.constant(read.value._options)
-        inputs.probe.require(f"{own} is {known} or {own} == {known}")
+        if not read.is_held:
+            inputs.probe.require(f"{own} is {known} or {own} == {known}")
         options = read.value._options
     elif numba_interop.is_dispatcher(read.value):
         options = numba_interop.dispatcher_options(read.value, {})
     else:
         return None
     inputs.probe.require_type(read)
-    inner = inputs.fetch(read, "@.py_func")
+    inner = inputs.held(read.value.py_func) if read.is_held else inputs.fetch(read, "@.py_func")
     function = inputs.function(inner) if isinstance(inner.value, types.FunctionType) else inputs.value(inner)
     if isinstance(function, Function):
         function.options = options

@@ -60,7 +60,9 @@ class Variant:
         root.trace.close()
         self.entropy = inputs.entropy
         result = probe.result([*(probe.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
-        self.probe, self.quick_probe = probe.compiled(result), probe.compiled(result, before_entry=True)
+        self._listing = probe.listing(result, before_entry=True)
+        self.probe, self.quick_probe = probe.listing(result).compiled(), self._listing.compiled()
+        self.calls = 0
         self.is_plain = not self.is_transformed and not inputs.has_tensors and not self.entropy
 
     def _trace(self, function: Any, inputs: Inputs, lessons: Lessons, compilation: Compilation) -> list[Tensor]:
@@ -113,6 +115,12 @@ class Variant:
             )
             self.entry = self.executable.entry
         return self.executable
+
+    def shortcut(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+        """`otherwise`, behind native code for the calls that this variant takes, if that can be written."""
+        from cotan._njit.boundary.shortcuts import shortcut
+
+        return otherwise if self.commits else shortcut(self._listing, self.compile(), self.recipe, otherwise)
 
     def finish(self, tensors: Sequence[Tensor], reads: Sequence[Any]) -> Any:
         outputs = Outputs(tensors, reads)

@@ -225,6 +225,8 @@ define(
     reference=lambda x, y: np.where((x == 0) & ~np.isfinite(y), 1, y),
     promotes_like=np.multiply,
 )
+# The compiler's form of an index that counts from the end if it is negative. The second operand is the length.
+define("from_front", None, None, reference=lambda x, y: np.where(x < 0, x + y, x), promotes_like=np.add)
 # Formed by the compiler alone, so that an expression rounds the same way wherever it is recomputed.
 multiply_add = define("multiply_add", lambda y: y, lambda x: x, 1, reference=lambda x, y, z: x * y + z)
 

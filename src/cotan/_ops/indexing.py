@@ -3,7 +3,7 @@
 Both are total: outside its axis, an index reads 0 and writes nothing. `checked_index` adds Python's rules.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -289,16 +289,18 @@ class WrapIndex(RunTimeCheck):
         return [self(*inputs)]
 
     def expand(self, index: Tensor) -> Sequence[Tensor]:
+        return self._checked(index, lambda x: elementwise("from_front", x, size_value(self.size)))
+
+    def expand_portable(self, index: Tensor) -> Sequence[Tensor]:
+        return self._checked(index, lambda x: where(x < 0, x + size_value(self.size), x))
+
+    def _checked(self, index: Tensor, wrapped: Callable[[Tensor], Tensor]) -> Sequence[Tensor]:
         formula, length = known_size(index), size_value(self.size)
         if formula is not None and sizes.within(formula, self.size):
             return [index]
         check = self.check
         if formula is not None and sizes.nonnegative(formula):
             return [check(index, index < length, index, length)]
-
-        def wrapped(index: Tensor) -> Tensor:
-            return where(index < 0, index + length, index)
-
         # Without its sign, an index that is still negative is the largest of all.
         worst = reduce("maximum", cast(wrapped(index), _UINT64))
         holds, culprit = worst < cast(length, _UINT64), cast(worst, INT64)

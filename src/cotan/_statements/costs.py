@@ -21,10 +21,11 @@ _CHEAP = {
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "below", "real", "imag", "complex"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
 }
+_MIDDLING = {"from_front": 3, "divide": 8, "sqrt": 8}
 
 
 def cost_of(function: str) -> int:
-    return 1 if function in _CHEAP else 8 if function in ("divide", "sqrt") else TRANSCENDENTAL
+    return 1 if function in _CHEAP else _MIDDLING.get(function, TRANSCENDENTAL)
 
 
 def arithmetic(*roots: Expr) -> int:

@@ -398,7 +398,7 @@ class Function:
         self.enter(after)
 
     @contextmanager
-    def loop(self, start: int | Val, stop: int | Val, step: int = 1, unrolled: bool = False) -> Iterator[Val]:
+    def loop(self, start: int | Val, stop: int | Val, step: int = 1, unrolled: int = 1) -> Iterator[Val]:
         """Run the body for each index of `range(start, stop, step)`, with a positive step."""
         first, end = self.index(start), self.index(stop)
         before, body, latch, after, following = *(self.label() for _ in range(4)), self._fresh("%n")
@@ -412,7 +412,7 @@ class Function:
             yield index
             self.enter(latch)
             self.do(f"{following} = add nsw {index}, {step}")
-            hint = self.module.unrolling_hint() if unrolled else ""
+            hint = self.module.unrolling_hint(unrolled) if unrolled > 1 else ""
             goes_on = self.emit(I1, f"icmp slt i64 {following}, {end.text}")
             self.do(f"br {goes_on}, label %{body}, label %{after}{hint}")
         self.begin(after)
@@ -445,10 +445,11 @@ class Module:
         if name not in self._declared:
             self._declared[name] = f"declare {result} @{name}({', '.join(map(str, parameters))})"
 
-    def unrolling_hint(self) -> str:
-        """What the last branch of a loop ends with, for LLVM to unroll it fully."""
-        self._declared["!0"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}'
-        return ", !llvm.loop !0"
+    def unrolling_hint(self, times: int) -> str:
+        """What the last branch of a loop ends with, for LLVM to unroll it."""
+        name = f"!{times}"
+        self._declared[name] = f'{name} = distinct !{{{name}, !{{!"llvm.loop.unroll.count", i32 {times}}}}}'
+        return f", !llvm.loop {name}"
 
     def __contains__(self, name: str) -> bool:
         return name in self._defined

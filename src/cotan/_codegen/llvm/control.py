@@ -19,13 +19,16 @@ from cotan._statements.tree import BindSize, Buffer, Check, Statement
 _MOST_UNROLLED = 48  # instructions
 
 
-def _is_brief(loop: LoopStep) -> bool:
-    """Is it over in a few scalar steps, as a loop over the axes of space is?"""
+def _unrolling(loop: LoopStep) -> int:
+    """How many of its steps to write out: all of a few, as over the axes of space, or some that do very little."""
     others = [x for x in loop.body if not isinstance(x, (Check, BindSize))]
     statements = [x for x in others if isinstance(x, Statement) and not x.axes]
-    if not isinstance(loop.length, int) or loop.length > 8 or loop.gang or len(statements) < len(others):
-        return False
-    return loop.length * sum(arithmetic(x.value) for x in statements) <= _MOST_UNROLLED
+    if loop.gang or len(statements) < len(others):
+        return 1
+    cost = sum(arithmetic(x.value) for x in statements)
+    if isinstance(loop.length, int) and loop.length <= 8:
+        return loop.length if loop.length * cost <= _MOST_UNROLLED else 1
+    return 4 if cost <= 4 else 1
 
 
 class ControlPrinter(Scope):
@@ -120,7 +123,7 @@ class ControlPrinter(Scope):
         """Polls come between runs of steps, so that the inner loop holds no call and its values stay in registers."""
 
         def run(begin: Val, end: Val) -> None:
-            with self.fn.loop(begin, end, unrolled=part is None and _is_brief(step)) as count:
+            with self.fn.loop(begin, end, unrolled=_unrolling(step)) as count:
                 self._step(step, length - 1 - count if step.reverse else count)
                 if per_poll == 1:
                     self._poll(step)

@@ -86,6 +86,18 @@ def _masked_factor(x: Val, y: Val) -> Val:
     return factor.get()
 
 
+def _from_front(index: Val, length: Val) -> Val:
+    """The common path has one comparison, which the check of the range then shares."""
+    wrapped = lambda: (index < 0).select(index + length, index)  # noqa: E731
+    if index.type.lanes > 1:
+        return wrapped()
+    result = index.fn.variable(index)
+    with index.fn.when(index.compare("uge", length), rare=True):
+        result.set(wrapped())
+        index.fn.do('call void asm sideeffect "", ""()')
+    return result.get()
+
+
 def _float_sign(x: Val) -> Val:
     return x.compare("one", 0).select(x.like(1).intrinsic("copysign", x), x + 0.0)
 
@@ -157,6 +169,7 @@ _SIGNED: Table = _COMMON | {
     "invert": lambda x: ~x,
     "left_shift": _shift("shl"),
     "right_shift": lambda x, y: x >> y.intrinsic("umin", x.type.bits - 1),
+    "from_front": _from_front,
     "below": lambda x, y: x.compare("ult", y),
     **dict.fromkeys(("floor", "ceil", "trunc", "rint"), lambda x: x),
 }

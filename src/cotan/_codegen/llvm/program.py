@@ -102,7 +102,11 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
     frame = Frame(printed, scope, context, printed.threaded)
     scope.symbols[THREADS] = fn.call(abi.THREADS, I64) if printed.threaded else fn.const(1)
     for at, buffer in enumerate(program.inputs + program.outputs):
-        frame.receive(buffer, buffers.offset(at, PTR).load(PTR), read_only=at < len(program.inputs))
+        frame.receive(
+            buffer,
+            buffers.offset(at, PTR).load(PTR),
+            read_only=at < len(program.inputs) and buffer not in program.updated,
+        )
     for buffer, array in program.constants.items():
         frame.receive(buffer, fn.symbol(module.data(np.ascontiguousarray(array).tobytes())), read_only=True)
     frame.allocate(program.steps)

@@ -31,7 +31,7 @@ _WORTH_COMPILING = 5000  # cycles in all runs of a loop
 _WORTH_THREADS = 50_000  # cycles in one run
 _LEAST_GAIN = 1.25
 _LATENCY = 2.5  # cycles that a step takes at least, as it mostly waits for the last one
-_WHILE_STEPS, _SYMBOLIC_STEPS = 10, 100  # guesses; a size that was small while tracing may be large later
+_WHILE_STEPS, _SYMBOLIC_STEPS = 10, 200  # guesses; a size that was small while tracing may be large later
 
 
 def form_gangs(program: Program, target: Target) -> None:
@@ -74,8 +74,9 @@ class _Chooser:
     def _loop(self, loop: LoopStep, runs: int) -> float:
         count, lanes = _steps_of(loop), max(self.target.vector_bytes // 8, 4)
         each = max(self.block(loop.body, runs * count), _LATENCY)
+        is_brief = isinstance(loop.length, int) and runs * count * each < _WORTH_COMPILING
         is_counted = loop.running is None and not loop.resized and not loop.moves
-        if not is_counted or count < lanes or runs * count * each < _WORTH_COMPILING or not is_scalar_code(loop.body):
+        if not is_counted or count < lanes or is_brief or not is_scalar_code(loop.body):
             return count * each
         inner = [x for x in all_steps(loop.body) if isinstance(x, LoopStep)]
         # Two vectors hide each other's wait for the last step of an inner loop.

@@ -171,6 +171,7 @@ NOT_STORED = {
         "from_pairs",
         "multiply_add",
         "masked_factor",
+        "from_front",
         "butterflies",
         "by_lapack",
         "decompose",

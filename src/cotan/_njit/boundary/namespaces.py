@@ -27,7 +27,8 @@ class UserNames:
                 return inputs.get(self.read, cell, is_argument=False)
             except ValueError:
                 refuse(f"`{name}` has no value yet in the enclosing function", hint="assign it before the call")
-        inputs.probe.require_same(f"{self.read.name}.__globals__")
+        if not self.read.is_held:
+            inputs.probe.require_same(f"{self.read.name}.__globals__")
         names = inputs.held(function.__globals__)
         if name in function.__globals__:
             return inputs.get(names, f"@[{name!r}]")

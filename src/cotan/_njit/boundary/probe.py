@@ -9,6 +9,8 @@ It is written line by line as tracing reads the caller's values, so it tests exa
     return (v0, k5(v2)), (v0,)
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +20,11 @@ class Read(NamedTuple):
     path: str  # an expression for it that is the same from one trace to the next
     value: Any
     is_argument: bool  # or is it reached through a global or a closure?
+
+    @property
+    def is_held(self) -> bool:
+        """Is it a constant of the probe, the same object at every call?"""
+        return self.name == self.path
 
 
 class Probe:
@@ -43,7 +50,8 @@ class Probe:
         self._lines[f"if not ({condition}): return None"] = by_entry
 
     def require_type(self, read: Read) -> None:
-        self.require(f"type({read.name}) is {self.constant(type(read.value))}")
+        if not read.is_held:
+            self.require(f"type({read.name}) is {self.constant(type(read.value))}")
 
     def require_equal(self, expression: str) -> None:
         self.require(f"{expression} == {self.constant(self.evaluate(expression))}")
@@ -54,10 +62,20 @@ class Probe:
     def result(self, *groups: Sequence[str]) -> str:
         return ", ".join(f"({''.join(f'{expression}, ' for expression in group)})" for group in groups)
 
-    def compiled(self, result: str, before_entry: bool = False) -> Callable[[Sequence[Any], dict[str, Any]], Any]:
+    def listing(self, result: str, before_entry: bool = False) -> Listing:
         lines = [line for line, by_entry in self._lines.items() if not (by_entry and before_entry)]
-        body = "".join(f"        {line}\n" for line in [*lines, f"return {result}"])
+        classes = {name: type(value) for name, value in self._variables.items()}
+        return Listing([*lines, f"return {result}"], self._constants, classes)
+
+
+class Listing(NamedTuple):
+    lines: list[str]
+    constants: dict[str, Any]
+    classes: dict[str, type]  # of the variables, while tracing
+
+    def compiled(self) -> Callable[[Sequence[Any], dict[str, Any]], Any]:
+        body = "".join(f"        {line}\n" for line in self.lines)
         misses = "    except (AttributeError, LookupError, ValueError):\n        return None"
         source = f"def probe(args, kwargs):\n    try:\n{body}{misses}"
-        exec(compile(source, __file__, "exec"), self._constants)
-        return self._constants["probe"]
+        exec(compile(source, __file__, "exec"), self.constants)
+        return self.constants["probe"]

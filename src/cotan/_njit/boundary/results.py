@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,45 @@ class Outputs:
 
 
 Recipe = Callable[[Outputs], Any]
+
+
+class Fixed(NamedTuple):
+    value: Any
+
+    def __call__(self, outputs: Outputs) -> Any:
+        return self.value
+
+
+class Kept(NamedTuple):
+    """One of the caller's own objects."""
+
+    number: int
+
+    def __call__(self, outputs: Outputs) -> Any:
+        return outputs.reads[self.number]
+
+
+class Computed(NamedTuple):
+    """A result of the graph, as an array, a NumPy scalar or a Python number."""
+
+    at: int
+    form: Literal["array", "scalar", "number"]
+
+    def __call__(self, outputs: Outputs) -> Any:
+        array = outputs.tensors[self.at]._data
+        return array if self.form == "array" else array[()] if self.form == "scalar" else array.item()
+
+
+class Assembled(NamedTuple):
+    kind: Any
+    parts: list[Recipe]
+
+    def __call__(self, outputs: Outputs) -> Any:
+        parts = [part(outputs) for part in self.parts]
+        is_record = not isinstance(self.kind, tuple) and self.kind in _RECORDS
+        return _RECORDS[self.kind](*parts) if is_record else put_together(self.kind, parts)
+
+
 _RECORDS: dict[type, Callable[..., Any]] = {
     Range: range,
     Text: lambda function, args: function(*args),
@@ -71,7 +110,7 @@ class Exporter:
 
     def recipe(self, value: Any) -> Recipe:
         if self.aliases and (number := current().inputs.kept(value)) is not None:
-            return lambda outputs: outputs.reads[number]
+            return Kept(number)
         if isinstance(value, Tensor | Dim):
             return self.scalar(self.output(traced(value)), is_weak(value))
         if isinstance(value, Array):
@@ -85,12 +124,8 @@ class Exporter:
         if isinstance(value, Opaque | Foreign):
             refuse("a function, an iterator or an object of the caller's cannot leave here", hint="use its values")
         if (apart := take_apart(value)) is None:
-            value = wrapped(value) if type(value) is int else value
-            return lambda outputs: value
-        kind, parts = apart[0], [self.recipe(part) for part in apart[1]]
-        if not isinstance(kind, tuple) and kind in _RECORDS:
-            return lambda outputs: _RECORDS[kind](*[part(outputs) for part in parts])
-        return lambda outputs: put_together(kind, [part(outputs) for part in parts])
+            return Fixed(wrapped(value) if type(value) is int else value)
+        return Assembled(apart[0], [self.recipe(part) for part in apart[1]])
 
     def _once(self, value: Any, plan: Callable[[Any], Recipe]) -> Recipe:
         if value not in self._recipes:
@@ -101,19 +136,16 @@ class Exporter:
                     outputs.made[id(recipe)] = recipe(outputs)
                 return outputs.made[id(recipe)]
 
-            self._recipes[value] = shared
+            self._recipes[value] = recipe if isinstance(recipe, Computed | Kept) else shared
         return self._recipes[value]
 
     def scalar(self, at: int, is_weak: bool) -> Recipe:
-        if is_weak:
-            return lambda outputs: outputs.tensors[at]._data.item()
-        return lambda outputs: outputs.tensors[at]._data[()]
+        return Computed(at, "number" if is_weak else "scalar")
 
     def array(self, array: Array) -> Recipe:
         view = array.view
         if not self.aliases:
-            at = self.output(array.read())
-            return lambda outputs: outputs.tensors[at]._data
+            return Computed(self.output(array.read()), "array")
         base = self._once(array.storage, self._storage)
         if view.is_whole and view.source == array.storage.value._data.shape:
             return base
@@ -124,12 +156,11 @@ class Exporter:
     def _storage(self, storage: Storage) -> Recipe:
         x = storage.read()
         if (number := current().inputs.kept(storage)) is not None:
-            return lambda outputs: outputs.reads[number]
+            return Kept(number)
         for twin, joins in storage.twins.items():  # the caller can tell its own array from a copy
             if twin.born == OUTSIDE and all(isinstance(join, ast.If | ast.IfExp) for join in joins):
                 raise AliasMatters(joins)
-        at = self.output(x)
-        return lambda outputs: outputs.tensors[at]._data
+        return Computed(self.output(x), "array")
 
     def choice(self, choice: Choice) -> Recipe:
         at, options = self.output(choice.tag), [self.recipe(option) for option in choice.options]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cotan._array.views import StaleTensor
-from cotan._core.tensor import Tensor, type_of
+from cotan._core.tensor import Tensor
 from cotan._ir.errors import TraceError
 from cotan._njit.boundary import overlap
 from cotan._njit.boundary.inputs import Inputs
@@ -53,7 +53,7 @@ class Writes:
             self.commits.append(lambda run: _assign(run.reads[kept], run.tensors[at], [run.reads[k] for k in others]))
         elif self.is_transformed:
             pass
-        elif read.name in self.inputs.feeds and not type_of(contents).is_small and contents.dtype.kind != "c":
+        elif read.name in self.inputs.feeds and contents.dtype.kind != "c":
             self.updates[self.inputs.feeds.index(read.name)] = contents
         else:
             at = exporter.output(contents)

@@ -11,8 +11,19 @@ from cotan._support import private_apis
 from cotan._support.private_apis import NONE_SYMBOL, NOT_IMPLEMENTED_SYMBOL
 
 ENTRY = "cotan_entry"
+# The parts of a call, which a `Shortcut` uses too. Each takes the table first.
+NEW_RESULT = "cotan_new_result"  # ptr (i64 number, ptr dims), or null with an exception
+ACQUIRE = "cotan_acquire"  # ptr (): a context, or null with an exception
+EXECUTE = "cotan_execute"  # i1 (ptr context, ptr buffers, ptr sizes): false with an exception
+RELEASE = "cotan_release"  # void (ptr context, i1 has_succeeded)
 # Places in NumPy's table of C functions, which never change.
-NUMPY_API = {"PyArray_Type": 2, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
+NUMPY_API = {
+    "PyArray_Type": 2,
+    "PyArray_Scalar": 60,
+    "PyArray_ScalarAsCtype": 62,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+}
 
 Table = record(
     "*shapes *main *idle "
@@ -25,15 +36,15 @@ Table = record(
 
 # PyArrayObject_fields after the object's head. `rank` and `flags` are C ints, with padding.
 _Array = record("*data rank *dims *strides *base *dtype flags *weak_references *buffer_info *memory_handler")
-_C_CONTIGUOUS, _OWNS_DATA, _ALIGNED, _WRITEABLE = 0x1, 0x4, 0x100, 0x400
+DIRECT, _OWNS_DATA, WRITEABLE = 0x101, 0x4, 0x400  # the first is C-contiguous and aligned
 _RECYCLE_FROM = 1024  # NumPy keeps smaller blocks itself
 
 
-def _fields(array: Val) -> View:
+def array_fields(array: Val) -> View:
     return View(_Array, array.offset(private_apis.OBJECT_HEADER_BYTES))
 
 
-def _type_of(instance: Val) -> Val:
+def class_of(instance: Val) -> Val:
     return instance.offset(private_apis.TYPE_OFFSET).load(PTR)
 
 
@@ -61,13 +72,13 @@ def _define_bind(module: Module) -> None:
         with fn.loop(0, table.inputs) as index:
             row = rows.get()
             given = fn.variable((index < table.arguments).select(args.offset(index, PTR), row).load(PTR))
-            with fn.when(_type_of(given.get()).eq(table.box)):
+            with fn.when(class_of(given.get()).eq(table.box)):
                 given.set(given.get().offset(table.data_offset).load(PTR))
                 jump_if(given.get().eq(0), mismatch)
             array = given.get()
-            jump_if(_type_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
-            fields, dtype, rank = _fields(array), row.offset(8).load(PTR), row.offset(16).load(I64)
-            missing_flags = ~fields.at("flags").load(I32) & (_C_CONTIGUOUS | _ALIGNED)
+            jump_if(class_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
+            fields, dtype, rank = array_fields(array), row.offset(8).load(PTR), row.offset(16).load(I64)
+            missing_flags = ~fields.at("flags").load(I32) & DIRECT
             jump_if((missing_flags | (fields.at("rank").load(I32) ^ rank.convert("trunc", I32))).ne(0), mismatch)
             with fn.when(fields.dtype.ne(dtype), rare=True):
                 jump_if(fn.call("PyArray_EquivTypes", I8, fields.dtype, dtype).eq(0), mismatch)
@@ -107,43 +118,63 @@ def _define_large_array(module: Module) -> None:
             data.set(fn.call(memory.TAKE_RESULT, PTR, size.convert("fptosi", I64), table.guarded))
         with fn.when(data.get().eq(0)):
             fn.ret(call_python(table.raise_too_large, dtype, rank, dims.convert("ptrtoint", I64)))
-        array = _new_array(dtype, rank, dims, data.get(), _WRITEABLE)
+        array = _new_array(dtype, rank, dims, data.get(), WRITEABLE)
         with fn.when(array.eq(0)):
             fn.call(memory.FREE_RESULT, VOID, array, data.get(), fn.const(0))
             fn.ret(array)
         # Installing the handler through NumPy would set a context variable twice for each call.
-        fields = _fields(array)
+        fields = array_fields(array)
         fields.at("flags").store(fields.at("flags").load(I32) | _OWNS_DATA)
         fields.memory_handler = incref(table.memory_handler)
         fn.ret(array)
+
+
+def _define_new_result(module: Module) -> None:
+    with define(module, NEW_RESULT, PTR, PTR, I64, PTR) as (fn, (table_pointer, index, dims)):
+        table = View(Table, table_pointer)
+        row = table.result_rows.offset(index * 3, I64)
+        dtype, rank = row.load(PTR), row.offset(8).load(I64)
+        # A float cannot wrap round, and is exact for any size that fits in memory.
+        size = fn.variable(row.offset(16).load(I64).convert("sitofp", F64))
+        with fn.loop(0, rank) as axis:
+            length = dims.offset(axis, I64).load(I64)
+            size.set(size.get() * (length < 0).select(float("inf"), length.convert("sitofp", F64)))
+        with fn.when((size.get() < _RECYCLE_FROM) & table.guarded.eq(0)):
+            fn.ret(_new_array(dtype, rank, dims, fn.const(0, PTR), 0))
+        fn.ret(fn.call("large_array", PTR, table_pointer, dtype, rank, dims, size.get()))
 
 
 def _define_allocate(module: Module) -> None:
     with define(module, "allocate", I1, PTR, PTR) as (fn, (table_pointer, context)):
         table = View(Table, table_pointer)
         scratch = _Scratch(table, View(Context, context))
-        next_dims = fn.variable(scratch.dims)
+        dims = fn.variable(scratch.dims)
         with fn.loop(0, table.results) as index:
-            row, dims = table.result_rows.offset(index * 3, I64), next_dims.get()
-            dtype, rank = row.load(PTR), row.offset(8).load(I64)
-            # A float cannot wrap round, and is exact for any size that fits in memory.
-            size = fn.variable(row.offset(16).load(I64).convert("sitofp", F64))
-            with fn.loop(0, rank) as axis:
-                length = dims.offset(axis, I64).load(I64)
-                size.set(size.get() * (length < 0).select(float("inf"), length.convert("sitofp", F64)))
             box = fn.call("PyType_GenericAlloc", PTR, table.box, fn.const(0))
             return_if(box.eq(0), 0)
             scratch.held.offset(table.inputs + index, PTR).store(box)
             box.offset(table.key_offset).store(incref(fn.symbol(NONE_SYMBOL)))
-            place, is_small = box.offset(table.data_offset), (size.get() < _RECYCLE_FROM) & table.guarded.eq(0)
-            with fn.when(is_small):
-                place.store(_new_array(dtype, rank, dims, fn.const(0, PTR), 0))
-            with fn.when(~is_small):
-                place.store(fn.call("large_array", PTR, table_pointer, dtype, rank, dims, size.get()))
-            return_if(place.load(PTR).eq(0), 0)
-            scratch.buffers.offset(table.inputs + index, PTR).store(_fields(place.load(PTR)).data)
-            next_dims.set(dims.offset(rank, I64))
+            array = fn.call(NEW_RESULT, PTR, table_pointer, index, dims.get())
+            return_if(array.eq(0), 0)
+            box.offset(table.data_offset).store(array)
+            scratch.buffers.offset(table.inputs + index, PTR).store(array_fields(array).data)
+            dims.set(dims.get().offset(table.result_rows.offset(index * 3 + 1, I64).load(I64), I64))
         fn.ret(fn.const(1, I1))
+
+
+def _define_execute(module: Module) -> None:
+    with define(module, EXECUTE, I1, PTR, PTR, PTR, PTR) as (fn, (table_pointer, pointer, buffers, sizes)):
+        table, context, thread = View(Table, table_pointer), View(Context, pointer), fn.variable(fn.const(0, PTR))
+        context.next_signal_check = 0
+        with fn.when(table.release_gil.ne(0)):
+            thread.set(fn.call("PyEval_SaveThread", PTR))
+        status = fn.call(table.main, I32, pointer, buffers, sizes)
+        with fn.when(table.release_gil.ne(0)):
+            fn.call("PyEval_RestoreThread", VOID, thread.get())
+        return_if(status.eq(0) & context.failed.eq(0), 1)
+        with fn.when(context.raised.eq(0)):
+            call_python(table.raise_failure, context.failed, context.site, context.a, context.b)
+        fn.ret(fn.const(0, I1))
 
 
 def _define_run(module: Module) -> None:
@@ -153,16 +184,8 @@ def _define_run(module: Module) -> None:
         with fn.when(~fn.call("bind", I1, table_pointer, pointer, args)):
             fn.ret(incref(fn.symbol(NOT_IMPLEMENTED_SYMBOL)))
         return_if(~fn.call("allocate", I1, table_pointer, pointer), 0)
-        scratch, thread = _Scratch(table, context), fn.variable(fn.const(0, PTR))
-        context.next_signal_check = 0
-        with fn.when(table.release_gil.ne(0)):
-            thread.set(fn.call("PyEval_SaveThread", PTR))
-        status = fn.call(table.main, I32, pointer, scratch.buffers, scratch.sizes)
-        with fn.when(table.release_gil.ne(0)):
-            fn.call("PyEval_RestoreThread", VOID, thread.get())
-        with fn.when(status.ne(0) | context.failed.ne(0)):
-            return_if(context.raised.ne(0), 0)
-            fn.ret(call_python(table.raise_failure, context.failed, context.site, context.a, context.b))
+        scratch = _Scratch(table, context)
+        return_if(~fn.call(EXECUTE, I1, table_pointer, pointer, scratch.buffers, scratch.sizes), 0)
         boxes = scratch.held.offset(table.inputs, PTR)
         with fn.when(table.single.ne(0) & table.results.ne(0)):
             fn.ret(incref(boxes.load(PTR)))
@@ -176,17 +199,12 @@ def _define_run(module: Module) -> None:
         fn.ret(extended)
 
 
-def _define_entry(module: Module) -> None:
-    """A METH_FASTCALL function. Its `self` is a tuple that starts with an array over the table."""
-    with define(module, ENTRY, PTR, PTR, PTR, I64) as (fn, (owner, args, count)):
-        table_array = owner.offset(private_apis.TUPLE_ITEMS_OFFSET).load(PTR)
-        table, shared = View(Table, _fields(table_array).data), process.view(fn)
-        with fn.when(count.ne(table.arguments)):
-            fn.ret(incref(fn.symbol(NOT_IMPLEMENTED_SYMBOL)))
+def _define_contexts(module: Module) -> None:
+    """The GIL guards the list of idle ones."""
+    with define(module, ACQUIRE, PTR, PTR) as (fn, (table_pointer,)):
+        table, shared = View(Table, table_pointer), process.view(fn)
         with fn.when(shared.calls.eq(0)):
             shared.threads = shared.wanted_threads
-
-        # The GIL guards the list of idle contexts.
         idle = View(Context, table.idle)
         with fn.when(idle.pointer.ne(0)), fn.when(idle.threads.ne(shared.threads)):
             fn.call(contexts.FREE, VOID, idle.pointer)
@@ -197,22 +215,40 @@ def _define_entry(module: Module) -> None:
                 fn.ret(fn.call("PyErr_NoMemory", PTR))
         context = View(Context, table.idle)
         table.idle, context.next_idle, context.on_host = context.next_idle, 0, table.on_host
-
         shared.calls += 1
-        result = fn.call("run", PTR, table.pointer, context.pointer, args)
-        shared.calls = (shared.calls - 1).intrinsic("smax", 0)  # a fork from within the call zeroes the count
+        fn.ret(context.pointer)
 
-        held = context.scratch
-        with fn.loop(0, table.inputs + table.results) as index:
-            decref(held.offset(index, PTR).load(PTR))
-            held.offset(index, PTR).store(fn.const(0, PTR))
+    with define(module, RELEASE, VOID, PTR, PTR, I1) as (fn, (table_pointer, pointer, has_succeeded)):
+        table, context, shared = View(Table, table_pointer), View(Context, pointer), process.view(fn)
+        shared.calls = (shared.calls - 1).intrinsic("smax", 0)  # a fork from within the call zeroes the count
         decref(context.state)
         context.state = 0
         # A failed call may have taken all the memory there is. Guard pages must fit the next call's sizes.
-        with fn.when(result.eq(0) | table.guarded.ne(0)):
-            fn.call(contexts.FREE, VOID, context.pointer)
-            fn.ret(result)
-        context.next_idle, table.idle = table.idle, context.pointer
+        with fn.when(~has_succeeded | table.guarded.ne(0)):
+            fn.call(contexts.FREE, VOID, pointer)
+            fn.ret()
+        context.next_idle, table.idle = table.idle, pointer
+
+
+def table_of(owner: Val) -> View:
+    """The `self` of an entry is a tuple that starts with an array over the table."""
+    return View(Table, array_fields(owner.offset(private_apis.TUPLE_ITEMS_OFFSET).load(PTR)).data)
+
+
+def _define_entry(module: Module) -> None:
+    """A METH_FASTCALL function."""
+    with define(module, ENTRY, PTR, PTR, PTR, I64) as (fn, (owner, args, count)):
+        table = table_of(owner)
+        with fn.when(count.ne(table.arguments)):
+            fn.ret(incref(fn.symbol(NOT_IMPLEMENTED_SYMBOL)))
+        context = fn.call(ACQUIRE, PTR, table.pointer)
+        return_if(context.eq(0), 0)
+        result = fn.call("run", PTR, table.pointer, context, args)
+        held = View(Context, context).scratch
+        with fn.loop(0, table.inputs + table.results) as index:
+            decref(held.offset(index, PTR).load(PTR))
+            held.offset(index, PTR).store(fn.const(0, PTR))
+        fn.call(RELEASE, VOID, table.pointer, context, result.ne(0))
         fn.ret(result)
 
 
@@ -221,7 +257,10 @@ def define_dispatch(module: Module) -> None:
         module.add_global(name, "external global i8")
     _define_bind(module)
     _define_large_array(module)
+    _define_new_result(module)
     _define_allocate(module)
+    _define_execute(module)
+    _define_contexts(module)
     _define_run(module)
     _define_entry(module)
 

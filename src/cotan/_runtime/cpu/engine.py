@@ -123,6 +123,13 @@ def _half() -> Library:
     return _load_part({}, half.define_half_conversions)
 
 
+def load_beside_runtime(ir: str) -> Library:
+    """Code that calls Python, NumPy and the parts of a call that `dispatch` exports."""
+    parts = dispatch.NEW_RESULT, dispatch.ACQUIRE, dispatch.EXECUTE, dispatch.RELEASE
+    objects, from_disk = _cached_objects(ir, target_for(None), optimise=False)
+    return Library(objects, dispatch.numpy_symbols() | {name: runtime().address(name) for name in parts}, from_disk)
+
+
 def runtime() -> Library:
     """Memory, contexts and the entry. Every part of the runtime is loaded once, and stays."""
     with locked_llvm():

@@ -15,7 +15,7 @@ from cotan._support.debug import debugging
 from cotan._support.private_apis import has_gil, slot_offset
 
 _MethodDef = record("*name *function flags *doc")
-_METH_FASTCALL = 0x80
+_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
 
 
 class _MemoryHandler(ctypes.Structure):
@@ -43,14 +43,27 @@ def _memory_handler() -> object:
 
 
 @functools.cache
-def _function_maker() -> Callable[[tuple], Callable[..., Any]]:
+def _function_name() -> int:
+    return _permanent_text(b"compiled")
+
+
+def function_maker(address: int, takes_keywords: bool = False) -> Callable[[tuple], Callable[..., Any]]:
+    """Makes builtin functions of the native code at `address`, each from its `self`.
+
+    CPython reads a function's definition even after it has dropped `self`, so the definition is never freed.
+    """
     if not has_gil():
         raise RuntimeError("compiled calls need the GIL: start this free-threaded Python with PYTHON_GIL=1")
     method = _MethodDef.from_address(permanent(ctypes.sizeof(_MethodDef)))
-    method.name, method.flags = _permanent_text(b"compiled"), _METH_FASTCALL
-    method.function = runtime().address(dispatch.ENTRY)
+    method.name, method.function = _function_name(), address
+    method.flags = _METH_FASTCALL | _METH_KEYWORDS * takes_keywords
     new_function = _python_api("PyCFunction_NewEx", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return lambda owner: new_function(ctypes.addressof(method), owner, None)
+
+
+@functools.cache
+def _entry_maker() -> Callable[[tuple], Callable[..., Any]]:
+    return function_maker(runtime().address(dispatch.ENTRY))
 
 
 def _input_rows(inputs: Sequence[tuple[np.dtype, Sequence[int]]], bound: Sequence[np.ndarray]) -> list[int]:
@@ -154,4 +167,4 @@ def make_entry(
         input_rows,
         result_rows,
     )
-    return _function_maker()(owner)
+    return _entry_maker()(owner)

@@ -90,16 +90,19 @@ class Executable:
         library = engine.load(self.llvm, target)
         self.from_disk = library.from_disk
         is_brief = not symbols and work_of(program.steps) < _KEEPS_GIL
+        loops = [step for step in all_steps(program.steps) if isinstance(step, LoopStep)]
+        is_brief = is_brief and all(isinstance(loop.length, int) for loop in loops)
+        self.inputs = [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)]
         self.entry: Callable[..., Any] = make_entry(
             library,
-            [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)],
+            self.inputs,
             [(output.dtype, len(output.shape)) for output in program.outputs],
             self.printed.slots,
             _Server(self.printed.sites),
             partial(_failure, self.printed.sites),
             Tensor,
             bound=bound,
-            release_gil=not is_brief or any(isinstance(step, LoopStep) for step in all_steps(program.steps)),
+            release_gil=not is_brief,
             single=single,
         )
         if True in program.returned and not single:
