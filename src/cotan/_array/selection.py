@@ -75,7 +75,7 @@ def _measured_span(part: slice, step: int, size: Size) -> Span:
 
     start, stop = clamped(part.start, 0 if step > 0 else length - 1), clamped(part.stop, length if step > 0 else -1)
     count = stop - start if step == 1 else -((start - stop) // step)
-    first, count = (measure(elementwise("maximum", x, 0), below=size + 1) for x in (start, count))
+    first, count = (measure(elementwise("maximum", x, 0)) for x in (start, count))
     return Span(first, step, count)
 
 

@@ -51,6 +51,7 @@ class Symbol(Atom):
         self.name, self.least, self.extent = name, least, extent
         self.below = extent if below is None else below
         self.example = example  # the value seen while tracing, for an axis that jit made symbolic by itself
+        self.is_measured = False  # the running code finds it out
         self.symbols = frozenset((self,))
         self.origin: Any = None  # the node that defines it, in a graph built by hand
 
@@ -154,7 +155,7 @@ def named_size(name: str) -> Poly:
 def fresh_size(prefix: str = "n", below: Size | None = None) -> Poly:
     """A data-dependent size."""
     symbol = Symbol(prefix, below=below)
-    symbol.name = f"{prefix}#{symbol.serial}"
+    symbol.name, symbol.is_measured = f"{prefix}#{symbol.serial}", True
     return symbol.poly
 
 

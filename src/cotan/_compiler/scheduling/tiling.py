@@ -31,7 +31,7 @@ def length(axis: Symbol | None) -> int:
 
 def is_short_lived(statement: Statement) -> bool:
     """Is it one run along a part of an array, such as `a[i, :j]`? Such runs are mostly too short to share out."""
-    return len(statement.axes) == 1 and any(x.below is not None for x in sizes.symbols_of(statement.work))
+    return len(statement.axes) == 1 and any(x.is_measured for x in sizes.symbols_of(statement.work))
 
 
 def lanes_for(target: Target, *statements: Statement) -> int:
