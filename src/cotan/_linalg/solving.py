@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from cotan._core.primitive import Maybe, Site
 from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
@@ -23,11 +25,13 @@ from cotan._linalg.matrices import (
     hermitian,
     identity,
     product,
+    rows_of,
     swapped,
     triangle,
 )
+from cotan._ops.elementwise import elementwise
 from cotan._ops.functions import adjoint as conjugate
-from cotan._ops.movement import broadcast_to, move_axis, reshape
+from cotan._ops.movement import Concat, broadcast_to, move_axis, reshape
 
 
 class System(MatrixOp):
@@ -97,6 +101,16 @@ class Solve(System):
 
     def reference(self, a: np.ndarray, b: np.ndarray) -> Sequence[np.ndarray]:
         return SINGULAR.lapack(self, np.linalg.solve, a.mT if self.transposed else a, b)
+
+    def expand(self, a: Tensor, b: Tensor) -> Sequence[Tensor] | None:
+        rows = shape_of(a)[-1]
+        if a.dtype.kind != "c" or self.is_inline(a) or not sizes.at_most(4 * rows, self.routine_rows):
+            return super().expand(a, b)
+        # A real system of twice the size, whose transpose stands for the conjugate transpose.
+        re, im = partial(elementwise, "real"), partial(elementwise, "imag")
+        beside, above, sign = Concat(a.ndim - 1), Concat(a.ndim - 2), -1 if self.transposed else 1
+        x = self(above(beside(re(a), -im(a)), beside(im(a), re(a))), above(re(b), sign * im(b)))
+        return [elementwise("complex", rows_of(x, 0, rows), sign * rows_of(x, rows, rows))]
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)

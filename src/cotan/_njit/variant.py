@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from cotan._compiler.collector import collector_paused
 from cotan._core.primitive import apply
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, is_concrete, type_of
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from cotan._runtime.cpu.executable import Executable
 
 
+@collector_paused()
 def trace_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: Callable[[], History]) -> Variant:
     lessons = Lessons()
     while True:

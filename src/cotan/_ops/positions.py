@@ -37,6 +37,9 @@ class Positions(Primitive):
     def expand_portable(self, mask: Tensor) -> Sequence[Tensor]:
         return [first_positions(mask, self.count)]
 
+    def expand_standalone(self, mask: Tensor) -> None:
+        return None
+
     def lower(self, outputs: Sequence[Buffer], mask: Buffer) -> Lowered:
         return [Routine("positions", [mask], [*outputs], (mask.size, self.count), 1, sizes.ceildiv(mask.size, 8))]
 
