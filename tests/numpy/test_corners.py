@@ -133,6 +133,13 @@ def test_nan_spreads_as_in_numpy(run):
     same(run, f, np.array([[1, NAN, 3, 2], [NAN] * 4, [4, 2, 8, 1], [1, NAN, 3, 2]]), rtol=1e-14)
 
 
+@eager_and_compiled
+def test_quantiles_of_long_rows(run):
+    x = noise(2, 1000)
+    x[0, ::7] = NAN
+    same(run, lambda x: (np.median(x, 1), np.nanquantile(x, [0.1, 1], 1), np.nanmedian(x[0] * NAN)), x, rtol=1e-14)
+
+
 def test_a_nan_that_is_skipped_stays_out_of_gradients():
     x = np.array([1, NAN, 3, 2.5])
     assert_array_equal(ct.grad(ct.nanmedian)(x), [0, 0, 0, 1])

@@ -7,7 +7,7 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._array import regions
-from cotan._array.arguments import Axes, along, is_traced, new_shape, one_axis, several, some_axes, tensor
+from cotan._array.arguments import Axes, along, in_numpy, is_traced, new_shape, one_axis, several, some_axes, tensor
 from cotan._array.shapes import with_rank
 from cotan._array.views import unread, viewing
 from cotan._core.dim import Dim, as_dim
@@ -150,6 +150,8 @@ def _is_known(positions: Any) -> bool:
 def delete(x: Any, /, obj: Any, axis: int | None = None) -> Tensor:
     """`x` without the positions that an index, a slice, several indices or a mask picks along `axis`."""
     x, axis = along(x, axis, "delete")
+    if (found := in_numpy(np.delete, x, obj, axis)) is not None:
+        return found
     size = shape_of(x)[axis]
     if not isinstance(obj, slice) and not xp.ndim(obj):
         kept = iota(sizes.maximum(size - 1, 0))
@@ -168,6 +170,8 @@ def insert(x: Any, /, obj: Any, values: Any, axis: int | None = None) -> Tensor:
     """`x` with `values` before the positions that an index, a slice, several indices or a mask picks along `axis`."""
     x, axis = along(x, axis, "insert")
     size, values = shape_of(x)[axis], xp.array(values, x.dtype, ndmin=x.ndim)
+    if (found := in_numpy(np.insert, x, obj, values, axis)) is not None:
+        return found
     places = _places_before(obj, size)
     if type_of(places).size == 1:  # any number of values go there
         values = values if places.ndim else xp.moveaxis(values, 0, axis)

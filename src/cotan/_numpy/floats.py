@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import tensor
+from cotan._array.arguments import in_numpy, tensor
 from cotan._array.dispatch import with_ufunc_methods
 from cotan._array.views import unread
 from cotan._core.dim import decide_equal
@@ -43,6 +43,8 @@ def float_power(x1: Any, x2: Any, /) -> Tensor:
 def ldexp(x1: Any, x2: Any, /) -> Tensor:
     """`x1 * 2**x2`, for integers `x2`, rounded once."""
     x, rest = _real_floats(x1, "ldexp"), integers(x2, "ldexp")
+    if (found := in_numpy(np.ldexp, x, rest)) is not None:
+        return found
     # The power may be out of range where the product is not. Its largest factor goes last, and alone can round.
     factors, scaled = [], cast(x, FLOAT64)
     for _ in range(3):
@@ -57,6 +59,8 @@ def ldexp(x1: Any, x2: Any, /) -> Tensor:
 def frexp(x: Any, /) -> tuple[Tensor, Tensor]:
     """A mantissa, whose magnitude is from 0.5 up to 1, and the power of 2 that gives `x` back."""
     x = _real_floats(x, "frexp")
+    if (found := in_numpy(np.frexp, x)) is not None:
+        return found
     size = abs(cast(x, FLOAT64))
     lift = xp.where(size < 1, 64, 0)  # which makes a subnormal normal
     field = Bitcast(INT64)(ldexp(size, lift)) >> _FRACTION_BITS

@@ -8,6 +8,7 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._array.arguments import along, flattened, tensor
+from cotan._array.indexing import indices_along
 from cotan._array.sets import order_by_keys
 from cotan._core.dim import as_dim
 from cotan._core.state import state
@@ -132,7 +133,7 @@ def partition(x: Any, /, kth: Any, axis: int | None = -1, kind: str = "introsele
     The order between those places is not NumPy's, but is the same eager and compiled. `kind` has no effect.
     """
     x, axis = along(x, axis, "partition")
-    return xp.take_along_axis(x, _partial_order(x, kth, axis, "partition"), axis)
+    return Gather(0)(x, *indices_along(shape_of(x), _partial_order(x, kth, axis, "partition"), axis))
 
 
 def lexsort(keys: Any, axis: int = -1) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import Axes, inexact, some_axes, tensor
+from cotan._array.arguments import Axes, in_numpy, inexact, is_plain, some_axes, tensor
 from cotan._array.sampled import between
 from cotan._array.statistics import weights_along
 from cotan._core.dim import as_dim
@@ -23,6 +23,8 @@ from cotan._ops.movement import StopGradient, insert_axes, reshape, transpose
 from cotan._transforms.api.vmap import vmap
 
 Position = Callable[[Tensor, Tensor], Tensor]  # of the quantile `q` among `n` sorted values, counted from 0
+
+_FEW_PLACES, _SHORT_ROW = 4, 256
 
 
 def _plotting_position(alpha: float, beta: float) -> Position:
@@ -80,13 +82,24 @@ def _quantile(x: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: 
     count = xp.count_nonzero(rows == rows, 1) if skips_nan else convert(as_dim(shape_of(rows)[1]), INT64)
     with np.errstate(all="ignore"):
         if weights is None:
-            ordered, position = xp.sort(rows), _METHODS[method](count, shares)
+            position = xp.clip(_METHODS[method](count, shares), 0, count - 1)
+            ordered = _sorted_at(rows, position, count - 1)
         else:
             spread = weights_along(convert(weights, FLOAT64), x, axes, "quantile")
             ordered, position = _by_weight(rows, _as_rows(spread, axes), shares)
-        result = _read_at(ordered, xp.clip(position, 0, count - 1), count - 1, method not in _ELEMENTS)
+        result = _read_at(ordered, position, count - 1, method not in _ELEMENTS)
     result = reshape(result, shape)
     return insert_axes(result, [q.ndim + at for at in axes]) if keepdims else result
+
+
+def _sorted_at(rows: Tensor, position: Tensor, last: Tensor) -> Tensor:
+    """The rows, in order at the places that are read. Only NumPy selects a few quicker than it sorts."""
+    if is_plain(rows) and is_plain(position) and position.size <= _FEW_PLACES and shape_of(rows)[1] > _SHORT_ROW:
+        below = cast(position, INT64)
+        places = xp.concat([below, xp.minimum(below + 1, last), last], None)
+        if (found := in_numpy(np.partition, rows, places)) is not None:
+            return found
+    return xp.sort(rows)
 
 
 def _read_at(ordered: Tensor, position: Tensor, last: Tensor, interpolates: bool) -> Tensor:

@@ -165,12 +165,19 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
     return ufunc(insert_axes(a, range(a.ndim, a.ndim + b.ndim)), b, **options)
 
 
+def _updated_in_numpy(ufunc: np.ufunc, x: np.ndarray, *args: Any) -> np.ndarray:
+    ufunc.at(result := np.array(x), *args)
+    return result
+
+
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     """`a[indices] = ufunc(a[indices], b)` for one index after another, so that repeated ones all count."""
     context, function = f"{ufunc.__name__}.at", ufunc_counterpart(ufunc, "__call__")
     x, operands = target_of(a, context), [] if b is None else [b]
     if (ufunc.nin, ufunc.nout, ufunc.signature) != (1 + len(operands), 1, None):
         raise ArgumentError(f"{context}: needs an elementwise function of {1 + len(operands)} operands")
+    if (found := in_numpy(_updated_in_numpy, ufunc, x, indices, *operands)) is not None:
+        return assign(a, ..., found, context)
     if ufunc in _UPDATES and result_dtype(x, b).kind == x.dtype.kind:
         return assign(a, ..., getattr(x.at[indices], _UPDATES[ufunc])(b), context)
     places = reshape(iota(type_of(x).size), shape_of(x))[indices]

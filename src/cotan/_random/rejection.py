@@ -11,16 +11,16 @@ from functools import cache
 from numpy.typing import ArrayLike
 
 from cotan._core.state import state
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor
 from cotan._ir import sizes
 from cotan._ir.sizes import Shape
 from cotan._jit.decorator import jit
-from cotan._ops.creation import constant
+from cotan._ops.creation import as_tensor, constant, iota
 from cotan._ops.elementwise import where
 from cotan._ops.functions import exp, floor, gammaln, log, log1p, minimum, sqrt
 from cotan._ops.movement import StopGradient, broadcast_to, reshape
 from cotan._ops.polynomials import horner
-from cotan._random.samplers import box_muller, open_uniform, split
+from cotan._random.samplers import box_muller, fold_in, open_uniform
 from cotan._transforms.api.control_flow import cond, while_loop
 from cotan._transforms.api.vmap import vmap
 
@@ -34,13 +34,16 @@ def each_element(sampler: Sampler, key: ArrayLike, shape: Shape, *parameters: Te
     count = sizes.product(shape)
     columns = [reshape(broadcast_to(x, shape), (count,)) if x.ndim else x for x in map(StopGradient(), parameters)]
     if not shape and state.trace is not None:
-        return sampler(split(key, ()), *columns)
+        return sampler(fold_in(key, 0), *columns)
     mapped = _compiled if state.trace is None else _mapped
-    return reshape(mapped(sampler)(split(key, (count,)), *columns), shape)
+    return reshape(mapped(sampler)(as_tensor(key), iota(count), *columns), shape)
 
 
 def _mapped(sampler: Sampler) -> Sampler:
-    return lambda keys, *columns: vmap(sampler, (0, *(0 if shape_of(x) else None for x in columns)))(keys, *columns)
+    def one(key: Tensor, number: Tensor, *parameters: Tensor) -> Tensor:
+        return sampler(fold_in(key, number), *parameters)
+
+    return lambda key, *columns: vmap(one, (None, *(0 if x.ndim else None for x in columns)))(key, *columns)
 
 
 @cache
@@ -50,32 +53,33 @@ def _compiled(sampler: Sampler) -> Sampler:
 
 
 def _first_accepted(key: Tensor, count: int, attempt: Callable[..., tuple[Tensor, Tensor]]) -> Tensor:
-    """`attempt` makes of `count` uniform draws a candidate, and whether it is rejected. The key's draw 0 is left."""
+    """`attempt` makes of `count` uniform draws a candidate, and whether it is rejected."""
 
     def step(carry: tuple[Tensor, Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         used = carry[0]
-        return used + count, *attempt(*(open_uniform(key, (), used + at) for at in range(count)))
+        return used + count, *attempt(*open_uniform(key, (count,), used))
 
-    return while_loop(lambda carry: carry[2], step, (constant(1), constant(0.0), constant(True)))[1]
+    return while_loop(lambda carry: carry[2], step, (constant(0), constant(0.0), constant(True)))[1]
 
 
 def log_gamma(key: Tensor, a: Tensor) -> Tensor:
     """Marsaglia and Tsang, "A simple method for generating gamma variables" (2000), which cubes a normal variable.
 
-    Below a = 1, a draw for a + 1 is scaled by `u ** (1 / a)`. That soon underflows, hence the logarithm.
+    Below a = 1, a draw for a + 1 is scaled by a uniform one to the power `1 / a`. That soon underflows, hence the
+    logarithm.
     """
     d = where(a < 1, a + 1, a) - 1 / 3
     c = 1 / sqrt(9 * d)
 
-    def attempt(level: Tensor, turn: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+    def attempt(level: Tensor, turn: Tensor, u: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         x = box_muller(level, turn)
         t = c * x
         log_cube = 3 * log1p(t)
         excess = t * (3 + t * (3 + t))  # (1 + t)**3 - 1, which a huge `d` must not meet rounded to 1's digits
-        return log_cube, (t <= -1) | (log(u) >= x * x / 2 + d * (log_cube - excess))
+        boost = where(a < 1, log(scale) / abs(a), 0)
+        return log_cube + boost, (t <= -1) | (log(u) >= x * x / 2 + d * (log_cube - excess))
 
-    boost = where(a < 1, log(open_uniform(key, ())) / abs(a), 0)
-    return where(a < 0, math.nan, log(d) + _first_accepted(key, 3, attempt) + boost)
+    return where(a < 0, math.nan, log(d) + _first_accepted(key, 4, attempt))
 
 
 def _log_poisson_mass(k: Tensor, mean: Tensor) -> Tensor:
