@@ -64,6 +64,15 @@ def test_njit_writes_where_numpy_does(x):
     return totals, parts, y
 
 
+def test_njit_refuses_a_write_through_a_view_that_it_copies():
+    def f(x):
+        np.trim_zeros(x)[0] = 5
+        return x.sum()
+
+    with pytest.raises(ct.UnsupportedError, match="after a write"):
+        ct.njit(f)(np.array([0.0, 1.0]))
+
+
 def test_njit_takes_cotans_own_names():
     @ct.njit
     def f(x):
@@ -88,7 +97,12 @@ def test_the_parts_of_extreme_floats(run, dtype):
 @eager_and_compiled
 def test_the_ends_of_the_integers(run):
     x, y = np.array([-128, 127, 0, -128, 96], np.int8), np.array([2**64 - 1, 0, 2**63 + 2], np.uint64)
-    same(run, lambda *xs: [(np.gcd(x, x[::-1]), np.lcm(x, 3), np.bitwise_count(x)) for x in xs], x, y)
+    same(
+        run,
+        lambda *xs: [(np.gcd(x, x[::-1]), np.lcm(x, 3), np.bitwise_count(x), np.bitwise_and.reduce(x)) for x in xs],
+        x,
+        y,
+    )
 
 
 SHAPES_OF_DATA = {
@@ -192,6 +206,18 @@ def test_writers_keep_the_rules_of_assignment():
     for write in (np.put, np.add.at):
         with pytest.raises(ct.TraceError, match="drop its gradient"):
             ct.grad(lambda v, write=write: (write(np.zeros(2), [0], v), v)[1])(1.0)
+
+
+def test_a_model_of_them_is_saved(tmp_path):
+    x = ct.placeholder("x", "n")
+    draws = ct.random.gamma(ct.random.key(0), abs(x))
+    outputs = {"middle": ct.partition(x, 3)[3], "counts": ct.histogram(x)[0], "tops": np.maximum.accumulate(x)}
+    model = ct.Model({**outputs, "sums": np.add.reduceat(x, [0, 9]), "slopes": ct.gradients(draws.sum(), [x])[0]})
+    model.save(tmp_path / "model.cotan")
+    given = {"x": noise(300)}
+    found = ct.load(tmp_path / "model.cotan")(given)
+    ct.tree.map(assert_allclose, found, model(given))
+    assert found["middle"] == np.sort(given["x"])[3] and ct.all(found["slopes"] * given["x"] > 0)
 
 
 def test_uncompiled_apply_along_axis_may_branch():

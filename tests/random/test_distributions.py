@@ -175,3 +175,21 @@ def test_the_stream_is_the_same_eager_compiled_symbolic_and_mapped():
 
 def test_an_element_does_not_depend_on_the_others():
     assert_allclose(random.gamma(KEY, [2.0, 0.1, 9.0])[0], ct.jit(lambda: random.gamma(KEY, 2.0))(), rtol=1e-13)
+
+
+def test_njit_draws_numpys_distributions_with_these_samplers():
+    @ct.njit
+    def sample(seed, n):
+        rng = np.random.default_rng(seed)
+        vectors = rng.dirichlet([1.0, 3.0], n), rng.multivariate_normal([0, 5], [[4, 2], [2, 1]], n)
+        picks = rng.choice(np.arange(5.0), 5, replace=False), rng.choice(3), rng.choice([7, 8], p=[0.0, 1.0])
+        return vectors, picks, rng.multinomial(n, [0.2, 0.0, 0.8]), rng.negative_binomial(3, 0.4, n)
+
+    (shares, normals), (order, one, certain), counts, waits = sample(3, COUNT)
+    assert fits(shares[:, 0], stats.beta(1, 3)) and fits(normals[:, 0], stats.norm(0, 2))
+    assert_allclose(normals[:, 1], 5 + normals[:, 0] / 2, atol=1e-6)
+    assert sorted(order) == [0, 1, 2, 3, 4] and one in range(3) and certain == 8
+    assert counts.sum() == COUNT and counts[1] == 0 and counts[0] == pytest.approx(0.2 * COUNT, rel=0.06)
+    assert counts_fit(waits, stats.nbinom(3, 0.4))
+    with pytest.raises(ValueError, match="shape < 0"):
+        ct.njit(lambda a: np.random.gamma(a))(-1.0)

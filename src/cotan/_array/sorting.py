@@ -201,12 +201,16 @@ def _order(x: Tensor, axis: int, descending: bool) -> Tensor:
     return as_dim(shape_of(x)[axis] - 1) - flip(ArgSort(axis)(flip(x, axis)), axis)  # ties keep their order
 
 
-def argsort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True) -> Tensor:
-    """The indices that sort `x` along `axis`. The order is always stable."""
+def argsort(
+    x: Any, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True
+) -> Tensor:
+    """The indices that sort `x` along `axis`. The order is always stable, whatever the `kind`."""
     return _order(*along(x, axis, "argsort"), descending)
 
 
-def sort(x: Any, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True) -> Tensor:
+def sort(
+    x: Any, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True
+) -> Tensor:
     """`x` sorted along `axis`."""
     x, axis = along(x, axis, "sort")
     return flip(Sort(axis)(flip(x, axis)), axis) if descending else Sort(axis)(x)

@@ -74,7 +74,9 @@ class Members(Generic[Tensor]):
     def argmin(self, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         """The position of the first smallest element, or of the first NaN."""
 
-    def argsort(self, /, axis: int | None = -1, *, descending: bool = False, stable: bool | None = True) -> Tensor:
+    def argsort(
+        self, /, axis: int | None = -1, kind: str | None = None, *, descending: bool = False, stable: bool | None = True
+    ) -> Tensor:
         """The indices that sort this tensor along `axis`. The order is always stable."""
 
     def argpartition(self, /, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Tensor:

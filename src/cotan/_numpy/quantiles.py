@@ -94,7 +94,7 @@ def _quantile(x: Any, q: Any, axis: Axes, method: str, keepdims: bool, weights: 
 
 def _sorted_at(rows: Tensor, position: Tensor, last: Tensor) -> Tensor:
     """The rows, in order at the places that are read. Only NumPy selects a few quicker than it sorts."""
-    if is_plain(rows) and is_plain(position) and position.size <= _FEW_PLACES and shape_of(rows)[1] > _SHORT_ROW:
+    if is_plain(rows) and is_plain(position) and position.size <= _FEW_PLACES and rows.shape[1] > _SHORT_ROW:
         below = cast(position, INT64)
         places = xp.concat([below, xp.minimum(below + 1, last), last], None)
         if (found := in_numpy(np.partition, rows, places)) is not None:

@@ -92,9 +92,9 @@ def _in_turn(ufunc: np.ufunc, x: Tensor, axes: tuple[int, ...], initial: Any, wh
         raise ArgumentError(f"{context}: the order of the elements matters, so it takes one axis, not {axes}")
     if where is not True and initial is None and ufunc.identity is None:
         raise ArgumentError(f"{context}: where= may leave no elements", hint="pass initial= too")
-    if (
-        found := in_numpy(ufunc.reduce, x, axes, x.dtype, initial=_or(initial, ufunc.identity), where=where)
-    ) is not None:
+    if initial is None and ufunc.identity is not None:
+        initial = cast(tensor(ufunc.identity), x.dtype)  # that of bitwise_and is -1, which must wrap
+    if (found := in_numpy(ufunc.reduce, x, axes, x.dtype, initial=initial, where=where)) is not None:
         return found
     kept = [at for at in range(x.ndim) if at not in axes]
     count, rest = sizes.product(shape_of(x)[at] for at in axes), [shape_of(x)[at] for at in kept]
@@ -106,12 +106,11 @@ def _in_turn(ufunc: np.ufunc, x: Tensor, axes: tuple[int, ...], initial: Any, wh
         return function(total, row) if counts is None else xp.where(counts, function(total, row), total), None
 
     rows = rows_of(x)
-    if initial is None and ufunc.identity is None:
+    if initial is None:
         require_size(count - 1, f"{context}: {type_of(x)} has no element to start from")
         return tensor(short_scan(step, Gather(0)(rows, tensor(0)), rows[1:])[0])
-    start = cast(tensor(ufunc.identity), x.dtype) if initial is None else convert(initial, x.dtype)
     masks = [] if where is True else [rows_of(convert(where, BOOL))]
-    return short_scan(step, broadcast_to(start, rest), rows, *masks)[0]
+    return short_scan(step, broadcast_to(convert(initial, x.dtype), rest), rows, *masks)[0]
 
 
 def accumulate(ufunc: np.ufunc, array: Any, /, axis: int = 0, dtype: Any = None, out: None = None) -> Tensor:

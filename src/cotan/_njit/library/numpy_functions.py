@@ -37,7 +37,7 @@ from cotan._njit.values.arrays import Array, with_known_units
 from cotan._njit.values.errors import check, natively
 from cotan._njit.values.numbers import NUMBERS, dtype_of
 from cotan._njit.values.objects import Intrinsic, List, Range, is_constant
-from cotan._numpy import writing
+from cotan._numpy import arranging, writing
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, convert
 from cotan._ops.movement import replaced
@@ -202,6 +202,19 @@ def _einsum(*args: Any, out: Any = None, **options: Any) -> Any:
         operators.store_result(out, result)
         return out
     return maybe_a_view(result, arrays[0]) if len(arrays) == 1 and result.ndim else raised(result, False)
+
+
+@implements(np.trim_zeros)
+def _trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
+    x = as_array(filt)
+    return maybe_a_view(arranging.trim_zeros(x.read(), trim, lowered(axis)), x)
+
+
+@implements(np.real_if_close)
+def _real_if_close(a: Any, tol: Any = 100) -> Array:
+    if as_array(a).dtype.kind == "c":
+        refuse("the dtype that real_if_close gives depends on the values", hint="take .real")
+    return as_array(a)
 
 
 @implements(np.nan_to_num, xp.nan_to_num)
