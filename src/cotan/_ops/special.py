@@ -11,10 +11,11 @@ from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ops.checks import broadcast_shapes
 from cotan._ops.elementwise import Elementwise, Function, Rule, cast, convert, where
-from cotan._ops.functions import exp, imag, make_complex, real
+from cotan._ops.functions import exp, imag, make_complex, minimum, real
 from cotan._ops.movement import broadcasts_to
 from cotan._special.machine import Machine
 from cotan._special.table import ALGORITHMS, HIGHEST_ORDER, evaluate
+from cotan._special.tails import NARROW
 from cotan._support.locks import cached_property
 
 _MOST_INTERPRETED = 20_000  # elements, past which compiling is worth its time
@@ -87,6 +88,8 @@ def _inverse_of(log_tail: str) -> Callable[..., Tensor]:
     def slope(op: Special, at: int, out: Tensor, *operands: Tensor) -> Tensor:
         *shapes, p = operands
         rate = special(log_tail, *shapes, out, derivative=len(shapes))
+        if log_tail != "log_stdtr":
+            rate = where(functools.reduce(minimum, shapes) < NARROW, rate, np.nan)
         if at == len(shapes):
             return 1 / rate / p
         return where(abs(out) == np.inf, 0, -special(log_tail, *shapes, out, derivative=at) / rate)

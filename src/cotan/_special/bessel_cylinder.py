@@ -130,6 +130,7 @@ def _both_kinds(v: Number, x: Number, needs_second: Lanes) -> Complex:
     ratio = minimum(value(v), value(x)) / leg
     is_clear = leg >= DEBYE_REACH * (1 + 3 * ratio * ratio)
     is_small = (x * x <= 4 * (v + 1)) & (~is_clear | (x == 0))
+    overflows = (x == 0) | (v == math.inf) | ((x < 4e-308) & (v >= 1))  # of the second kind
 
     def by_recurrence() -> Complex:
         def by_wronskian() -> Number:
@@ -141,7 +142,7 @@ def _both_kinds(v: Number, x: Number, needs_second: Lanes) -> Complex:
 
     j, y = cases(
         (x == math.inf, lambda: (constant(0), constant(0))),
-        ((x == 0) | (v == math.inf) | (is_small & ~needs_second), lambda: (constant(0), constant(-math.inf))),
+        (overflows | (is_small & ~needs_second), lambda: (constant(0), constant(-math.inf))),
         (is_clear & (v > x), lambda: _monotonic(v, x)),
         (is_clear | (v < _HIGHEST_TURNING_ORDER), by_recurrence),
         otherwise=(undefined(), undefined()),

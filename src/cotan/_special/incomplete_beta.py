@@ -202,6 +202,6 @@ def logit_quantile(a: Lanes, b: Lanes, p: Lanes) -> Lanes:
         skew = (1 / b - 1 / a) * (score * score + 2) / 6  # Cornish and Fisher
         reach = -2.5 - log(a + b + 1)
         guess = where(low < reach, low, where(high > -reach, high, centre + score * sqrt(variance) + skew))
-        return quantile(sample, log_lower, log_upper, guess, low, high)
+        return quantile(sample, log_lower, log_upper, (low, guess, high), minimum(a, b))
 
     return cases(((p > 0) & (p < 1), solve), otherwise=log_lower - log_upper)

@@ -123,7 +123,7 @@ def log_quantile(side: float, a: Lanes, p: Lanes) -> Lanes:
         reach = log(a) - log_upper  # where the shape is small, the upper tail is about a exp(-x) / (1 + x)
         guess = where(a < 0.3, log(reach - log1p(reach)), log(a) + 3 * log(cube_root))
         is_good = (guess > low) & (low > log1p(a) - 2.5) & ((a >= 0.3) | (reach > 1))
-        return quantile(sample, log_lower, log_upper, where(is_good, guess, low), low, high)
+        return quantile(sample, log_lower, log_upper, (low, where(is_good, guess, low), high), a)
 
     log_lower, log_upper = (log(p), log1p(-p)) if side == LOWER else (log1p(-p), log(p))
     return cases(((p > 0) & (p < 1), solve), otherwise=log_lower - log_upper)

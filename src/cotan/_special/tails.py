@@ -25,6 +25,7 @@ from cotan._special.machine import Lanes
 
 LOWER, UPPER = -1.0, 1.0
 PEAKED = 100  # from such shapes on, series and fractions are slow near the mean, and the density is nearly normal
+NARROW = 1e20  # from such shapes on, a quantile's first guess is right, and floats barely resolve the bell
 _DEPTH = 44  # a tail is integrated until the logarithm of its density has fallen this far
 _EXP_TAIL = [1 / math.factorial(k) for k in range(2, 26)]
 
@@ -93,9 +94,9 @@ class Sample(NamedTuple):
 
 
 def quantile(
-    sample: Callable[[Lanes], Sample], log_lower: Lanes, log_upper: Lanes, start: Lanes, low: Lanes, high: Lanes
+    sample: Callable[[Lanes], Sample], log_lower: Lanes, log_upper: Lanes, bracket: Sequence[Lanes], shape: Lanes
 ) -> Lanes:
-    """The point between `low` and `high` that has these tails.
+    """The point that has these tails. `bracket` is a lower bound, a guess and an upper bound.
 
     Each step fits `A + B exp(c u)` to the logarithm of the smaller tail, which is exact in the limit of either end, and
     converges cubically. A step that would leave the bracket is a bisection.
@@ -116,8 +117,8 @@ def quantile(
         is_close = is_inside & (abs(change) * (1 + abs(slope) + abs(rate)) < 3e-6)
         return (following, low, high), ~is_close & (abs(following - u) > 2.0**-52 * abs(u))
 
-    start = minimum(maximum(start, low), high)
+    low, guess, high = bracket
+    start = minimum(maximum(guess, low), high)
     margin = 1 + 1e-3 * abs(start)  # the bounds are rounded too
-    return cases(
-        (abs(start) < math.inf, lambda: repeat(step, start, low - margin, high + margin, limit=200)[0]), otherwise=start
-    )
+    solve = lambda: repeat(step, start, low - margin, high + margin, limit=200)[0]  # noqa: E731
+    return cases(((abs(start) < math.inf) & (shape < NARROW), solve), otherwise=start)

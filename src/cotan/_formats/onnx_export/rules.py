@@ -10,7 +10,7 @@ from cotan._array.sorting import ArgSort, Sort
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay
-from cotan._formats.onnx_export import functions
+from cotan._formats.onnx_export import functions, special
 from cotan._formats.onnx_export.functions import UINT64, working_dtype
 from cotan._formats.onnx_export.operators import Operator, SizeVector, checked, onnx, pointwise, relabelled, vector
 from cotan._ir import sizes
@@ -82,7 +82,7 @@ def _ordered(x: Tensor) -> Tensor:
 
 _rule.register(Call, lambda op, *inputs: replay(op.body, inputs))
 _rule.register(Elementwise, lambda op, *inputs: functions.translate(op.function, inputs))
-_rule.register(Special, lambda op, *inputs: None)
+_rule.register(Special, special.spelled_out)
 _rule.register(Bitcast, lambda op, x: cast(x, op.dtype) if {x.dtype.kind, op.dtype.kind} <= {"i", "u"} else None)
 _rule.register(Cast, lambda op, x: pointwise("Cast", x, dtype=op.dtype, to=op.dtype))
 _rule.register(Iota, lambda op: onnx("Range", [op.size], *map(size_value, (0, op.size, 1))))

@@ -1,0 +1,77 @@
+"""Special functions and distributions on a million elements beside SciPy, on one thread.
+
+Target: each is at least as quick as SciPy's, with the same values. The gradient is in every argument, and the first
+call, of the value, starts from an empty cache.
+"""
+
+import functools
+import sys
+
+import numpy as np
+import scipy.special
+import scipy.stats
+
+import cotan as ct
+from harness import ONE_THREAD, argument_parser, in_new_process, sample, timed
+
+POSITIVE, REAL, UNIT, SHAPE = (0, 20), (-8, 8), (0, 1), (0.1, 20)
+# The ranges that the arguments are drawn from, uniformly and independently.
+ARGUMENTS = {
+    **dict.fromkeys(["gammainc", "jv", "yv", "ive", "kve"], (SHAPE, POSITIVE)),
+    "betainc": (SHAPE, SHAPE, UNIT),
+    "gammaincinv": (SHAPE, UNIT),
+    "betaincinv": (SHAPE, SHAPE, UNIT),
+    "stdtr": (SHAPE, REAL),
+    **dict.fromkeys(["i0e", "k0", "j0", "y1", "exp1", "expi", "lambertw"], (POSITIVE,)),
+    **dict.fromkeys(["erfcx", "log_ndtr"], (REAL,)),
+    **dict.fromkeys(["ndtri", "ellipk", "ellipe"], (UNIT,)),
+    "zeta": ((1.1, 20), SHAPE),
+    "owens_t": (REAL, REAL),
+    "norm.logpdf": (REAL, REAL, SHAPE),
+    "gamma.logpdf": (POSITIVE, SHAPE),
+    "beta.logpdf": (UNIT, SHAPE, SHAPE),
+    "t.logpdf": (REAL, SHAPE),
+    "truncnorm.logpdf": (UNIT, (-5, 0), (1, 5)),
+    "poisson.logpmf": ("count", SHAPE),
+    "poisson.ppf": (UNIT, SHAPE),
+}
+
+
+def function_of(scipy, name):
+    found = functools.reduce(getattr, name.split("."), scipy.stats if "." in name else scipy.special)
+    return (lambda x: found(x).real) if name == "lambertw" else found
+
+
+def measure(names, size):
+    """For each function: SciPy's time, cotan's, its gradient's, its first call's, and whether the values agree."""
+    rng, rows = np.random.default_rng(0), []
+    ct.jit(lambda x: x + 1)(np.ones(3))  # loads the compiler
+    for name in names:
+        args = [1.0 * rng.poisson(8, size) if own == "count" else rng.uniform(*own, size) for own in ARGUMENTS[name]]
+        ours = function_of(ct.scipy, name)
+        calls = [ct.jit(ours), ct.jit(ct.grad(lambda *xs, f=ours: f(*xs).sum(), tuple(range(len(args)))))]
+        first, got = timed(functools.partial(calls[0], *args))
+        # SciPy's slowest take seconds, and gain nothing from a longer array.
+        few = [x[: size // 10] for x in args]
+        theirs = functools.partial(function_of(scipy, name), *few)
+        agrees = np.allclose(np.asarray(got)[: size // 10], theirs(), rtol=1e-8, atol=1e-12)
+        times = [min(sample(functools.partial(call, *args), at_least=2)) for call in calls]
+        rows.append((10 * min(sample(theirs, at_least=2)), *times, first, agrees))
+    return rows
+
+
+def main():
+    parser = argument_parser(__doc__)
+    parser.add_argument("names", nargs="*", default=list(ARGUMENTS))
+    parser.add_argument("--size", type=int, default=1_000_000)
+    options, missed = parser.parse_args(), []
+    print("| Function | SciPy, ns | cotan, ns | Ratio | Gradient, ns | First call, s |\n|---|---|---|---|---|---|")
+    for name, row in zip(options.names, in_new_process(measure, options.names, options.size, environment=ONE_THREAD)):
+        theirs, ours, gradient = (seconds / options.size * 1e9 for seconds in row[:3])
+        print(f"| `{name}` | {theirs:.0f} | {ours:.1f} | {theirs / ours:.1f} | {gradient:.1f} | {row[3]:.2f} |")
+        missed += [f"{name} is slower than SciPy's"] * (ours > theirs) + [f"{name} differs from SciPy's"] * (not row[4])
+    sys.exit("\n".join(missed) or None)
+
+
+if __name__ == "__main__":
+    main()
