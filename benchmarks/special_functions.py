@@ -15,7 +15,7 @@ import cotan as ct
 from harness import ONE_THREAD, argument_parser, in_new_process, sample, timed
 
 POSITIVE, REAL, UNIT, SHAPE = (0, 20), (-8, 8), (0, 1), (0.1, 20)
-# The ranges that the arguments are drawn from, uniformly and independently.
+# The ranges that the arguments are drawn from, uniformly and independently. A number is shared by all elements.
 ARGUMENTS = {
     **dict.fromkeys(["gammainc", "jv", "yv", "ive", "kve"], (SHAPE, POSITIVE)),
     "betainc": (SHAPE, SHAPE, UNIT),
@@ -27,11 +27,11 @@ ARGUMENTS = {
     **dict.fromkeys(["ndtri", "ellipk", "ellipe"], (UNIT,)),
     "zeta": ((1.1, 20), SHAPE),
     "owens_t": (REAL, REAL),
-    "norm.logpdf": (REAL, REAL, SHAPE),
-    "gamma.logpdf": (POSITIVE, SHAPE),
-    "beta.logpdf": (UNIT, SHAPE, SHAPE),
-    "t.logpdf": (REAL, SHAPE),
-    "truncnorm.logpdf": (UNIT, (-5, 0), (1, 5)),
+    "norm.logpdf": (REAL, 1.0, 2.0),
+    "gamma.logpdf": (POSITIVE, 2.5),
+    "beta.logpdf": (UNIT, 2.5, 4.0),
+    "t.logpdf": (REAL, 4.0),
+    "truncnorm.logpdf": (UNIT, -1.0, 2.0),
     "poisson.logpmf": ("count", SHAPE),
     "poisson.ppf": (UNIT, SHAPE),
 }
@@ -42,21 +42,25 @@ def function_of(scipy, name):
     return (lambda x: found(x).real) if name == "lambertw" else found
 
 
+def drawn(rng, kind, size):
+    if isinstance(kind, float):
+        return np.array(kind)
+    return rng.poisson(8, size).astype(float) if kind == "count" else rng.uniform(*kind, size)
+
+
 def measure(names, size):
     """For each function: SciPy's time, cotan's, its gradient's, its first call's, and whether the values agree."""
     rng, rows = np.random.default_rng(0), []
     ct.jit(lambda x: x + 1)(np.ones(3))  # loads the compiler
     for name in names:
-        args = [1.0 * rng.poisson(8, size) if own == "count" else rng.uniform(*own, size) for own in ARGUMENTS[name]]
+        args = [drawn(rng, own, size) for own in ARGUMENTS[name]]
         ours = function_of(ct.scipy, name)
         calls = [ct.jit(ours), ct.jit(ct.grad(lambda *xs, f=ours: f(*xs).sum(), tuple(range(len(args)))))]
         first, got = timed(functools.partial(calls[0], *args))
-        # SciPy's slowest take seconds, and gain nothing from a longer array.
-        few = [x[: size // 10] for x in args]
-        theirs = functools.partial(function_of(scipy, name), *few)
-        agrees = np.allclose(np.asarray(got)[: size // 10], theirs(), rtol=1e-8, atol=1e-12)
+        theirs, want = timed(functools.partial(function_of(scipy, name), *args))
+        theirs = min(theirs, timed(functools.partial(function_of(scipy, name), *args))[0]) if theirs < 0.3 else theirs
         times = [min(sample(functools.partial(call, *args), at_least=2)) for call in calls]
-        rows.append((10 * min(sample(theirs, at_least=2)), *times, first, agrees))
+        rows.append((theirs, *times, first, np.allclose(got, want, rtol=1e-8, atol=1e-12)))
     return rows
 
 

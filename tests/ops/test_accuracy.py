@@ -7,7 +7,7 @@ import pytest
 import cotan as ct
 from cotan._ops.elementwise import FUNCTIONS
 from tests.support import jets
-from tests.support.accuracy import CASES, DTYPES, worst_errors
+from tests.support.accuracy import CASES, DTYPES, SPECIAL_CASES, worst_errors
 from tests.support.numerics import close, eager_and_compiled, slope
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -16,11 +16,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_every_curved_function_is_swept():
     differentiable = {name for name, function in FUNCTIONS.items() if any(map(callable, function.partials))}
     straight = {"absolute", "maximum", "minimum", "copysign", "where", "sign", "conj", "imag", "complex", "gammasgn"}
-    by_other_names = {"masked_multiply", "multiply_add", "power", "psi", "loggamma", "direction_cosine", "ndtri_exp"}
+    by_other_names = {"masked_multiply", "multiply_add", "power", "psi", "loggamma", "direction_cosine"}
     assert differentiable - set(CASES) <= straight | by_other_names
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in SPECIAL_CASES])
 def test_sampled_errors_are_within_bounds(name):
     compiled_dtype = DTYPES[list(CASES).index(name) % 2]  # compiling takes most of the time
     for dtype in DTYPES:

@@ -193,7 +193,9 @@ CASES = {
 }
 
 SPECIAL_CASES = {
-    name: Case(oracles.function(name), exact, sampler=sampler, **{"bound": 16, "full_range": 0} | options)
+    name: Case(
+        oracles.function(name), exact, sampler=sampler, bound=oracles.BOUNDS.get(name, 16), full_range=0, **options
+    )
     for name, (exact, sampler, options) in oracles.TABLE.items()
 }
 CASES |= SPECIAL_CASES

@@ -374,3 +374,12 @@ TABLE = {
         {"cost": 4, "natural_floor": natural_floor(relative, absolute)},
     ),
 }
+
+# Where the largest errors are above 16. docs/accuracy.md gives the reasons.
+BOUNDS = {
+    **dict.fromkeys(["gammainc", "gammaincc", "betainc", "betaincc", "riemann zeta", "k0e", "iv"], 128),
+    **dict.fromkeys(["gamma.logpdf", "gamma.logcdf", "gamma.logsf", "beta.logpdf", "beta.logcdf", "binom"], 128),
+    **dict.fromkeys(["stdtr", "stdtrit", "t.logpdf", "t.logcdf", "i0e", "i1e", "ellipe", "rgamma", "poch"], 512),
+    **dict.fromkeys(["erfcinv", "ndtri_exp", "betaincinv"], 1024),
+    **dict.fromkeys(["gammaincinv", "gammainccinv", "ive"], 4096),
+}

@@ -44,6 +44,8 @@ from cotan._special.tails import (
     weight_and_rest,
 )
 
+_SKEWED = 50  # from this sum of a small shape and a large one on, the small one's terms cancel
+
 
 class Point(NamedTuple):
     """`x` and `y = 1 - x`, each with all its digits. The logarithms stand in for one that has underflowed."""
@@ -75,29 +77,47 @@ def _swapped(condition: Lanes, a: Number, b: Number) -> tuple[Number, Number]:
     return where(condition, b, a), where(condition, a, b)
 
 
-def _log_binomial(a: Number, b: Number, at: Point, less: int = 0) -> Number:
-    """`log(x**(a - less) y**(b - less) (a + b)! / (a! b!))`."""
+def _log_powers(a: Number, b: Number, at: Point, less: int) -> Number:
+    """`log(x**(a - less) y**(b - less))`, with the part of `_log_coefficient` that large shapes cancel it against."""
 
-    def one_small() -> Number:
+    def moderate() -> Number:
+        return masked_product(a - less, at.log_x) + masked_product(b - less, at.log_y)
+
+    def skewed() -> Number:
         (small, large), own = _swapped(b < a, a, b), at.mirrored(b < a)
         growth = log1p(large)
-        powers = masked_product(small - less, own.log_x) + small * growth
-        # Those two terms cancel near the mean of a skewed distribution.
         joint = log_of_product(value(own.x), value(own.log_x), value(large) + 1)
+        powers = masked_product(small - less, own.log_x) + small * growth
         powers = with_value(powers, masked_product(value(small) - less, joint) + less * value(growth))
-        total = powers + masked_product(large - less, own.log_y)
-        return total + (log_rising_excess(large + 1, small) - small_log_factorial(small))
+        return powers + masked_product(large - less, own.log_y)
 
-    def both_large() -> Number:
-        gap, over_a, over_b = a * at.y - b * at.x, 1 + b / a, 1 + a / b
-        total = -deviance(a, -gap, log_of_product(at.x, at.log_x, over_a))
-        total = total - deviance(b, gap, log_of_product(at.y, at.log_y, over_b))
-        remainders = stirling_remainder(a + b) - stirling_remainder(a) - stirling_remainder(b)
-        total = total + (log(1 / a + 1 / b) / 2 - LOG_ROOT_TAU + remainders)
-        ends = at.log_x + at.log_y
+    def peaked() -> Number:
+        gap, ends = a * at.y - b * at.x, at.log_x + at.log_y
+        total = -deviance(a, -gap, log_of_product(at.x, at.log_x, 1 + b / a))
+        total = total - deviance(b, gap, log_of_product(at.y, at.log_y, 1 + a / b))
         return where(ends > -math.inf, total - ends, ends) if less else total
 
-    return cases(((a < LARGE) | (b < LARGE), one_small), otherwise=both_large)
+    return cases(((a >= LARGE) & (b >= LARGE), peaked), (a + b < _SKEWED, moderate), otherwise=skewed)
+
+
+def _log_coefficient(a: Number, b: Number) -> Number:
+    """`log((a + b)! / (a! b!))`, less the part that `_log_powers` has."""
+
+    def one_small() -> Number:
+        small, large = _swapped(b < a, a, b)
+        total = log_rising_excess(large + 1, small) - small_log_factorial(small)
+        return where(a + b < _SKEWED, total + small * log1p(large), total)
+
+    def peaked() -> Number:
+        remainders = stirling_remainder(a + b) - stirling_remainder(a) - stirling_remainder(b)
+        return log(1 / a + 1 / b) / 2 - LOG_ROOT_TAU + remainders
+
+    return cases(((a >= LARGE) & (b >= LARGE), peaked), otherwise=one_small)
+
+
+def _log_binomial(a: Number, b: Number, at: Point, less: int = 0) -> Number:
+    """`log(x**(a - less) y**(b - less) (a + b)! / (a! b!))`."""
+    return _log_powers(a, b, at, less) + _log_coefficient(a, b)
 
 
 def _reduced(a: Number, b: Number) -> Number:
@@ -106,8 +126,13 @@ def _reduced(a: Number, b: Number) -> Number:
     return small / (1 + small / large)
 
 
-def log_density(a: Number, b: Number, x: Number) -> Number:
-    return _log_binomial(a, b, Point.at(x), less=1) + log(_reduced(a, b))
+def log_kernel(a: Number, b: Number, x: Number) -> Number:
+    """With `log_norm`, the log density. Apart, that is computed once for many `x`."""
+    return _log_powers(a, b, Point.at(x), less=1)
+
+
+def log_norm(a: Number, b: Number) -> Number:
+    return _log_coefficient(a, b) + log(_reduced(a, b))
 
 
 def _near_zero(a: Number, b: Number, x: Number, less: int) -> Number:

@@ -39,19 +39,35 @@ from cotan._special.tails import (
 )
 
 
-def _log_poisson(a: Number, x: Number, log_x: Number, less: int = 0) -> Number:
-    """`log(x**(a - less) exp(-x) / a!)`."""
+def _log_powers(a: Number, x: Number, log_x: Number, less: int) -> Number:
+    """`log(x**(a - less) exp(-x))`. For a large `a`, that is relative to `a**a exp(-a)`, against which it cancels."""
 
     def large() -> Number:
-        log_a = log(a)
-        rest = -deviance(a, x - a, log_of_product(x, log_x, 1 / a)) - (log_a / 2 + LOG_ROOT_TAU + stirling_remainder(a))
-        return where(x > 0, rest - log_x, log_x) if less else rest
+        fall = deviance(a, x - a, log_of_product(x, log_x, 1 / a))
+        return where(x > 0, -fall - log_x, log_x) if less else -fall
 
-    return cases((a < LARGE, lambda: masked_product(a - less, log_x) - x - small_log_factorial(a)), otherwise=large)
+    return cases((a < LARGE, lambda: masked_product(a - less, log_x) - x), otherwise=large)
 
 
-def log_density(a: Number, x: Number) -> Number:
-    return where(x < math.inf, _log_poisson(a, x, log(x), less=1) + log(a), -math.inf)
+def _log_divisor(a: Number) -> Number:
+    """`log(a!)`, relative to the same."""
+    return cases(
+        (a < LARGE, lambda: small_log_factorial(a)), otherwise=lambda: log(a) / 2 + LOG_ROOT_TAU + stirling_remainder(a)
+    )
+
+
+def _log_poisson(a: Number, x: Number, log_x: Number, less: int = 0) -> Number:
+    """`log(x**(a - less) exp(-x) / a!)`."""
+    return _log_powers(a, x, log_x, less) - _log_divisor(a)
+
+
+def log_kernel(a: Number, x: Number) -> Number:
+    """With `log_norm`, the log density. Apart, that is computed once for many `x`."""
+    return where(x < math.inf, _log_powers(a, x, log(x), less=1), -math.inf)
+
+
+def log_norm(a: Number) -> Number:
+    return log(a) - _log_divisor(a)
 
 
 def density(a: Number, x: Number) -> Number:

@@ -4,7 +4,7 @@ import math
 
 from cotan._special import incomplete_beta
 from cotan._special.control import cases, series
-from cotan._special.gamma import LOG_ROOT_TAU, deviance, log_rising_excess, small_deviance
+from cotan._special.gamma import LOG_ROOT_TAU, log_rising_excess, small_deviance
 from cotan._special.incomplete_beta import Point
 from cotan._special.jets import Number, constant, exp, log, log1p, minimum, sqrt, value, where, with_value
 from cotan._special.machine import Lanes
@@ -15,8 +15,9 @@ def _finite(df: Number) -> Number:
     return where(df == math.inf, 1e200, df)
 
 
-def _log_peak(df: Number) -> Number:
+def log_norm(df: Number) -> Number:
     """The log density at 0."""
+    df = _finite(df)
     return log_rising_excess(df / 2 + 1, constant(0.5)) + log1p(2 / df) / 2 - log1p(1 / df) - LOG_ROOT_TAU
 
 
@@ -29,12 +30,18 @@ def _point(df: Number, t: Number) -> Point:
     )
 
 
-def log_density(df: Number, t: Number) -> Number:
+def log_kernel(df: Number, t: Number) -> Number:
     df, square = _finite(df), t * t
-    growth = -_point(df, t).log_x
+    odds = t / df * t
+    is_plain = odds < 100
+    growth = cases((is_plain, lambda: log1p(odds)), otherwise=lambda: -_point(df, t).log_x)
     # The normal distribution's own term stands apart, or the derivative in a large df would cancel.
-    fall = where(square < df / 2, square - deviance(df, square, growth) + growth, (df + 1) * growth)
-    return where(abs(t) < math.inf, _log_peak(df) - fall / 2, -math.inf)
+    near = square - small_deviance(df, square) + growth
+    return where(abs(t) < math.inf, where(odds < 0.5, near, (df + 1) * growth) / -2, -math.inf)
+
+
+def log_density(df: Number, t: Number) -> Number:
+    return log_norm(df) + log_kernel(df, t)
 
 
 def tail(df: Number, t: Number) -> Tail:
@@ -43,7 +50,7 @@ def tail(df: Number, t: Number) -> Tail:
 
     def central() -> Tail:
         total = series(lambda n: -square * (df / 2 + (n - 0.5)) * (1 / n), lambda n: 1 / (2 * n + 1))
-        return Tail(0.5 + t * exp(_log_peak(df)) * (1 + total), constant(0), constant(LOWER))
+        return Tail(0.5 + t * exp(log_norm(df)) * (1 + total), constant(0), constant(LOWER))
 
     def outer() -> Tail:
         both = incomplete_beta.tail(df / 2, constant(0.5), _point(df, t))

@@ -107,10 +107,12 @@ ALGORITHMS: dict[str, Algorithm] = {
     **_by_side(LOWER, ""),
     **_by_side(UPPER, "c"),
     "gamma_pdf": Algorithm(incomplete_gamma.density, lambda a, x: _is_shape(a) & (x >= 0)),
-    "gamma_logpdf": Algorithm(incomplete_gamma.log_density, lambda a, x: _is_shape(a) & (x >= 0)),
+    "gamma_log_norm": Algorithm(incomplete_gamma.log_norm, _is_shape),
+    "gamma_log_kernel": Algorithm(incomplete_gamma.log_kernel, lambda a, x: _is_shape(a) & (x >= 0)),
     "beta_pdf": Algorithm(incomplete_beta.density, lambda a, b, x: _is_shape(a) & _is_shape(b) & _is_probability(x)),
-    "beta_logpdf": Algorithm(
-        incomplete_beta.log_density, lambda a, b, x: _is_shape(a) & _is_shape(b) & _is_probability(x)
+    "beta_log_norm": Algorithm(incomplete_beta.log_norm, lambda a, b: _is_shape(a) & _is_shape(b)),
+    "beta_log_kernel": Algorithm(
+        incomplete_beta.log_kernel, lambda a, b, x: _is_shape(a) & _is_shape(b) & _is_probability(x)
     ),
     "log_betainc_expit": Algorithm(
         lambda a, b, s: incomplete_beta.tail(a, b, Point.of_logit(s)).logarithm(LOWER),
@@ -119,7 +121,8 @@ ALGORITHMS: dict[str, Algorithm] = {
     "logit_betaincinv": Algorithm(
         incomplete_beta.logit_quantile, lambda a, b, p: _is_shape(a) & _is_shape(b) & _is_probability(p)
     ),
-    "t_logpdf": Algorithm(student.log_density, lambda df, t: (df > 0) & (t == t)),
+    "t_log_norm": Algorithm(student.log_norm, lambda df: df > 0),
+    "t_log_kernel": Algorithm(student.log_kernel, lambda df, t: (df > 0) & (t == t)),
     "stdtr": Algorithm(
         lambda df, t: student.tail(df, t).probability(LOWER),
         lambda df, t: (df > 0) & (t == t),

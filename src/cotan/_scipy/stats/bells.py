@@ -32,7 +32,7 @@ from cotan._ops.functions import (
 from cotan._ops.movement import StopGradient
 from cotan._ops.special import special
 from cotan._scipy.stats.continuous import WHOLE_LINE, Continuous, Symmetric
-from cotan._scipy.stats.distribution import Probability, Support, log_complement
+from cotan._scipy.stats.distribution import Probability, Support, log_complement, log_density
 from cotan._special.coefficients import GAUSS_NODES, GAUSS_WEIGHTS
 
 _ROOT_TWO, _LOG_TWO = math.sqrt(2), math.log(2)
@@ -67,9 +67,10 @@ class _t(Symmetric):
     """Student's t distribution."""
 
     shapes = "df"
+    _is_wide = True
 
     def _logpdf(self, x: Tensor, df: Tensor) -> Tensor:
-        return special("t_logpdf", df, x)
+        return log_density("t", df, x)
 
     def _cdf(self, x: Tensor, df: Tensor) -> Tensor:
         return special("stdtr", df, x)

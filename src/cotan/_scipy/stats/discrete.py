@@ -13,7 +13,7 @@ from cotan._ops.elementwise import where
 from cotan._ops.functions import exp, floor, log, log1p, logaddexp, maximum, minimum, sqrt
 from cotan._ops.movement import StopGradient
 from cotan._ops.special import special
-from cotan._scipy.stats.distribution import Distribution, Probability, Support, exp_of_log, log_complement
+from cotan._scipy.stats.distribution import Distribution, Probability, Support, exp_of_log, log_complement, log_density
 from cotan._transforms.api.control_flow import while_loop
 
 _SLACK = 2e-13  # of a tail's logarithm, so that ppf(cdf(k)) is k however cdf was rounded
@@ -113,7 +113,7 @@ class _Summed(Discrete):
 
 
 def _log_binomial(k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-    return special("beta_logpdf", k + 1, n - k + 1, p) - log1p(n)
+    return log_density("beta", k + 1, n - k + 1, p) - log1p(n)
 
 
 class _binom(Discrete):
@@ -177,7 +177,7 @@ class _poisson(Discrete):
         return mu >= 0
 
     def _logpmf(self, k: Tensor, mu: Tensor) -> Tensor:
-        return special("gamma_logpdf", k + 1, mu)
+        return log_density("gamma", k + 1, mu)
 
     def _pmf(self, k: Tensor, mu: Tensor) -> Tensor:
         return special("gamma_pdf", k + 1, mu)
@@ -201,7 +201,7 @@ class _nbinom(Discrete):
         return (n > 0) & (p > 0) & (p <= 1)
 
     def _logpmf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special("beta_logpdf", n, k + 1, p) + log(p / (n + k))
+        return log_density("beta", n, k + 1, p) + log(p / (n + k))
 
     def _pmf(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
         return special("beta_pdf", n, k + 1, p) * (p / (n + k))
@@ -294,7 +294,7 @@ class _betabinom(_Summed):
     def _logpmf(self, k: Tensor, n: Tensor, a: Tensor, b: Tensor) -> Tensor:
         # Bayes's rule holds at any p. At the posterior's mean, no term is larger than it must be.
         p = StopGradient()(minimum(maximum((a + k) / (a + b + n), 1e-300), 1 - 2.0**-53))
-        return _log_binomial(k, n, p) + special("beta_logpdf", a, b, p) - special("beta_logpdf", a + k, b + (n - k), p)
+        return _log_binomial(k, n, p) + log_density("beta", a, b, p) - log_density("beta", a + k, b + (n - k), p)
 
     def _guess(self, score: Tensor, n: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return (n * a + score * sqrt(n * a * b * (a + b + n) / (a + b + 1))) / (a + b)

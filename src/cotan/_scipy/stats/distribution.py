@@ -15,6 +15,7 @@ from cotan._ops.checks import broadcast_shapes
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import exp, expm1, log, log1p
 from cotan._ops.movement import broadcast_to
+from cotan._ops.special import special
 
 Bound = Tensor | float
 Support = tuple[Bound, Bound]
@@ -46,6 +47,11 @@ def log_complement(logarithm: Tensor) -> Tensor:
 def exp_of_log(logarithm: Tensor) -> Tensor:
     """Where a probability is 0, so are its derivatives, though those of its logarithm are infinite."""
     return where(logarithm == -math.inf, 0, exp(logarithm))
+
+
+def log_density(family: str, *operands: Tensor) -> Tensor:
+    """Of the gamma, beta or t distribution, from the shapes and then the point."""
+    return special(f"{family}_log_kernel", *operands) + special(f"{family}_log_norm", *operands[:-1])
 
 
 class Distribution:

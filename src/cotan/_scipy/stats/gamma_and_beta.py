@@ -11,7 +11,7 @@ from cotan._ops.elementwise import where
 from cotan._ops.functions import exp, expit, gammaln, log, log1p
 from cotan._ops.special import special
 from cotan._scipy.stats.continuous import WHOLE_LINE, Continuous, Symmetric
-from cotan._scipy.stats.distribution import Probability, Support, exp_of_log
+from cotan._scipy.stats.distribution import Probability, Support, exp_of_log, log_density
 
 _LOG_TWO = math.log(2)
 
@@ -45,10 +45,10 @@ class _OfGamma(Continuous):
         (a, rate), y = self._shape_and_rate(*shapes), self._variable(x, *shapes)[1]
         log_rate = log(rate) if isinstance(rate, Tensor) else math.log(rate)
         if self._power == 1:
-            return special("gamma_logpdf", a, y) + log_rate
+            return log_density("gamma", a, y) + log_rate
         # For a small y the terms do not cancel, and y itself may underflow.
         plain = a * log_rate + xlogy(self._power * a - 1, x) - y - gammaln(a)
-        peaked = special("gamma_logpdf", a, y) + log_rate + (self._power - 1) * log(x)
+        peaked = log_density("gamma", a, y) + log_rate + (self._power - 1) * log(x)
         return where(y == math.inf, -math.inf, where(y < 1, plain, peaked)) + math.log(abs(self._power))
 
     def _tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
@@ -134,7 +134,7 @@ class _loggamma(Continuous):
         return WHOLE_LINE
 
     def _logpdf(self, x: Tensor, c: Tensor) -> Tensor:
-        return where(x < 0, c * x - exp(x) - gammaln(c), special("gamma_logpdf", c, exp(x)) + x)
+        return where(x < 0, c * x - exp(x) - gammaln(c), log_density("gamma", c, exp(x)) + x)
 
     def _log_tail(self, upper: bool, x: Tensor, c: Tensor) -> Tensor:
         return special(_sided("log_gammainc{}_exp", upper), c, x)
@@ -178,7 +178,7 @@ class _beta(Continuous):
         return 0.0, 1.0
 
     def _logpdf(self, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return special("beta_logpdf", a, b, x)
+        return log_density("beta", a, b, x)
 
     def _pdf(self, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return special("beta_pdf", a, b, x)
@@ -196,7 +196,7 @@ class _beta(Continuous):
 def _log_density_of_odds(x: Tensor, a: Tensor, b: Tensor) -> Tensor:
     is_small = x < 1
     nearer_end = where(is_small, a, b), where(is_small, b, a), where(is_small, x, 1) / (1 + x)
-    return special("beta_logpdf", *nearer_end) - 2 * log1p(x)
+    return log_density("beta", *nearer_end) - 2 * log1p(x)
 
 
 class _betaprime(Continuous):
