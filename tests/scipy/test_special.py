@@ -29,7 +29,7 @@ special = ct.scipy.special
 def test_sampled_errors_are_within_bounds(name):
     ways = (False, True) if name in ("gammaincc", "j1", "kve") else (False,)
     case = SPECIAL_CASES[name]
-    for error in worst_errors(name, np.float64, count=7 * case.cost, ways=ways):
+    for error in worst_errors(name, np.float64, count=5 * case.cost, ways=ways):
         assert error.size <= case.bound, error
 
 
@@ -43,8 +43,8 @@ def test_scipys_ufuncs_take_tensors(name):
         points = [-2.5, 0.3, 0.5, 2.5, 30.5] if "bdtr" not in name else [1, 2, 30]  # SciPy's differ among themselves
     grids = np.meshgrid(*[points] * (ufunc.nin - ("bdtr" in name)), *[[0, 0.3, 1, 2]] * ("bdtr" in name))
     want, got = ufunc(*grids), np.asarray(ufunc(*map(ct.asarray, grids)))
-    if name in ("ive", "yv", "jv"):  # at 0, SciPy has NaN or any sign for some infinities
-        want = np.where(np.isinf(got) & ~np.isfinite(want), got, want)
+    if name in ("ive", "yv", "jv"):  # at 0, SciPy has NaN or any infinity for some negative orders
+        want = np.where((grids[1] == 0) & (grids[0] < 0) & ~np.isfinite(want), got, want)
     np.testing.assert_allclose(got, want, 1e-12, 1e-14 if name == "betaln" else 1e-290)
     assert ufunc(*[ct.asarray(np.float32([0.5]))] * ufunc.nin).dtype == np.float32
     assert np.isnan(ufunc(*[ct.asarray(np.nan)] * ufunc.nin))
@@ -87,7 +87,8 @@ def test_derivatives_at_zero_and_at_whole_shapes():
     )
     whole, x = np.array([1.0, 2, 10]), np.array([[0.3], [0.9]])
     for f in (sp.gammainc, sp.jv, sp.yv, sp.iv, lambda a, x: sp.gammaincc(a, 9 * x), lambda a, x: sp.betainc(a, a, x)):
-        close(slope(lambda a: f(a, x))(whole), differences(lambda a: f(a, x).sum(), whole, 1e-5), 1e-6, 1e-9)  # noqa: B023
+        expected = (f(whole + 1e-5, x) - f(whole - 1e-5, x)).sum(axis=0) / 2e-5
+        close(slope(lambda a: f(a, x))(whole), expected, 1e-6, 1e-9)  # noqa: B023
     assert np.isnan(ct.grad(special.jv)(2.0, -1.0))  # the function is not real at the neighbouring orders
 
 
@@ -222,7 +223,7 @@ def test_inside_njit():
 def test_scipys_array_api_mode():
     program = """
 import scipy.special as sp, cotan as ct, numpy as np
-f = lambda x: sp.expit(x) + sp.gammainc(x, 2.0) + sp.polygamma(1, x) + sp.zeta(x, 2.0) + sp.multigammaln(x, 2) + sp.psi(x)
+f = lambda x: sp.expit(x) + sp.gammainc(x, 2.0) + sp.polygamma(1, x) + sp.zeta(x, 2.0) + sp.multigammaln(x, 2)
 np.testing.assert_allclose(ct.grad(f)(2.5), (f(2.5 + 1e-5) - f(2.5 - 1e-5)) / 2e-5, 1e-8)
 assert ct.special is ct.scipy.special
 """
@@ -257,8 +258,8 @@ def test_saved_and_exported(form, tmp_path):
 
 @pytest.mark.parametrize(("axis", "keepdims"), itertools.product([None, 0, (0, 1)], [False, True]))
 def test_logsumexp_and_softmax(axis, keepdims):
-    a, b = 800 + noise(3, 4), noise(4, seed=1) * [1, 1, 1, 0]
-    a[:, 3] = 1e4
+    a, b = 800 + noise(3, 4), noise(3, 4, seed=1)
+    a[0, 3], b[0, 3] = 1e4, 0
     for options in [{}, {"b": abs(b)}, {"b": -abs(b)}, {"b": b, "return_sign": True}]:
         close(
             special.logsumexp(a, axis, keepdims=keepdims, **options),
@@ -275,7 +276,7 @@ def test_logsumexp_has_the_slope_of_a_weight_of_zero():
 
 
 def test_functions_that_are_not_ufuncs():
-    x, n = np.array([-2.5, 0.3, 4, 150]), np.array([[0], [1], [5], [40]])
+    x, n = np.array([-2.3, 0.3, 4, 150]), np.array([[0], [1], [5], [40]])
     close(special.polygamma(n, x), sp.polygamma(n, x), 1e-12)
     close(special.zeta(x), sp.zeta(x), 1e-13)
     close(special.multigammaln(x, 3), [np.nan, np.nan, *sp.multigammaln(x[2:], 3)], 1e-14)

@@ -214,6 +214,8 @@ FAR_TAILS = [
     ("skewnorm", "logcdf", (-20, 5), lambda x, a: log_integral(skewed(a), x, -0.02, -0.2)),
     ("skewnorm", "logcdf", (-1e-3, 1e3), lambda x, a: log_integral(skewed(a), x, -0.003, -0.012)),
     ("skewnorm", "logcdf", (-50, 0.01), lambda x, a: log_integral(skewed(a), x, -0.2, -2)),
+    ("skewnorm", "cdf", (0, 1e8), lambda x, a: mp.atan(1 / a) / mp.pi),
+    ("skewnorm", "logcdf", (-1.9, 1), lambda x, a: 2 * mp.log(mp.ncdf(x))),
     ("skewnorm", "logsf", (50, 5), lambda x, a: mp.log(2 * mp.ncdf(-x))),
     (
         "exponnorm",

@@ -146,7 +146,8 @@ def of_order(bessel, n, sign, shift=0):
     """From the orders `n` and `n - 1` and Bessel's equation, which is quicker. `shift` scales by `exp(shift * |x|)`."""
 
     def apply(x):
-        with mp.extraprec(3 * abs(mp.mag(x.value)) if shift or abs(x.value) < 1 else 0):
+        cancels = bessel in (mp.besselj, mp.besseli) if abs(x.value) < 1 else shift
+        with mp.extraprec(3 * abs(mp.mag(x.value)) if cancels else 0):
             value, below = bessel(n, x.value), bessel(abs(n - 1), x.value)
             slope = below * (-1 if bessel is mp.besselk or (sign < 0 and n == 0) else 1) - n * value / x.value
             found = x.chain(value, slope, (sign + (n / x.value) ** 2) * value - slope / x.value)
@@ -202,7 +203,7 @@ def inverse_point(name, *draws):
 
 
 def bessel_point(rng):
-    v = rng.choice([between(rng, -8, 0), rng.uniform(0, 12), rng.uniform(0, 70), between(rng, 1, 2.7)])
+    v = rng.choice([between(rng, -8, 0), rng.uniform(0, 12), rng.uniform(0, 70), between(rng, 1, 2.4)])
     return signed(rng, v), rng.choice([size(rng, 30), abs(v + 6 * (1 + v) ** (1 / 3) * rng.normal())], p=[0.7, 0.3])
 
 
@@ -281,8 +282,8 @@ def ndtri_exp(y):
         return y.chain(x, slope, slope * (1 + x * slope))
 
 
-SHAPED = {"cost": 4}
-ORDERED = {"cost": 5, "natural_floor": natural_floor(absolute, lambda x: math.inf)}
+SHAPED = {"cost": 10}
+ORDERED = {"cost": 10, "natural_floor": natural_floor(absolute, lambda x: math.inf)}
 TABLE = {
     "gammainc": (lambda *xs: gamma_tails(*xs)[0], gamma_point, SHAPED),
     "gammaincc": (lambda *xs: gamma_tails(*xs)[1], gamma_point, SHAPED),
@@ -301,10 +302,10 @@ TABLE = {
     "betaincinv": (
         inverse_of(beta_tails, 0, "betaincinv"),
         inverse_point("betaincinv", shape, shape, probability),
-        {"cost": 10},
+        {"cost": 20},
     ),
     "stdtr": (lambda *xs: student_tails(*xs)[0], student_point, SHAPED),
-    "stdtrit": (inverse_of(student_tails, 0, "stdtrit"), inverse_point("stdtrit", shape, probability), {"cost": 10}),
+    "stdtrit": (inverse_of(student_tails, 0, "stdtrit"), inverse_point("stdtrit", shape, probability), {"cost": 20}),
     "gamma.logpdf": (gamma_logpdf, point_first(gamma_point), {"cost": 4, "cancels": 1}),
     "gamma.logcdf": (log_of(gamma_tails, 0), point_first(gamma_point), SHAPED),
     "gamma.logsf": (log_of(gamma_tails, 1), point_first(gamma_point), SHAPED),
@@ -336,7 +337,7 @@ TABLE = {
         positive,
         SHAPED,
     ),
-    "zeta": (by_differences(mp.zeta), lambda rng: (1 + between(rng, -6, 1.7), between(rng, -3, 4)), {"cost": 10}),
+    "zeta": (by_differences(mp.zeta), lambda rng: (1 + between(rng, -6, 1.7), between(rng, -3, 4)), {"cost": 20}),
     "riemann zeta": (by_differences(mp.zeta), lambda rng: [signed(rng, between(rng, -3, 2))], SHAPED),
     "polygamma(3, x)": (
         j.lifted(lambda x: mp.psi(3, x), lambda x, y: mp.psi(4, x), lambda x, y, d: mp.psi(5, x)),

@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 
 from cotan._special.bessel_expansions import DEBYE_REACH, debye_sums, power_series
-from cotan._special.bessel_modified import times_exp
 from cotan._special.control import cases, continued_fraction, repeat
 from cotan._special.jets import (
     Number,
@@ -32,14 +31,11 @@ from cotan._special.jets import (
     where,
 )
 from cotan._special.machine import Lanes
+from cotan._special.products import Complex, times, times_exp
 
-Complex = tuple[Number, Number]  # jv and yv are the parts of the Hankel function
+# A `Complex` holds jv and yv, which are the parts of the Hankel function.
 _MOST_STEPS = 1 << 22  # there are up to 24 v**(1/3), and floats cannot count past v = 2**53
 _HIGHEST_TURNING_ORDER = 1e15
-
-
-def _times(z: Complex, w: Complex) -> Complex:
-    return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
 
 
 def _leg(v: Number, x: Number) -> Number:
@@ -55,9 +51,9 @@ def _oscillating(v: Number, x: Number) -> Complex:
     is_far = ratio < 0.5
     angle = atan(where(is_far, ratio, leg / v))
     rest = cos_and_sin(where(is_far, v * (angle - v / (x + leg)), leg - v * angle))
-    turn = _times(cos_and_sin(where(is_far, x, 0.0)), cos_and_sin_of_turns(where(is_far, -v / 2, 0.0)))
+    turn = times(cos_and_sin(where(is_far, x, 0.0)), cos_and_sin_of_turns(where(is_far, -v / 2, 0.0)))
     size = 1 / math.sqrt(math.pi) / sqrt(leg)
-    return _times(_times(rest, turn), ((even - odd) * size, -(even + odd) * size))
+    return times(times(rest, turn), ((even - odd) * size, -(even + odd) * size))
 
 
 def _monotonic(v: Number, x: Number) -> Complex:
@@ -83,7 +79,7 @@ def _by_trapezoids(v: Number, x: Number) -> tuple[Number, ...]:
         rising, falling = exp(v * s - decay), exp(-(v * s) - decay)
         turn = cos_and_sin(v * atan(tanh / sech))
         lower_turn, lower_rising, lower_falling = (
-            _times(turn, (sech, -tanh)),
+            times(turn, (sech, -tanh)),
             rising / root / root,
             falling * root * root,
         )
@@ -93,9 +89,9 @@ def _by_trapezoids(v: Number, x: Number) -> tuple[Number, ...]:
         return [total + term for total, term in zip(totals, terms)], decay < 50
 
     totals = repeat(step, *[varying(1.0)] * 4, limit=10_000)
-    cosine, sine = _times(cos_and_sin(x), cos_and_sin_of_turns(-v / 2))
+    cosine, sine = times(cos_and_sin(x), cos_and_sin_of_turns(-v / 2))
     cosine, sine = cosine * (spacing / math.pi), sine * (spacing / math.pi)
-    return *_times((cosine, sine), (totals[0], totals[1])), *_times((sine, -cosine), (totals[2], totals[3]))
+    return *times((cosine, sine), (totals[0], totals[1])), *times((sine, -cosine), (totals[2], totals[3]))
 
 
 def _by_recurrence(v: Number, x: Number, is_clear: Lanes) -> tuple[Number, ...]:
@@ -134,7 +130,7 @@ def _both_kinds(v: Number, x: Number, needs_second: Lanes) -> Complex:
 
     def by_recurrence() -> Complex:
         def by_wronskian() -> Number:
-            above = continued_fraction(lambda n: (-1.0, 2 * (v + n) / x))  # -jv(v + 1, x) / jv(v, x)
+            above = continued_fraction(lambda n: (-1.0, 2 * (v + n) / x), _MOST_STEPS)  # -jv(v + 1, x) / jv(v, x)
             return 2 / math.pi / x / (below - (2 * v / x + above) * y)
 
         _, below, j, y = _by_recurrence(v, x, is_clear)

@@ -2,16 +2,16 @@
 
 import math
 
+from numpy import euler_gamma
+
 from cotan._special import coefficients
-from cotan._special.bessel_modified import times_exp
 from cotan._special.control import cases
 from cotan._special.jets import Number, cos_and_sin, exp, fitted, log, polynomial, sqrt, where
-
-_EULER = 0.5772156649015329
+from cotan._special.products import times_exp
 
 
 def _digamma(n: int) -> float:
-    return math.fsum([-_EULER, *(1 / k for k in range(1, n))])
+    return math.fsum([-euler_gamma, *(1 / k for k in range(1, n))])
 
 
 # For each order n, the series in x**2 / 4 of iv(n, x) / (x / 2)**n, and of the part of kv that has no logarithm.

@@ -24,14 +24,9 @@ from cotan._special.jets import (
     where,
 )
 from cotan._special.machine import Lanes
+from cotan._special.products import times_exp
 
 Scaled = tuple[Number, Number]  # a factor, and the exponent of another
-
-
-def times_exp(factor: Number, exponent: Number) -> Number:
-    """In two steps, since the exponential alone may leave the range."""
-    half = exp(exponent / 2)
-    return factor * half * half
 
 
 def _growth(v: Number, x: Number, radius: Number) -> Number:

@@ -1,6 +1,7 @@
 """Branches and loops on numbers, and the sums that are made of them."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -78,16 +79,19 @@ def _branch(lanes: Lanes, compute: Callable[[], Any]) -> Any:
 def repeat(
     step: Callable[..., tuple[Sequence[Number], Lanes]], *state: Number, limit: int = _MOST_TERMS
 ) -> list[Number]:
-    """`state, goes_on = step(n, *state)` for `n` from 0, at least once, and in each lane for as long as it goes on."""
+    """`state, goes_on = step(n, *state)` for `n` from 0, at least once, and in each lane for as long as it goes on.
+
+    A lane that has not ended within the `limit` is NaN.
+    """
     layout = _layout(state)
 
     def flat_step(count: Lanes, flat: list[Lanes]) -> tuple[list[Lanes], Lanes]:
         following, goes_on = step(count, *_rebuilt(flat, layout))
         return _flattened(following, layout), goes_on
 
-    if not any(layout):
-        return machine().repeat(lambda n, flat: step(n, *flat), list(state), limit)  # type: ignore[arg-type, return-value]
-    return _rebuilt(machine().repeat(flat_step, _flattened(state, layout), limit), layout)
+    plain_step: Any = lambda count, flat: step(count, *flat)  # noqa: E731
+    flat, unfinished = machine().repeat(flat_step if any(layout) else plain_step, _flattened(state, layout), limit)
+    return _rebuilt([where(unfinished, math.nan, x) for x in flat], layout)
 
 
 def matters(term: Number, total: Number) -> Lanes:
@@ -108,7 +112,7 @@ def series(ratio: Callable[[Lanes], Number], weight: Callable[[Lanes], Number] |
     return repeat(step, varying(1.0), varying(0.0))[1]
 
 
-def continued_fraction(level: Callable[[Lanes], tuple[Number, Number]]) -> Number:
+def continued_fraction(level: Callable[[Lanes], tuple[Number, Number]], limit: int = _MOST_TERMS) -> Number:
     """`a1 / (b1 + a2 / (b2 + ...))` with `an, bn = level(n)`, as the sum of its convergents' differences (Steed)."""
 
     def step(n: Lanes, ratio: Number, change: Number, total: Number) -> tuple[Sequence[Number], Lanes]:
@@ -121,7 +125,7 @@ def continued_fraction(level: Callable[[Lanes], tuple[Number, Number]]) -> Numbe
 
     numerator, denominator = level(constant(1))
     first = varying(numerator / denominator)
-    return repeat(step, varying(1 / denominator), first, first)[2]
+    return repeat(step, varying(1 / denominator), first, first, limit=limit)[2]
 
 
 def integral(integrand: Callable[[Number], Number], length: Number) -> Number:

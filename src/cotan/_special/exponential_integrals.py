@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from cotan._special.bessel_modified import times_exp
+from numpy import euler_gamma
+
 from cotan._special.coefficients import EXP1_FAR, EXP1_NEAR
 from cotan._special.control import cases, repeat, series
 from cotan._special.incomplete_gamma import upper_fraction
 from cotan._special.jets import Number, constant, exp, fitted, floor, log, masked_product, polynomial, where
 from cotan._special.machine import Lanes
+from cotan._special.products import times_exp
 
-_EULER = 0.5772156649015329
-_SERIES = [_EULER, *(1 / (k * math.factorial(k)) for k in range(1, 20))]  # of expi(x) - log(abs(x))
+_SERIES = [euler_gamma, *(1 / (k * math.factorial(k)) for k in range(1, 20))]  # of expi(x) - log(abs(x))
 _ASYMPTOTIC = [float(math.factorial(k)) for k in range(42)]
 _FAR = 42
 
@@ -26,7 +27,7 @@ def exp1(x: Number) -> Number:
 def expi(x: Number) -> Number:
     return cases(
         (x <= 0, lambda: -exp1(abs(x))),
-        (x < _FAR, lambda: _EULER + log(x) + series(lambda n: x * (1 / n), lambda n: 1 / n)),
+        (x < _FAR, lambda: euler_gamma + log(x) + series(lambda n: x * (1 / n), lambda n: 1 / n)),
         otherwise=lambda: where(x == math.inf, x, times_exp(polynomial(_ASYMPTOTIC, 1 / x) / x, x)),
     )
 

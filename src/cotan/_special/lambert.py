@@ -6,19 +6,15 @@ from collections.abc import Sequence
 from cotan._special.control import cases, repeat
 from cotan._special.jets import angle, constant, cos_and_sin, exp, hypot, log, log1p, polynomial, sqrt, where
 from cotan._special.machine import Lanes
+from cotan._special.products import Complex, times
 
-Complex = tuple[Lanes, Lanes]
 _INVERSE_E = 0.36787944117144233, -1.2428753672788363e-17  # as a head and a tail
 _AT_BRANCH_POINT = [-1, 1, -1 / 3, 11 / 72, -43 / 540, 769 / 17280, -221 / 8505]  # in sqrt(2 (e z + 1))
 
 
-def _times(z: Complex, w: Complex) -> Complex:
-    return z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]
-
-
 def _over(z: Complex, w: Complex) -> Complex:
     size = w[0] * w[0] + w[1] * w[1]
-    return _times(z, (w[0] / size, -w[1] / size))
+    return times(z, (w[0] / size, -w[1] / size))
 
 
 def _log(z: Complex) -> Complex:
@@ -51,12 +47,12 @@ def _complex(x: Lanes, y: Lanes, branch: Lanes) -> Complex:
     size, half_turn = sqrt(hypot(u, v)), cos_and_sin(angle(u, v) / 2)
     p, near = (side * size * half_turn[0], side * size * half_turn[1]), (constant(0), constant(0))
     for coefficient in reversed(_AT_BRANCH_POINT):
-        real, imag = _times(near, p)
+        real, imag = times(near, p)
         near = real + coefficient, imag
     # On the principal branch, log(1 + z) takes the place of log(z).
     shifted = _log((1 + x, y))
     damping = _over(_log((1 + shifted[0], shifted[1])), (2 + shifted[0], shifted[1]))
-    principal = _times(shifted, (1 - damping[0], -damping[1]))
+    principal = times(shifted, (1 - damping[0], -damping[1]))
     first = log_z[0], log_z[1] + math.tau * branch
     second = _log(first)
     third = _over(second, first)
@@ -68,9 +64,9 @@ def _complex(x: Lanes, y: Lanes, branch: Lanes) -> Complex:
 
     def step(_: Lanes, real: Lanes, imag: Lanes) -> tuple[Sequence[Lanes], Lanes]:
         half, (cosine, sine) = exp(-real / 2), cos_and_sin(imag)
-        target = _times((x * half * half, y * half * half), (cosine, -sine))
+        target = times((x * half * half, y * half * half), (cosine, -sine))
         residual = real - target[0], imag - target[1]
-        bend = _over(_times(residual, (real + 2, imag)), (2 * real + 2, 2 * imag))
+        bend = _over(times(residual, (real + 2, imag)), (2 * real + 2, 2 * imag))
         change = _over(residual, (real + 1 - bend[0], imag - bend[1]))
         return (real - change[0], imag - change[1]), hypot(*change) > 1e-9 * hypot(real + 1, imag) * where(
             is_tiny, 1e-3, 1.0

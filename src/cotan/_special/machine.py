@@ -46,14 +46,14 @@ class Machine:
         """The results of `compute`, which may be skipped if `condition` holds in no lane."""
         return compute() if _any(condition) else None
 
-    def repeat(self, step: Step, state: list[Lanes], limit: int) -> list[Lanes]:
-        """Apply `step` to the count and the state, in each active lane until it says not to go on."""
+    def repeat(self, step: Step, state: list[Lanes], limit: int) -> tuple[list[Lanes], Lanes]:
+        """Apply `step` to the count and the state until no lane goes on. Also gives the lanes that `limit` stopped."""
         running = self.active
         for count in range(limit):
             state, running = self.advance(step, np.float64(count), state, running)
             if not _any(running):
                 break
-        return state
+        return state, running
 
     def advance(self, step: Step, count: Lanes, state: list[Lanes], running: Lanes) -> tuple[list[Lanes], Lanes]:
         with self.only(running):

@@ -23,10 +23,14 @@ _REACH = 9.5  # standard deviations, past which the bell curve adds nothing
 _ERF = [(-1 / 2) ** n / (math.factorial(n) * (2 * n + 1) * math.sqrt(math.tau)) for n in range(17)]
 
 
+def _scaled_tail(h: Number) -> Number:
+    """`ndtr(-h) * exp(h**2 / 2)` for `h >= 0`."""
+    x = minimum(h, 1e300) * math.sqrt(0.5)
+    return fitted(ERFCX, x / (x + 4)) / (2 + 4 * x)
+
+
 def _normal_tail(h: Number) -> Number:
-    """`ndtr(-h)` for `h >= 0`."""
-    x = minimum(h, 40.0) * math.sqrt(0.5)
-    return fitted(ERFCX, x / (x + 4)) / (2 + 4 * x) * exp(-(x * x))
+    return _scaled_tail(h) * exp(h * h / -2)
 
 
 def _normal_centre(h: Number) -> Number:
@@ -38,20 +42,26 @@ def _integrand(h: Number, x: Number) -> Number:
     return exp(h * x * (h * x) / -2) / (1 + x * x)
 
 
+def _wedge(h: Number, a: Number) -> tuple[Number, Number]:
+    """`owens_t(h, a)` and `ndtr(-h) / 2` less that, both over `exp(-h**2 / 2)`, for `h >= 0` and `a >= 0`.
+
+    A steep wedge is found from the flat one that completes it to a corner.
+    """
+    is_steep, tall = a > 1, where(h == 0, where(a < math.inf, h * a, 0.0), h * a)
+    height, slope = where(is_steep, minimum(tall, 1e300), h), where(is_steep, 1 / a, a)
+    flat = integral(lambda x: _integrand(height, x), minimum(slope, _REACH / value(height))) / math.tau
+    half = _scaled_tail(h) / 2
+
+    def steep() -> tuple[Number, Number]:
+        rest = exp((h - tall) * (h + tall) / 2) * (flat - _scaled_tail(tall) * _normal_centre(h))
+        return half - rest, rest
+
+    return cases((is_steep, steep), otherwise=(flat, half - flat))
+
+
 def owens_t(h: Number, a: Number) -> Number:
-    h, size = minimum(abs(h), 40.0), abs(a)
-    is_steep = size > 1
-    # A steep wedge is the rest of a rectangle's quadrant after a flat one.
-    tall = minimum(where(h == 0, 0.0, h * size), 40.0)
-    height, slope = where(is_steep, tall, h), where(is_steep, 1 / size, size)
-    length = minimum(slope, _REACH / value(height))
-    flat = exp(height * height / -2) / math.tau * integral(lambda x: _integrand(height, x), length)
-
-    def steep() -> Number:
-        near, far = _normal_tail(h), _normal_tail(tall)
-        return near / 2 + far * (0.5 - near) - flat
-
-    return where(a < 0, -1.0, 1.0) * cases((is_steep, steep), otherwise=flat)
+    h = minimum(abs(h), 40.0)
+    return where(a < 0, -1.0, 1.0) * exp(h * h / -2) * _wedge(h, abs(a))[0]
 
 
 def slope_in_height(h: Number, a: Number) -> Number:
@@ -80,18 +90,7 @@ def skew_normal_tail(a: Number, x: Number) -> Tail:
         return Tail(constant(1), total - h * h / 2 - h * slope * (h * slope) / 2, side)
 
     def thick() -> Tail:
-        """Relative to `exp(-h**2 / 2)`, which may underflow."""
-        scaled = h * math.sqrt(0.5)
-        normal = fitted(ERFCX, scaled / (scaled + 4)) / (2 + 4 * scaled)
-        size = abs(slope)
-        is_steep, tall = size > 1, h * size
-        height, flat_slope = where(is_steep, tall, h), where(is_steep, 1 / size, size)
-        length = minimum(flat_slope, _REACH / value(height))
-        flat = integral(lambda t: _integrand(height, t), length) / math.pi
-        corner = exp((h - tall) * (h + tall) / 2)
-        far = minimum(tall, 1e300) * math.sqrt(0.5)
-        rest = corner * (flat - fitted(ERFCX, far / (far + 4)) / (1 + 2 * far) * _normal_centre(h))
-        total = where(is_steep, where(slope > 0, rest, 2 * normal - rest), normal - where(slope < 0, -flat, flat))
-        return Tail(constant(1), log(total) - h * h / 2, side)
+        wedge, rest = _wedge(h, abs(slope))
+        return Tail(constant(1), log(2 * where(slope < 0, rest + 2 * wedge, rest)) - h * h / 2, side)
 
     return cases((h == math.inf, lambda: Tail.empty(side)), (h * slope > 2, thin), otherwise=thick)

@@ -142,7 +142,9 @@ ALGORITHMS: dict[str, Algorithm] = {
     "exp1": Algorithm(exponential_integrals.exp1, lambda x: x >= 0, {0: lambda x: -exp(-x) / x}),
     "expi": Algorithm(exponential_integrals.expi, lambda x: x == x, {0: exponential_integrals.expi_slope}),
     "expn": Algorithm(exponential_integrals.expn, lambda n, x: (n >= -HIGHEST_ORDER) & (x >= 0)),
-    "zeta": Algorithm(zeta.hurwitz, lambda s, q: (s >= 1) & ((q >= 0) | ((q > -math.inf) & (s == floor(s))))),
+    "zeta": Algorithm(
+        zeta.hurwitz, lambda s, q: (s >= 1) & ((q >= 0) | ((q > -math.inf) & ((s == floor(s)) | (q == floor(q)))))
+    ),
     "riemann_zeta": Algorithm(zeta.riemann, lambda s: s > -math.inf),
     "ellipk": Algorithm(lambda m: elliptic.first_kind(m, 1 - m), lambda m: m <= 1),
     "ellipkm1": Algorithm(lambda p: elliptic.first_kind(1 - p, p), lambda p: p >= 0),

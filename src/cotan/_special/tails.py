@@ -27,7 +27,7 @@ LOWER, UPPER = -1.0, 1.0
 PEAKED = 100  # from such shapes on, series and fractions are slow near the mean, and the density is nearly normal
 NARROW = 1e20  # from such shapes on, a quantile's first guess is right, and floats barely resolve the bell
 _DEPTH = 44  # a tail is integrated until the logarithm of its density has fallen this far
-_EXP_TAIL = [1 / math.factorial(k) for k in range(2, 26)]
+EXP_TAIL = [1 / math.factorial(k) for k in range(2, 26)]
 
 
 class Tail(NamedTuple):
@@ -66,7 +66,7 @@ def weight_and_rest(factor: Number) -> tuple[Number, Number]:
 
 def exp_tail(x: Number) -> Number:
     """`exp(x) - 1 - x`, for `abs(x) < 2`."""
-    return x * x * polynomial(_EXP_TAIL, x)
+    return x * x * polynomial(EXP_TAIL, x)
 
 
 def bell_integral(slope: Number, curvature: Number, bend: Callable[[Number], Number]) -> Number:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from cotan._special.bessel_modified import times_exp
 from cotan._special.coefficients import BERNOULLI
 from cotan._special.control import cases, matters, repeat
 from cotan._special.gamma import log_factorial
@@ -23,9 +22,10 @@ from cotan._special.jets import (
     where,
 )
 from cotan._special.machine import Lanes
+from cotan._special.products import times_exp
+from cotan._special.tails import EXP_TAIL
 
 _WEIGHTS = [number / math.factorial(2 * j) for j, number in enumerate(BERNOULLI, 1)]
-_EXP_TAIL = [1 / math.factorial(k) for k in range(2, 14)]
 
 
 def _summed(s: Number, q: Number) -> Number:
@@ -43,7 +43,7 @@ def _summed(s: Number, q: Number) -> Number:
             correction = _WEIGHTS[j - 1] + correction * ((s + (2 * j - 1)) * inverse) * ((s + 2 * j) * inverse)
         scale, exponent = power(z, 1 - s), (1 - s) * log(z)
         # Near the pole, that is kept apart from what depends on q.
-        near = 1 / (s - 1) - log(z) * (1 + exponent * polynomial(_EXP_TAIL, exponent))
+        near = 1 / (s - 1) - log(z) * (1 + exponent * polynomial(EXP_TAIL[:12], exponent))
         integral = where(abs(exponent) < 0.1, near, scale / (s - 1))
         return total + (integral + scale * inverse * (0.5 + s * inverse * correction))
 

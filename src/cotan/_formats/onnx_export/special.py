@@ -42,13 +42,13 @@ class _Tracer(Machine):
     def when(self, condition: Tensor, compute: Callable[[], list[Any]]) -> list[Any]:
         return [convert(x, FLOAT64) for x in compute()]
 
-    def repeat(self, step: Step, state: list[Any], limit: int) -> list[Any]:
+    def repeat(self, step: Step, state: list[Any], limit: int) -> tuple[list[Any], Tensor]:
         def advance(carry: Any) -> Any:
             return carry[0] + 1, *self.advance(step, *carry)
 
         start = [broadcast_to(convert(x, FLOAT64), self.shape) for x in state]
         first = self.constant(0), start, broadcast_to(self.active, self.shape)
-        return list(while_loop(lambda carry: xp.any(carry[2]) & (carry[0] < limit), advance, first)[1])
+        return while_loop(lambda carry: xp.any(carry[2]) & (carry[0] < limit), advance, first)[1:]
 
 
 def spelled_out(op: Special, *operands: Tensor) -> Tensor:

@@ -276,12 +276,3 @@ attribute("array number", "ndim")(lambda x: as_array(x).ndim)
 attribute("array number", "size")(lambda x: operators.size(as_array(x)))
 attribute("array number", "itemsize")(lambda x: as_array(x).dtype.itemsize)
 attribute("array number", "nbytes")(lambda x: operators.size(as_array(x)) * as_array(x).dtype.itemsize)
-
-
-def _scipy(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: raised(function(*lowered(args), **lowered(kwargs)), in_c_order=False)
-
-
-implements("scipy.special:logsumexp")(
-    _scipy(lambda a, axis=None, *, keepdims=False: xp.logsumexp(a, axis, keepdims=keepdims))
-)

@@ -306,8 +306,8 @@ class _invgauss(Continuous):
         return _from_either_tail(upper, lower, log_ndtr(-score) + log_complement(_log_mills_drop(score, step)))
 
 
-class _vonmises(Continuous):
-    """The density `exp(kappa * cos(x)) / (2 pi i0(kappa))`. It is periodic, and `cdf` gains 1 with each turn."""
+class _vonmises_line(Continuous):
+    """The density `exp(kappa * cos(x)) / (2 pi i0(kappa))`, from -pi to pi."""
 
     shapes = "kappa"
     _is_wide = True
@@ -316,51 +316,44 @@ class _vonmises(Continuous):
         return kappa >= 0
 
     def _support(self, kappa: Tensor) -> Support:
-        return WHOLE_LINE
+        return -math.pi, math.pi
+
+    def _range_of_quantiles(self, kappa: Tensor) -> Support:
+        return -math.pi, math.pi
 
     def _logpdf(self, x: Tensor, kappa: Tensor) -> Tensor:
         scaled = where(kappa < 1, log(i0(minimum(kappa, 1))) - kappa, log(i0e(kappa)))  # i0e has a corner at 0
         return -2 * kappa * sin(x / 2) ** 2 - scaled - math.log(math.tau)
 
-    def _log_beyond(self, x: Tensor, kappa: Tensor) -> Tensor:
-        """Of the probability between `x >= 0` and pi, by Gauss's rule until the density has fallen by `exp(-44)`."""
+    def _beyond(self, x: Tensor, kappa: Tensor) -> Tensor:
+        """The probability from `x >= 0` to pi over the density at `x`, by Gauss's rule over a fall of `exp(-44)`."""
         fall, (sine, cosine) = StopGradient()(22 / kappa), (StopGradient()(f(x / 2)) for f in (sin, cos))
         far_sine, far_cosine = sqrt(sine * sine + fall), sqrt(cosine * cosine - fall)
         reach = 2 * atan2(fall / (far_sine * cosine + far_cosine * sine), far_cosine * cosine + far_sine * sine)
         length = where(fall < cosine * cosine, reach, math.pi - x)
         halves = length[..., None] * (np.array(GAUSS_NODES) / 2)
         terms = exp(-2 * kappa[..., None] * sin(halves) * sin(x[..., None] + halves)) * np.array(GAUSS_WEIGHTS)
-        return self._logpdf(x, kappa) + log(length * xp.sum(terms, axis=-1))
+        return length * xp.sum(terms, axis=-1)
 
     def _tail(self, upper: bool, x: Tensor, kappa: Tensor) -> Tensor:
-        x = -x if upper else x
         turns = rint(x / math.tau)
         x = x - math.tau * turns
-        is_end = abs(x) >= math.pi
-        at_end = (math.pi - _size(x)) * exp(self._logpdf(x, kappa))
-        beyond = where(is_end, at_end, exp(self._log_beyond(where(is_end, 1, _size(x)), kappa)))
-        return turns + where(x < 0, beyond, 1 - beyond)
+        beyond = self._beyond(_size(x), kappa) * self._pdf(x, kappa)
+        return where((x < 0) != upper, beyond, 1 - beyond) + (-turns if upper else turns)
 
     def _log_tail(self, upper: bool, x: Tensor, kappa: Tensor) -> Tensor:
-        beyond = self._log_beyond(_size(x), kappa)
-        inside = where((x < 0) != upper, beyond, log_complement(beyond))
-        return where(abs(x) < math.pi, inside, log(self._tail(upper, x, kappa)))
-
-    def _quantile(self, p: Probability, kappa: Tensor) -> Tensor:
-        return vonmises_line._quantile(p, kappa)
-
-
-class _vonmises_line(_vonmises):
-    """One period of `vonmises`, from -pi to pi."""
-
-    def _support(self, kappa: Tensor) -> Support:
-        return -math.pi, math.pi
-
-    def _log_tail(self, upper: bool, x: Tensor, kappa: Tensor) -> Tensor:
-        beyond = self._log_beyond(_size(x), kappa)
+        beyond = log(self._beyond(_size(x), kappa)) + self._logpdf(x, kappa)
         return where((x < 0) != upper, beyond, log_complement(beyond))
 
-    _quantile = Continuous._quantile
+
+class _vonmises(_vonmises_line):
+    """`vonmises_line` on the whole line. The density is periodic, and `cdf` gains 1 with each turn."""
+
+    def _support(self, kappa: Tensor) -> Support:
+        return WHOLE_LINE
+
+    def _log_tail(self, upper: bool, x: Tensor, kappa: Tensor) -> Tensor:
+        return where(abs(x) < math.pi, super()._log_tail(upper, x, kappa), log(self._tail(upper, x, kappa)))
 
 
 norm, t, cauchy, laplace, logistic = _norm(), _t(), _cauchy(), _laplace(), _logistic()

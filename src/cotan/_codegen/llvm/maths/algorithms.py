@@ -106,7 +106,7 @@ class _Printer(Machine):
         # Unless it is frozen, what a skipped branch leaves could differ between two reads.
         return [_Lanes(self.fn.pure(x.type, f"freeze {x.get()}")) for x in results]
 
-    def repeat(self, step: Step, state: list[Any], limit: int) -> list[Any]:
+    def repeat(self, step: Step, state: list[Any], limit: int) -> tuple[list[Any], _Lanes]:
         fn, done = self.fn, self.fn.label()
         variables, running = [fn.variable(self._wide(x)) for x in state], fn.variable(self._wide(self.active))
         with fn.loop(0, limit) as index:
@@ -117,7 +117,7 @@ class _Printer(Machine):
             with fn.when(~self._any(goes_on)):
                 fn.jump(done)
         fn.enter(done)
-        return [_Lanes(x.get()) for x in variables]
+        return [_Lanes(x.get()) for x in variables], _Lanes(running.get())
 
 
 def call_algorithm(target: Target, name: str, *operands: Val) -> Val:
@@ -131,7 +131,7 @@ def call_algorithm(target: Target, name: str, *operands: Val) -> Val:
         parameters = [_Lanes(helper.parameter(type)) for _ in range(ALGORITHMS[function].arity)]
         printer = _Printer(helper, target)
         helper.ret(printer._wide(evaluate(printer, function, [*map(int, orders)] or [0] * len(operands), parameters)))
-        fn.module.define(symbol, helper, f"noinline {KERNEL}", "internal")
+        fn.module.define(symbol, helper, "noinline" if target.is_gpu else f"noinline {KERNEL}", "internal")
     result = None
     for start in range(0, lanes, type.lanes):
         picks = [min(start + lane, lanes - 1) for lane in range(type.lanes)]
