@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from cotan._codegen.llvm.program import sizes_defined_by
 from cotan._codegen.ptx.kernels import LANE_BLOCK, TARGET, Sequential, touched
 from cotan._codegen.ptx.mapping import kernels_for, kernels_for_rows
 from cotan._compiler.buffers.memory import plan_memory, self_sized
@@ -21,6 +20,7 @@ from cotan._compiler.program import (
     all_steps,
     is_small,
     own_accesses,
+    sizes_defined_in,
 )
 from cotan._compiler.scheduling.fusion import Fusion
 from cotan._compiler.scheduling.rows import Domain, Member
@@ -106,10 +106,6 @@ def _for_one_thread(steps: Sequence[Step]) -> list[Step]:
     return plain
 
 
-def _defined_sizes(steps: Sequence[Step]) -> frozenset[Symbol]:
-    return frozenset[Symbol]().union(*map(sizes_defined_by, all_steps(steps)))
-
-
 def _widths(steps: Sequence[Step]) -> list[Size] | None:
     """How many threads each part of `steps` could use, or None if no thread can run them. A history counts as one."""
     widths: list[Size] = [1]
@@ -124,7 +120,7 @@ def _widths(steps: Sequence[Step]) -> list[Size] | None:
             widths.append(sizes.product(step.domain))
         elif isinstance(step, LoopStep) and step.independent and step.length is not None:
             widths.append(step.length * (_LIGHT // 4))
-    ones = dict.fromkeys(_defined_sizes(steps), 1)
+    ones = dict.fromkeys(sizes_defined_in(steps), 1)
     return [sizes.substitute(width, ones) for width in widths]
 
 
@@ -180,7 +176,7 @@ class _Placement:
         return [step]
 
     def _sequential(self, run: Sequence[Step], lanes: LoopStep | None) -> Sequential:
-        whole, defined_sizes = _for_one_thread(run), _defined_sizes(run)
+        whole, defined_sizes = _for_one_thread(run), sizes_defined_in(run)
         everything = list(all_steps(whole))
         reads, writes = ({x.storage: None for x in buffers} for buffers in touched(everything))
         views = {row for step in everything if isinstance(step, LoopStep) for _, row in step.sequences + step.stacks}
