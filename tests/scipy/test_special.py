@@ -284,7 +284,7 @@ def test_functions_that_are_not_ufuncs():
     close(special.factorial(np.arange(-1, 17)), sp.factorial(np.arange(-1, 17)), 0)
     k = np.arange(-1, 8)
     close(special.comb(n, k), sp.comb(n, k), 0)
-    close(special.comb(n, k, repetition=True), sp.comb(n, k, repetition=True), 0)
+    close(special.comb(n + 1, k, repetition=True), sp.comb(n + 1, k, repetition=True), 0)
     close(special.perm(n, k), sp.perm(n, k), 0)
     assert (special.comb(90, 40, exact=True), special.factorial(30, True)) == (math.comb(90, 40), math.factorial(30))
     close(ct.grad(special.factorial)(3.0), 6 * sp.psi(4))

@@ -23,6 +23,7 @@ from cotan._special.jets import (
     masked_product,
     maximum,
     minimum,
+    polynomial,
     power,
     sqrt,
     undefined,
@@ -36,11 +37,18 @@ from cotan._special.products import Complex, times, times_exp
 # A `Complex` holds jv and yv, which are the parts of the Hankel function.
 _MOST_STEPS = 1 << 22  # there are up to 24 v**(1/3), and floats cannot count past v = 2**53
 _HIGHEST_TURNING_ORDER = 1e15
+_ODD_RECIPROCALS = [1 / odd for odd in range(3, 43, 2)]
 
 
 def _leg(v: Number, x: Number) -> Number:
     """`sqrt(abs(x**2 - v**2))`."""
     return 2 * (sqrt(abs(x - v) / 2) * sqrt(x / 2 + v / 2))
+
+
+def _near_turning(v: Number, leg: Number, sign: int, otherwise: Number) -> Number:
+    """`v atanh(leg / v) - leg`, or with a negative `sign` `leg - v atan(leg / v)`, by series where they cancel."""
+    square = leg / v * (leg / v)
+    return where(square < 0.1, leg * square * polynomial(_ODD_RECIPROCALS, sign * square), otherwise)
 
 
 def _oscillating(v: Number, x: Number) -> Complex:
@@ -50,7 +58,7 @@ def _oscillating(v: Number, x: Number) -> Complex:
     # The phase is leg - v acos(v / x) - pi / 4. Well past the turning point, x and v pi / 2 are reduced exactly.
     is_far = ratio < 0.5
     angle = atan(where(is_far, ratio, leg / v))
-    rest = cos_and_sin(where(is_far, v * (angle - v / (x + leg)), leg - v * angle))
+    rest = cos_and_sin(where(is_far, v * (angle - v / (x + leg)), _near_turning(v, leg, -1, leg - v * angle)))
     turn = times(cos_and_sin(where(is_far, x, 0.0)), cos_and_sin_of_turns(where(is_far, -v / 2, 0.0)))
     size = 1 / math.sqrt(math.pi) / sqrt(leg)
     return times(times(rest, turn), ((even - odd) * size, -(even + odd) * size))
@@ -60,7 +68,8 @@ def _monotonic(v: Number, x: Number) -> Complex:
     leg = _leg(v, x)
     ratio = v / leg
     even, odd = debye_sums(ratio * ratio, 1 / leg)
-    exponent, size = leg - v * log1p((v - x + leg) / x), 1 / math.sqrt(math.tau) / sqrt(leg)
+    exponent = -_near_turning(v, leg, 1, v * log1p((v - x + leg) / x) - leg)
+    size = 1 / math.sqrt(math.tau) / sqrt(leg)
     return times_exp((even + odd) * size, exponent), times_exp((odd - even) * (2 * size), -exponent)
 
 

@@ -91,6 +91,9 @@ def skew_normal_tail(a: Number, x: Number) -> Tail:
 
     def thick() -> Tail:
         wedge, rest = _wedge(h, abs(slope))
-        return Tail(constant(1), log(2 * where(slope < 0, rest + 2 * wedge, rest)) - h * h / 2, side)
+        own = log(2 * where(slope < 0, rest + 2 * wedge, rest)) - h * h / 2
+        other = 2 * (_normal_centre(h) + rest * exp(h * h / -2))
+        is_most = (slope < 0) & (other < 0.5)  # of the distribution on this side
+        return Tail(constant(1), where(is_most, log(other), own), where(is_most, -side, side))
 
     return cases((h == math.inf, lambda: Tail.empty(side)), (h * slope > 2, thin), otherwise=thick)
