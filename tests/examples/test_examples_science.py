@@ -44,3 +44,10 @@ def test_hmc_agrees_with_importance_sampling():
     deviation = np.sqrt(shares @ (weights - mean) ** 2)
     assert_array_less(abs(positions.mean(axis=0) - mean), 0.1 * deviation)
     assert_allclose(positions.std(axis=0), deviation, rtol=0.1)
+
+
+def test_dosing_model_recovers_its_parameters():
+    model = example("dosing")
+    estimates, errors = model.main(patients=20)
+    assert_array_less(errors, 0.2 * model.TRUTH)
+    assert_array_less(abs(estimates - model.TRUTH), 3 * errors)

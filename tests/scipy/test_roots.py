@@ -145,3 +145,18 @@ def test_least_squares():
     in_x, in_residual = ct.jit(ct.jacrev(fit))(np.cos(t))
     assert_allclose(in_x, np.linalg.pinv(design), atol=1e-12)
     assert_allclose(in_residual, design @ np.linalg.pinv(design) - np.eye(5), atol=1e-12)
+
+
+def test_a_long_banded_system_never_makes_a_dense_matrix():
+    """Bratu's problem, whose solution is known for each theta."""
+    n, theta = 20_000, 1.0
+
+    def middle(theta):
+        strength = theta**2 / 2 / ct.cosh(theta / 4) ** 2
+        return optimize.fsolve(lambda u: ct.diff(ct.pad(u, 1), n=2) * n**2 + strength * ct.exp(u), np.zeros(n - 1))[
+            n // 2
+        ]
+
+    f = ct.jit(ct.value_and_grad(middle))
+    assert_allclose(f(theta), [2 * np.log(np.cosh(theta / 4)), np.tanh(theta / 4) / 2], rtol=1e-6)
+    assert f.explain(theta).peak_bytes < 1000 * n

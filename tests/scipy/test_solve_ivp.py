@@ -12,7 +12,7 @@ import cotan as ct
 from benchmarks.ode_problems import lotka_volterra, robertson
 from cotan.scipy.integrate import odeint, solve_ivp
 from tests.support import c_harness
-from tests.support.sweeps import in_sweep
+from tests.support.sweeps import in_sweep, only_in_sweep
 
 TIGHT = {"rtol": 1e-10, "atol": 1e-12}
 TIMES = np.linspace(0, 2, 5)
@@ -229,6 +229,28 @@ def test_diffusion_on_a_ring(structure):
     rate = 2 * np.cos(2 * np.pi / n) - 2
     assert_allclose([value, slope], np.exp(200 * rate) * np.array([1, rate]), rtol=1e-7)
     assert steps < 50
+
+
+@only_in_sweep
+def test_the_band_of_two_species_on_a_grid_is_found_at_each_size():
+    @ct.njit
+    def spread(u):
+        def fun(t, y):
+            a, b = y.reshape(2, len(u), len(u))
+            da = np.zeros_like(a)
+            if t > 0.01:  # not at the start, where the pattern is looked for
+                da[1:-1, 1:-1] = 1e3 * (a[2:, 1:-1] + a[:-2, 1:-1] + a[1:-1, 2:] + a[1:-1, :-2] - 4 * a[1:-1, 1:-1])
+            return np.concatenate([da.ravel(), (a - b).ravel()])
+
+        sol = scipy.integrate.solve_ivp(fun, (0, 0.1), np.append(u, 0 * u), "Radau", [0.1], rtol=1e-8, atol=1e-10)
+        return sol.y[u.size // 2, 0], sol.njev
+
+    for n in 17, 35:
+        wave = np.sin(np.linspace(0, np.pi, n))
+        middle, steps = spread(np.outer(wave, wave))
+        assert_allclose(middle, np.exp(360 * (np.cos(np.pi / (n - 1)) - 1)), rtol=1e-6)
+        assert steps < 200
+    assert spread.explain(np.outer(wave, wave)).peak_bytes < 8 * (2 * n * n) ** 2  # one dense matrix
 
 
 def test_odeint_turns_implicit_when_it_must():

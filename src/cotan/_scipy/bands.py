@@ -1,6 +1,5 @@
 """From a Jacobian's sparsity pattern to a narrow band."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +7,13 @@ import numpy as np
 
 from cotan._array.arguments import is_traced
 from cotan._core import tree
-from cotan._core.tensor import Tensor, type_of
-from cotan._ir.errors import ShapeError
+from cotan._core.tensor import Tensor
+from cotan._ir.errors import UnsupportedError
+from cotan._ir.graph import Value
+from cotan._scipy.sparsity.patterns import pattern_of
+from cotan._transforms.api.closures import Closure
+
+_MOST_PER_ROW = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +42,15 @@ class Pattern:
         return isinstance(other, Pattern) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
 
-def pattern_of(function: Callable[[Tensor], Tensor], x: Tensor, given: Any, context: str) -> Pattern | None:
-    """That of the Jacobian of `function`, if it is known while tracing."""
-    if given is not None and (pattern := Pattern.of(given)) is not None:
-        if pattern.shape != (x.shape[0], x.shape[0]):
-            raise ShapeError(f"{context}: the sparsity pattern has the shape {pattern.shape} for {type_of(x)}")
-        return pattern
-    return None
+def find_pattern(linear: Closure, count: int) -> Pattern | None:
+    """That of `linear(*point, direction)` in the direction, at any point. None if it is far from sparse."""
+    anywhere = [Tensor(Value(type)) for type in linear.graph.input_types[len(linear.parameters) : -1]]
+    try:
+        return Pattern(
+            (count, count), *pattern_of(linear.graph, [*linear.parameters, *anywhere], anywhere, _MOST_PER_ROW * count)
+        )
+    except UnsupportedError:
+        return None
 
 
 def narrowest_band(pattern: Pattern) -> tuple[int, int, np.ndarray | None]:

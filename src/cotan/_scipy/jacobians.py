@@ -10,20 +10,21 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, type_of
-from cotan._ir.errors import ArgumentError, UnsupportedError
+from cotan._ir.errors import ArgumentError, ShapeError, UnsupportedError
 from cotan._linalg.banded import SolveBanded, band_solver
 from cotan._linalg.systems import inv, solve
 from cotan._ops.movement import or_zeros
-from cotan._scipy.bands import narrowest_band, pattern_of
+from cotan._scipy.bands import Pattern, find_pattern, narrowest_band
 from cotan._scipy.linalg.systems import lu_factor, lu_solve
 from cotan._scipy.solving import EPSILON, from_pairs, to_pairs
+from cotan._transforms.api.closures import Closure
 from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.api.linear_solve import custom_linear_solve
 from cotan._transforms.api.vmap import vmap
@@ -144,21 +145,41 @@ class Matrix:
         return self._on_vectors(solved)
 
 
+def _pattern(function: Callable[..., Tensor], point: Sequence[Tensor], given: Any, context: str) -> Pattern | None:
+    *others, x = point
+    linear = Closure.of(lambda others, x, v: derivative_of(lambda x: function(*others, x), x)(v), others, x, x)
+    if symbols := linear.graph.symbols | type_of(x).symbols:
+        if any(symbol.example is not None for symbol in symbols):  # `jit` and `njit` then trace with numbers
+            raise UnsupportedError(f"{context}: to find a pattern, it needs the sizes {sorted(symbols)} as numbers")
+        if type_of(x).symbols:
+            return None
+    count = operator.index(x.shape[0])
+    if given is None or (pattern := Pattern.of(given)) is None:
+        return find_pattern(linear, count)
+    if pattern.shape != (count, count):
+        raise ShapeError(f"{context}: the sparsity pattern has the shape {pattern.shape} for {type_of(x)}")
+    return pattern
+
+
 def structure_of(
-    function: Map, x: Tensor, context: str, sparsity: Any = None, band: tuple[Any, Any] = (None, None)
+    function: Callable[..., Tensor],
+    point: Sequence[Tensor],
+    context: str,
+    sparsity: Any = None,
+    band: tuple[Any, Any] = (None, None),
 ) -> Structure:
-    """That of the Jacobian of `function`: from a `band` or a `sparsity` pattern, or else from its graph."""
-    count, is_complex, order = type_of(x).size, x.dtype.kind == "c", None
+    """That of the Jacobian in the last argument: from a `band` or a `sparsity` pattern, or else from the graph."""
+    count, is_complex, order = type_of(point[-1]).size, point[-1].dtype.kind == "c", None
     if isinstance(count, int) and count <= _SMALL:
         return Structure(is_complex)
     if any(side is not None for side in band):
         below, above = (0 if side is None else operator.index(side) for side in band)
         if min(below, above) < 0:
             raise ArgumentError(f"{context}: a band cannot have {below} diagonals below and {above} above")
-    elif (pattern := pattern_of(function, x, sparsity, context)) is not None:
+    elif (pattern := _pattern(function, point, sparsity, context)) is not None:
         below, above, order = narrowest_band(pattern)
     else:
         return Structure(is_complex)
-    if isinstance(count, int) and below + above > count // 3:
+    if isinstance(count, int) and below + above > count // 4:
         return Structure(is_complex)
     return Structure(is_complex, (2 * below + 1, 2 * above + 1) if is_complex else (below, above), order)

@@ -97,7 +97,7 @@ def make_stepper(
     if first_step is not None:
         first_step = real_scalar(first_step, f"{context}: first_step")
         require(first_step > 0, f"{context}: first_step must be positive")
-    method = _method(method, lambda: structure_of(lambda y: f.quiet()(start, y), y0, context, sparsity, band))
+    method = _method(method, lambda: structure_of(f.quiet(), [start, y0], context, sparsity, band))
     return Stepper(
         f,
         method,

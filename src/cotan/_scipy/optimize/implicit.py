@@ -79,7 +79,7 @@ def solve_by_matrix(linear: Callable[[Any], Any], b: Any, known: Structure | Non
         return trees.ravel(linear(unravel(v)))[0]
 
     like = xp.zeros(vector.shape, dtype=vector.dtype)
-    return unravel((known or structure_of(flat, like, "custom_root")).matrix(flat, like).solve(vector))
+    return unravel((known or structure_of(flat, [like], "custom_root")).matrix(flat, like).solve(vector))
 
 
 def _like(value: Any, expected: tree.Structure, like: Sequence[Tensor], name: str) -> list[Tensor]:

@@ -80,7 +80,7 @@ def _solved(
     f = Closure.of(residual, start)
     is_square = f.graph.output_types[0].shape == shape_of(start)
     band = (None, None) if band is None else tuple(2 * side + 1 if is_complex else side for side in band)
-    structure = structure_of(f.quiet(), start, context, None, band) if is_square else Structure()
+    structure = structure_of(f.quiet(), [start], context, None, band) if is_square else Structure()
     most_calls = xp.where(maxfev > 0, maxfev, 200 * (start.shape[0] + 1))
     end = dogleg(f.detached(), start, structure, stop_gradient(xtol), most_calls, stop_gradient(factor), is_square)
     success = end.outcome == int(Outcome.CONVERGED)

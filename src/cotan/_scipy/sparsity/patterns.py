@@ -15,7 +15,7 @@ from cotan._scipy.sparsity import control as control  # these two register their
 from cotan._scipy.sparsity import rules as rules
 from cotan._scipy.sparsity.dependences import Listed
 from cotan._scipy.sparsity.flow import Abstract, Flow, Nodes
-from cotan._scipy.sparsity.search import reachable
+from cotan._scipy.sparsity.search import MOST_ENTRIES, reachable
 from cotan._transforms.engine.effects import without_effects
 from cotan._transforms.engine.known import Constants
 
@@ -31,7 +31,9 @@ def _unobserved() -> Iterator[None]:
         state.refresh()
 
 
-def pattern_of(graph: Graph, captured: Iterable[Tensor], varying: Iterable[Tensor]) -> list[np.ndarray]:
+def pattern_of(
+    graph: Graph, captured: Iterable[Tensor], varying: Iterable[Tensor], most_entries: int = MOST_ENTRIES
+) -> list[np.ndarray]:
     """The rows and the columns, in row-major order, for a graph from `captured` and a vector to a vector.
 
     The pattern holds for any value of the tensors `varying`, even if they are constants here.
@@ -50,4 +52,4 @@ def pattern_of(graph: Graph, captured: Iterable[Tensor], varying: Iterable[Tenso
         dependences.link(dependences.new_nodes(full((height,), True, BOOL)), flow.nodes(result, (height,)))
         edges = np.concatenate(dependences.heads), np.concatenate(dependences.tails)
         del flow, dependences
-        return reachable(*edges, first + height, range(first, first + height), range(1, width + 1))
+        return reachable(*edges, first + height, range(first, first + height), range(1, width + 1), most_entries)

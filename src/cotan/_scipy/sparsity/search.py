@@ -43,7 +43,7 @@ def _search(
     heads: Tensor, tails: Tensor, nodes: Tensor, starts: Tensor, room: Tensor, *numbers: Tensor
 ) -> list[Tensor]:
     """For each start in turn, the targets that it reaches. `nodes`, `starts` and `room` are there for their lengths."""
-    first_start, first_target, end_target, budget = numbers
+    first_start, first_target, end_target, budget, most = numbers
     edge_count, node_count, start_count, capacity = (shape_of(x)[0] for x in (heads, nodes, starts, room))
 
     def scratch(size: sizes.Size) -> Tensor:
@@ -82,7 +82,7 @@ def _search(
         return walk._replace(start=walk.start + 1, ends=_put(walk.ends, walk.start, walk.count))
 
     def goes_on(walk: _Walk) -> Tensor:
-        return (walk.start < size_value(start_count)) & (walk.work < budget) & (walk.count <= MOST_ENTRIES)
+        return (walk.start < size_value(start_count)) & (walk.work < budget) & (walk.count <= most)
 
     arrays = scratch(node_count + 1), full((node_count,), -1, INT64), scratch(capacity), scratch(start_count)
     walk = while_loop(goes_on, explore, _Walk(zero, zero, zero, zero, *arrays))
@@ -93,19 +93,19 @@ def _search(
 def _program() -> Call:
     edges = TensorType((sizes.named_size("edges"),), INT64)
     rulers = [TensorType((sizes.named_size(name), 0), BOOL) for name in ("nodes", "starts", "room")]
-    return Call(trace_closed(_search, [edges, edges, *rulers, *[TensorType((), INT64)] * 4]))
+    return Call(trace_closed(_search, [edges, edges, *rulers, *[TensorType((), INT64)] * 5]))
 
 
-def _pairs(edges: Sequence[np.ndarray], nodes: int, starts: range, targets: range, budget: int) -> Any:
+def _pairs(edges: Sequence[np.ndarray], nodes: int, starts: range, targets: range, budget: int, most: int) -> Any:
     """None if following `budget` edges is not enough."""
     room = 2 * len(edges[0])
-    numbers = [np.array(x, INT64) for x in (starts.start, targets.start, targets.stop, budget)]
+    numbers = [np.array(x, INT64) for x in (starts.start, targets.start, targets.stop, budget, most)]
     while True:
         rulers = [np.empty((size, 0), BOOL) for size in (nodes, len(starts), room)]
         done, count, found, ends = Executor.run(_program(), [*edges, *rulers, *numbers])
-        if count > MOST_ENTRIES:
+        if count > most:
             raise UnsupportedError(
-                f"sparse=True: more than {MOST_ENTRIES:,} entries of this derivative may be other than zero",
+                f"sparse=True: more than {most:,} entries of this derivative may be other than zero",
                 hint="close over index arrays rather than pass them to jit, or use products with ct.jvp and ct.vjp",
             )
         if done < len(starts):
@@ -115,7 +115,9 @@ def _pairs(edges: Sequence[np.ndarray], nodes: int, starts: range, targets: rang
         room = int(count)
 
 
-def reachable(heads: np.ndarray, tails: np.ndarray, nodes: int, results: range, inputs: range) -> list[np.ndarray]:
+def reachable(
+    heads: np.ndarray, tails: np.ndarray, nodes: int, results: range, inputs: range, most: int
+) -> list[np.ndarray]:
     """The pairs of a result and an input that it reaches, each counted from the start of its range, and sorted.
 
     From the results, a long recurrence is walked once for each of its steps. From the inputs, a long sum is walked once
@@ -123,9 +125,9 @@ def reachable(heads: np.ndarray, tails: np.ndarray, nodes: int, results: range, 
     """
     budget = 16 * (len(heads) + 1)
     while True:
-        if pairs := _pairs((heads, tails), nodes, results, inputs, budget):
+        if pairs := _pairs((heads, tails), nodes, results, inputs, budget, most):
             break
-        if pairs := _pairs((tails, heads), nodes, inputs, results, budget):
+        if pairs := _pairs((tails, heads), nodes, inputs, results, budget, most):
             pairs = pairs[::-1]
             break
         budget *= 4
