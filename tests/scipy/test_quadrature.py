@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 import scipy.special
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import cotan as ct
@@ -54,6 +55,14 @@ def test_a_derivative_gets_its_own_subdivision():
     first, second = ct.jit(ct.vmap(lambda a: ct.jvp(ct.grad(ct.njit(gamma)), (a,), (1.0,))))(a)
     value, psi = scipy.special.gamma(a), scipy.special.digamma(a)
     assert_allclose([first, second], [value * psi, value * (psi**2 + scipy.special.polygamma(1, a))], rtol=1e-7)
+
+
+def test_a_librarys_function_as_the_integrand():
+    @ct.njit
+    def areas(b):
+        return scipy.integrate.quad(scipy.stats.norm.pdf, -np.inf, b)[0], scipy.integrate.quad(math.exp, 0, b)[0]
+
+    assert_allclose(areas(1.0), [scipy.special.ndtr(1), math.e - 1])
 
 
 def test_derivatives_in_the_limits_and_at_a_jump():

@@ -1,6 +1,5 @@
 """Finding what `ct.scipy` has for a function, a class or an object of SciPy's, by its identity."""
 
-import functools
 import importlib
 import sys
 import types
@@ -20,8 +19,10 @@ def public_names(value: Any) -> list[str]:
 
 
 def _ours(path: str) -> Any:
-    step = lambda owner, name: getattr(owner, name, None)  # noqa: E731
-    return functools.reduce(step, path.split("."), importlib.import_module("cotan.scipy"))
+    found: Any = importlib.import_module("cotan.scipy")
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def counterpart_of(value: Any) -> Any:

@@ -64,7 +64,8 @@ def given(value: Any) -> Any:
     """A value as cotan's functions take it: tensors, callbacks and `ct.scipy`'s objects, in plain containers."""
     if isinstance(value, Foreign | Instance):
         return _object(value)
-    if isinstance(value, Function | Partial | Intrinsic):
+    is_libraries = inspect.isroutine(value) and package_of(value) != "cotan"  # as in quad(math.exp, 0, 1)
+    if isinstance(value, Function | Partial | Intrinsic) or is_libraries:
         return Callback(value)
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(given, value))

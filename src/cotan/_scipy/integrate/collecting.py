@@ -82,9 +82,19 @@ class Collector:
     def result(self, has_events: bool) -> OdeResult:
         outcome, (_, evaluations, jacobians), has_failed = self.end.outcome, self.end.work, self.end.has_failed
         status = xp.where(has_failed, -1, xp.where(outcome == int(Outcome.TERMINATED), 1, 0))
-        events = (self.t_events, self.y_events) if has_events else (None, None)
+        t_events, y_events = (self.t_events, self.y_events) if has_events else (None, None)
         return OdeResult(
-            self.t, self.y.T, self.sol, *events, evaluations, jacobians, jacobians, status, ~has_failed, outcome
+            self.t,
+            self.y.T,
+            self.sol,
+            t_events,
+            y_events,
+            evaluations,
+            jacobians,
+            jacobians,
+            status,
+            ~has_failed,
+            outcome,
         )
 
 

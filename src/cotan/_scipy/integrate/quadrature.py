@@ -146,7 +146,7 @@ class Integrate(Primitive):
         parameters, parts = at.inputs[3:], []
         wanted = intersection(at.wanted[3:], influencing(self.body, [True])[1:])
         if True in wanted:
-            _, unpack = _as_real_vector(pick(parameters, wanted))
+            unpack = _as_real_vector(pick(parameters, wanted))[1]
 
             def gradient(x: Tensor) -> Tensor:
                 found = pull_back(self._at(x), parameters, wanted, [grad], at.masked)
@@ -243,7 +243,9 @@ def quad(
         if points is not None:
             require(~xp.isinf(start) & ~xp.isinf(end), "quad: points need finite limits", "split the integral there")
         f, edges = _carrying_singularities(Closure.of(integrand, start), rising_edges)
-        value, error, pieces = _integral(f, edges, *stop_gradient((absolute, relative)), max(operator.index(limit), 1))
+        value, error, pieces = _integral(
+            f, edges, stop_gradient(absolute), stop_gradient(relative), max(operator.index(limit), 1)
+        )
         value, error = (from_pairs(x)[0] if complex_func else x[0] for x in (value, error))
         return xp.where(end < start, -value, value), stop_gradient(error), pieces
 

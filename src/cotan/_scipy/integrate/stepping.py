@@ -148,7 +148,8 @@ class Stepper:
         zero, size = xp.zeros(()), xp.maximum(xp.minimum(now.size, self.max_step), least)
         nothing = Step(*_no_step(now), error=xp.asarray(math.inf), stiffness=zero)
         first = _Search(size, xp.asarray(0), zero, xp.asarray(False), nothing)
-        return while_loop(lambda last: (last.step.error >= 1) & (last.size >= least) & (room == room), attempt, first)
+        may_step = now.is_running & ~xp.isnan(room)
+        return while_loop(lambda last: may_step & (last.step.error >= 1) & (last.size >= least), attempt, first)
 
     def _following(self, start: Point, h: Tensor, rise: Tensor) -> Tensor:
         """`h`, with a derivative that makes the steps move along with a sudden front.

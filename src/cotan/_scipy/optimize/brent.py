@@ -67,4 +67,5 @@ def brent(f: Callable[[Tensor], Tensor], left: Sample, right: Sample, xtol: Any,
 
     width = right[0] - left[0]
     end = while_loop(goes_on, narrow, _best_first(_Bracket(right, left, left, width, width, xp.asarray(0))))
-    return Found(*end.best, has_converged(end) & ~xp.isnan(end.best[1]), end.iterations)
+    x, value = end.best
+    return Found(x, value, has_converged(end) & ~xp.isnan(value), end.iterations)

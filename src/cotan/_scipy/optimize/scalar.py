@@ -90,7 +90,7 @@ def brentq(
         left, right = ((x, function.detached()(x)) for x in ends)
         differ = xp.sign(left[1]) * xp.sign(right[1]) <= 0
         require(differ, "brentq: f(a) and f(b) must have different signs, and not be NaN", "widen the bracket")
-        found = brent(function.detached(), left, right, *stop_gradient((xtol, rtol)), maxiter)
+        found = brent(function.detached(), left, right, stop_gradient(xtol), stop_gradient(rtol), maxiter)
         require(~xp.isnan(found.value), "brentq: the function is NaN inside the bracket")
         if disp:
             require(found.converged, "brentq: failed to converge", _WAY_OUT, "loop_limit")

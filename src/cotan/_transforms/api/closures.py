@@ -61,4 +61,4 @@ def as_one_call(compute: Callable[[], T]) -> T:
     if state.trace is not None:
         return compute()
     whole = Closure.of(compute)
-    return whole.results.unflatten(apply(Call(whole.graph), whole.parameters))
+    return tree.unflatten(whole.results, apply(Call(whole.graph), whole.parameters))
