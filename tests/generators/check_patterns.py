@@ -32,7 +32,7 @@ def of_plain_python(seed):
     def f(x):
         *arrays, a = (part.copy() for part in unravel(x))
         number, vector, _ = compiled(*arrays, picks.copy(), a, k)
-        return ct.tree.ravel([number * 1.0, vector * 1.0, arrays])[0]
+        return ct.tree.ravel([number * 1.0, ct.sum(vector * 1.0), arrays])[0]
 
     return f, x
 

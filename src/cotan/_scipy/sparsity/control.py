@@ -88,17 +88,17 @@ def _branch(op: Branch, flow: Flow, node: Node, index: Abstract, *operands: Abst
     if is_concrete(index):
         return flow.call(op.branches[int(index)], node, operands, [])
 
+    start = _log(flow).state()
+
     def taken(kinds: list[int], graph: Graph) -> list[Tensor]:
-        inner = flow.inner(dependences=Logged(_log(flow).state))
+        inner = flow.inner(dependences=Logged(start))
         values, inner.bindings = inner.run(graph, operands), flow.bindings
         results = _packed(inner, values, node.outputs, kinds)
-        return [*_log(inner).state, *results]
+        return [*_log(inner).state(), *results]
 
     def attempt(kinds: list[int]) -> list[Abstract]:
-        log = _log(flow)
-        log.state, results = cut(
-            run_branch(index, [partial(taken, kinds, graph) for graph in op.branches]), len(log.state)
-        )
+        logged, results = cut(run_branch(index, [partial(taken, kinds, graph) for graph in op.branches]), len(start))
+        _log(flow).resume(logged)
         return _unpacked(results, kinds)
 
     return _settled(flow, node, attempt)
@@ -158,7 +158,7 @@ def _every_step(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]) ->
         op.results(op.body.outputs),
         _log(flow),
     )
-    row_kinds, size = [_kind(x) for x in given.sequences], len(log.state)
+    row_kinds, size = [_kind(x) for x in given.sequences], len(log.state())
 
     def attempt(kinds: list[int]) -> list[Abstract]:
         start = _packed(flow, given.carries, own.carries, kinds)
@@ -172,14 +172,14 @@ def _every_step(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]) ->
             inner.bindings = flow.bindings
             carries = _packed(inner, results.carries, own.carries, kinds)
             stacked = _packed(inner, results.stacked, rows, kinds, op.carries)
-            return [*carries, *_log(inner).state], [*stacked, full((0,), False, BOOL)]  # the last counts the steps
+            return [*carries, *_log(inner).state()], [*stacked, full((0,), False, BOOL)]  # the last counts the steps
 
         sequences = [x.nodes if isinstance(x, Nodes) else x for x in given.sequences if x is not None]
         length = None if op.length is None else flow.size(op.length)
         final, (*stacked, ruler) = run_loop(
-            step, [*start, *log.state], sequences, length, reverse=op.reverse, conditional=op.conditional
+            step, [*start, *log.state()], sequences, length, reverse=op.reverse, conditional=op.conditional
         )
-        log.state = final[-size:]
+        log.resume(final[-size:])
         if steps := _steps_symbol(op, node):
             flow.bindings[steps] = shape_of(ruler)[0]
         return _unpacked([*final[:-size], *stacked], kinds)
@@ -202,7 +202,7 @@ def _compiled_steps(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]
         results = [
             x.nodes if isinstance(x, Nodes) else x for x in _every_step(op, inner, node, inputs) if x is not None
         ]
-        return [*_log(inner).state, full((inner.bindings[steps] if steps else 0, 0), False, BOOL), *results]
+        return [*_log(inner).state(), full((inner.bindings[steps] if steps else 0, 0), False, BOOL), *results]
 
     def run(room: int) -> list[np.ndarray]:
         return Executor.run(Call(graph), [*(x._data for x in captured), np.empty((room, 0), BOOL)])

@@ -11,44 +11,41 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from cotan._array.arguments import flattened
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import INT64
 from cotan._ir.sizes import Shape
 from cotan._ops.checks import broadcast_shapes
+from cotan._ops.creation import iota, size_value
 from cotan._ops.cumulative import Cumulative, shifted
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.indexing import Gather, Scatter
-from cotan._ops.movement import broadcast_to, full, reshape
+from cotan._ops.movement import broadcast_to, concat, full, reshape
 from cotan._ops.reduction import reduce
+from cotan._transforms.control.loop import run_loop
 
 
 def nothing(shape: Shape) -> Tensor:
     return full(shape, 0, INT64)
 
 
-def _numbered(chosen: Tensor, last: Tensor) -> tuple[Tensor, Tensor]:
-    """Numbers that go on from `last` where `chosen` holds, and 0 elsewhere; and the new last."""
-    ones = cast(chosen, INT64)
-    ranks = reshape(Cumulative("add", 0)(flattened(ones)), shape_of(ones)) if set(shape_of(ones)) - {1} else ones
-    return where(chosen, last + ranks, 0), last + reduce("add", ones)
-
-
 class Dependences:
     def __init__(self, last_node: Tensor) -> None:
         self.last_node = last_node
 
-    def _add_edges(self, heads: Tensor, tails: Tensor, chosen: Tensor) -> None:
+    def _add_edges(self, heads: Tensor, tails: Tensor) -> None:
+        """Those with an end that is 0 are left out."""
         raise NotImplementedError
 
     def new_nodes(self, chosen: Tensor) -> Tensor:
-        nodes, self.last_node = _numbered(chosen, self.last_node)
-        return nodes
+        """0 where `chosen` is false. Those numbers stay unused."""
+        count, first = type_of(chosen).size, self.last_node + 1
+        self.last_node = self.last_node + size_value(count)
+        return where(chosen, first + reshape(iota(count), shape_of(chosen)), 0)
 
     def link(self, heads: Tensor, tails: Tensor) -> None:
         """Make each of `heads` depend on the `tails` that it broadcasts against."""
         shape = broadcast_shapes([shape_of(heads), shape_of(tails)], "link")
-        heads, tails = broadcast_to(heads, shape), broadcast_to(tails, shape)
-        self._add_edges(heads, tails, (heads != 0) & (tails != 0))
+        self._add_edges(broadcast_to(heads, shape), broadcast_to(tails, shape))
 
     def union(self, a: Tensor, b: Tensor) -> Tensor:
         new = self.new_nodes((a != 0) & (b != 0) & (a != b))
@@ -92,27 +89,33 @@ class Listed(Dependences):
         super().__init__(Tensor(np.array(0, INT64)))
         self.heads, self.tails = [np.empty(0, INT64)], [np.empty(0, INT64)]
 
-    def _add_edges(self, heads: Tensor, tails: Tensor, chosen: Tensor) -> None:
-        self.heads.append(heads._data[chosen._data])
-        self.tails.append(tails._data[chosen._data])
+    def _add_edges(self, heads: Tensor, tails: Tensor) -> None:
+        chosen = (heads._data != 0) & (tails._data != 0)
+        self.heads.append(heads._data[chosen])
+        self.tails.append(tails._data[chosen])
 
 
 class Logged(Dependences):
     """For a loop that is being traced. The edges that its arrays have no room for are only counted."""
 
     def __init__(self, state: Sequence[Tensor]) -> None:
-        self.state = list(state)
+        self._waiting: list[tuple[Tensor, Tensor]] = []  # one loop writes them all, which keeps the code short
+        self.resume(state)
 
-    @property
+    def resume(self, state: Sequence[Tensor]) -> None:
+        self.last_node, *self._log = state
+
     def state(self) -> list[Tensor]:
-        return [self.last_node, self.count, self.heads, self.tails]
+        """The last node, the number of edges, their heads and their tails."""
+        if self._waiting:
+            edges = [concat([*map(flattened, ends)], 0) for ends in zip(*self._waiting)]
+            self._log, self._waiting = run_loop(_write_edge, self._log, edges, shape_of(edges[0])[0]).carries, []
+        return [self.last_node, *self._log]
 
-    @state.setter
-    def state(self, state: list[Tensor]) -> None:
-        self.last_node, self.count, self.heads, self.tails = state
+    def _add_edges(self, heads: Tensor, tails: Tensor) -> None:
+        self._waiting.append((heads, tails))
 
-    def _add_edges(self, heads: Tensor, tails: Tensor, chosen: Tensor) -> None:
-        numbers, self.count = _numbered(chosen, self.count)
-        self.heads, self.tails = (
-            Scatter(0, None)(log, ends, numbers - 1) for log, ends in ((self.heads, heads), (self.tails, tails))
-        )
+
+def _write_edge(log: list[Tensor], edge: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    (count, *arrays), is_kept = log, (edge[0] != 0) & (edge[1] != 0)
+    return [count + cast(is_kept, INT64), *(Scatter(0, None)(x, end, count) for x, end in zip(arrays, edge))], []

@@ -311,4 +311,9 @@ def _placed(op: Any, flow: Flow, node: Node, x: Abstract) -> Results:
 @rule.register
 def _update_slice(op: UpdateSlice, flow: Flow, node: Node, x: Abstract, values: Abstract) -> Results:
     whole, part = node.inputs[0].type, node.inputs[1].shape
+    if not node.symbols and is_followed([x, values]):
+        old, new = flow.nodes(x, whole.shape), flow.nodes(values, part)
+        if op.combiner or (flow.is_uncertain and not whole.is_small):
+            new = flow.dependences.union(op.reader(node.inputs[1].type)(old), new)
+        return [Nodes(op.overwriting()(old, new))]
     return [_written(flow, Scatter(0, op.combiner, True), whole, part, [x, values, *_positions(flow, op, part)])]

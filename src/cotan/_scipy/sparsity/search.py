@@ -123,6 +123,10 @@ def reachable(
     From the results, a long recurrence is walked once for each of its steps. From the inputs, a long sum is walked once
     for each of its terms. So the two directions take turns, with a growing budget.
     """
+    if nodes > 4 * (len(heads) + len(results) + len(inputs)):  # most numbers are unused
+        used = np.unique(np.concatenate([heads, tails, *(np.arange(x.start, x.stop) for x in (results, inputs))]))
+        heads, tails, nodes = np.searchsorted(used, heads), np.searchsorted(used, tails), len(used)
+        results, inputs = (range(*np.searchsorted(used, [x.start, x.stop])) for x in (results, inputs))
     budget = 16 * (len(heads) + 1)
     while True:
         if pairs := _pairs((heads, tails), nodes, results, inputs, budget, most):
