@@ -1,8 +1,9 @@
 """What the layers below `ct.scipy.sparse` know of sparse matrices: how to tell one, and how to take it apart."""
 
+import functools
 import importlib
+import operator
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def is_sparse(x: object) -> bool:
     return isinstance(x, Sparse) or (scipy is not None and scipy.issparse(x))
 
 
+@functools.cache
 def _conversions() -> Any:
     return importlib.import_module("cotan._scipy.sparse.conversions")
 
@@ -34,18 +36,16 @@ def adopted(x: Any) -> Any:
     return _conversions().from_scipy(x) if is_sparse(x) and not isinstance(x, Sparse) else x
 
 
-def _flatten_as(value: Any, change: Callable[[Any], Any]) -> tuple[list[Any], tree.Structure]:
-    leaves, structure = tree.flatten(value, is_sparse)
-    return tree.flatten(structure.unflatten([change(x) if is_sparse(x) else x for x in leaves]))
-
-
 def flatten_adopting(value: Any) -> tuple[list[Any], tree.Structure]:
     """`tree.flatten`, with SciPy's matrices taken for cotan's."""
     leaves, structure = tree.flatten(value)
-    return _flatten_as(value, adopted) if any(map(is_sparse, leaves)) else (leaves, structure)
+    return (
+        tree.flatten(structure.unflatten(map(adopted, leaves))) if any(map(is_sparse, leaves)) else (leaves, structure)
+    )
 
 
 def flatten_whole(value: Any) -> tuple[list[Any], tree.Structure]:
     """For the edge of compiled code: a sparse matrix's indices and shape are leaves too, so any pattern will do."""
     leaves, structure = tree.flatten(value, is_sparse)
-    return _flatten_as(value, _conversions().Whole) if any(map(is_sparse, leaves)) else (leaves, structure)
+    opened = [_conversions().Whole(x) if is_sparse(x) else x for x in leaves]
+    return (leaves, structure) if all(map(operator.is_, opened, leaves)) else tree.flatten(structure.unflatten(opened))

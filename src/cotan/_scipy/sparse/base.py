@@ -26,6 +26,7 @@ from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import full
 from cotan._scipy.sparse.indices import index_vector
+from cotan._support.private_apis import frame_above
 
 Extents = tuple[Size, Size]
 CLASSES: dict[tuple[str, bool], Any] = {}  # by format, and by whether `*` is the matrix product
@@ -243,7 +244,8 @@ class Stored(Sparse):
 
         def __getattribute__(self, name: str) -> Any:
             """To SciPy's own code this is one of its matrices, so its solvers take it. They ask `isinstance`."""
-            if not state.busy and next(scipy_frames(), None):
+            is_own = frame_above(1).f_globals.get("__package__") == __package__  # the usual caller, told quickly
+            if not is_own and not state.busy and next(scipy_frames(), None):
                 return getattr(Stored._as_seen_by_scipy(self), name)
             return object.__getattribute__(self, name)
 
