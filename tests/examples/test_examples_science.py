@@ -21,6 +21,10 @@ def test_state_space_model_recovers_its_parameters():
     assert_array_less(abs(estimates - model.TRUTH), 4 * errors)
 
 
+def test_poisson_inverse_problem_finds_the_conductivity():
+    assert example("poisson_inverse").main(n=16) < 0.2
+
+
 def test_gaussian_process_finds_the_noise_and_covers_the_signal():
     model = example("gaussian_process")
     noise, queries, mean, deviation = model.main(points=120)

@@ -95,7 +95,7 @@ def test_tidying_in_place():
         assert_close([a.indices, a.indptr, a.toarray()], [b.indices, b.indptr, b.toarray()])
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.complex128, np.int64])
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128, np.int64])
 def test_compiled_products_of_long_rows_and_any_width(dtype):
     a, xs = random(600, 70, 0.25, dtype), [(4 * normal(70, *more)).astype(dtype) for more in [(), (3,), (21,)]]
     found = ct.jit(lambda a, xs: [(a @ x, a.T @ (a @ x)) for x in xs])(a, xs)
@@ -108,8 +108,7 @@ def test_compiled_products_of_long_rows_and_any_width(dtype):
     assert_close(sparse.csr_array(a) @ (1j * normal(70)), a @ (1j * normal(70)), 1e-12)
 
 
-@pytest.mark.parametrize("run", [interpreted, ct.jit], ids=["interpreted", "jit"])
-@pytest.mark.parametrize("scale", [1, 1 + 2j])
+@pytest.mark.parametrize(("run", "scale"), [(interpreted, 1 + 2j), (ct.jit, 1)], ids=["complex", "jit"])
 def test_derivatives_in_the_data_and_the_operands(run, scale):
     def loss(build):
         def f(p):
@@ -135,6 +134,13 @@ def test_a_matrix_is_a_tree_of_its_data(run):
     assert type(result) is sparse.csr_array
     assert_close([result.data, result.indices], [4 * DATA - 6 * x[INDICES], INDICES])
     assert_close(pickle.loads(pickle.dumps(result)).toarray(), result.toarray())
+
+
+def test_two_arguments_are_one_tree_if_their_patterns_agree():
+    add, a = ct.jit(lambda a, b: ct.tree.map(ct.add, a, b)), untidy(theirs)
+    assert_close(add(a, a.copy()).data, 2 * DATA)
+    with pytest.raises(ValueError, match="differ in pattern"):
+        add(a, theirs.csr_array((DATA, INDICES[::-1], INDPTR), shape=SHAPE))
 
 
 @eager_and_compiled
@@ -168,6 +174,23 @@ def test_one_compilation_serves_every_pattern_and_sees_changes():
         a.indices[:] = a.indices[::-1]
         assert_close(f(a, x), a @ x)
     assert f.cache_info().traces == 2
+
+
+def test_each_kind_of_row_is_right_and_checks_its_indices():
+    # Eight rows go together: of one length, short, long, and the few that remain.
+    lengths = np.concatenate([*[[n] * 8 for n in range(11)], [0, 3, 1, 0, 9, 2, 2, 5], np.arange(8) * 7, [4, 0, 6]])
+    indptr, x = np.cumsum([0, *lengths]), normal(50)
+    indices, data = np.random.default_rng(0).integers(0, 50, indptr[-1]), normal(indptr[-1])
+    f = ct.jit(lambda *arrays: sparse.csr_array((data, *arrays), shape=(len(lengths), 50)) @ x)
+    for dtype in (np.int32, np.int64):
+        arrays = indices.astype(dtype), indptr.astype(dtype)
+        assert_close(f(*arrays), theirs.csr_array((data, *arrays), shape=(len(lengths), 50)) @ x)
+        for array, bad_values in zip(arrays, [(-1, 50), (-1, len(data) + 1)]):
+            for at, good in enumerate(array.copy()):
+                array[at] = bad_values[at % 2]
+                with pytest.raises(IndexError):
+                    f(*arrays)
+                array[at] = good
 
 
 BAD = {

@@ -27,6 +27,10 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     return structure.unflatten(leaves)
 
 
+def register(kind: Any, take_apart: Callable[..., Any], put_together: Callable[..., Any], **options: Any) -> Any:
+    return optree.register_pytree_node(kind, take_apart, put_together, namespace=NAMESPACE, **options)
+
+
 def tuple_structure(children: Iterable[Structure]) -> Structure:
     return optree.treespec_tuple(children, namespace=NAMESPACE)
 

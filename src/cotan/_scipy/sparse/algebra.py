@@ -302,7 +302,7 @@ class Algebra(Stored):
         total = self.sum(axis, dtype or result_dtype(self._values(), 1.0), out)
         return total / (self.shape[0] * self.shape[1] if axis is None else self.shape[axis])
 
-    def diagonal(self, k: int = 0) -> Tensor:
+    def diagonal(self, k: Any = 0) -> Tensor:
         (m, n), (values, rows, columns), k = self._extents(), self._entries(), one_size(k)
         with folding(rows, columns, k):
             places = where(columns - rows == size_value(k), xp.minimum(rows, columns), -1)

@@ -16,17 +16,19 @@ from cotan._core.dim import as_dim
 from cotan._core.sparse import Sparse, adopted
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, read, scipy_frames, shape_of, snapshot, type_of
-from cotan._core.tree import NAMESPACE
+from cotan._core.tree import register
 from cotan._ir.dtypes import DType, as_dtype
 from cotan._ir.errors import DTypeError, ShapeError, UnsupportedError
 from cotan._ir.sizes import Size
-from cotan._ops.checks import conform
+from cotan._ops.checks import Assert, conform
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import full
+from cotan._ops.reduction import reduce
 from cotan._scipy.sparse.indices import index_vector
 from cotan._support.private_apis import frame_above
+from cotan._transforms.api.vmap import vmap
 
 Extents = tuple[Size, Size]
 CLASSES: dict[tuple[str, bool], Any] = {}  # by format, and by whether `*` is the matrix product
@@ -65,7 +67,19 @@ class Pattern:
         return hash(self.shape)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pattern) and self.shape == other.shape and are_same(self.indices, other.indices)
+        """Indices that are traced apart, as those of two arguments are, are compared when the code runs."""
+        if not isinstance(other, Pattern) or self.shape != other.shape:
+            return False
+        if are_same(self.indices, other.indices):
+            return True
+        pairs = [*zip(self.indices, other.indices)]
+        is_decided = state.trace is None or all(map(is_concrete, self.indices + other.indices))
+        if is_decided or any(shape_of(a) != shape_of(b) for a, b in pairs):
+            return False
+        check = Assert("value", "sparse matrices at one place in two trees differ in pattern", always=True)
+        for a, b in pairs:
+            check(a, reduce("minimum", a == b))
+        return True
 
     def __repr__(self) -> str:
         return f"a pattern of the shape {self.shape}"
@@ -89,9 +103,7 @@ class Stored(Sparse):
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "format"):
             CLASSES.setdefault((cls.format, cls._is_matrix), cls)
-            optree.register_pytree_node(
-                cls, cls._take_apart, cls._put_together, path_entry_type=optree.GetAttrEntry, namespace=NAMESPACE
-            )
+            register(cls, cls._take_apart, cls._put_together, path_entry_type=optree.GetAttrEntry)
 
     def __init__(
         self, arg1: Any, shape: Any = None, dtype: Any = None, copy: bool = False, *, maxprint: int | None = None
@@ -147,7 +159,7 @@ class Stored(Sparse):
 
     @classmethod
     def _put_together(cls, pattern: Pattern, leaves: Iterable[Any]) -> Self:
-        return cls._of(*leaves, pattern.indices, pattern.shape)
+        return cls._of(next(iter(leaves)), pattern.indices, pattern.shape)
 
     def _extents(self) -> Extents:
         return extents(self.shape)
@@ -211,8 +223,6 @@ class Stored(Sparse):
     def toarray(self, order: str | None = None) -> Tensor:
         """The dense matrix. Matrices that `vmap` stacked give a stack."""
         if (data := as_tensor(self.data)).ndim > self._data_rank:
-            from cotan._transforms.api.vmap import vmap
-
             return vmap(lambda lane: self._with_data(lane).toarray())(data)
         values, rows, columns = self._entries()
         return tensor(Scatter(0, "add")(full(self._extents(), 0, values.dtype), values, rows, columns))
@@ -235,8 +245,10 @@ class Stored(Sparse):
     def _as_seen_by_scipy(self) -> Any:
         """One copy for as long as this matrix stays as it is, since SciPy may sort it and then rely on that."""
         now = [x._data for x in (self._values(), *self._indices())]
-        then, twin = getattr(self, "_twin", ([None], None))
-        if not all(a is b or np.array_equal(a, b, equal_nan=a.dtype.kind in "fc") for a, b in zip(now, then)):
+        then, twin = getattr(self, "_twin", ([np.empty(0)], None))
+        if twin is None or not all(
+            a is b or np.array_equal(a, b, equal_nan=a.dtype.kind in "fc") for a, b in zip(now, then)
+        ):
             self._twin = now, (twin := self.to_scipy())
         return twin
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import optree
 
 from cotan._core.tensor import Tensor, shape_of
-from cotan._core.tree import NAMESPACE
+from cotan._core.tree import register
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ShapeError
 from cotan._ops.creation import as_tensor
@@ -57,4 +56,4 @@ class Whole:
         return kind._of(data, [*offsets, *indices], (shape_of(ruler) if isinstance(ruler, Tensor) else ruler.shape)[:2])
 
 
-optree.register_pytree_node(Whole, Whole.take_apart, Whole.put_together, namespace=NAMESPACE)
+register(Whole, Whole.take_apart, Whole.put_together)

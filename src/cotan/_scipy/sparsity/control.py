@@ -212,7 +212,7 @@ def _compiled_steps(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]
         last_node, count, heads, tails, ruler, *results = run(_FIRST_ROOM)
     except (ShapeError, OutOfRangeError):  # in steps that the real data would not take
         raise _NotCounted from None
-    if count > max(_MOST_EDGES, _MOST_EDGES_EACH * sum(x.size for x in (*captured, *results))):
+    if count > max(_MOST_EDGES, _MOST_EDGES_EACH * (sum(x.size for x in captured) + sum(x.size for x in results))):
         raise _NotCounted
     if count > _FIRST_ROOM:
         heads, tails = run(int(count))[2:4]

@@ -79,7 +79,7 @@ def _sparse_jacobian(
 
 
 def _traced_first(function: Callable[[], Any]) -> Any:
-    returned = []
+    returned: list[Any] = []
 
     def flat() -> list[Tensor]:
         returned.extend(tree.flatten(function()))

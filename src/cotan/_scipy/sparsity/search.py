@@ -31,7 +31,7 @@ def _put(array: Tensor, index: Tensor, value: Tensor) -> Tensor:
 class _Walk(NamedTuple):
     start: Tensor
     work: Tensor
-    count: Tensor
+    hits: Tensor
     depth: Tensor
     stack: Tensor
     seen_from: Tensor
@@ -71,22 +71,22 @@ def _search(
 
         node = _at(walk.stack, walk.depth - 1)
         is_target = cast((node >= first_target) & (node < end_target), INT64)
-        found = _put(walk.found, walk.count, node - first_target)
+        found = _put(walk.found, walk.hits, node - first_target)
         state = _at(first, node), walk.work, walk.depth - 1, walk.stack, walk.seen_from
         _, work, depth, stack, seen_from = while_loop(lambda state: state[0] >= 0, follow, state)
-        return _Walk(walk.start, work, walk.count + is_target, depth, stack, seen_from, found, walk.ends)
+        return _Walk(walk.start, work, walk.hits + is_target, depth, stack, seen_from, found, walk.ends)
 
     def explore(walk: _Walk) -> _Walk:
         walk = walk._replace(depth=constant(1), stack=_put(walk.stack, zero, first_start + walk.start))
         walk = while_loop(lambda walk: walk.depth > 0, visit, walk)
-        return walk._replace(start=walk.start + 1, ends=_put(walk.ends, walk.start, walk.count))
+        return walk._replace(start=walk.start + 1, ends=_put(walk.ends, walk.start, walk.hits))
 
     def goes_on(walk: _Walk) -> Tensor:
-        return (walk.start < size_value(start_count)) & (walk.work < budget) & (walk.count <= most)
+        return (walk.start < size_value(start_count)) & (walk.work < budget) & (walk.hits <= most)
 
     arrays = scratch(node_count + 1), full((node_count,), -1, INT64), scratch(capacity), scratch(start_count)
     walk = while_loop(goes_on, explore, _Walk(zero, zero, zero, zero, *arrays))
-    return [walk.start, walk.count, walk.found, walk.ends]
+    return [walk.start, walk.hits, walk.found, walk.ends]
 
 
 @functools.cache

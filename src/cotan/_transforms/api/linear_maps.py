@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import optree
-
 from cotan._core import tree
 from cotan._core.primitive import Maybe, apply
 from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
@@ -124,4 +122,4 @@ class _StagedMap(LinearMap):
 
 
 for _kind in (LinearMap, _StagedMap):
-    optree.register_pytree_node(_kind, _kind._take_apart, _StagedMap, namespace=tree.NAMESPACE)
+    tree.register(_kind, _kind._take_apart, _StagedMap)

@@ -19,7 +19,7 @@ class System(NamedTuple):
     b: Tensor
     tolerance: Tensor  # of the norm of `b - A x`
     most_steps: Tensor
-    count: Callable[[Tensor, Tensor], Tensor]  # adds 1 to a count of steps, and shows a value to the user's callback
+    counted: Callable[[Tensor, Tensor], Tensor]  # adds 1 to the steps, and shows a value to the user's callback
 
     def preconditioned(self, x: Tensor) -> Tensor:
         return x if self.precondition is None else self.precondition(x)
@@ -56,7 +56,7 @@ def conjugate_gradients(system: System, x: Tensor) -> Outcome:
         q = system.times(p)
         alpha = rho / xp.vdot(p, q)
         x, r = x + alpha * p, r - alpha * q
-        return system.count(steps, x), x, r, p, rho, squared_norm(r)
+        return system.counted(steps, x), x, r, p, rho, squared_norm(r)
 
     r = system.b - system.times(x)
     _, x, *_, squared = while_loop(goes_on, step, (0, x, r, xp.zeros_like(x), xp.zeros((), x.dtype), squared_norm(r)))
@@ -95,7 +95,7 @@ def stabilised_biconjugate_gradients(system: System, x: Tensor) -> Outcome:
         p = r + xp.where(restarts, 0, (rho / now.rho) * (alpha / omega)) * (now.p - omega * v)
         shadow, rho = xp.where(restarts, r / xp.sqrt(squared), now.shadow), xp.where(restarts, xp.sqrt(squared), rho)
         failures = xp.where((alpha == 0) & (omega == 0), now.failures + 1, 0)
-        return _Stabilised(system.count(now.steps, x), x, r, shadow, p, rho, xp.sqrt(squared), failures)
+        return _Stabilised(system.counted(now.steps, x), x, r, shadow, p, rho, xp.sqrt(squared), failures)
 
     residual = norm(r := system.b - system.times(x))
     last = while_loop(goes_on, step, _Stabilised(0, x, r, r / residual, r, residual.astype(x.dtype), residual, 0))
@@ -154,7 +154,7 @@ def minimal_residuals(system: System, x: Tensor, restart: Any, callback_type: st
         def step(now: _Arnoldi) -> _Arnoldi:
             now = _extended(system, now)
             if callback_type in ("pr_norm", "legacy"):
-                counted = system.count(now.steps, abs(now.right[now.k]) / unit)
+                counted = system.counted(now.steps, abs(now.right[now.k]) / unit)
                 return now._replace(steps=counted - int(counts_cycles))
             return now
 
@@ -167,7 +167,7 @@ def minimal_residuals(system: System, x: Tensor, restart: Any, callback_type: st
         small = xp.zeros((restart, restart + 1), x.dtype), right, xp.zeros_like(start, shape=right.shape)
         last = while_loop(goes_on, step, _Arnoldi(0, steps, basis.at[0].set(z / start), *small, right.at[0].set(start)))
         x, _ = fori_loop(0, last.k, substitute, (x, last.right))
-        steps = system.count(last.steps, x) if callback_type == "x" else last.steps + int(counts_cycles)
+        steps = system.counted(last.steps, x) if callback_type == "x" else last.steps + int(counts_cycles)
         z = system.preconditioned(r := system.b - system.times(x))
         return steps, x, z, norm(r), norm(z) < start
 
