@@ -71,7 +71,7 @@ def call_kernel(
     tasks, work = sizes.product(count for _, count in counts), cycles(kernel)
     is_shared = context is not None and tasks != 1 and not sizes.at_most(work, 2 * _CYCLES_PER_CHUNK)
     streamed = _streamed(kernel) & caller.streamed if is_shared else set()
-    is_inlined = is_shared or (inline and sizes.at_most(work, 2000))  # into its task, or into a loop
+    is_inlined = inline and sizes.at_most(work, 2000)  # into a loop
     attributes = "alwaysinline" if is_inlined else f"noinline {units.KERNEL}"
     likeness = Likeness([kernel, streamed, is_shared, attributes])
     if likeness.key not in done:
@@ -108,6 +108,13 @@ def run_on_pool(caller: Scope, context: Val, name: str, tasks: Val, chunks: Val,
     """Call `name(begin, end, thread, *arguments)` on up to `chunks` ranges that cover `tasks`."""
     fn = caller.fn
     chunks = chunks.intrinsic("smin", tasks)
+    with fn.when(chunks.eq(1)):
+        fn.call(name, VOID, fn.const(0), tasks, fn.const(0), *arguments)
+    with fn.when(chunks > 1):
+        _post(fn, context, name, tasks, chunks, arguments)
+
+
+def _post(fn: Function, context: Val, name: str, tasks: Val, chunks: Val, arguments: Sequence[Val]) -> None:
     words = [tasks, chunks, *arguments]
     packed = fn.alloca(f"[{len(words)} x i64]", align=64)
     for at, word in enumerate(words):

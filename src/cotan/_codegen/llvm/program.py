@@ -155,6 +155,8 @@ class Frame(ControlPrinter):
         if plan.offsets:
             self.arena = self._reserve(0, self.bytes(plan.arena_bytes, [buffer.type.nbytes for buffer in plan.offsets]))
         self.places.update({buffer: Variable(self.fn, PTR) for buffer in plan.slots})
+        # Each slot's address, and the most that has been asked of it, so that a loop seldom has to ask again.
+        self.reserved = {x: (Variable(self.fn, PTR), self.fn.variable(self.fn.const(-1))) for x in plan.slots.values()}
         for loop in all_steps(steps):
             for buffer in loop.moves if isinstance(loop, LoopStep) else ():
                 if buffer in plan.offsets:
@@ -166,7 +168,12 @@ class Frame(ControlPrinter):
         return address
 
     def _resize(self, buffer: Buffer, nbytes: Size) -> None:
-        self._variable(buffer).set(self._reserve(self.plan.slots[buffer], self.bytes(nbytes, [nbytes])))
+        slot, count = self.plan.slots[buffer], self.bytes(nbytes, [nbytes])
+        address, room = self.reserved[slot]
+        with self.fn.when((count > room.get()) | (count < 0), rare=True):
+            address.set(self._reserve(slot, count))
+            room.set(count)
+        self._variable(buffer).set(address.get())
 
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
         if not is_small(like):

@@ -1,6 +1,8 @@
 """Local rewrite rules. None assumes away NaN, infinity or the sign of a zero that a user could see."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -14,10 +16,10 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT
 from cotan._ir.interpreter import evaluate
 from cotan._ops.checks import Assert, CheckSize, Expect, Measure
-from cotan._ops.creation import LITERAL_LIMIT, Constant, Empty, SizeValue, constant
-from cotan._ops.elementwise import Bitcast, Cast, Elementwise, elementwise
+from cotan._ops.creation import LITERAL_LIMIT, Constant, Empty, Iota, SizeValue, constant, size_value
+from cotan._ops.elementwise import Bitcast, Cast, Elementwise, elementwise, where
 from cotan._ops.index_arithmetic import known_size
-from cotan._ops.indexing import Gather
+from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import (
     Broadcast,
     Concat,
@@ -29,11 +31,13 @@ from cotan._ops.movement import (
     Transpose,
     broadcast_to,
     full,
+    insert_axes,
     pad_axis,
     reshape,
     slice_axis,
     transpose,
 )
+from cotan._ops.updating import UpdateSlice
 from cotan._transforms.control.branch import Branch
 
 Rewritten = Tensor | Sequence[Tensor] | None
@@ -204,9 +208,25 @@ def _concat(op: Concat, *parts: Tensor) -> Rewritten:
 @_rule(Gather)
 def _gather(op: Gather, x: Tensor, *indices: Tensor) -> Rewritten:
     (index, *others), shape = indices, shape_of(x)
+    if made_by(x, Broadcast) and not unbroadcast(x).ndim:  # or all of it would be made, at each step of a loop
+        inside = [(i >= 0) & (i < size_value(size)) for i, size in zip(indices, shape[op.axis :])]
+        value = where(functools.reduce(operator.and_, inside), unbroadcast(x), constant(0, x.dtype))
+        whole_axes = range(value.ndim, value.ndim + x.ndim - op.axis - len(indices))
+        return broadcast_to(insert_axes(value, whole_axes), op.infer(*map(type_of, (x, *indices))).shape)
     if others or index.ndim or uniform(index) is None or not sizes.within(uniform(index), shape[op.axis]):
         return None
     return reshape(slice_axis(x, op.axis, uniform(index), 1), shape[: op.axis] + shape[op.axis + 1 :])
+
+
+@_rule(Scatter)
+def _scatter(op: Scatter, x: Tensor, values: Tensor, *indices: Tensor) -> Rewritten:
+    replaces_all = op.combiner is None and len(indices) == 1 and made_by(indices[0], Iota) == Iota(shape_of(x)[op.axis])
+    return values if replaces_all else None
+
+
+@_rule(UpdateSlice)
+def _update_slice(op: UpdateSlice, x: Tensor, values: Tensor) -> Rewritten:
+    return values if op.combiner is None and shape_of(values) == shape_of(x) and set(op.steps) <= {1} else None
 
 
 @_rule(Cast, Bitcast)

@@ -17,6 +17,7 @@ from cotan._ops.checks import CheckSize
 from cotan._ops.contraction import Contract, contract
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import Elementwise
+from cotan._ops.indexing import Gather
 from cotan._ops.movement import Broadcast, Pad, Reshape, Transpose, View
 from cotan._ops.reduction import reduce
 from cotan._statements.costs import TRANSCENDENTAL, cost_of
@@ -31,9 +32,9 @@ def _elements(*values: Value) -> int:
     return sum(sizes.estimate(value.type.size, unknown=16) for value in values)
 
 
-def _is_border(node: Node) -> bool:
+def _is_border(node: Node, gathered: set[Value]) -> bool:
     """One value in a window and zeros around it, which a test of the index gives."""
-    source = node.inputs[0].node
+    source = None if gathered.intersection(node.outputs) else node.inputs[0].node
     return (
         isinstance(node.op, Pad)
         and source is not None
@@ -89,11 +90,15 @@ class _Motion:
 
     def hoist_invariants(self) -> None:
         hoisted: list[Value] = []
+        gathered = {node.inputs[0] for node in self.nodes if isinstance(node.op, Gather)}
         for node in self.nodes:
             if self.invariant.issuperset(node.inputs) and self.movable(node) and not isinstance(node.op, Recompute):
                 self.invariant.update(node.outputs)
                 # Views cost nothing where they are used, and would be copied if they were captured.
-                if node.inputs and not isinstance(node.op, View) and not _is_border(node):
+                is_free = isinstance(node.op, View) and not (
+                    isinstance(node.op, Broadcast) and node.outputs[0] in gathered
+                )
+                if node.inputs and not is_free and not _is_border(node, gathered):
                     hoisted += node.outputs
         self.outer.update(zip(hoisted, replay(*self.subgraph(self.outer, hoisted))))
 
