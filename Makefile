@@ -36,9 +36,10 @@ lint: .venv-test/ready
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
 
-# Compares njit with CPython on random programs, at about two a second.
+# Compares njit with CPython on random programs, at two or three a second, and then on long scalar loops.
 sweep: .venv-test/ready
 	.venv-test/bin/python -m tests.generators.python_programs $(or $(ARGS),0 20000)
+	.venv-test/bin/python -m tests.generators.scalar_nests 0 300
 
 # Compares every elementwise function and two of its derivatives with mpmath.
 accuracy: .venv-test/ready

@@ -8,6 +8,7 @@ import pytest
 import cotan as ct
 from cotan._compiler.gangs import choosing
 from tests.generators import scalar_nests
+from tests.support.costs import step_work
 
 RANDOM = np.random.default_rng(0)
 
@@ -84,6 +85,22 @@ def reads_behind(x, w):
     return y
 
 
+def ensemble(x, w):
+    y = np.zeros((len(x), 9))
+    y[:, 0] = x[:, 0]
+    for i in range(len(x)):
+        for t in range(8):
+            y[i, t + 1] = math.sqrt(y[i, t] + w[0])
+    return y
+
+
+def periodic(x, w):
+    u, y = x[:, 0].copy(), np.empty(len(x))
+    for i in range(len(u)):
+        y[i] = math.sqrt(u[i - 1] * w[0] + u[(i + 2) % len(u)])
+    return y
+
+
 def scatters(x, w):
     y = np.zeros(70)
     for i in range(len(x)):
@@ -101,6 +118,8 @@ def scatters(x, w):
         recurrence_and_its_cost,
         reads_ahead,
         reads_behind,
+        ensemble,
+        periodic,
         scatters,
     ],
 )
@@ -181,6 +200,33 @@ def test_a_small_array_that_a_loop_indexes_is_updated_in_place():
     in_loops = [line for line in str(gradient.explain(x)).partition("kernels:")[2].splitlines() if line[:6].isspace()]
     assert in_loops
     assert not any("for i <" in line for line in in_loops)
+
+
+def test_a_gradient_runs_a_loop_with_checks_once():
+    def checked(x, ids):
+        y = x.copy()
+        for i in range(len(ids)):
+            for j in range(len(ids)):
+                y[ids[i]] = math.sin(y[ids[j]] + y[j])
+        return y
+
+    compiled, x, ids = ct.njit(checked), RANDOM.random(100), np.arange(20)
+    gradient = ct.jit(ct.grad(lambda x, ids: ct.sum(compiled(x, ids) ** 2)))
+    assert gradient.explain(x, ids).graph.count("= sin(") == 1
+    with pytest.raises(IndexError):
+        gradient(x, ids + 90)
+
+
+def test_a_parallel_loop_does_not_make_its_whole_result_at_each_step():
+    def filled(x):
+        out = np.zeros_like(x)
+        for i in ct.prange(len(x)):
+            out[i, 1:] = np.sort(x[i, 1:])
+        return out
+
+    x = RANDOM.random((300, 100))
+    np.testing.assert_array_equal(ct.njit(filled)(x), filled(x))
+    assert step_work(ct.njit(filled), x) <= 100
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -176,6 +176,8 @@ class Selection:
                     formula = known_size(item)
                     if formula is not None and sizes.within(formula, shape[axis]):
                         positions[axis] = formula
+                    elif formula is not None and sizes.within(formula + shape[axis], 2 * shape[axis]):
+                        positions[axis] = sizes.mod(formula, shape[axis])
                     else:
                         index = item if formula is None else size_value(formula)
                         self.picks[axis] = checked_index(index, shape[axis], axis)

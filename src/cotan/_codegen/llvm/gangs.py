@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from cotan._codegen.llvm.control import ControlPrinter
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import fold_lanes, from_memory, memory_type, register_type, to_memory
 from cotan._compiler.gangs.recurrences import serial_inputs
-from cotan._compiler.gangs.variance import address_stride, diverges, index_stride
+from cotan._compiler.gangs.variance import address_stride, diverges, index_stride, without_wrapping, wraps_in
 from cotan._compiler.program import BranchStep, Gang, LoopStep, Serial, Step
 from cotan._compiler.scheduling.axes import target_of
 from cotan._ir import sizes
-from cotan._ir.sizes import Size, Symbol
+from cotan._ir.sizes import Compound, Size, Symbol
+from cotan._statements.rewrite import Rewriter
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Inside, Statement, walk
 
 
@@ -33,7 +35,7 @@ class _GangLanes(Lanes):
 
     def __init__(self, printer: "GangPrinter") -> None:
         super().__init__(printer, mask=printer.mask)
-        self.count, self.strides = printer.gang.width, printer.gang.strides
+        self.count, self.strides = printer.gang.width, printer.strides
 
     def _split(self, index: Size) -> tuple[Size, np.ndarray | None]:
         stride = index_stride(index, self.strides)
@@ -76,7 +78,7 @@ class _GangLanes(Lanes):
 class GangPrinter(ControlPrinter):
     def __init__(self, frame: ControlPrinter, gang: Gang) -> None:
         super().__init__(frame)
-        self.frame, self.gang = frame, gang
+        self.frame, self.gang, self.strides = frame, gang, dict(gang.strides)
         self.mask: Val | None = None  # wherever code runs, at least one lane is active
         self.first_lanes: dict[Symbol, Size] = {gang.lane: 0}
         self.symbols[gang.lane] = self.fn.vector(range(gang.width), I64)
@@ -121,7 +123,7 @@ class GangPrinter(ControlPrinter):
         return position.get()
 
     def _bind(self, symbol: Symbol, value: Val) -> None:
-        if self.gang.strides[symbol] == 0:
+        if self.strides[symbol] == 0:
             self.symbols[symbol] = value
             return
         value = value.splat(self.gang.width)
@@ -158,11 +160,41 @@ class GangPrinter(ControlPrinter):
                 self._loop(step)
 
     def _assign(self, statement: Statement) -> None:
+        """An index that wraps round seldom does so within a gang, and then its lanes are neighbours in memory."""
+        wraps = wraps_in([statement.target, statement.value], self.strides)
+        if not wraps:
+            return self._run(statement, statement)
+        is_straight, values = self.fn.const(1, I1), dict[Compound, Size]()
+        for wrap in wraps:
+            first, period = self.size(sizes.substitute(wrap.left, self.first_lanes)), self.size(wrap.right)
+            first = (first < 0).select(first + period, (first < period).select(first, first - period))
+            symbol, stride = Symbol("wrapped"), sizes.as_int(index_stride(wrap.left, self.strides))
+            self.strides[symbol], values[wrap] = stride, symbol.poly
+            self._bind(symbol, self.symbols[self.gang.lane] * stride + first)
+            for end in first, first + stride * (self.gang.width - 1):
+                is_straight &= (end >= 0) & (end < period)
+
+        def straightened(expr: Expr) -> Expr | None:
+            moved = rewriter.rebuild(expr) if isinstance(expr, Element) else None
+            return without_wrapping(moved, values) if isinstance(moved, Element) else None
+
+        rewriter = Rewriter(rule=straightened)
+        with self.fn.when(is_straight):
+            self._run(
+                replace(
+                    statement, target=without_wrapping(target_of(statement), values), value=rewriter(statement.value)
+                ),
+                statement,
+            )
+        with self.fn.when(~is_straight):
+            self._run(statement, statement)
+
+    def _run(self, statement: Statement, original: Statement) -> None:
         lanes, variable = _GangLanes(self), self.variables.get(statement.target.buffer)
         if variable is not None:
             value = lanes.value(statement.value).splat(variable.type.lanes)
-            variable.set(lanes.select(value, variable.get()) if statement in self.gang.blended else value)
-        elif statement in self.gang.colliding and not address_stride(target_of(statement), self.gang.strides):
+            variable.set(lanes.select(value, variable.get()) if original in self.gang.blended else value)
+        elif original in self.gang.colliding and not address_stride(target_of(statement), self.strides):
             lanes.add_in_turn(statement)
         else:
             lanes.run(statement)

@@ -7,7 +7,7 @@ from cotan._compiler.gangs import Unsuitable, require
 from cotan._compiler.gangs.addresses import accesses_in, conflicts_between_lanes, expressions_of
 from cotan._compiler.gangs.recurrences import around_recurrences, find_counters, serial_inputs
 from cotan._compiler.gangs.scalars import ScalarForm, is_scalar_code
-from cotan._compiler.gangs.variance import address_stride, diverges, find_strides, stride_of
+from cotan._compiler.gangs.variance import address_stride, diverges, find_strides, stride_of, without_wrapping, wraps_in
 from cotan._compiler.program import (
     BranchStep,
     Gang,
@@ -76,7 +76,7 @@ class _Chooser:
         each = max(self.block(loop.body, runs * count), _LATENCY)
         is_brief = isinstance(loop.length, int) and runs * count * each < _WORTH_COMPILING
         is_counted = loop.running is None and not loop.resized and not loop.moves
-        if not is_counted or count < lanes or is_brief or not is_scalar_code(loop.body):
+        if not is_counted or count < 2 or is_brief or not is_scalar_code(loop.body):
             return count * each
         inner = [x for x in all_steps(loop.body) if isinstance(x, LoopStep)]
         # Two vectors hide each other's wait for the last step of an inner loop.
@@ -90,7 +90,7 @@ class _Chooser:
         is_long = min(cycles, count * each) > _WORTH_THREADS or not isinstance(loop.length, int)
         if is_independent and is_long and all(x.buffer.type == ((), INT64) for x in gang.homes.values()):
             self.independent[loop] = gang
-        if cycles * _LEAST_GAIN > count * each:
+        if count < width or cycles * _LEAST_GAIN > count * each:
             return count * each
         loop.gang = gang
         for x in inner:  # they are left with a few steps, which do not pay for the code
@@ -183,7 +183,9 @@ class _Costs:
         return cycles
 
     def _access(self, element: Element) -> float:
-        stride = address_stride(element, self.gang.strides)
+        stride = address_stride(
+            without_wrapping(element, {x: x.left for x in wraps_in([element], self.gang.strides)}), self.gang.strides
+        )
         if stride is not None and abs(stride) <= 4:
             return 0.5 + 0.8 * abs(stride) * self.vectors
         return self.gang.width * (1.0 if stride else 1.5)

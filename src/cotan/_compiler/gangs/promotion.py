@@ -1,6 +1,7 @@
 """Keeping an element in a register while a loop works on it.
 
     for k: c[i, j] += a[i, k] * b[k, j]    becomes    s = c[i, j]; for k: s += a[i, k] * b[k, j]; c[i, j] = s
+    for i: x[i + 1] = f(x[i])              becomes    s = x[0]; for i: s = f(s); x[i + 1] = s
 
 LLVM cannot, as it does not know which arrays overlap.
 """
@@ -18,10 +19,24 @@ from cotan._compiler.program import (
     own_accesses,
     sizes_defined_in,
 )
+from cotan._ir import sizes
 from cotan._ir.dtypes import HALVES
 from cotan._ir.graph import TensorType
-from cotan._statements.rewrite import Rewriter, inside, is_constant
-from cotan._statements.tree import Apply, Buffer, Const, Element, Expr, IndexValue, Inside, Statement, walk, where_all
+from cotan._ir.sizes import Size, Symbol
+from cotan._statements.rewrite import Rewriter, as_index, inside, is_constant
+from cotan._statements.tree import (
+    Apply,
+    BindSize,
+    Buffer,
+    Const,
+    Element,
+    Expr,
+    IndexValue,
+    Inside,
+    Statement,
+    walk,
+    where_all,
+)
 
 _MOST_ACCESSES = 64  # to one array; each is compared with each
 
@@ -70,7 +85,52 @@ def _promote(loop: LoopStep) -> tuple[list[Step], list[Step]]:
             _redirect(same, variable)
             before.append(Statement((), variable, home if is_exact else Const(0, home.dtype)))
             after.append(Statement((), home, variable, None if is_exact else "add", update=True))
+        before += _forward_to_next_step(loop, found) if len(found) <= _MOST_ACCESSES else []
     return before, after
+
+
+def _counter(loop: LoopStep) -> tuple[BindSize, int] | None:
+    """The size that numbers the steps, and what each step adds to it."""
+    bound = next((x for x in loop.body if isinstance(x, BindSize)), None)
+    if bound is None or not isinstance(bound.value, Element):
+        return None
+    following = dict(loop.carries).get(bound.value.buffer)
+    for step in loop.body:
+        if isinstance(step, Statement) and step.target.buffer is following and isinstance(total := step.value, Apply):
+            amount = as_index(total.args[-1])
+            if total.function == "add" and _are_equal(total.args[0], bound.value) and isinstance(amount, int):
+                return bound, amount
+    return None
+
+
+def _forward_to_next_step(loop: LoopStep, found: Sequence[Access]) -> list[Step]:
+    """Let an array's only write hand its value to the reads of it in the next step. Gives what has to run first."""
+    writes, counter = [x for x in found if x.writes], _counter(loop)
+    if len(writes) != 1 or counter is None or not _is_scalar(writes[0]) or writes[0].step not in loop.body:
+        return []
+    (bound, amount), (written, store, _) = counter, writes[0]
+    assert isinstance(store, Statement)
+    is_plain = not store.combiner and not written.lookups and written.dtype not in HALVES and written.coordinates
+    if not is_plain or written.symbols & sizes_defined_in([loop]) != {bound.symbol}:
+        return []
+
+    def written_at(step: Size) -> Element:
+        """A step before the first may be out of range."""
+        offset, *coordinates = (
+            sizes.substitute(x, {bound.symbol: step}) for x in (written.offset, *written.coordinates) if x is not None
+        )
+        return Element(written.buffer, offset, guards=[Inside(offset, written.buffer.size)], coordinates=coordinates)
+
+    at, last, first = loop.body.index(store), written_at(bound.symbol.poly - amount), Symbol("first")
+    ahead = [x for x in found if not x.writes and _is_scalar(x) and x.step in all_steps(loop.body[: at + 1])]
+    reads = [x for x in ahead if (x.element.offset, x.element.coordinates) == (last.offset, last.coordinates)]
+    if not reads:
+        return []
+    variable = Element(Buffer(TensorType((), written.dtype), written.buffer.source), 0)
+    _redirect(reads, variable)
+    store.target, store.update = variable, False
+    loop.body.insert(at + 1, Statement((), written, variable, update=True))
+    return [BindSize(first, bound.value), Statement((), variable, written_at(first.poly - amount))]
 
 
 def _is_scalar(access: Access) -> bool:

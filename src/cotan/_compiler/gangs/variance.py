@@ -10,7 +10,7 @@ from cotan._compiler.gangs.scalars import ScalarForm
 from cotan._compiler.program import BranchStep, LoopStep, Step, blocks
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
-from cotan._ir.sizes import Size, Symbol
+from cotan._ir.sizes import Compound, Size, Symbol
 from cotan._statements.tree import Apply, BindSize, Buffer, Element, Expr, IndexValue, Statement, walk
 
 Strides = Mapping[Buffer | Symbol, int | None]  # what is not listed is the same in all lanes
@@ -44,6 +44,21 @@ def stride_of(expr: Expr, strides: Strides) -> int | None:
         return (a + b if expr.function == "add" else a - b) or (None if a else 0)
     read = [*expr.symbols, *(x.buffer for x in walk(expr) if isinstance(x, Element))]
     return 0 if all(strides.get(x, 0) == 0 for x in read) else None
+
+
+def wraps_in(roots: Sequence[Expr], strides: Strides) -> list[Compound]:
+    """The remainders in addresses, as in `x[(i + 1) % n]`, that have a steady stride except where they wrap round."""
+    atoms = {atom for x in walk(*roots) if isinstance(x, Element) for atom in sizes.atoms_of(x.offset)}
+    remainders = [x for x in sorted(atoms) if isinstance(x, Compound) and x.kind == "mod"]
+    return [x for x in remainders if index_stride(x.left, strides) and index_stride(x.right, strides) == 0]
+
+
+def without_wrapping(element: Element, values: Mapping[Compound, Size]) -> Element:
+    offset = element.offset
+    for atom, value in values.items():
+        slope, rest = sizes.split(offset, atom)
+        offset = slope * value + rest
+    return Element(element.buffer, offset, element.lookups, element.strides, element.guards)
 
 
 def diverges(step: Step, strides: Strides) -> bool:

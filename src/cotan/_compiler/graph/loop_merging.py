@@ -4,11 +4,13 @@ from collections.abc import Hashable, Sequence
 
 from cotan._compiler.graph.prune import prune
 from cotan._ir import sizes
+from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Node, Op, Value
 from cotan._ir.printer import op_key
 from cotan._ir.sizes import Symbol
 from cotan._ops.movement import Identity
 from cotan._transforms.control.loop import Loop
+from cotan._transforms.engine.effects import quiet
 
 
 def merge_loops(graph: Graph) -> Graph:
@@ -22,7 +24,7 @@ def merge_loops(graph: Graph) -> Graph:
             continue
         starts = node.op.operands(node.inputs).carries
         for earlier in list(dict.fromkeys(other for x in starts for other in starting_from.get(x, ())))[:-9:-1]:
-            if earlier in nodes and (merged := _try_merge(nodes, earlier, node)):
+            if earlier in nodes and (merged := _try_merge(nodes, earlier, node, graph)):
                 node, has_merged = merged, True
                 break
         for x in starts:
@@ -39,7 +41,7 @@ def _merged_inside(node: Node) -> Node:
     return node if op.graphs == node.op.graphs else node.replaced(op, node.inputs, node.outputs)
 
 
-def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
+def _try_merge(nodes: list[Node], first: Node, second: Node, graph: Graph) -> Node | None:
     """Replace `first` and `second`, the last of `nodes`, by one loop in the place of `first`."""
     a, b = first.op, second.op
     assert isinstance(a, Loop) and isinstance(b, Loop)
@@ -55,13 +57,12 @@ def _try_merge(nodes: list[Node], first: Node, second: Node) -> Node | None:
             moved.append(node)
             needed.update(node.inputs)
             needed_sizes |= node.symbols
-    replacement = _subsumed(first, second) or _merged_on_twins(first, second)
+    replacement = _subsumed(first, second) or _merged_on_twins(first, second) or _left_to_check(first, second, graph)
     if replacement is None:
         return None
-    merged, *aliases = replacement
     staying = set(nodes[start + 1 : -1]).difference(moved)
-    nodes[start:] = [*moved[::-1], merged, *aliases, *(node for node in nodes[start + 1 : -1] if node in staying)]
-    return merged
+    nodes[start:] = [*moved[::-1], *replacement, *(node for node in nodes[start + 1 : -1] if node in staying)]
+    return [node for node in replacement if node.op.graphs][-1]
 
 
 def _subsumed(first: Node, second: Node) -> list[Node] | None:
@@ -74,6 +75,20 @@ def _subsumed(first: Node, second: Node) -> list[Node] | None:
     if len(twins) < a.carries or (a.conditional and twins[0] != 0):
         return None
     return [second, *(first.replaced(Identity(), [second.outputs[x]], [first.outputs[at]]) for at, x in twins.items())]
+
+
+def _left_to_check(first: Node, second: Node, graph: Graph) -> list[Node] | None:
+    """A derivative's copy of a loop lacks its checks. So `first` stays for those, and `second` gives the results."""
+    if not first.op.has_effects:
+        return None
+    used, equal = graph.used_values(), _equal_carries(second, first, by_result=True)
+    twins = {at: x for at, x in equal.items() if first.outputs[at] in used and first.outputs[at].dtype in INEXACT}
+    assert isinstance(first.op, Loop)
+    if not twins or (first.op.conditional and equal.get(0) != 0):
+        return None
+    outputs = [Value(y.type) if at in twins else y for at, y in enumerate(first.outputs)]
+    results = [first.replaced(Identity(), [second.outputs[x]], [first.outputs[at]]) for at, x in twins.items()]
+    return [first.replaced(first.op, first.inputs, outputs), second, *results]
 
 
 def _merged_on_twins(first: Node, second: Node) -> list[Node] | None:
@@ -112,7 +127,7 @@ def _number_outputs(body: Graph, keys: Sequence[Hashable], numbers: dict[Hashabl
         for value in node.outputs:
             part = _needed_for(value, node, body) if by_result and node.op.graphs else node
             if part not in body.memo:
-                body.memo[part] = _form(part.op)
+                body.memo[part] = _form(part.op if part.op.graphs else quiet(part.op))
             form, symbols = body.memo[part]
             operands = [*(number[x] for x in part.inputs), *(size_number.get(x, x) for x in symbols)]
             number[value] = numbers.setdefault((form, part.outputs.index(value), *operands), len(numbers))
@@ -131,7 +146,7 @@ def _form(op: Op) -> tuple[Hashable, list[Symbol]]:
 
 def _needed_for(result: Value, node: Node, body: Graph) -> Node:
     if result not in body.memo:
-        (body.memo[result],) = prune(Graph(node.inputs, [node], [result])).nodes
+        (body.memo[result],) = prune(Graph(node.inputs, [node.replaced(quiet(node.op), node.inputs)], [result])).nodes
     return body.memo[result]
 
 

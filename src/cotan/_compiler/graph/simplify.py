@@ -10,6 +10,7 @@ from cotan._core.tensor import Tensor, is_concrete
 from cotan._core.trace import Trace, replay, trace_function
 from cotan._ir.graph import Graph, Value
 from cotan._ir.printer import op_key
+from cotan._ops.checks import RunTimeCheck
 from cotan._ops.creation import Constant, Literal
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.engine.nested import Nested
@@ -34,6 +35,8 @@ class Simplifier(Trace):
             values = tuple([x._data for x in self._simplified(op, inputs)])
             if not op.does_io:  # a check that has passed need not be made again
                 self._seen[key] = values
+            if isinstance(op, RunTimeCheck):
+                self._seen.setdefault((op_key(op.required(False)), *key[1:]), values)
         return [Tensor(value) for value in values]
 
     def _simplified(self, op: Primitive, inputs: list[Tensor]) -> Sequence[Tensor]:

@@ -79,14 +79,17 @@ class LoopBody:
                 self.step = size_of(self.index)
 
     @property
-    def is_heavy(self) -> bool:
-        """Is a step a loop or an operation on arrays? The compiler turns steps of a few scalars into vectors."""
-        reads = (Identity, Update)
-        nodes = [x for node in self.region.trace.nodes for x in (node, *(y for g in node.op.graphs for y in g.walk()))]
-        is_large = [
-            not isinstance(x.op, (*reads, Branch)) and not all(y.type.is_small for y in x.outputs) for x in nodes
-        ]
-        return any(is_large) or any(isinstance(node.op, Loop) for node in nodes)
+    def _nodes(self) -> list[Node]:
+        return [x for node in self.region.trace.nodes for x in (node, *(y for g in node.op.graphs for y in g.walk()))]
+
+    @property
+    def has_loops(self) -> bool:
+        return any(isinstance(node.op, Loop) for node in self._nodes)
+
+    @property
+    def computes_arrays(self) -> bool:
+        made = [y for x in self._nodes if not isinstance(x.op, (Identity, Update, Branch, Loop)) for y in x.outputs]
+        return not all(y.type.is_small for y in made)
 
     def emit_independent(self, results: Sequence[Any]) -> list[Tensor]:
         """The results of every step, stacked. Such a loop carries nothing, so its steps are shared among threads."""

@@ -6,7 +6,8 @@
             total += out[i, j]                    yield row, part
                                               out[:n], total = rows, total + parts.sum()
 
-The parts are summed as any array is, so the result does not depend on the number of threads.
+The parts are summed as any array is, so the result does not depend on the number of threads. Steps that
+work on scalars alone and sum nothing need none of this: the compiler shares out any such loop.
 """
 
 from collections.abc import Callable
@@ -49,7 +50,7 @@ def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[
         places = {x: _place(survey, accesses[x]) for x in survey.region.after if isinstance(x, Storage)}
         finals = {cell: survey.region.after.get(cell, cell.value) for cell in reductions}
         _require(
-            survey.is_heavy
+            (survey.computes_arrays or (survey.has_loops and reductions))
             and _only_changes(survey, reductions)
             and all(isinstance(x, NUMBERS) for x in finals.values())
         )
