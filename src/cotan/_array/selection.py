@@ -75,8 +75,8 @@ def _measured_span(part: slice, step: int, size: Size) -> Span:
 
     start, stop = clamped(part.start, 0 if step > 0 else length - 1), clamped(part.stop, length if step > 0 else -1)
     count = stop - start if step == 1 else -((start - stop) // step)
-    first, count = (measure(elementwise("maximum", x, 0)) for x in (start, count))
-    return Span(first, step, count)
+    first, taken = (measure(elementwise("maximum", x, 0)) for x in (start, count))
+    return Span(first, step, taken)
 
 
 def index_item(item: Any) -> Any:

@@ -73,9 +73,12 @@ def special(function: str, *operands: Tensor | float, derivative: int | None = N
 
 def _rule(slope: Callable[..., Tensor], arity: int) -> Rule:
     """A partial of `Function`, which reads the names of its parameters."""
-    return [lambda out, x: slope(out, x), lambda out, x, y: slope(out, x, y), lambda out, x, y, z: slope(out, x, y, z)][
-        arity - 1
+    rules: list[Rule] = [
+        lambda out, x: slope(out, x),
+        lambda out, x, y: slope(out, x, y),
+        lambda out, x, y, z: slope(out, x, y, z),
     ]
+    return rules[arity - 1]
 
 
 def _next_order(op: Special, at: int, out: Tensor, *operands: Tensor) -> Tensor:

@@ -173,7 +173,8 @@ def evaluate(machine: Machine, name: str, orders: Sequence[int], operands: Seque
         result = formula(*[Jet(x, seed) if order else x for x, order, seed in zip(operands, wanted, seeds)])
         if not any(wanted):
             return value(result)
-        return terms_of(result).get(tuple(wanted), constant(0)) * math.prod(map(math.factorial, wanted))
+        term: Lanes = terms_of(result).get(tuple(wanted), constant(0))
+        return term * math.prod(map(math.factorial, wanted))
 
     token = CURRENT.set((machine, tuple(wanted)))
     try:

@@ -42,7 +42,7 @@ def stride_of(expr: Expr, strides: Strides) -> int | None:
         if a is None or b is None:
             return None
         return (a + b if expr.function == "add" else a - b) or (None if a else 0)
-    read = [*expr.symbols, *(x.buffer for x in walk(expr) if isinstance(x, Element))]
+    read: list[Buffer | Symbol] = [*expr.symbols, *(x.buffer for x in walk(expr) if isinstance(x, Element))]
     return 0 if all(strides.get(x, 0) == 0 for x in read) else None
 
 

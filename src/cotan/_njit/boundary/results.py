@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,7 +48,8 @@ class Outputs:
         self.made: dict[int, Any] = {}  # so that an object which is returned twice is one object
 
 
-Recipe = Callable[[Outputs], Any]
+class Recipe(Protocol):
+    def __call__(self, outputs: Outputs, /) -> Any: ...
 
 
 class Fixed(NamedTuple):
