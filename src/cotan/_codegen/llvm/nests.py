@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from cotan._codegen.llvm import access
+from cotan._codegen.llvm.borders import find_interior, sweep_with_interior
 from cotan._codegen.llvm.builder import Val, Variable
 from cotan._codegen.llvm.lanes import Lanes, lanes_mask
 from cotan._codegen.llvm.operations import fold_lanes, fold_values, rounded
@@ -160,7 +162,11 @@ class NestPrinter:
         if nest.segment:
             start = self.numbers[nest.vector] * nest.segment
             stop = (start + nest.segment).intrinsic("smin", stop)
-        if nest.segment == nest.lanes * nest.vectors and sizes.mod(length, nest.segment) == 0:
+        if interior := find_interior(nest):
+            unguarded = NestPrinter(scope, replace(nest, statement=interior.statement))
+            bounds = self.fn.index(start), self.fn.index(stop)
+            sweep_with_interior(scope, nest, interior, bounds, unguarded._tile, self._tile)
+        elif nest.segment == nest.lanes * nest.vectors and sizes.mod(length, nest.segment) == 0:
             base = scope.bind(self.numbers[nest.vector]) * nest.segment
             self._tile([(base + at * nest.lanes, None) for at in range(nest.vectors)])
         else:

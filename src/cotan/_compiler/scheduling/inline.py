@@ -179,10 +179,10 @@ class Inliner:
                     continue
                 demand(step, [step.value, *step.target.args], 0)
             kept.append(step)
-        return [_resolved(step, use_of) for step in reversed(kept)]
+        return [_resolved(step, use_of, step in self.overwrites.in_order) for step in reversed(kept)]
 
 
-def _resolved(step: Step, use_of: dict[tuple[Statement, Load], _Use]) -> Step:
+def _resolved(step: Step, use_of: dict[tuple[Statement, Load], _Use], in_order: bool) -> Step:
     done: dict[_Use, Expr] = {}
 
     def resolve(expr: Expr) -> Expr | None:
@@ -205,7 +205,7 @@ def _resolved(step: Step, use_of: dict[tuple[Statement, Load], _Use]) -> Step:
         return step
     target: Any = rewriter.rebuild(step.target)
     value = rewriter(step.value)
-    ordered = step.ordered
+    ordered = step.axes if in_order else step.ordered
     if not any(isinstance(x, Element) and x.buffer is target.buffer for x in walk(value)):
         # An axis that is a coordinate of the target by itself can never hit one element twice.
         positions: list[Size] = [x for index in target.args if (x := as_index(index)) is not None]

@@ -3,13 +3,16 @@
     r = x[k, :]; y = copy(x); y[i, :] -= f * r
 
 The copy costs nothing if `x` is dead after it. So `r` may be inlined into a statement before the copy, or into the
-update itself, as `y[k, :]`, if that writes no element which another of its points reads.
+update itself, as `y[k, :]`, if that writes no element which another of its points reads. A short update
+may also read ahead of where it writes, as `x[:k] = x[1 : k + 1] - x[:k]` does, if it then runs in order.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cotan._compiler.program import BranchStep, LoopStep, Step, is_small
+from cotan._compiler.scheduling.axes import slope
+from cotan._compiler.scheduling.tiling import is_short_lived
 from cotan._ir import sizes
 from cotan._ir.sizes import Symbol
 from cotan._statements.rewrite import Rewriter, element_at
@@ -43,6 +46,7 @@ class Overwrites:
                 self.of[source] = _Overwrite(at, source, target)
             elif target in self.of and target.size == source.size:
                 self.of[source] = self.of[target]
+        self.in_order: set[Statement] = set()  # the updates that read ahead
         self.views: dict[Buffer, Statement] = {}  # and so is a view, which is only a way to read it
         for _, source, target in moves:
             if source in self.of and target not in self.of and target in producers:
@@ -64,6 +68,7 @@ class Overwrites:
 
         def from_target(expr: Expr) -> Expr | None:
             if isinstance(expr, Load) and expr.buffer in self.of and self._reads_in_place(root, expr):
+                self.in_order.update([root] if _is_ahead(expr, root) else [])
                 return Load(root.target.buffer, expr.indices, expr.checked)
             return None
 
@@ -77,7 +82,19 @@ class Overwrites:
             return False
         pairs = list(zip(load.indices, target.indices))
         is_own_element = not root.ordered and all(_is_same(a, b) for a, b in pairs)
-        return not root.axes or is_own_element or any(_never_meet(a, b, root.axes) for a, b in pairs)
+        is_apart = any(_never_meet(a, b, root.axes) for a, b in pairs)
+        return not root.axes or is_own_element or is_apart or _is_ahead(load, root)
+
+
+def _is_ahead(load: Load, update: Statement) -> bool:
+    """Does it read what a later point of `update` writes, along the last axis?"""
+    assert isinstance(update.target, Load)
+    if update.ordered or not is_short_lived(update) or load.args or update.target.args:
+        return False
+    *others, (read, written) = zip(load.indices, update.target.indices)
+    assert not isinstance(read, Expr) and not isinstance(written, Expr)
+    lead = read - written
+    return isinstance(lead, int) and lead > 0 and slope(written, update.axes[0]) == 1 and all(a == b for a, b in others)
 
 
 def _is_same(a: Index, b: Index) -> bool:

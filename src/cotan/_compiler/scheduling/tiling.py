@@ -46,6 +46,15 @@ def is_product(value: Expr) -> bool:
     return isinstance(value, Apply) and value.function == "multiply"
 
 
+def _only_reads_ahead(statement: Statement) -> bool:
+    """Is it an ordered update that can run by vectors, one after another, as it reads nothing that it has written?"""
+    out = target_of(statement)
+    if len(statement.axes) != 1 or not statement.ordered or out.args or stride(out, statement.axes[0]) != 1:
+        return False
+    own = [read for read in statement.reads() if read.buffer.storage is out.buffer.storage]
+    return all(not x.lookups and isinstance(lead := x.offset - out.offset, int) and lead >= 0 for x in own)
+
+
 @dataclass
 class Tiling:
     cycles: float
@@ -63,7 +72,7 @@ class Tiler:
         self.statement, self.target, self.invariant = statement, target, invariant
         self.out = target_of(statement)
         self.folds = statement.combiner is not None and not statement.update
-        self.inner = statement.reduced if self.folds else statement.ordered
+        self.inner = statement.reduced if self.folds else () if _only_reads_ahead(statement) else statement.ordered
         self.spatial = [axis for axis in statement.axes if axis not in self.inner]
         # Axes that another's extent depends on have to be plain outer loops.
         fixed = {symbol for axis in statement.axes for symbol in sizes.symbols_of(extent(axis))}
@@ -86,7 +95,8 @@ class Tiler:
         return next((x for x in good if x.vector and isinstance(extent(x.vector), int)), good[0])
 
     def _candidates(self) -> Iterator[Tiling]:
-        yield Tiling(self.work * max(self.operations / 3 + 1, _LATENCY * self.folds), None, 1, 1, None, 1, [])
+        if set(self.statement.ordered) <= set(self.inner):  # or each point would be a task, for any thread
+            yield Tiling(self.work * max(self.operations / 3 + 1, _LATENCY * self.folds), None, 1, 1, None, 1, [])
         for vector in self.free + list(self.inner if self.folds else ()):
             if self.statement.update and stride(self.out, vector) != 1:
                 continue
@@ -223,7 +233,7 @@ class Tiler:
             inner = tuple(sorted(inner, key=distance))
         block = tiling.lanes * tiling.vectors
         segment: int | None = None
-        if vector is not None and vector in self.spatial:
+        if vector is not None and vector in self.spatial and vector not in self.statement.ordered:
             segment = block if inner or jam else -(-_SEGMENT // block) * block
             if sizes.at_most(extent(vector), segment):
                 segment = None
