@@ -52,6 +52,16 @@ def map(function: Callable[..., Any], value: Any, *rest: Any, is_leaf: IsLeaf = 
     return layout.unflatten([function(*items) for items in zip(first, *others)])
 
 
+def map_with_path(function: Callable[..., Any], value: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
+    """As `map`, but `function` first takes the leaf's path: its keys, joined by dots, as `ct.variables` names it.
+
+    >>> map_with_path(lambda path, x: path, {"layers": [{"w": 1.0}]})
+    {'layers': [{'w': 'layers.0.w'}]}
+    """
+    paths = iter(tree.leaf_paths(structure(value, is_leaf)))
+    return map(lambda *items: function(next(paths), *items), value, *rest, is_leaf=is_leaf)
+
+
 def ravel(value: Any) -> tuple[Tensor, Callable[[Any], Any]]:
     """All the leaves as one vector, and the function from such a vector back to a tree. Both differentiate."""
     items, layout = tree.flatten(value)

@@ -45,5 +45,10 @@ def leaf_names(structure: Structure, root: str) -> list[str]:
     return [accessor.codify(root) for accessor in structure.accessors()]
 
 
+def leaf_paths(structure: Structure) -> list[str]:
+    """The keys that lead to each leaf, joined by dots, such as `layers.0.w`."""
+    return [".".join(str(getattr(step, "name", step.entry)) for step in path) for path in structure.accessors()]
+
+
 def show_structure(structure: Structure) -> str:
     return str(structure).removeprefix("PyTreeSpec(").removesuffix(")").removesuffix(f", namespace={NAMESPACE!r}")

@@ -66,8 +66,7 @@ def variables(values: Any) -> Any:
     leaves, structure = tree.flatten(values)
     if structure.is_leaf():
         raise ArgumentError("variables: a lone tensor has no path to name it by", hint="use ct.variable(name, value)")
-    names = [".".join(str(getattr(step, "name", step.entry)) for step in path) for path in structure.accessors()]
-    return structure.unflatten(map(variable, names, leaves))
+    return structure.unflatten(map(variable, tree.leaf_paths(structure), leaves))
 
 
 def graph_behind(outputs: Sequence[Tensor], context: str) -> Graph:

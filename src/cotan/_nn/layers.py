@@ -10,9 +10,9 @@ from cotan._core.dim import is_sequence
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, INTEGERS, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._nn.attention import KVCache, attention, rotary_embedding
 from cotan._nn.convolution import conv
-from cotan._nn.normalization import layer_norm
-from cotan._nn.probabilities import attention
+from cotan._nn.normalization import group_norm, layer_norm, rms_norm
 from cotan._nn.recurrent import gru, linear, lstm
 from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import cast
@@ -125,6 +125,40 @@ class LayerNorm:
 
 
 @dataclass(eq=False)
+class RMSNorm:
+    """`nn.rms_norm` over the last axis."""
+
+    scale: Tensor
+    eps: float = field(static=True, default=1e-5)
+
+    @classmethod
+    def init(cls, features: int, eps: float = 1e-5, dtype: DTypeLike = FLOAT32) -> Self:
+        return cls(full((features,), 1, as_dtype(dtype)), eps)
+
+    def __call__(self, x: ArrayLike) -> Tensor:
+        return rms_norm(x, self.scale, eps=self.eps)
+
+
+@dataclass(eq=False)
+class GroupNorm:
+    """`nn.group_norm` of `[batch, channels, ...]`."""
+
+    scale: Tensor
+    bias: Tensor
+    groups: int = field(static=True)
+    eps: float = field(static=True, default=1e-5)
+
+    @classmethod
+    def init(cls, groups: int, channels: int, eps: float = 1e-5, dtype: DTypeLike = FLOAT32) -> Self:
+        if groups < 1 or channels % groups:
+            raise ArgumentError(f"GroupNorm: {groups} groups do not divide {channels} channels")
+        return cls(full((channels,), 1, as_dtype(dtype)), _zeros(channels, dtype), groups, eps)
+
+    def __call__(self, x: ArrayLike) -> Tensor:
+        return group_norm(x, self.groups, self.scale, self.bias, self.eps)
+
+
+@dataclass(eq=False)
 class LSTM:
     """`nn.lstm` with these weights."""
 
@@ -169,24 +203,64 @@ class MultiHeadAttention:
     value: Linear
     output: Linear
     heads: int = field(static=True)
+    kv_heads: int | None = field(static=True, default=None)
+    rotary_base: float | None = field(static=True, default=None)
 
     @classmethod
-    def init(cls, key: ArrayLike, features: int, heads: int, dtype: DTypeLike = FLOAT32) -> Self:
+    def init(
+        cls,
+        key: ArrayLike,
+        features: int,
+        heads: int,
+        dtype: DTypeLike = FLOAT32,
+        kv_heads: int | None = None,
+        rotary_base: float | None = None,
+    ) -> Self:
+        """With `kv_heads`, keys and values have so many heads. With `rotary_base`, queries and keys are turned."""
         if heads < 1 or features % heads:
             raise ArgumentError(f"MultiHeadAttention: {heads} heads do not divide {features} features")
-        q, k, v, output = (Linear.init(part, features, features, dtype=dtype) for part in random.split(key, 4))
-        return cls(q, k, v, output, heads)
+        if kv_heads is not None and (kv_heads < 1 or heads % kv_heads):
+            raise ArgumentError(f"MultiHeadAttention: kv_heads={kv_heads} does not divide {heads} heads")
+        shared = features // heads * (kv_heads or heads)
+        widths = zip(random.split(key, 4), (features, shared, shared, features))
+        q, k, v, output = (Linear.init(part, features, width, dtype=dtype) for part, width in widths)
+        return cls(q, k, v, output, heads, kv_heads, rotary_base)
 
-    def _split_heads(self, x: Tensor) -> Tensor:
-        *outer, features = shape_of(x)
-        return move_axis(reshape(x, (*outer, self.heads, features // self.heads)), x.ndim - 1, x.ndim - 2)
+    def _projected(self, x: ArrayLike, context: ArrayLike, start: Any = 0) -> list[Tensor]:
+        """Queries, keys and values as `[..., heads, time, dim]`, with an axis for the batch even if there is none."""
+
+        def split(x: Tensor, heads: int) -> Tensor:
+            *outer, time, features = shape_of(x)
+            x = reshape(x, (*(outer or [1]), time, heads, features // heads))
+            return move_axis(x, x.ndim - 2, x.ndim - 3)
+
+        q = split(self.query(x), self.heads)
+        k, v = (split(layer(context), self.kv_heads or self.heads) for layer in (self.key, self.value))
+        if self.rotary_base is not None:
+            q, k = (rotary_embedding(y, start + iota(shape_of(y)[-2]), self.rotary_base) for y in (q, k))
+        return [q, k, v]
+
+    def _joined(self, mixed: Tensor, *inputs: ArrayLike) -> Tensor:
+        *outer, heads, time, dim = shape_of(mixed)
+        rows = move_axis(mixed, len(outer), len(outer) + 1)
+        has_batch = any(as_tensor(x).ndim > 2 for x in inputs)
+        return self.output(reshape(rows, (*(outer if has_batch else ()), time, heads * dim)))
 
     def __call__(
         self, x: ArrayLike, context: ArrayLike | None = None, mask: ArrayLike | None = None, causal: bool = False
     ) -> Tensor:
         """`mask` broadcasts to `[..., heads, time, context time]`."""
         context = x if context is None else context
-        q, k, v = map(self._split_heads, (self.query(x), self.key(context), self.value(context)))
-        mixed = attention(q, k, v, mask, causal)
-        *outer, heads, time, dim = shape_of(mixed)
-        return self.output(reshape(move_axis(mixed, len(outer), len(outer) + 1), (*outer, time, heads * dim)))
+        q, k, v = self._projected(x, context)
+        return self._joined(attention(q, k, v, mask, causal), x, context)
+
+    def new_cache(self, batch: int, capacity: int) -> KVCache:
+        """An empty cache for `decode`, with room for `capacity` positions of each sequence."""
+        weight, heads = as_tensor(self.key.weight), self.kv_heads or self.heads
+        return KVCache.init((batch, heads, capacity, weight.shape[0] // heads), weight.dtype)
+
+    def decode(self, x: ArrayLike, cache: KVCache, mask: ArrayLike | None = None) -> tuple[Tensor, KVCache]:
+        """Causal self-attention for the positions `x` that follow those in `cache`, and the cache with them in it."""
+        q, k, v = self._projected(x, x, cache.length)
+        mixed, cache = cache.attend(q, k, v, mask)
+        return self._joined(mixed, x), cache

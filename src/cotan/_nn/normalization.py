@@ -5,15 +5,15 @@ from numpy.typing import ArrayLike
 from cotan._array.arguments import Axes
 from cotan._array.operands import mean as average
 from cotan._array.operands import real_operand, sorted_axes
-from cotan._core.tensor import Tensor, shape_of
+from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import DType
-from cotan._ir.errors import ArgumentError
-from cotan._ir.sizes import Shape
+from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ir.sizes import Shape, product
 from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, result_dtype
 from cotan._ops.functions import sqrt
-from cotan._ops.movement import broadcasts_to, insert_axes
+from cotan._ops.movement import broadcasts_to, insert_axes, reshape
 
 
 def _finish(x: Tensor, dtype: DType, scale: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -50,6 +50,26 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps:
     axes = sorted_axes(axis, x, "rms_norm")
     normal = x * (1 / sqrt(average(x * x, axes) + eps))
     return _finish(normal, dtype, _along(scale, shape_of(x), axes, "rms_norm: scale"), None)
+
+
+def group_norm(
+    x: ArrayLike, groups: int, scale: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
+) -> Tensor:
+    """`[batch, channels, ...]` with mean 0 and variance 1 in each of `groups` runs of channels (Wu and He, 2018).
+
+    `scale` and `bias` are per channel. Raises `ShapeError` unless `groups` divides the channels.
+
+    >>> group_norm(ct.asarray([[1.0, 3.0, 10.0, 30.0]]), 2, eps=0).tolist()
+    [[-1.0, 1.0, -1.0, 1.0]]
+    """
+    x, dtype = real_operand(x, "group_norm")
+    shape = shape_of(x)
+    if x.ndim < 2 or groups < 1 or (isinstance(shape[1], int) and shape[1] % groups):
+        raise ShapeError(f"group_norm: {type_of(x)} is not [batch, channels, ...] in {groups} equal groups")
+    batch, channels, *rest = shape
+    x = conform(x, shape := (batch, channels // groups * groups, *rest), "group_norm: channels")
+    normal = reshape(layer_norm(reshape(x, (batch, groups, channels // groups * product(rest))), eps=eps), shape)
+    return _finish(normal, dtype, *(_along(p, shape, (1,), "group_norm: scale or bias") for p in (scale, bias)))
 
 
 def batch_statistics(x: ArrayLike, axis: int = 1) -> tuple[Tensor, Tensor]:

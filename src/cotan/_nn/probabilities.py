@@ -1,20 +1,18 @@
-"""Softmax, and the loss and the attention that are made of it."""
-
-import math
+"""Softmax, and the loss that is made of it."""
 
 from numpy.typing import ArrayLike
 
 from cotan._array.arguments import Axes
 from cotan._array.operands import mean, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._ir.dtypes import BOOL, INEXACT, INT64, arithmetic_dtype
+from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._ops.checks import Assert, broadcast_shapes, conform
-from cotan._ops.contraction import contract
-from cotan._ops.creation import as_tensor, iota, size_value, weak
-from cotan._ops.elementwise import cast, convert, result_dtype, where
-from cotan._ops.functions import exp, log, masked_multiply
-from cotan._ops.movement import broadcast_to, broadcasts_to, insert_axes, reshape
+from cotan._ir.sizes import product
+from cotan._ops.checks import Assert, conform
+from cotan._ops.creation import as_tensor, iota, size_value
+from cotan._ops.elementwise import cast, convert, where
+from cotan._ops.functions import exp, log, masked_multiply, maximum
+from cotan._ops.movement import insert_axes, reshape
 from cotan._ops.reduction import reduce
 from cotan._ops.softmax import Softmax, below_maximum, total_weight
 
@@ -33,13 +31,26 @@ def log_softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
     return cast(shifted - log(total_weight(exp(shifted), axes)), dtype)
 
 
-def cross_entropy(logits: ArrayLike, labels: ArrayLike, reduction: str = "mean") -> Tensor:
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float | Tensor = 0.0,
+) -> Tensor:
     """The negative log-likelihood of `labels` under `logits`, whose last axis holds the classes.
 
     Labels are class numbers, or probabilities in the shape of `logits`. `reduction` is "mean", "sum" or "none".
+    A row whose label is `ignore_index` has loss 0 and is not counted in the mean, which is 0 if no row is left. Any
+    other label out of range raises `IndexError`. `label_smoothing` spreads that share of a label over all classes.
+
+    >>> round(float(cross_entropy(ct.zeros((2, 4)), [3, -100], ignore_index=-100)), 3)
+    1.386
     """
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"cross_entropy: reduction is 'mean', 'sum' or 'none', not {reduction!r}")
+    if not isinstance(label_smoothing, Tensor) and not 0 <= label_smoothing <= 1:
+        raise ArgumentError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
     logits, dtype = real_operand(logits, "cross_entropy")
     labels, last = as_tensor(labels), sorted_axes(-1, logits, "cross_entropy")
     shape, soft = shape_of(logits), labels.dtype in INEXACT
@@ -49,55 +60,40 @@ def cross_entropy(logits: ArrayLike, labels: ArrayLike, reduction: str = "mean")
             hint="give an integer for each row of logits, or float probabilities in the shape of logits",
         )
     labels = conform(labels, shape if soft else shape[:-1], "cross_entropy: labels")
-    if soft:
+    if ignore_index is None:
+        losses = _row_losses(logits, labels, label_smoothing)
+        count = size_value(product(shape[:-1]))
+    elif soft:
+        raise ArgumentError(f"cross_entropy: ignore_index needs class numbers as labels, not {type_of(labels)}")
+    else:
+        kept = cast(labels, INT64) != ignore_index
+        # Padding may hold anything, and must not put a NaN in the gradient.
+        logits, labels = where(insert_axes(kept, last), logits, 0), where(kept, cast(labels, INT64), 0)
+        losses = where(kept, _row_losses(logits, labels, label_smoothing), 0)
+        count = maximum(reduce("add", cast(kept, INT64)), 1)
+    if reduction != "none":
+        losses = reduce("add", losses)
+    return cast(losses / cast(count, losses.dtype) if reduction == "mean" else losses, dtype)
+
+
+def _row_losses(logits: Tensor, labels: Tensor, smoothing: float | Tensor) -> Tensor:
+    shape, last = shape_of(logits), [logits.ndim - 1]
+    if labels.dtype in INEXACT:
         losses = -reduce("add", masked_multiply(cast(labels, logits.dtype), log_softmax(logits)), last)
     else:
         shifted = below_maximum(logits, last)
         # A comparison and a sum fuse into the pass over each row, where a gather's gradient would not.
         picked = reduce("add", where(insert_axes(_checked(labels, logits), last) == iota(shape[-1]), shifted, 0), last)
         losses = reshape(log(total_weight(exp(shifted), last)), shape[:-1]) - picked
-    if reduction != "none":
-        losses = reduce("add", losses) if reduction == "sum" else mean(losses, range(losses.ndim), keepdims=False)
-    return cast(losses, dtype)
+    if not isinstance(smoothing, Tensor) and not smoothing:
+        return losses
+    share, even = convert(smoothing, logits.dtype), -mean(log_softmax(logits), last, keepdims=False)
+    return masked_multiply(1 - share, losses) + masked_multiply(share, even)
 
 
 def _checked(labels: Tensor, logits: Tensor) -> Tensor:
     labels, classes = cast(labels, INT64), size_value(shape_of(logits)[-1])
     low, high = reduce("minimum", labels), reduce("maximum", labels)
-    check = Assert("index", "cross_entropy: the label {} is out of range for {} classes")
+    hint = "if it marks padding, pass it as ignore_index="
+    check = Assert("index", "cross_entropy: the label {} is out of range for {} classes", hint)
     return check(labels, (low >= 0) & (high < classes), where(low < 0, low, high), classes)
-
-
-def attention(
-    q: ArrayLike,
-    k: ArrayLike,
-    v: ArrayLike,
-    mask: ArrayLike | None = None,
-    causal: bool = False,
-    scale: ArrayLike | None = None,
-) -> Tensor:
-    """Scaled dot-product attention on `[..., time, dim]`, whose leading axes broadcast.
-
-    A boolean `mask` is true where a query may look, and a float one is added to the scores. With `causal`, query `i`
-    sees keys up to `i`. A query that sees no key gives zeros. `scale` is `1 / sqrt(dim)` unless given.
-    """
-    q, k, v = map(as_tensor, (q, k, v))
-    if min(q.ndim, k.ndim, v.ndim) < 2:
-        raise ShapeError(f"attention: {type_of(q)}, {type_of(k)} and {type_of(v)} each need a time and a dim axis")
-    dtype = result_dtype(q, k, v, 1.0)
-    outer = broadcast_shapes([shape_of(x)[:-2] for x in (q, k, v)], "attention")
-    q, k, v = (broadcast_to(convert(x, arithmetic_dtype(dtype)), outer + shape_of(x)[-2:]) for x in (q, k, v))
-    heads, dim = range(len(outer)), shape_of(q)[-1]
-    if scale is None:
-        scale = max(dim, 1) ** -0.5 if isinstance(dim, int) else weak(size_value(dim)) ** -0.5
-    q = cast(q * scale, q.dtype)
-    scores = contract(q, [*heads, *"id"], k, [*heads, *"jd"], [*heads, *"ij"], "attention: q and k")
-    if mask is not None:
-        mask = broadcasts_to(as_tensor(mask), shape_of(scores), "attention: mask")
-        additive = mask.dtype in INEXACT
-        scores = scores + cast(mask, scores.dtype) if additive else where(cast(mask, BOOL), scores, -math.inf)
-    if causal:
-        queries, keys = shape_of(scores)[-2:]
-        scores = where(iota(keys) <= insert_axes(iota(queries), [1]), scores, -math.inf)
-    mixed = contract(softmax(scores), [*heads, *"ij"], v, [*heads, *"jd"], [*heads, *"id"], "attention: weights and v")
-    return cast(mixed, dtype)

@@ -1,6 +1,8 @@
 """Optimisers on trees of parameters. Their state is a tree too, so a whole training step compiles."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cotan._array.arguments import inexact
@@ -14,6 +16,7 @@ from cotan._ops.creation import as_tensor, constant, weak
 from cotan._ops.elementwise import cast, convert, where
 from cotan._ops.functions import sqrt
 from cotan._ops.movement import full
+from cotan._optim.masks import Mask
 
 Rate = Any  # a number, or a function from the count of steps taken to a number
 Number = float | Tensor  # a hyperparameter may be traced or differentiated
@@ -38,16 +41,29 @@ class Optimizer:
 
     learning_rate: Rate
     averages: tuple[str, ...]
+    frozen = Mask.of(False, "frozen")
+
+    def _for_each(self, params: Any) -> Iterable["Optimizer"]:
+        """The optimiser that moves each leaf."""
+        return itertools.repeat(self)
 
     def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, *averages: Tensor) -> tuple[Tensor, ...]:
         """One parameter and its averages after step number `count`, counted from 1."""
         raise NotImplementedError
 
     def init(self, params: Any) -> dict[str, Any]:
-        def zeros(p: Any) -> Tensor:
-            return full(shape_of(p := _parameter(p)), 0, arithmetic_dtype(p.dtype))
+        leaves, structure = tree.flatten(params)
+        frozen = self.frozen.flags(params)
 
-        return {"step": constant(0, INT64)} | {name: tree.map_leaves(zeros, params) for name in self.averages}
+        def zeros(p: Any, is_frozen: bool) -> Tensor:
+            return (
+                full((0,), 0, FLOAT32)
+                if is_frozen
+                else full(shape_of(p := _parameter(p)), 0, arithmetic_dtype(p.dtype))
+            )
+
+        averages = {name: structure.unflatten(map(zeros, leaves, frozen)) for name in self.averages}
+        return {"step": constant(0, INT64)} | averages
 
     def step(self, params: Any, grads: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         leaves, structure = tree.flatten(params)
@@ -62,10 +78,14 @@ class Optimizer:
         rate = self.learning_rate(taken) if callable(self.learning_rate) else self.learning_rate
         rate, count = (weak(convert(x, FLOAT64)) for x in (rate, taken + 1))
         rows = []
-        for name, p, *parts in zip(tree.leaf_names(structure, "params"), map(_parameter, leaves), *others):
-            dtype = arithmetic_dtype(p.dtype)
+        names, frozen = tree.leaf_names(structure, "params"), self.frozen.flags(params)
+        for name, is_frozen, own, p, *parts in zip(names, frozen, self._for_each(params), leaves, *others):
+            if is_frozen:
+                rows.append([p, *parts[1:]])
+                continue
+            dtype = arithmetic_dtype((p := _parameter(p)).dtype)
             g, *averages = (conform(convert(x, dtype), shape_of(p), f"optimiser step of {name}") for x in parts)
-            moved, *averages = self._update(convert(p, dtype), g, rate, count, *averages)
+            moved, *averages = own._update(convert(p, dtype), g, rate, count, *averages)
             rows.append([cast(moved, p.dtype), *(cast(average, dtype) for average in averages)])
         params, *trees = (structure.unflatten([row[i] for row in rows]) for i in range(1 + len(self.averages)))
         return params, {"step": taken + 1} | dict(zip(self.averages, trees))
@@ -94,11 +114,21 @@ def _squared(x: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _SGD(Optimizer):
+class _Decaying(Optimizer):
     learning_rate: Rate
+    weight_decay: Number
+    decayed: Mask
+    frozen: Mask = field()
+
+    def _for_each(self, params: Any) -> Iterable[Optimizer]:
+        plain = replace(self, weight_decay=0.0)
+        return [self if decays else plain for decays in self.decayed.flags(params)]
+
+
+@dataclass(frozen=True)
+class _SGD(_Decaying):
     momentum: Number
     nesterov: bool
-    weight_decay: Number
     averages: tuple[str, ...]
 
     def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, *averages: Tensor) -> tuple[Tensor, ...]:
@@ -111,12 +141,10 @@ class _SGD(Optimizer):
 
 
 @dataclass(frozen=True)
-class _Adam(Optimizer):
-    learning_rate: Rate
+class _Adam(_Decaying):
     b1: Number
     b2: Number
     eps: Number
-    weight_decay: Number
     averages: tuple[str, ...] = ("mean", "square")
 
     def __post_init__(self) -> None:
@@ -132,21 +160,45 @@ class _Adam(Optimizer):
         return p - rate / (1 - b1**count) * m / (size + eps), m, v
 
 
-def sgd(learning_rate: Rate, momentum: Number = 0.0, nesterov: bool = False, weight_decay: Number = 0.0) -> Optimizer:
-    """Gradient descent. `learning_rate` is a number or a schedule."""
-    return _SGD(learning_rate, momentum, nesterov, weight_decay, () if _is_off(momentum) else ("velocity",))
+def sgd(
+    learning_rate: Rate,
+    momentum: Number = 0.0,
+    nesterov: bool = False,
+    weight_decay: Number = 0.0,
+    mask: Any = True,
+    frozen: Any = False,
+) -> Optimizer:
+    """Gradient descent. `learning_rate` is a number or a schedule. `mask` and `frozen` are as for `adamw`."""
+    averages = () if _is_off(momentum) else ("velocity",)
+    masks = Mask.of(mask, "mask"), Mask.of(frozen, "frozen")
+    return _SGD(learning_rate, weight_decay, *masks, momentum, nesterov, averages)
 
 
-def adam(learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8) -> Optimizer:
-    """Adam (Kingma and Ba, 2015). `learning_rate` is a number or a schedule."""
-    return _Adam(learning_rate, b1, b2, eps, 0.0)
+def adam(
+    learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8, frozen: Any = False
+) -> Optimizer:
+    """Adam (Kingma and Ba, 2015). `learning_rate` is a number or a schedule. `frozen` is as for `adamw`."""
+    return adamw(learning_rate, b1, b2, eps, 0.0, frozen=frozen)
 
 
 def adamw(
-    learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8, weight_decay: Number = 0.01
+    learning_rate: Rate,
+    b1: Number = 0.9,
+    b2: Number = 0.999,
+    eps: Number = 1e-8,
+    weight_decay: Number = 0.01,
+    mask: Any = True,
+    frozen: Any = False,
 ) -> Optimizer:
-    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019)."""
-    return _Adam(learning_rate, b1, b2, eps, weight_decay)
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
+
+    Weights decay where `mask` is true. Those where `frozen` is true do not move, and take no room in the state. Each
+    is a tree of bools like the params, in which one bool may stand for a whole subtree, or a function from the params
+    to such a tree. One that does not fit the params raises `ValueError`.
+
+    >>> opt = adamw(1e-3, mask=lambda params: ct.tree.map(lambda p: p.ndim > 1, params))
+    """
+    return _Adam(learning_rate, weight_decay, Mask.of(mask, "mask"), Mask.of(frozen, "frozen"), b1, b2, eps)
 
 
 def global_norm(grads: Any) -> Tensor:

@@ -1,0 +1,196 @@
+"""Attention, rotary positions, and a cache of keys and values for decoding."""
+
+import math
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from cotan._array.operands import real_operand
+from cotan._array.trees import dataclass
+from cotan._core.dim import as_sizes
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT, INT64, INTEGERS, arithmetic_dtype, as_dtype
+from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
+from cotan._ir.sizes import Shape
+from cotan._nn.probabilities import softmax
+from cotan._ops.checks import Assert, broadcast_shapes, conform, measure, valid_size
+from cotan._ops.contraction import contract
+from cotan._ops.creation import as_tensor, constant, iota, size_value, weak
+from cotan._ops.elementwise import cast, convert, result_dtype, where
+from cotan._ops.functions import cos, sin
+from cotan._ops.indexing import scatter
+from cotan._ops.movement import broadcast_to, broadcasts_to, concat, full, insert_axes, reshape, slice_axis, stack
+
+
+def _per_sequence(x: Tensor, outer: Shape, own_axes: int, context: str) -> Tensor:
+    """`x`, whose first axes are the first of `outer`, with axes of length 1 for the others, such as the heads."""
+    given = max(x.ndim - own_axes, 0)
+    x = insert_axes(x, range(given, len(outer)))
+    return broadcasts_to(x, outer + shape_of(x)[x.ndim - own_axes :], context)
+
+
+def _group_size(q: Tensor, k: Tensor, v: Tensor) -> int:
+    """How many heads of `q` share each head of `k` and `v`. Other counts are left to broadcast."""
+    if min(q.ndim, k.ndim, v.ndim) < 4:
+        return 1
+    heads, shared = shape_of(q)[-3], shape_of(k)[-3]
+    if not (isinstance(heads, int) and isinstance(shared, int) and heads > shared > 1 and shape_of(v)[-3] == shared):
+        return 1
+    if heads % shared:
+        raise ShapeError(f"attention: the {shared} heads of k, {type_of(k)}, do not divide those of q, {type_of(q)}")
+    return heads // shared
+
+
+def attention(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+) -> Tensor:
+    """Scaled dot-product attention on `[..., time, dim]`, whose leading axes broadcast.
+
+    On `[batch, heads, time, dim]`, `k` and `v` may have fewer heads than `q`: each then serves a run of its heads.
+    A boolean `mask` is true where a query may look, and a float one is added to the scores. With `causal`, query `i`
+    sees keys up to `offset + i`; `offset` is one integer or one for each sequence of the batch, and 0 unless given.
+    A query that sees no key gives zeros. `scale` is `1 / sqrt(dim)` unless given.
+
+    >>> attention(ct.ones((2, 8, 1, 16)), ct.ones((2, 2, 9, 16)), ct.ones((2, 2, 9, 16)), causal=True, offset=4).shape
+    (2, 8, 1, 16)
+    """
+    q, k, v = map(as_tensor, (q, k, v))
+    if min(q.ndim, k.ndim, v.ndim) < 2:
+        raise ShapeError(f"attention: {type_of(q)}, {type_of(k)} and {type_of(v)} each need a time and a dim axis")
+    if offset is not None and not causal:
+        raise ArgumentError("attention: offset only moves the causal mask", hint="pass causal=True")
+    dtype, group = result_dtype(q, k, v, 1.0), _group_size(q, k, v)
+    queries, dim = shape_of(q)[-2:]
+    if group > 1:  # the heads of a group are more queries of one head, so keys and values are never copied
+        q = reshape(q, (*shape_of(q)[:-3], shape_of(k)[-3], group * queries, dim))
+    shared = broadcast_shapes([shape_of(x)[:-2] for x in (q, k, v)], "attention")
+    outer = (*shared[:-1], shared[-1] * group) if group > 1 else shared
+    q, k, v = (broadcast_to(convert(x, arithmetic_dtype(dtype)), shared + shape_of(x)[-2:]) for x in (q, k, v))
+    heads, keys = range(len(shared)), shape_of(k)[-2]
+    if scale is None:
+        scale = max(dim, 1) ** -0.5 if isinstance(dim, int) else weak(size_value(dim)) ** -0.5
+    q = cast(q * scale, q.dtype)
+    products = contract(q, [*heads, *"id"], k, [*heads, *"jd"], [*heads, *"ij"], "attention: q and k")
+    scores = reshape(products, (*outer, queries, keys))
+    if mask is not None:
+        mask = broadcasts_to(as_tensor(mask), shape_of(scores), "attention: mask")
+        additive = mask.dtype in INEXACT
+        scores = scores + cast(mask, scores.dtype) if additive else where(cast(mask, BOOL), scores, -math.inf)
+    if causal:
+        last = insert_axes(iota(queries), [1])
+        scores = where(iota(keys) <= (last if offset is None else last + _offsets(offset, outer)), scores, -math.inf)
+    weights = reshape(softmax(scores), shape_of(products))
+    mixed = contract(weights, [*heads, *"ij"], v, [*heads, *"jd"], [*heads, *"id"], "attention: weights and v")
+    return cast(reshape(mixed, (*outer, queries, shape_of(v)[-1])), dtype)
+
+
+def _offsets(offset: ArrayLike, outer: Shape) -> Tensor:
+    offset = as_tensor(offset)
+    if offset.dtype not in INTEGERS:
+        raise DTypeError(f"attention: offset takes integers, not {type_of(offset)}")
+    return insert_axes(_per_sequence(cast(offset, INT64), outer, 0, "attention: offset"), [len(outer), len(outer) + 1])
+
+
+def rotary_embedding(
+    x: ArrayLike,
+    positions: ArrayLike | None = None,
+    base: float = 10_000.0,
+    interleaved: bool = False,
+    dim: int | None = None,
+) -> Tensor:
+    """Queries or keys `[..., time, features]`, each pair of features turned by an angle (Su et al., 2021).
+
+    Pair `i` at position `p` turns by `p * base ** (-2 * i / dim)`. `positions` is `[time]` or `[batch, time]`, and
+    counts from 0 unless given. Only the first `dim` features turn, by default all. Feature `i` pairs with
+    `i + dim / 2`, as in Llama, or if `interleaved` with its neighbour, as in GPT-J. An odd `dim` raises `ShapeError`.
+
+    >>> rotary_embedding(ct.asarray([[1.0, 0.0]]), positions=[np.pi / 2]).round().tolist()
+    [[0.0, 1.0]]
+    """
+    x, dtype = real_operand(x, "rotary_embedding")
+    if x.ndim < 2:
+        raise ShapeError(f"rotary_embedding: {type_of(x)} needs a time and a features axis")
+    *outer, time, features = shape_of(x)
+    turned, last = features if dim is None else dim, x.ndim - 1
+    if not isinstance(turned, int) or turned % 2 or not sizes.within(turned, features + 1):
+        raise ShapeError(
+            f"rotary_embedding: cannot pair up {turned} of the features of {type_of(x)}",
+            hint="give dim= a fixed, even number that the last axis holds",
+        )
+    at = iota(time) if positions is None else as_tensor(positions)
+    at = _per_sequence(at if at.ndim else reshape(at, (1,)), tuple(outer), 1, "rotary_embedding: positions")
+    at = conform(at, (*shape_of(at)[:-1], time), "rotary_embedding: positions")
+    half = turned // 2
+    # In float64, as a float32 angle is off by 0.004 at position 100,000.
+    angles = insert_axes(cast(at, FLOAT64), [last]) * base ** (cast(iota(half), FLOAT64) / -max(half, 1))
+    cosines, sines = cast(cos(angles), x.dtype), cast(sin(angles), x.dtype)
+    a, b = (slice_axis(x, last, start, half, 2 if interleaved else 1) for start in (0, 1 if interleaved else half))
+    pairs = [a * cosines - b * sines, b * cosines + a * sines]
+    parts = [reshape(stack(pairs, x.ndim), (*outer, time, turned))] if interleaved else pairs
+    rest = [] if turned == features else [slice_axis(x, last, turned, features - turned)]
+    return cast(concat(parts + rest, last), dtype)
+
+
+@dataclass(eq=False)
+class KVCache:
+    """Room for the keys and values `[..., capacity, dim]` of a sequence, of which the first `length` are filled.
+
+    Its shapes never change, so it can be the carry of a compiled loop, which updates it in place.
+
+    >>> cache = KVCache.init((1, 2, 128, 16))
+    >>> y, cache = cache.attend(ct.ones((1, 8, 5, 16)), ct.ones((1, 2, 5, 16)), ct.ones((1, 2, 5, 16)))
+    >>> y.shape, int(cache.length)
+    ((1, 8, 5, 16), 5)
+    """
+
+    keys: Tensor
+    values: Tensor
+    length: Tensor
+
+    @classmethod
+    def init(cls, shape: Any, dtype: DTypeLike = FLOAT32) -> Self:
+        """An empty cache of the shape `[batch, heads, capacity, dim]`, with the heads of the keys."""
+        lengths = [valid_size(size, "KVCache") for size in as_sizes(shape)]
+        if len(lengths) < 2:
+            raise ShapeError(f"KVCache: the shape {shape} needs a capacity and a dim")
+        return cls(full(lengths, 0, as_dtype(dtype)), full(lengths, 0, as_dtype(dtype)), constant(0, INT64))
+
+    def append(self, k: ArrayLike, v: ArrayLike) -> Self:
+        """The cache with these `[..., time, dim]` after what it holds. Raises `IndexError` if they do not fit."""
+        keys, values, k, v = map(as_tensor, (self.keys, self.values, k, v))
+        axis, capacity = keys.ndim - 2, size_value(shape_of(keys)[-2])
+        if k.ndim != keys.ndim:
+            raise ShapeError(f"KVCache: the keys {type_of(k)} do not fit the cache {type_of(keys)}")
+        time = shape_of(k)[-2]
+        end = convert(self.length, INT64) + size_value(time)
+        check = Assert("index", "KVCache: {} positions do not fit its capacity of {}", "make the cache larger")
+        end = check(end, end <= capacity, end, capacity)
+
+        def written(old: Tensor, new: Tensor) -> Tensor:
+            new = conform(convert(new, old.dtype), (*shape_of(old)[:-2], time, shape_of(old)[-1]), "KVCache")
+            return scatter(old, new, [end - size_value(time) + iota(time)], None, axis, unique=True)
+
+        return type(self)(written(keys, k), written(values, v), end)
+
+    def attend(
+        self, q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, scale: ArrayLike | None = None
+    ) -> tuple[Tensor, Self]:
+        """Causal attention from new positions to the cached ones and themselves, and the cache with them in it.
+
+        The last axis of `mask` is as long as the capacity. The work follows the length, not the capacity.
+        """
+        cache = self.append(k, v)
+        capacity = shape_of(cache.keys)[-2]
+        length = sizes.minimum(measure(cache.length), capacity)
+        keys, values = (slice_axis(x, x.ndim - 2, 0, length) for x in (cache.keys, cache.values))
+        if mask is not None:
+            mask = conform(mask := as_tensor(mask), (*shape_of(mask)[:-1], capacity), "KVCache: mask")
+            mask = slice_axis(mask, mask.ndim - 1, 0, length)
+        return attention(q, keys, values, mask, True, scale, self.length), cache
