@@ -101,7 +101,8 @@ def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequenc
     promote_elements(program.steps)
     form_gangs(program, target)
     if scheduler.once:
-        packed = [buffer for step in scheduler.once for buffer in accesses(step)[1]]
+        read = {buffer.storage for step in program.steps for buffer in accesses(step)[0]}
+        packed = [buffer for step in scheduler.once for buffer in accesses(step)[1] if buffer in read]
         program.preparation = Program(weights, packed, [False] * len(packed), {}, scheduler.once)
         program.inputs += packed
     return program

@@ -12,6 +12,7 @@ class Target:
     registers: int  # vector registers
     has_fma: bool
     has_masks: bool  # predicate registers, as in AVX-512
+    dot_products: tuple[str, ...] = ()  # those of `DOT_PRODUCTS` that it runs on whole vectors, and quickly
 
     @property
     def is_gpu(self) -> bool:

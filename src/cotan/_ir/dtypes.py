@@ -73,6 +73,11 @@ def arithmetic_dtype(dtype: DType) -> DType:
     return FLOAT32 if dtype in HALVES else dtype
 
 
+def widens(source: DType, dtype: DType) -> bool:
+    """Is this the cast of a narrow integer to the int32 in which its products are summed?"""
+    return dtype == INT32 and source.kind in "iu" and source.itemsize < 4
+
+
 def identity(combiner: str, dtype: DType) -> Any:
     """The value that a reduction by `add`, `multiply`, `maximum` or `minimum` starts from."""
     if combiner in ("add", "multiply"):

@@ -11,11 +11,13 @@ from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, is_concrete
 from cotan._core.trace import replay, trace_closed, trace_function
 from cotan._ir import sizes
-from cotan._ir.dtypes import DType
+from cotan._ir.dtypes import DType, widens
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes, show_shape
 from cotan._model_ir.arguments import with_shapes
 from cotan._ops.creation import constant
+from cotan._ops.elementwise import Cast
+from cotan._ops.movement import View
 from cotan._support.locks import cached_property
 from cotan._transforms.control.call import Call
 from cotan._transforms.engine.linearize import cut
@@ -91,13 +93,19 @@ class ModelGraph:
 def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:
     """The values to evaluate once, and the nodes that are then left to run at each call.
 
-    A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read. The
-    results have a budget, or a function that is called a thousand times would keep a thousand copies of a weight.
+    A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read, and so
+    are bytes as int32. The results have a budget, or a function that is called a thousand times would keep a thousand
+    copies of a weight.
     """
     elements = {value: sizes.estimate(value.type.size) for value in weights}
     budget = _FOLDED_PER_STORED * sum(elements.values()) + _FOLDED_ANYWAY
+    widened: set[Value] = set()
     for node in graph.nodes:
         op = node.op
+        if (isinstance(op, Cast) and widens(node.inputs[0].dtype, op.dtype)) or (
+            isinstance(op, View) and node.inputs[0] in widened
+        ):
+            widened.update(node.outputs)
         if not (op.has_effects or op.symbols or node.defined_sizes) and all(x in elements for x in node.inputs):
             source = sum(elements[x] for x in node.inputs)
             results = {y: min(source, sizes.estimate(y.type.size)) for y in node.outputs}
@@ -107,7 +115,8 @@ def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Valu
     needed, nodes = set(graph.outputs), []
     for node in reversed(graph.nodes):
         wanted = [y for y in node.outputs if y in needed]
-        if node.outputs and node.outputs[0] in elements and all(0 < elements[y] == y.type.size for y in wanted):
+        is_folded = node.outputs and node.outputs[0] in elements and widened.isdisjoint(wanted)
+        if is_folded and all(0 < elements[y] == y.type.size for y in wanted):
             continue
         nodes.append(node)
         needed.difference_update(node.outputs)

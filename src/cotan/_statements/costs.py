@@ -1,5 +1,7 @@
 """Rough costs of elementwise functions, in vector instructions. They steer speed, never results."""
 
+from typing import NamedTuple
+
 from cotan._statements.tree import Apply, Expr, walk
 
 TRANSCENDENTAL = 16
@@ -21,7 +23,26 @@ _CHEAP = {
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "below", "real", "imag", "complex"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),
 }
-_MIDDLING = {"from_front": 3, "divide": 8, "sqrt": 8}
+
+
+class DotProduct(NamedTuple):
+    """A function of two 32-bit words: the sum of the products of the numbers in them. It is only ever summed."""
+
+    operands: tuple[str, str]  # the dtypes of those numbers
+    instructions: int = 1  # with the addition to the total
+
+
+DOT_PRODUCTS = {
+    "pmaddwd": DotProduct(("int16", "int16"), 2),
+    "vpdpbusd": DotProduct(("uint8", "int8")),
+    "vdpbf16ps": DotProduct(("bfloat16", "bfloat16")),
+    "sdot": DotProduct(("int8", "int8")),
+    "udot": DotProduct(("uint8", "uint8")),
+    "usdot": DotProduct(("uint8", "int8")),
+    "usdot_by_sdot": DotProduct(("uint8", "int8"), 2),
+    "bfdot": DotProduct(("bfloat16", "bfloat16")),
+}
+_MIDDLING = {"from_front": 3, "divide": 8, "sqrt": 8} | {name: x.instructions for name, x in DOT_PRODUCTS.items()}
 
 
 def cost_of(function: str) -> int:

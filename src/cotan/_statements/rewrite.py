@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.dtypes import BOOL, INT64, widens
 from cotan._ir.sizes import Bindings, Compound, Size, Symbol
 from cotan._statements.tree import Apply, Const, Element, Expr, Index, IndexValue, Inside, Load, Statement, ravel_index
 
@@ -71,6 +71,12 @@ def element_at(producer: Statement, load: Load) -> Expr:
 
 def is_constant(expr: Expr, value: object) -> bool:
     return isinstance(expr, Const) and bool(expr.value == value)
+
+
+def is_widening(expr: Expr) -> bool:
+    """Is it a read of a narrow integer as an int32, which the instruction that loads or multiplies it does for free?"""
+    is_cast = isinstance(expr, Apply) and expr.function == "cast"
+    return is_cast and isinstance(expr.args[0], (Load, Element)) and widens(expr.args[0].dtype, expr.dtype)
 
 
 def simplified(function: str, args: Sequence[Expr], like: Expr) -> Expr:

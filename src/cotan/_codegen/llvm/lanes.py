@@ -7,6 +7,7 @@ import numpy as np
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
 from cotan._codegen.llvm.builder import I32, I64, VOID, Operand, Val
+from cotan._codegen.llvm.dot_products import add_bfloat16_pairs, add_dot_product
 from cotan._codegen.llvm.maths import multiply_add
 from cotan._codegen.llvm.operations import (
     combine,
@@ -19,7 +20,7 @@ from cotan._codegen.llvm.operations import (
 )
 from cotan._codegen.llvm.scope import Scope
 from cotan._compiler.scheduling.axes import target_of
-from cotan._compiler.scheduling.tiling import is_product
+from cotan._compiler.scheduling.tiling import dot_product_in, is_product
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOATS, identity
 from cotan._ir.sizes import Compound, Size, Symbol
@@ -240,10 +241,15 @@ class Lanes:
         dtype = statement.value.dtype
         return self.fn.const(identity(statement.combiner, dtype), register_type(dtype).times(self.count))
 
-    def fold(self, statement: Statement, total: Val) -> Val:
-        """`total` with the statement's value at these points folded in."""
+    def fold(self, statement: Statement, total: Val, subnormals: bool = False) -> Val:
+        """`total` with the statement's value at these points folded in. With `subnormals`, none is flushed."""
         assert statement.combiner is not None
         value = statement.value
+        if name := dot_product_in(value):
+            a, b = (self.value(arg) for arg in value.args[:2])
+            if subnormals:
+                return add_bfloat16_pairs(self.scope.target, total, a, b)
+            return add_dot_product(name, total, a, b)
         if statement.combiner == "add" and is_product(value) and value.dtype in FLOATS:
             a, b = (self.value(arg) for arg in value.args)
             lanes = max(total.type.lanes, a.type.lanes, b.type.lanes)

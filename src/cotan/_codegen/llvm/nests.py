@@ -13,7 +13,7 @@ from cotan._codegen.llvm.scope import Scope
 from cotan._codegen.llvm.sweeps import TERMS_PER_BLOCK, Bound, Vectors, bound, by_blocks, lane_positions, sweep
 from cotan._compiler.program import Nest
 from cotan._compiler.scheduling.axes import stride, target_of
-from cotan._compiler.scheduling.tiling import L2_BYTES
+from cotan._compiler.scheduling.tiling import L2_BYTES, dot_product_in
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
 from cotan._statements.costs import arithmetic
@@ -85,6 +85,7 @@ class NestPrinter:
         self.bindings: dict[Symbol, Size] = {}  # of unrolled inner axes
         self.rows: list[Size] = [0]
         self.far_reads = _far_reads(nest) if self.folds else []
+        self.subnormals = False  # may the sum that is being printed meet any?
 
     def print_all(self) -> None:
         self.print_tasks(0, bound(self.scope, sizes.product(count for _, count in task_counts(self.nest))))
@@ -176,14 +177,15 @@ class NestPrinter:
         assert self.nest.jam is not None
         return (self.first_row + row).intrinsic("smin", self.scope.size(extent(self.nest.jam) - 1))
 
-    def _lanes(self, vectors: Vectors, rows: Sequence[Size] | None = None) -> Tile:
+    def _lanes(self, vectors: Vectors, rows: Sequence[Size] | None = None, count: int | None = None) -> Tile:
         nest, memo = self.nest, dict[Hashable, Val]()
+        lane, positions = (self.lane, self.positions) if count is None else lane_positions(count)
         tile: Tile = []
         for row in rows or self.rows:
             tile.append([])
             for start, mask in vectors:
-                own = {axis: index for axis, index in ((nest.vector, start + self.lane), (nest.jam, row)) if axis}
-                tile[-1].append(Lanes(self.scope, self.bindings | own, self.positions, mask, memo))
+                own = {axis: index for axis, index in ((nest.vector, start + lane), (nest.jam, row)) if axis}
+                tile[-1].append(Lanes(self.scope, self.bindings | own, positions, mask, memo))
                 tile[-1][-1].padded = nest.padded
         return tile
 
@@ -197,7 +199,13 @@ class NestPrinter:
         for element in _cold_elements(nest):
             for lanes in (lanes for row in self._lanes(vectors) for lanes in row):
                 lanes.prefetch(element, 0, nearest=False)
-        self._inner_loops(nest.inner, vectors, totals)
+        if dot_product_in(statement.value) and (conditions := statement.value.args[2:]):
+            never_subnormal = Lanes(self.scope).value(conditions[0])
+            for self.subnormals in (False, True):
+                with self.fn.when(never_subnormal ^ self.subnormals):
+                    self._inner_loops(nest.inner, vectors, totals)
+        else:
+            self._inner_loops(nest.inner, vectors, totals)
         values = [[total.get() for total in row] for row in totals]
         if nest.vector not in nest.inner:
             self._finish(vectors, values)
@@ -274,13 +282,14 @@ class NestPrinter:
         for row, accumulators in zip(tile, totals):
             for lanes, total in zip(row, accumulators):
                 before = total.get()
-                after = lanes.fold(self.statement, before)
+                after = lanes.fold(self.statement, before, self.subnormals)
                 total.set(lanes.select(after, before) if self.nest.vector in self.nest.inner else after)
 
     def _finish(self, vectors: Vectors, values: TileValues) -> None:
         nest, fn = self.nest, self.fn
         if (
-            len(self.rows) == 1
+            nest.vector is None
+            or len(self.rows) == 1
             or self._transposes(self.statement)
             or sum(arithmetic(x.value) for x in nest.epilogue) <= 4
         ):
@@ -291,9 +300,12 @@ class NestPrinter:
         parked = fn.alloca(f"[{len(values) * len(vectors)} x {type}]", align=64)
         for at, value in enumerate(value for row in values for value in row):
             parked.offset(at, type).store(value)
+        # A whole row as one long vector has its instructions interleaved, so that they do not wait for each other.
+        is_whole = all(mask is None for _, mask in vectors) and stride(target_of(self.statement), nest.vector) == 1
+        parts, part = (vectors[:1], type.times(type.lanes * len(vectors))) if is_whole else (vectors, type)
         with fn.loop(0, len(values)) as row:
-            own = [parked.offset(row * len(vectors) + at, type).load(type) for at in range(len(vectors))]
-            self._epilogue(self._lanes(vectors, [self.scope.bind(self._row(row))]), [own], vectors)
+            own = [parked.offset(row * len(vectors) + at, type).load(part) for at in range(len(parts))]
+            self._epilogue(self._lanes(parts, [self.scope.bind(self._row(row))], part.lanes), [own], parts)
 
     def _epilogue(self, tile: Tile, values: TileValues, vectors: Vectors) -> None:
         for statement in (self.statement, *self.nest.epilogue):

@@ -19,15 +19,27 @@ def memory_type(dtype: DType) -> Type:
     return I8 if dtype == BOOL else I16 if dtype in HALVES else register_type(dtype)
 
 
+class _Half(Val):
+    """A float32 that came from the `bits` of a half-precision number, and so needs no rounding to go back."""
+
+    __slots__ = ("bits", "dtype")
+
+    def __init__(self, wide: Val, bits: Val, dtype: DType) -> None:
+        super().__init__(wide.fn, wide.type, wide.text)
+        self.bits, self.dtype = bits, dtype
+
+
 def from_memory(x: Val, dtype: DType) -> Val:
     if dtype == FLOAT16:
-        return x.convert("bitcast", F16).convert("fpext", F32)
+        return _Half(x.convert("bitcast", F16).convert("fpext", F32), x, dtype)
     if is_bfloat16(dtype):
-        return (x.convert("zext", I32) << 16).convert("bitcast", F32)
+        return _Half((x.convert("zext", I32) << 16).convert("bitcast", F32), x, dtype)
     return x.ne(0) if dtype == BOOL else x
 
 
 def to_memory(x: Val, dtype: DType) -> Val:
+    if isinstance(x, _Half) and x.dtype == dtype:
+        return x.bits
     if dtype == FLOAT16:
         return x.convert("fptrunc", F16).convert("bitcast", I16)
     if is_bfloat16(dtype):

@@ -13,11 +13,12 @@ from cotan._core.primitive import Primitive
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT
+from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT, widens
+from cotan._ir.graph import Node
 from cotan._ir.interpreter import evaluate
 from cotan._ops.checks import Assert, CheckSize, Expect, Measure
 from cotan._ops.creation import LITERAL_LIMIT, Constant, Empty, Iota, SizeValue, constant, size_value
-from cotan._ops.elementwise import Bitcast, Cast, Elementwise, elementwise, where
+from cotan._ops.elementwise import Bitcast, Cast, Elementwise, cast, elementwise, where
 from cotan._ops.index_arithmetic import known_size
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import (
@@ -193,7 +194,14 @@ def _slice(op: Slice, x: Tensor) -> Rewritten:
 
 @_rule(Pad)
 def _pad(op: Pad, x: Tensor) -> Rewritten:
-    return x if op.shape == shape_of(x) and set(op.steps) <= {1} else None
+    if op.shape == shape_of(x) and set(op.steps) <= {1}:
+        return x
+    source = x
+    while isinstance(node := source._data.node, Node) and isinstance(node.op, (Reshape, Slice)):
+        (source,) = operands(source)
+    if made_by(source, Cast) and widens(narrow := operands(source)[0].dtype, x.dtype):
+        return cast(op(cast(x, narrow)), x.dtype)  # a convolution then sees that its operand is narrow
+    return None
 
 
 @_rule(Concat)

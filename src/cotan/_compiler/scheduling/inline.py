@@ -15,7 +15,7 @@ from cotan._compiler.scheduling.overwrites import Overwrites
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
 from cotan._statements.costs import TRANSCENDENTAL, arithmetic
-from cotan._statements.rewrite import Rewriter, address, as_index, element_at
+from cotan._statements.rewrite import Rewriter, address, as_index, element_at, is_widening
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Statement, walk
 
 _MAX_DEPTH = 60  # inlined statements, one inside another; expressions are walked recursively
@@ -140,6 +140,8 @@ class Inliner:
             return max(work) < 8 * size or not _is_strided_vector(statement)
         if buffer in self.pinned:
             return False
+        if is_widening(statement.value):
+            return True
         if not cone.leaves and cone.cost <= _CHEAP and (is_small(buffer) or max(work) <= 64 * size):
             return True
         if is_small(buffer):

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cotan._compiler.program import THREADS, Nest
 from cotan._compiler.scheduling.axes import replace_axes, simplify_axes, stride, target_of
+from cotan._compiler.scheduling.narrow import Form, narrow_forms
 from cotan._compiler.scheduling.tiling import L2_BYTES, Tiler, Tiling, is_short_lived, length
 from cotan._compiler.target import Target
 from cotan._ir import sizes
@@ -18,6 +20,7 @@ from cotan._statements.tree import Buffer, Element, Expr, Inside, Statement, axe
 
 _FEW_TASKS = 16
 _TERMS_PER_TASK = 2048
+_KERNEL_CYCLES = 100  # to start one
 
 
 @dataclass
@@ -39,15 +42,37 @@ def plan(statement: Statement, target: Target, invariant: Callable[[Buffer], boo
     statement, before = _without_transposed_reads(statement)
     tiler = Tiler(statement, target, invariant)
     tiling = tiler.best()
+    options = [_Option(tiler, tiling, [], before), *(_option(form, target) for form in narrow_forms(tiler, tiling))]
+    tiler, tiling, hoisted, before = min(options, key=_cycles) if len(options) > 1 else options[0]
     after: list[Statement] = []
     if tiler.folds and (halves := _split_sum(tiler, tiling)):
         statement, *after = halves
-        tiler = Tiler(statement, target, invariant)
+        tiler = Tiler(statement, target, tiler.invariant)
         tiling = tiler.best()
-    planned = Planned(tiler.nest(tiling), before=before, after=after)
+    planned = Planned(tiler.nest(tiling), hoisted, before, after)
     if tiler.folds and tiling.vector in tiler.spatial:
         _pack(planned, tiler, tiling)
     return planned
+
+
+class _Option(NamedTuple):
+    """One way to compute a statement."""
+
+    tiler: Tiler
+    tiling: Tiling
+    hoisted: list[Statement]
+    before: list[Statement]
+
+
+def _option(form: Form, target: Target) -> _Option:
+    tiler = Tiler(form.statement, target, form.invariant)
+    hoisted = [copy for copy in form.copies if form.invariant(copy.target.buffer)]
+    return _Option(tiler, tiler.best(), hoisted, [copy for copy in form.copies if copy not in hoisted])
+
+
+def _cycles(option: _Option) -> float:
+    copies = [Tiler(copy, option.tiler.target, lambda buffer: False).best() for copy in option.before]
+    return option.tiling.cycles + sum(_KERNEL_CYCLES + copy.cycles for copy in copies)
 
 
 def _without_transposed_reads(statement: Statement) -> tuple[Statement, list[Statement]]:
@@ -77,7 +102,7 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
     terms = math.prod(map(length, nest.inner))
     results = tiler.work // terms
     tile = tiling.rows * (tiling.lanes * tiling.vectors if tiling.vector in tiler.spatial else 1)
-    panel = terms * tiling.lanes * tiling.vectors * statement.value.dtype.itemsize if tiling.jam else 0
+    panel = terms * tiling.lanes * tiling.vectors * _widest_read(tiler) if tiling.jam else 0
     wanted = max(
         _FEW_TASKS * tile // results if tiling.cycles > 100_000 else 0,
         2 * panel // L2_BYTES if panel > L2_BYTES else 0,
@@ -99,6 +124,10 @@ def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | No
     if count < 2 or count * results > (1 << 22):
         return None
     return split_fold(statement, axis, count)
+
+
+def _widest_read(tiler: Tiler) -> int:
+    return max([tiler.statement.value.dtype.itemsize, *(min(read.dtype.itemsize, 4) for read in tiler.reads)])
 
 
 def split_fold(statement: Statement, axis: Symbol, count: Size) -> tuple[Statement, Statement]:

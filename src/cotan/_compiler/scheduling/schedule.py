@@ -53,6 +53,7 @@ class Scheduler:
                 and all(x.buffer.storage in self.fixed for x in statement.reads())
             ):
                 self.once.append(step)
+                self.fixed.add(statement.target.buffer.storage)
             elif loop and has_prologue:
                 loop.prologue.append(step)
             else:

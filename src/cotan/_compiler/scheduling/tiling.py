@@ -12,9 +12,9 @@ from cotan._compiler.program import Nest
 from cotan._compiler.scheduling.axes import stride, target_of
 from cotan._compiler.target import Target
 from cotan._ir import sizes
-from cotan._ir.dtypes import arithmetic_dtype
+from cotan._ir.dtypes import HALVES, arithmetic_dtype
 from cotan._ir.sizes import Symbol
-from cotan._statements.costs import arithmetic
+from cotan._statements.costs import DOT_PRODUCTS, arithmetic
 from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Statement, axes_in, extent, walk
 
 _LATENCY = 4  # cycles from one update of an accumulator to the next
@@ -55,6 +55,10 @@ def _only_reads_ahead(statement: Statement) -> bool:
     return all(not x.lookups and isinstance(lead := x.offset - out.offset, int) and lead >= 0 for x in own)
 
 
+def dot_product_in(value: Expr) -> str | None:
+    return value.function if isinstance(value, Apply) and value.function in DOT_PRODUCTS else None
+
+
 @dataclass
 class Tiling:
     cycles: float
@@ -78,7 +82,9 @@ class Tiler:
         fixed = {symbol for axis in statement.axes for symbol in sizes.symbols_of(extent(axis))}
         self.free = [axis for axis in self.spatial[::-1] if axis not in fixed]
         self.reads: list[Element] = statement.reads()
-        self.operations = arithmetic(statement.value) + (self.folds and not is_product(statement.value))
+        is_fused = is_product(statement.value) or dot_product_in(statement.value)
+        self.operations = arithmetic(statement.value) + (self.folds and not is_fused)
+        self.halves = [read for read in self.reads if self.folds and read.dtype in HALVES]  # converted at each step
         self.lanes = lanes_for(target, statement)
         self.length = {axis: length(axis) for axis in statement.axes}
         self.work = math.prod(self.length.values())
@@ -202,6 +208,7 @@ class Tiler:
         looped = [read for read in costs if not self.folds or not read.symbols.isdisjoint(self.inner)]
         loads = sum(costs[read] * copies(read) for read in looped)
         arithmetic_cycles = tile * self.operations * (0.5 if self.operations < 2 else 0.35)
+        arithmetic_cycles += sum(copies(x) * (0.5 if vector in x.symbols else 1) for x in self.halves)
         step = max(loads, arithmetic_cycles, _LATENCY * self.folds) + 0.1 * loads + 0.3
         if vector in self.inner:
             finish: float = rows * (vectors + 5)

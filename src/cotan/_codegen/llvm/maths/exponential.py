@@ -75,7 +75,9 @@ def _exp2_parts(target: Target, x: Val, serial: int) -> Pair:
 
 
 def exp2_in_range(target: Target, x: Val) -> Val:
-    return scale(target, *_exp2_parts(target, x, serial=0))
+    """For a result that is a normal number."""
+    mantissa, n = _exp2_parts(target, x, serial=0)
+    return scale(target, mantissa, n) if target.has_masks else mantissa * power_of_two(n)
 
 
 def exp2(target: Target, x: Val) -> Val:

@@ -7,8 +7,9 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.arithmetic import cast
+from cotan._formats.importing.arithmetic import cast, elementwise, reduce
 from cotan._formats.importing.broadcasting import aligned_with
+from cotan._formats.importing.folded import constant_value
 from cotan._formats.importing.shapes import axis_of, reshape_to
 from cotan._formats.onnx_import.files import dtype_of
 from cotan._formats.onnx_import.nodes import OPS, Node
@@ -16,9 +17,9 @@ from cotan._formats.onnx_import.ops.layers import matmul
 from cotan._formats.onnx_import.ops.reductions import widened
 from cotan._formats.onnx_import.ops.windows import convolve
 from cotan._formats.onnx_import.straight_through import Levels, as_floats, with_derivative_of
-from cotan._ir.dtypes import FLOAT32, FLOAT64, INT32, UINT8, DType
+from cotan._ir.dtypes import FLOAT32, FLOAT64, INT8, INT32, UINT8, DType
 from cotan._ops.checks import require_size
-from cotan._ops.creation import iota
+from cotan._ops.creation import constant, iota
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import StopGradient, insert_axes
 
@@ -42,6 +43,39 @@ def _centred(x: Tensor, zero: Tensor | None, axis: int, block: int = 0) -> Tenso
     return Levels(y, x.unrounded) if isinstance(x, Levels) else y
 
 
+def _centred_bytes(x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
+    """`_centred`, in a form that shows the compiler that 16 bits hold the result."""
+    y = _centred(x, zero, axis)
+    if zero is None or max(x.dtype.itemsize, zero.dtype.itemsize) > 1:
+        return y
+    narrow = cast(cast(y, np.dtype("int16")), INT32)
+    return Levels(narrow, x.unrounded) if isinstance(x, Levels) else narrow
+
+
+def _recoded(x: Tensor, zero: Tensor | None, axis: int, dtype: DType) -> tuple[Tensor, Tensor]:
+    """Bytes as levels of `dtype` and their zero point, both in int32. They differ by as much as they did."""
+    shift = int(np.iinfo(dtype).min) - int(np.iinfo(x.dtype).min)
+    zero = constant(0, INT32) if zero is None else cast(_spread(zero, x, axis), INT32)
+    return cast(cast(cast(x, INT32) + shift, dtype) if shift else x, INT32), zero + shift
+
+
+def _is_zero(x: Tensor) -> bool:
+    return (array := constant_value(x)) is not None and not array.any()
+
+
+def _product_of_bytes(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:
+    """The product of centred matrices from that of unsigned by signed bytes, which processors have instructions for.
+
+    `sum((a - u) * (b - v))` is `sum(a * b) - u * sum(b - v) - v * sum(a)`, also where int32 wraps.
+    """
+    has_offset = b.dtype != INT8 or not (b_zero is None or _is_zero(b_zero))
+    (a, u), (b, v) = _recoded(a, a_zero, -2, UINT8), _recoded(b, b_zero, -1, INT8)
+    y = elementwise("subtract", matmul(a, b), elementwise("multiply", u, reduce("add", b - v, [b.ndim - 2], True)))
+    if has_offset:
+        y = elementwise("subtract", y, elementwise("multiply", v, reduce("add", a, [a.ndim - 1], True)))
+    return y
+
+
 def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType, unrounded: Tensor | None = None) -> Levels:
     """The levels. Their gradient is that of `unrounded`, by default `scaled` where it is in range and else 0."""
     limits, rounded = np.iinfo(dtype), xp.round(widened(scaled)) + zero
@@ -50,9 +84,9 @@ def _saturated(scaled: Tensor, zero: Tensor | int, dtype: DType, unrounded: Tens
     return Levels(cast(xp.clip(rounded, limits.min, limits.max), dtype), cast(unrounded, FLOAT32))
 
 
-def _integer_product(product: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
-    """A bilinear function of int32 tensors, which is taken in floats only for a derivative."""
-    y, varied = product(a, b), [as_floats(x) for x in (a, b) if isinstance(x, Levels)]
+def _as_product(y: Tensor, product: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor) -> Tensor:
+    """`y`, which is the bilinear `product` of int32 tensors. That is taken in floats only for a derivative."""
+    varied = [as_floats(x) for x in (a, b) if isinstance(x, Levels)]
 
     def in_floats(*varied: Tensor) -> Tensor:
         rest = iter(varied)
@@ -92,14 +126,17 @@ def quantize_by_range(node: Node, x: Tensor) -> list[Tensor]:
 def integer_product(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return _integer_product(matmul, _centred(a, a_zero, -2), _centred(b, b_zero, -1))
+    centred = _centred_bytes(a, a_zero, -2), _centred_bytes(b, b_zero, -1)
+    are_bytes = all(x.ndim > 1 and x.dtype in (INT8, UINT8) for x in (a, b))
+    return _as_product(_product_of_bytes(a, b, a_zero, b_zero) if are_bytes else matmul(*centred), matmul, *centred)
 
 
 @OPS.op("ConvInteger")
 def integer_convolution(
     node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None
 ) -> Tensor:
-    return _integer_product(partial(convolve, node), _centred(x, x_zero, 1), _centred(w, w_zero, 0))
+    centred = _centred_bytes(x, x_zero, 1), _centred_bytes(w, w_zero, 0)
+    return _as_product(convolve(node, *centred), partial(convolve, node), *centred)
 
 
 @OPS.op("QLinearMatMul", settings=(1, 4, 6))
