@@ -72,5 +72,5 @@ def add_dot_product(name: str, total: Val, a: Val, b: Val) -> Val:
 def add_bfloat16_pairs(target: Target, total: Val, a: Val, b: Val) -> Val:
     """What the bfloat16 instructions compute, but with subnormal numbers kept."""
     for x, y in ((a << 16, b << 16), (a & 0xFFFF0000, b & 0xFFFF0000)):
-        total = multiply_add(target, *(z.convert("bitcast", F32).splat(total.type.lanes) for z in (x, y)), total)
+        total = multiply_add(target, x.convert("bitcast", F32), y.convert("bitcast", F32), total)
     return total

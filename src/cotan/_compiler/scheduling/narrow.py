@@ -193,6 +193,7 @@ def _least_exponent(form: Form, words: Buffer) -> Expr:
     at = Symbol("i", extent=sizes.ceildiv(words.size, _PARTS))
     # Parts may overlap, which a minimum does not mind, so they all have one length.
     pair = Element(words, sizes.minimum(part.poly * extent(at), words.size - extent(at)) + at.poly)
-    magnitudes = _apply("left_shift", pair, 17), _apply("left_shift", _apply("right_shift", pair, 16), 17)
-    least = _apply("minimum", *(_apply("subtract", x, 1) for x in magnitudes))  # 0 wraps round to the largest
+    # Each magnitude goes to the top of a word, less 1, so that 0 wraps round to the largest.
+    low, high = (_apply("subtract", _apply("left_shift", x, 17), 1) for x in (pair, _apply("right_shift", pair, 16)))
+    least = _apply("minimum", low, high)
     return _apply("right_shift", form.add([], form.add([part], least, "minimum", [at]), "minimum", [part]), 24)
