@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-loops test-patterns test-numpy test-solvers test-gpu lint sweep accuracy bench clean
+.PHONY: demo test test-loops test-patterns test-numpy test-solvers test-neighbours test-gpu lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -25,6 +25,10 @@ test-numpy: .venv-test/ready
 # With the second derivatives of every standard problem, which take minutes to compile.
 test-solvers: .venv-test/ready
 	COTAN_TEST_ALL_SOLVERS=1 .venv-test/bin/pytest -q -n auto tests/scipy $(ARGS)
+
+# The bridges to PyTorch, JAX and PyMC, which are too large for `make test` to install.
+test-neighbours: .venv-neighbours/ready
+	.venv-neighbours/bin/pytest -q tests/neighbours $(ARGS)
 
 # Sparse Jacobians and Hessians of random programs, against dense ones.
 test-patterns: .venv-test/ready

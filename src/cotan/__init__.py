@@ -107,7 +107,8 @@ __all__ = [
     "result_type", "right_shift", "rint", "roll", "round", "save_tree", "scan", "searchsorted", "segment_sum", "shape",
     "sign", "signbit", "sin", "sinc", "sinh", "size", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
     "stop_gradient", "subtract", "sum", "swapaxes", "switch", "take", "take_along_axis", "tan", "tanh", "tensordot",
-    "tile", "top_k", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu", "triu_indices",
+    "tile", "to_jax", "to_torch",
+    "top_k", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu", "triu_indices",
     "true_divide", "trunc", "uint16", "uint32", "uint64", "uint8", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values", "unravel_index", "unstack", "value_and_grad", "var", "variable", "variables",
     "vdot", "vecdot", "vectorize", "vjp", "vmap", "vstack", "where", "while_loop", "zeros", "zeros_like",
@@ -139,6 +140,7 @@ _LAZY = {
     name: module
     for module, names in {
         "_array.special.bessel": "i0",
+        "_bridges": "to_jax to_torch",
         "_formats.cotan_file.trees": "load_tree save_tree",
         "_model.loading": "load",
         "_kernels": "kernel reduce_window",
@@ -187,6 +189,8 @@ if _typing.TYPE_CHECKING:
     from cotan import random as random
     from cotan import scipy as scipy
     from cotan._array.special.bessel import i0 as i0
+    from cotan._bridges import to_jax as to_jax
+    from cotan._bridges import to_torch as to_torch
     from cotan._formats.cotan_file.trees import load_tree as load_tree
     from cotan._formats.cotan_file.trees import save_tree as save_tree
     from cotan._kernels import kernel as kernel

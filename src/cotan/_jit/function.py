@@ -63,18 +63,22 @@ class Variant:
         return all(sizes.nonnegative(sizes.substitute(guard, bindings)) for guard in self.guards)
 
     def closed_graph(self) -> tuple[Graph, list[np.ndarray]]:
-        """The graph from the arguments and the large captured arrays, and those. Small ones become literals."""
-        large = [x for x in self.captured if x.size > LITERAL_LIMIT]
+        return close_over(self.graph, self.captured)
 
-        def closed(*inputs: Tensor) -> list[Tensor]:
-            bound = iter(inputs[len(self.types) :])
-            captured = [next(bound) if x.size > LITERAL_LIMIT else constant(x._data) for x in self.captured]
-            return replay(self.graph, [*captured, *inputs[: len(self.types)]])
 
-        if not self.captured:
-            return self.graph, []
-        with recording_into(None):
-            return trace_closed(closed, [*self.types, *map(type_of, large)]), [x._data for x in large]
+def close_over(graph: Graph, captured: Sequence[Tensor]) -> tuple[Graph, list[np.ndarray]]:
+    """The graph from the arguments and the large captured arrays, and those. Small ones become literals."""
+    types, large = graph.input_types[len(captured) :], [x for x in captured if x.size > LITERAL_LIMIT]
+
+    def closed(*inputs: Tensor) -> list[Tensor]:
+        bound = iter(inputs[len(types) :])
+        constants = [next(bound) if x.size > LITERAL_LIMIT else constant(x._data) for x in captured]
+        return replay(graph, [*constants, *inputs[: len(types)]])
+
+    if not captured:
+        return graph, []
+    with recording_into(None):
+        return trace_closed(closed, [*types, *map(type_of, large)]), [x._data for x in large]
 
 
 def _try_general(fun: Callable[..., Any], arguments: Arguments, general: Sequence[TensorType]) -> Variant | None:

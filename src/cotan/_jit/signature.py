@@ -27,10 +27,10 @@ def _several(items: Any, one: type) -> tuple[Any, ...]:
     return () if items is None else (items,) if isinstance(items, one) else tuple(items)
 
 
-def _identity(value: Any) -> Any:
+def static_identity(value: Any) -> Any:
     """1, 1.0 and True are equal in Python, and 0.0 and -0.0 too, but they do not trace alike."""
     if isinstance(value, (tuple, frozenset)):
-        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(_identity, value))
+        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(static_identity, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return value, *[type(getattr(value, field.name)) for field in dataclasses.fields(value)]
     return type(value), repr(value) if isinstance(value, (float, complex, np.inexact)) else value
@@ -99,7 +99,7 @@ class Arguments:
         self.orders = tuple([tuple(get(values)) for get in dicts_in(self.structure)])
         self.tensors = [convert(leaf) for leaf in leaves]
         kinds = tuple([(type(x), x.dtype, x.ndim) for x in self.tensors])
-        self.key = _identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, self.orders, kinds
+        self.key = static_identity(tuple(self.static.items())), tuple(self.dynamic), self.structure, self.orders, kinds
         try:
             hash(self.key)
         except TypeError:

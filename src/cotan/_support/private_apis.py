@@ -1,4 +1,4 @@
-"""Every use of what CPython, NumPy and llvmlite do not promise to keep. Look here first when one of them is updated."""
+"""Every use of what CPython and the libraries do not promise to keep. Look here first when one of them is updated."""
 
 import ctypes
 import functools
@@ -62,6 +62,24 @@ def numpy_api_capsule() -> object:
     from numpy._core._multiarray_umath import _ARRAY_API
 
     return _ARRAY_API
+
+
+# PyTorch
+
+
+def torch_is_transforming(torch: Any) -> bool:
+    """Does anything but plain autograd have to see each op: `torch.func`, forward mode, or a tracer?"""
+    return bool(
+        torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def opaque_to_dynamo(torch: Any, function: Callable[..., T]) -> Callable[..., T]:
+    """`torch.compile` records the ops that the result applies, with no graph break, and never reads its bytecode."""
+    unread = torch.compiler.disable(function)
+    return torch._dynamo.nonstrict_trace(lambda *args, **kwargs: unread(*args, **kwargs))
 
 
 # llvmlite takes one lock around every call. `_cfn` is the function without it, so that threads compile side by side.

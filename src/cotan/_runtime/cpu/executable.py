@@ -93,6 +93,7 @@ class Executable:
         loops = [step for step in all_steps(program.steps) if isinstance(step, LoopStep)]
         is_brief = is_brief and all(isinstance(loop.length, int) for loop in loops)
         self.inputs = [(buffer.dtype, shape) for buffer, shape in zip(program.inputs, axes)]
+        self.bound = bound
         self.entry: Callable[..., Any] = make_entry(
             library,
             self.inputs,

@@ -1,0 +1,44 @@
+"""`to_torch` and `to_jax`: a function written for cotan, as one of another library's arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cotan._ir.errors import ArgumentError
+
+
+def to_torch(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """`fun`, compiled, as a function of trees of PyTorch's CPU tensors.
+
+    Autograd, `torch.func` and `torch.compile` see it as one op, with derivatives of any order. Floats are passed as
+    tensors are. Any other argument, such as an int or a string, is part of the program, and must be hashable.
+    A tensor on another device raises `ct.Error`.
+
+    >>> x = torch.ones(3, requires_grad=True)
+    >>> ct.to_torch(ct.cumsum)(x).sum().backward()
+    >>> x.grad
+    tensor([3., 2., 1.])
+    """
+    from cotan._bridges.torch import bridged
+
+    return bridged(_function(fun, "to_torch"))
+
+
+def to_jax(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """`fun`, compiled, as a function of trees of JAX's arrays on the CPU.
+
+    `jax.jit`, `jax.vmap` and JAX's derivatives of any order see it as one op. Floats are passed as arrays are. Any
+    other argument, such as an int or a string, is part of the program, and must be hashable. A result whose size
+    depends on data raises `ct.ShapeError`.
+
+    >>> jax.grad(lambda x: ct.to_jax(ct.cumsum)(x).sum())(jax.numpy.ones(3))
+    Array([3., 2., 1.], dtype=float32)
+    """
+    from cotan._bridges.jax import bridged
+
+    return bridged(_function(fun, "to_jax"))
+
+
+def _function(fun: Callable[..., Any], context: str) -> Callable[..., Any]:
+    if not callable(fun):
+        raise ArgumentError(f"{context}: takes a function, not {type(fun).__name__}")
+    return fun
