@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-loops test-patterns test-numpy test-solvers test-neighbours test-gpu lint sweep accuracy bench clean
+.PHONY: demo test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -17,6 +17,10 @@ test-gpu: .venv-test/ready
 # Random loops that update arrays: values, derivatives to second order, vmap, and the cost of a step.
 test-loops: .venv-test/ready
 	.venv-test/bin/python -m tests.generators.check_updating_programs 0 40
+
+# ONNX exports of scikit-learn's estimators, against ONNX Runtime.
+test-sklearn: .venv-test/ready
+	.venv-test/bin/python -m tests.generators.check_sklearn_exports
 
 # NumPy's rarer functions under jit, vmap and symbolic sizes.
 test-numpy: .venv-test/ready

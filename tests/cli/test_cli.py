@@ -15,7 +15,9 @@ import cotan as ct
 from cotan._cli import demo, main
 from cotan._cli.demo import lynx_hare
 from tests.support import sample_model
+from tests.support.onnx_helpers import build
 from tests.support.paths import DATA
+from tests.support.tensorflow_graphs import Graph
 
 SAMPLE = DATA / "cotan_samples" / "version1.cotan"
 HOSTILE = '<b>[red]x="\\N&lt;\n\x1b[2J</b>'
@@ -102,6 +104,28 @@ def test_show_and_convert(cotan):
     assert "float64[batch, 96]" in out and "7,680 numbers" in out and re.search(r"contract +1\b", out)
     cotan("convert", "back.cotan", "c", "--c", "--name", "net")
     assert "net_run" in Path("c/net.h").read_text() and Path("c/net.o").exists()
+
+
+def test_show_names_the_tensors_around_an_unknown_op(cotan):
+    text = "g (float[n] x) => (float[n] y) { before = Relu(x) [odd] after = local.Odd(before) y = Neg(after) }"
+    Path("odd.onnx").write_bytes(build(text).SerializeToString())
+    assert re.search(r"(?s)float32\[n\].*odd +local.Odd +before +after", cotan("show", "odd.onnx"))
+    assert re.search(r"Neg +after +y", cotan("show", "odd.onnx", "--nodes"))
+    cotan("show", "odd.onnx", "-o", "odd.dot")
+    assert Path("odd.dot").read_text().count("->") == 3
+    g = Graph()
+    g.Neg(g.Zeta(g.Relu(g.input("x", (2,)), name="before"), name="odd"))
+    assert re.search(r"odd +Zeta +before", cotan("show", g.save(Path())))
+
+
+def test_profile_names_the_nodes_of_a_model_with_noise(cotan):
+    text = """g (float[n, 96] x) => (float[n, 96] y) {
+        [project] h = MatMul(x, w)  e = RandomNormalLike(h)  [jitter] y = Add(h, e) }"""
+    Path("noisy.onnx").write_bytes(build(text, w=np.ones((96, 96), np.float32)).SerializeToString())
+    assert re.search(r"fold by add.*project", cotan("profile", "noisy.onnx", "-i", "x.npy", "--seconds", "0"))
+    for seed in "01":
+        cotan("run", "noisy.onnx", "-i", "x.npy", "--seed", seed, "-o", f"{seed}.npy")
+    assert 1.3 < np.std(np.load("0.npy") - np.load("1.npy")) < 1.5
 
 
 def test_profile_counts_the_work(cotan):

@@ -17,9 +17,11 @@ from cotan._ir.dtypes import FLOAT32, is_bfloat16
 from cotan._ir.errors import ArgumentError, DTypeError, Error, FormatError
 from cotan._model.model import Model
 from cotan._model_ir.arguments import listing
+from cotan._model_ir.definition import RANDOM_KEY
+from cotan._random import samplers
 
 
-def read_feeds(model: Model, options: Sequence[str]) -> dict[str, np.ndarray]:
+def read_feeds(model: Model, options: Sequence[str], seed: int = 0) -> dict[str, np.ndarray]:
     """Each option is `name=file.npy`, an `.npz` of several inputs, or the one input's `.npy`."""
     feeds: dict[str, np.ndarray] = {}
     for option in options:
@@ -31,7 +33,7 @@ def read_feeds(model: Model, options: Sequence[str]) -> dict[str, np.ndarray]:
     if missing and feeds.keys() <= model.inputs.keys():
         wanted = ", ".join(f"{name!r}: {model.inputs[name]}" for name in missing)
         raise ArgumentError(f"no value for the input {wanted}", f"pass -i {missing[0]}=FILE.npy")
-    return feeds
+    return feeds | ({RANDOM_KEY: np.asarray(samplers.key(seed))} if RANDOM_KEY in model._definition.inputs else {})
 
 
 def _read_option(option: str, names: list[str]) -> dict[str, np.ndarray]:

@@ -62,13 +62,14 @@ def run(
         Names,
         typer.Option(metavar="NAME", help="Add grad_NAME, the gradient of the summed outputs in an input or a param."),
     ] = None,
+    seed: Annotated[int, typer.Option(help="The seed for a model that draws random numbers.")] = 0,
     cut_from: CutFrom = None,
     cut_to: CutTo = None,
 ) -> None:
     """Run a model on arrays from files."""
     from cotan._cli.running import run_model
 
-    run_model(_load(model, cut_from, cut_to), inputs or [], output, grad or [])
+    run_model(_load(model, cut_from, cut_to), inputs or [], output, grad or [], seed)
 
 
 @app.command()
@@ -77,14 +78,31 @@ def show(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Draw the graph, as .svg, .png, .pdf or .dot.")
     ] = None,
+    nodes: Annotated[bool, typer.Option("--nodes", help="Show the file's own nodes and tensors, by name.")] = False,
     cut_from: CutFrom = None,
     cut_to: CutTo = None,
 ) -> None:
     """List a model's inputs, outputs, weights and ops, or draw it."""
-    from cotan._cli.listing import list_model
-    from cotan._cli.picture import draw_model
+    from cotan._cli.listing import lacking_nodes, list_model, list_nodes, list_outline
+    from cotan._cli.picture import draw_model, draw_outline
+    from cotan._formats.load import read_outline
 
-    loaded = _load(model, cut_from, cut_to)
+    if nodes:
+        if (outline := read_outline(model)) is None:
+            raise typer.BadParameter("the nodes of a .cotan file have no names")
+        if output is None:
+            return list_nodes(outline)
+        draw_outline(outline, [], output)
+        return say(f"wrote {output}")
+    try:
+        loaded = _load(model, cut_from, cut_to)
+    except ct.UnsupportedError as problem:
+        if (outline := read_outline(model)) is None:
+            raise
+        if output is None:
+            return list_outline(outline, problem)
+        draw_outline(outline, lacking_nodes(outline, problem), output)
+        return say(f"wrote {output} with the file's own nodes, as it does not load")
     if output is None:
         return list_model(loaded)
     with working("drawing"):

@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from cotan._cli.terminal import byte_count, say, show_table, working
 from cotan._core.tensor import type_of
+from cotan._formats.importing.faults import MissingOpsError
+from cotan._formats.importing.outline import FileNode, Outline
 from cotan._formats.standalone import standalone
 from cotan._ir.errors import UnsupportedError
 from cotan._model.model import Model
@@ -26,3 +29,34 @@ def list_model(model: Model) -> None:
         return say(f"the ops are not listed: {error.message}")
     show_table(["op", ">count"], ops.most_common())
     say(f"{ops.total():,} ops")
+
+
+def list_outline(outline: Outline, problem: UnsupportedError) -> None:
+    """What can be said of a file that does not load."""
+    for role, types in ("input", outline.inputs), ("output", outline.outputs), ("weight", outline.weights):
+        if types:
+            show_table([role, "type"], types.items())
+    show_table(["op", ">count"], Counter(node.op for node in outline.nodes).most_common())
+    if lacking := lacking_nodes(outline, problem):
+        _show_nodes("node that cotan lacks", lacking)
+        say("cut them off with --to TENSOR or --from TENSOR; --nodes lists every node")
+    else:
+        say(f"it does not load: {problem.message}")
+
+
+def list_nodes(outline: Outline) -> None:
+    _show_nodes("node", outline.nodes)
+
+
+def lacking_nodes(outline: Outline, problem: UnsupportedError) -> list[FileNode]:
+    found = problem.nodes if isinstance(problem, MissingOpsError) else ()
+    # A node of a TensorFlow function is reported under its call.
+    causes = {name.rpartition(")/")[2]: op for op, name in found}
+    return [x._replace(op=causes[x.name]) for x in outline.nodes if causes.get(x.name, "").split(" ")[0] == x.op]
+
+
+def _show_nodes(heading: str, nodes: Sequence[FileNode]) -> None:
+    rows = [
+        (x.name + (" (nested)" if x.is_nested else ""), x.op, ", ".join(x.inputs), ", ".join(x.outputs)) for x in nodes
+    ]
+    show_table([heading, "op", "reads", "gives"], rows)

@@ -6,13 +6,14 @@ To stay readable, weights are named inside the boxes that use them, and a run of
 import itertools
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cotan._cli.terminal import printable
 from cotan._formats.atomic import replacing
 from cotan._formats.importing.faults import MissingExtraError, import_extra
+from cotan._formats.importing.outline import FileNode, Outline
 from cotan._formats.standalone import standalone
 from cotan._ir.errors import ArgumentError
 from cotan._ir.graph import Graph, Node, TensorType, Value, show_shape
@@ -28,7 +29,7 @@ from cotan._transforms.control.loop import Loop
 FORMATS = ".svg", ".png", ".pdf", ".dot"
 _MOVES = View, Pad, Cast, Expect, Assert
 _CHEAP = *_MOVES, Elementwise, Reduce, Concat
-_END, _EXPENSIVE, _LIGHT, _PORT = "#cfe8d5", "#cfe0f5", "#f4f4f4", "#fff3cf"
+_END, _EXPENSIVE, _LIGHT, _PORT, _LACKING = "#cfe8d5", "#cfe0f5", "#f4f4f4", "#fff3cf", "#f5c6c6"
 _WIDTH, _MOST_LINES = 44, 5
 _REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
 
@@ -41,11 +42,19 @@ class Origin(NamedTuple):
 
 
 def draw_model(model: Model, path: Path) -> None:
+    _draw(lambda picture: picture.of(model._definition), path)
+
+
+def draw_outline(outline: Outline, lacking: Sequence[FileNode], path: Path) -> None:
+    _draw(lambda picture: picture.of_file(outline, {node.name for node in lacking}), path)
+
+
+def _draw(paint: Callable[["_Picture"], Any], path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise ArgumentError(f"cannot draw to {path}", f"use {', '.join(FORMATS)}")
     graphviz = import_extra("graphviz", "plot", "drawing a model")
-    canvas = _Picture(graphviz).of(model._definition)
+    canvas = paint(_Picture(graphviz))
     try:
         content = canvas.source.encode() if suffix == ".dot" else canvas.pipe(suffix[1:], quiet=True)
     except graphviz.ExecutableNotFound:
@@ -108,6 +117,21 @@ class _Picture:
         weights = [Origin(None, (name,)) for name in params] + [Origin(None)] * len(constants)
         for name, y, origin in zip(model.outputs, graph.outputs, self.graph(self.root, graph, fed + weights)):
             self.box(self.root, [name], y.type, _END, [origin])
+        return self.root
+
+    def of_file(self, outline: Outline, lacking: Container[str]) -> Any:
+        """The main graph as the file has it, with the names of its tensors."""
+        boxes = {name: self.box(self.root, [name, type], None, _END) for name, type in outline.inputs.items()}
+        reads = []
+        for node in (node for node in outline.nodes if not node.is_nested):
+            colour = _LACKING if node.name in lacking else _END if outline.outputs.keys() & node.outputs else _LIGHT
+            weights = Origin(None, tuple(name for name in node.inputs if name in outline.weights))
+            box = self.box(self.root, [node.op, *_at_most(node.outputs)], None, colour, [weights])
+            boxes |= dict.fromkeys(node.outputs, box)
+            reads += [(name, box) for name in node.inputs]
+        for name, box in reads:
+            if source := boxes.get(name) or boxes.get(name.rpartition(":")[0]):  # TensorFlow's further results
+                self.root.edge(source, box)
         return self.root
 
     def label(self, lines: Sequence[object]) -> str:

@@ -9,6 +9,10 @@ from cotan._model.model import Model
 from cotan._model_ir.arguments import with_shapes
 
 
+def _first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
 def profile_model(model: Model, options: Sequence[str], seconds: float, top: int) -> None:
     fed = model._checked_feeds(read_feeds(model, options))
     with working("compiling and timing"):
@@ -28,6 +32,7 @@ def profile_model(model: Model, options: Sequence[str], seconds: float, top: int
             "?" if kernel.flops is None or not kernel.seconds else f"{kernel.flops / kernel.seconds / 1e9:.1f}",
             "?" if kernel.bytes is None else byte_count(kernel.bytes),
             kernel.description,
+            _first_few(kernel.nodes),
         )
         for number, kernel in ranked[:top]
     ]
@@ -35,5 +40,7 @@ def profile_model(model: Model, options: Sequence[str], seconds: float, top: int
         rows.append(("", *time_and_share(sum(x.seconds for _, x in others)), "", "", "", f"{len(others)} more kernels"))
     rest = found.seconds - sum(kernel.seconds for kernel in found.kernels)
     rows.append(("", *time_and_share(rest), "", "", "", "small tensors, NumPy, the call"))
-    show_table([">#", ">time", ">share", ">runs", ">GFLOP/s", ">bytes", "kernel"], rows)
+    headings = [">#", ">time", ">share", ">runs", ">GFLOP/s", ">bytes", "kernel"]
+    headings += ["nodes"] if any(kernel.nodes for kernel in found.kernels) else []
+    show_table(headings, [row[: len(headings)] for row in rows])
     say(f"{duration(found.seconds)} per call, the mean of {found.calls:,}")

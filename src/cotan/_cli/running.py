@@ -19,8 +19,8 @@ from cotan._model.model import Model
 _SHOWN = 4  # elements of each result
 
 
-def run_model(model: Model, options: Sequence[str], output: Path | None, varied: Sequence[str]) -> None:
-    feeds, varied = read_feeds(model, options), list(dict.fromkeys(varied))
+def run_model(model: Model, options: Sequence[str], output: Path | None, varied: Sequence[str], seed: int) -> None:
+    feeds, varied = read_feeds(model, options, seed), list(dict.fromkeys(varied))
     if output is not None:
         check_destination(output, len(model._definition.outputs) + len(varied))
     start = time.perf_counter()

@@ -1,5 +1,6 @@
 """Finding the line of the user's program that asked for an op."""
 
+import copy
 import functools
 import linecache
 import os
@@ -24,6 +25,7 @@ class _Position(NamedTuple):
 
 class Source(_Position):
     keeps_roundings = False  # may its products and sums not be fused?
+    file_node: str | None = None  # the node of an imported model that this line was running
 
     @property
     def for_derivative(self) -> "Source":
@@ -60,6 +62,19 @@ def keeping_roundings() -> Iterator[None]:
     """The products and sums that are traced inside are not fused."""
     outer, source = blame.source, user_source()
     blame.source = source if source is None or source.keeps_roundings else ExactSource(*source)
+    try:
+        yield
+    finally:
+        blame.source = outer
+
+
+@contextmanager
+def in_file_node(name: str) -> Iterator[None]:
+    """The ops that are traced inside come from this node of an imported model."""
+    outer = blame.source
+    blame.source = source = copy.copy(user_source())
+    if source is not None:
+        source.file_node = name
     try:
         yield
     finally:

@@ -28,6 +28,7 @@ class KernelProfile(NamedTuple):
     seconds: float
     flops: float | None
     bytes: float | None
+    nodes: list[str]  # of an imported model: those whose results the kernel makes
 
 
 class Profile(NamedTuple):
@@ -80,6 +81,12 @@ def _bytes(step: Step) -> Size:
     return sum((x.type.nbytes for x in {x.storage for part in accesses(step) for x in part} - rows), 0)
 
 
+def _file_nodes(step: Step) -> list[str]:
+    statements = [statement for inner in all_steps([step]) for statement in _statements(inner)]
+    written = [statement.target.buffer for statement in statements] or accesses(step)[1]
+    return list(dict.fromkeys(x.source.file_node for x in written if x.source and x.source.file_node))
+
+
 def _description(step: Step, explanation: Explanation) -> str:
     if isinstance(step, Routine):
         return f"{step.name} of {step.outputs[0].type}"
@@ -114,7 +121,6 @@ def profile(graph: Graph, arrays: Sequence[np.ndarray], seconds: float) -> Profi
             None if (n := explanation._number(x)) is None else n * runs / calls for x in (_flops(step), _bytes(step))
         )
         if runs:
-            kernels.append(
-                KernelProfile(_description(step, explanation), runs / calls, nanoseconds / calls / 1e9, flops, moved)
-            )
+            description, each = _description(step, explanation), nanoseconds / calls / 1e9
+            kernels.append(KernelProfile(description, runs / calls, each, flops, moved, _file_nodes(step)))
     return Profile(calls, elapsed / calls, kernels)

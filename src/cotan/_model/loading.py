@@ -4,26 +4,30 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cotan._formats.importing.faults import unknown_name
 from cotan._formats.load import load_definition
 from cotan._ir.errors import DTypeError
 from cotan._model.model import Model
 
+if TYPE_CHECKING:
+    import onnx
+
 
 def load(
-    path: str | os.PathLike[str],
+    path: "str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto",
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     frozen: Sequence[str] = (),
 ) -> Model:
     """The model in a `.cotan`, `.onnx`, `.pb` or `.pbtxt` file or a SavedModel folder.
 
+    In place of a path it takes an `onnx.ModelProto`, or the bytes of a `.cotan`, `.onnx` or frozen `.pb` file.
     `inputs` and `outputs` cut the graph at named tensors. `frozen` keeps params out of `model.trainable`, by their
     names or by patterns such as `"encoder.*"`. Loading never runs code from the file.
     """
-    definition = load_definition(Path(path), _names(inputs), _names(outputs))
+    definition = load_definition(path, _names(inputs), _names(outputs))
     fixed = {name for pattern in _names(frozen) or () for name in _matching(pattern, definition.params)}
     return Model._of(replace(definition, trainable=definition.trainable - fixed))
 

@@ -22,7 +22,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf, unchanged
 from cotan._model_ir.arguments import check_names, listing, with_dtype, with_shapes
-from cotan._model_ir.definition import Arrays, Definition, Tensors, as_params
+from cotan._model_ir.definition import RANDOM_KEY, Arrays, Definition, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.creation import as_tensor
 
@@ -74,7 +74,7 @@ class Model:
     @property
     def inputs(self) -> dict[str, Signature]:
         """The `.shape` and `.dtype` of each input."""
-        return dict(self._definition.inputs)
+        return {name: type for name, type in self._definition.inputs.items() if name != RANDOM_KEY}
 
     @property
     def outputs(self) -> dict[str, Signature]:
@@ -91,9 +91,13 @@ class Model:
         """The params to hand an optimiser: no scalars, integers, running statistics, masks or frozen weights."""
         return {name: x for name, x in self.params.items() if name in self._definition.trainable}
 
-    def __call__(self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None) -> Any:
-        """The outputs by name. `params` overrides those that it names, for this call."""
+    def __call__(
+        self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None, key: Any = None
+    ) -> Any:
+        """The outputs by name. `params` overrides those that it names, for this call. Random ops draw from `key`."""
         feeds, definition = {} if feeds is None else feeds, self._definition
+        if key is not None and RANDOM_KEY in definition.inputs:
+            feeds = {**feeds, RANDOM_KEY: key}
         runs_now = params is None and not (state.busy or self._has_traced_params or jit_disabled())
         fed = self._real_feeds(feeds) if runs_now else None
         if fed is not None:
@@ -199,7 +203,7 @@ class Model:
         params = [("param", name, str(type_of(x))) for name, x in self._definition.params.items()]
         count = sum(math.prod(x.shape) for x in self._definition.params.values())
         return [
-            *(("input", name, str(type)) for name, type in self._definition.inputs.items()),
+            *(("input", name, str(type)) for name, type in self.inputs.items()),
             *(("output", name, str(type)) for name, type in self.outputs.items()),
             *params[:_ROWS_SHOWN],
             *([("", f"{len(params)} params in all", f"{count:,} numbers")] if len(params) > _ROWS_SHOWN else []),

@@ -8,6 +8,7 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
+from cotan._formats.onnx_import.files import read_model
 from cotan._formats.onnx_import.model import convert
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._model.model import Model
@@ -18,6 +19,7 @@ class PreparedModel(base.BackendRep):
 
     def __init__(self, model: Model, outputs: list[str]) -> None:
         self.model, self._outputs = model, outputs
+        self._keys = np.random.default_rng()  # as in any runtime, each run draws new noise
         self._results = base.namedtupledict("Outputs", outputs)
 
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
@@ -28,7 +30,7 @@ class PreparedModel(base.BackendRep):
             if len(arrays) != len(names):
                 raise ArgumentError(f"the model takes {len(names)} inputs, {names}, not {len(arrays)}")
             inputs = dict(zip(names, arrays))
-        results = self.model(inputs)
+        results = self.model(inputs, key=options.get("key", self._keys.integers(2**32, size=2, dtype=np.uint32)))
         return self._results(*(np.asarray(results[name]) for name in self._outputs))
 
 
@@ -51,9 +53,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> PreparedModel:
         if not cls.supports_device(device):
             raise UnsupportedError(f"the backend runs on 'CPU', not on {device!r}")
-        own = onnx.ModelProto()
-        own.CopyFrom(model)  # the caller may go on to change theirs
-        return PreparedModel(Model._of(convert(own)), [value.name for value in model.graph.output])
+        return PreparedModel(Model._of(convert(read_model(model))), [value.name for value in model.graph.output])
 
     @classmethod
     def run_node(

@@ -16,6 +16,9 @@ from cotan._model_ir.graph import ModelGraph, Signature
 Tensors = dict[str, Tensor]
 Arrays = Mapping[str, np.ndarray]
 
+RANDOM_KEY = "cotan_random_key"  # the last input of a model that draws random numbers, which `key=` feeds
+NO_KEY = np.array([0x4E6F204B, 0x65792121], np.uint32)  # its default, from which nothing may be drawn
+
 
 class Graphs(Protocol):
     """An imported model's graph may depend on its feeds, and on the params that were `changed` since it was loaded."""

@@ -41,7 +41,8 @@ class Optimizer:
 
     learning_rate: Rate
     averages: tuple[str, ...]
-    frozen = Mask.of(False, "frozen")
+    _decayed = Mask.of(True, "mask")
+    _frozen = Mask.of(False, "frozen")
 
     def _for_each(self, params: Any) -> Iterable["Optimizer"]:
         """The optimiser that moves each leaf."""
@@ -53,14 +54,12 @@ class Optimizer:
 
     def init(self, params: Any) -> dict[str, Any]:
         leaves, structure = tree.flatten(params)
-        frozen = self.frozen.flags(params)
+        frozen = self._frozen.flags(params)
 
         def zeros(p: Any, is_frozen: bool) -> Tensor:
-            return (
-                full((0,), 0, FLOAT32)
-                if is_frozen
-                else full(shape_of(p := _parameter(p)), 0, arithmetic_dtype(p.dtype))
-            )
+            if is_frozen:
+                return full((0,), 0, FLOAT32)
+            return full(shape_of(p := _parameter(p)), 0, arithmetic_dtype(p.dtype))
 
         averages = {name: structure.unflatten(map(zeros, leaves, frozen)) for name in self.averages}
         return {"step": constant(0, INT64)} | averages
@@ -78,7 +77,7 @@ class Optimizer:
         rate = self.learning_rate(taken) if callable(self.learning_rate) else self.learning_rate
         rate, count = (weak(convert(x, FLOAT64)) for x in (rate, taken + 1))
         rows = []
-        names, frozen = tree.leaf_names(structure, "params"), self.frozen.flags(params)
+        names, frozen = tree.leaf_names(structure, "params"), self._frozen.flags(params)
         for name, is_frozen, own, p, *parts in zip(names, frozen, self._for_each(params), leaves, *others):
             if is_frozen:
                 rows.append([p, *parts[1:]])
@@ -117,12 +116,12 @@ def _squared(x: Tensor) -> Tensor:
 class _Decaying(Optimizer):
     learning_rate: Rate
     weight_decay: Number
-    decayed: Mask
-    frozen: Mask = field()
+    _decayed: Mask = field()
+    _frozen: Mask = field()
 
     def _for_each(self, params: Any) -> Iterable[Optimizer]:
         plain = replace(self, weight_decay=0.0)
-        return [self if decays else plain for decays in self.decayed.flags(params)]
+        return [self if decays else plain for decays in self._decayed.flags(params)]
 
 
 @dataclass(frozen=True)

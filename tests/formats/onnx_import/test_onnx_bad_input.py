@@ -36,14 +36,14 @@ def test_unsupported_ops_are_listed_at_once_with_counts_and_names(tmp_path):
         [first] a = local.Odd(x)
         [second] b = local.Odd(a)
         [narrow] small = Cast<to = 17>(b)
-        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = RandomNormalLike(small) },
+        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = ImageDecoder(small) },
                    else_branch = e () => (float[1] q) { q = Identity(b) }>
     }""",
         19,
     )
     with pytest.raises(ct.UnsupportedError) as caught:
         load(tmp_path, proto)
-    for line in "'local.Odd' x2: 'first', 'second'", "'RandomNormalLike' x1: 'inner'", "FLOAT8E4M3FN' x1: 'narrow'":
+    for line in "'local.Odd' x2: 'first', 'second'", "'ImageDecoder' x1: 'inner'", "FLOAT8E4M3FN' x1: 'narrow'":
         assert line in str(caught.value)
 
 

@@ -83,9 +83,8 @@ def test_upsample_of_opset_1_names_its_two_scales():
     np.testing.assert_array_equal(y, X[None].repeat(2, 2).repeat(3, 3))
 
 
-def test_dropout_of_opset_6_is_refused_in_training_mode():
-    with pytest.raises(ct.UnsupportedError, match="training mode"):
-        run_node("Dropout", 6, X, is_test=0)
+def test_dropout_of_opset_6_draws_in_training_mode():
+    assert set(run_node("Dropout", 6, np.ones(200, np.float32), is_test=0).tolist()) == {0, 2}
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

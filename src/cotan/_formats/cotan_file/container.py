@@ -17,6 +17,8 @@ from cotan._ir.errors import Error, FormatError
 VERSION = 1
 CONTENTS = "contents"  # the tensor that holds the JSON
 DTYPES = {dtype.name: dtype for dtype in supported()}
+STORED_DTYPES = {f"{x.kind.upper()}{8 * x.itemsize}": x for x in supported() if x.kind in "iufc"}
+STORED_DTYPES |= {"BOOL": BOOL, "F16": DTYPES["float16"], "BF16": DTYPES["bfloat16"]}
 _READERS = {"model": "ct.load", "tree": "ct.load_tree"}
 
 Arrays = dict[str, np.ndarray]
@@ -59,9 +61,9 @@ def write(path: Path, contents: dict[str, Any], arrays: Mapping[str, np.ndarray]
 
 
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
+def reading(source: Path | bytes, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """The contents and the arrays. A missing key or a wrong type met inside the block is the file's fault."""
-    arrays = _verified_arrays(path)
+    arrays, path = _verified_arrays(source), subject_of(source)
     try:
         contents = json.loads(arrays.pop(CONTENTS).tobytes())
         if contents["kind"] != kind:
@@ -87,26 +89,49 @@ def checked_array(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _verified_arrays(path: Path) -> Arrays:
-    with path.open("rb") as start:
-        if start.read(23) == b"version https://git-lfs":
-            raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
+def subject_of(source: Path | bytes) -> object:
+    return source if isinstance(source, Path) else "the model"
+
+
+@contextmanager
+def _blaming(path: object) -> Iterator[None]:
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = _header(path, file.metadata() or {})
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        intact = checksum(arrays) == header["sha256"]
+        yield
     except Error:
         raise
     # An unknown dtype surfaces as an attribute that NumPy lacks.
     except (safetensors.SafetensorError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise FormatError(f"{path} is truncated or damaged: {error}", "copy or save it again") from None
-    if not intact:
-        raise FormatError(f"{path} is damaged: its checksum does not match", "copy or save it again")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[safetensors.safe_open]:
+    with path.open("rb") as start:
+        if start.read(23) == b"version https://git-lfs":
+            raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
+    with _blaming(path), safetensors.safe_open(path, "numpy") as file:
+        yield file
+
+
+def _verified_arrays(source: Path | bytes) -> Arrays:
+    path = subject_of(source)
+    with _blaming(path):
+        if isinstance(source, Path):
+            with opened(source) as file:
+                header = _header(path, file.metadata() or {})
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        else:  # for bytes, the library gives no metadata, and its NumPy reader lacks bfloat16
+            tensors = safetensors.deserialize(source)
+            header = _header(path, json.loads(source[8 : 8 + int.from_bytes(source[:8], "little")])["__metadata__"])
+            arrays = {
+                name: np.frombuffer(x["data"], STORED_DTYPES[x["dtype"]]).reshape(x["shape"]) for name, x in tensors
+            }
+        if checksum(arrays) != header["sha256"]:
+            raise FormatError(f"{path} is damaged: its checksum does not match", "copy or save it again")
     return arrays
 
 
-def _header(path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
+def _header(path: object, metadata: Mapping[str, str]) -> dict[str, Any]:
     if "cotan" not in metadata:
         raise FormatError(f"{path} is damaged, or is a safetensors file that cotan did not write")
     header = json.loads(metadata["cotan"])

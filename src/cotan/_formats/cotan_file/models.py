@@ -52,9 +52,9 @@ def _written(model: Definition, whole: Standalone, subject: object) -> tuple[dic
     return contents, arrays
 
 
-def load_cotan(path: Path, inputs: Names = None, outputs: Names = None) -> Definition:
-    with container.reading(path, "model") as (contents, arrays):
-        model = read_model(contents, arrays, path)
+def load_cotan(source: Path | bytes, inputs: Names = None, outputs: Names = None) -> Definition:
+    with container.reading(source, "model") as (contents, arrays):
+        model = read_model(contents, arrays, container.subject_of(source))
     return model if inputs is None and outputs is None else _part(model, inputs, outputs)
 
 

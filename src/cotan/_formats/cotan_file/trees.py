@@ -10,10 +10,12 @@ import optree
 from cotan._core import tree
 from cotan._core.tensor import Tensor, is_concrete
 from cotan._formats.cotan_file import container
+from cotan._formats.cotan_file.checkpoints import read_checkpoint
 from cotan._formats.cotan_file.container import Arrays, check, exactly
 from cotan._ir.dtypes import as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from cotan._ir.graph import TensorType
+from cotan._model_ir.arguments import listing
 
 MOST_DEPTH = 64
 _PLAIN = (bool, int, float, str, type(None))
@@ -32,10 +34,27 @@ def load_tree(path: str | os.PathLike[str], like: Any = None) -> Any:
 
     A file names no classes, so dataclasses and named tuples come back as dicts. With `like` they come back as they
     are in that tree, whose keys, shapes and dtypes the file must match.
+
+    Any other `.safetensors` file gives a dict of its tensors by name. With `like` it gives that tree, each leaf being
+    the tensor whose name is the leaf's path, such as `layers.0.weight`.
     """
+    if (named := read_checkpoint(Path(path))) is not None:
+        return _by_paths(like, {name: Tensor(array) for name, array in named.items()})
     with container.reading(Path(path), "tree") as (contents, arrays):
         stored = _rebuild(contents["tree"], arrays, 0)
     return stored if like is None else _in_form_of(like, stored, ())
+
+
+def _by_paths(like: Any, tensors: dict[str, Tensor]) -> Any:
+    if like is None:
+        return tensors
+    leaves, structure = tree.flatten(like)
+    paths = tree.leaf_paths(structure)
+    if missing := [path for path in paths if path not in tensors]:
+        raise ShapeError(f"load_tree: the file lacks {listing(missing)}", f"it has {listing(tensors)}")
+    if extra := sorted(tensors.keys() - paths):
+        raise ShapeError(f"load_tree: `like` has no place for {listing(extra)}", "load without like=, and pick by name")
+    return structure.unflatten([_in_form_of(leaf, tensors[path], (path,)) for path, leaf in zip(paths, leaves)])
 
 
 def _name(place: Place) -> str:

@@ -3,12 +3,13 @@
 import difflib
 import importlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 from weakref import WeakSet
 
 from cotan._ir.errors import ArgumentError, Error, FormatError, TraceError, UnsupportedError
+from cotan._ir.source import in_file_node
 
 NESTING_LIMIT = 24  # loops, branches and functions, one inside another
 LIST_LIMIT = 4096  # the sizes, axes or bounds that one operand may hold
@@ -18,6 +19,12 @@ _placed: WeakSet[Error] = WeakSet()  # the errors that already name their node, 
 
 class MissingExtraError(Error, ImportError):
     """An optional dependency that is not installed."""
+
+
+class MissingOpsError(UnsupportedError):
+    """A file with ops that cotan lacks."""
+
+    nodes: Sequence[tuple[str, str]] = ()  # the op and the name of each
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
@@ -34,7 +41,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> ArgumentError:
     return ArgumentError(f"the model has no {kind} {name!r}", hint)
 
 
-def refuse_unsupported(path: object, nodes: Iterable[tuple[str, str]]) -> None:
+def refuse_unsupported(path: object, nodes: Sequence[tuple[str, str]]) -> None:
     """Raise one error for all these `(op, node name)` pairs, if there are any."""
     by_op = defaultdict(list)
     for op, name in nodes:
@@ -44,9 +51,12 @@ def refuse_unsupported(path: object, nodes: Iterable[tuple[str, str]]) -> None:
         for op, names in sorted(by_op.items())
     ]
     if lines:
-        raise UnsupportedError(
-            f"{path} has ops that cotan lacks:{''.join(lines)}", "cut them off with ct.load(..., inputs=, outputs=)"
+        error = MissingOpsError(
+            f"{path} has ops that cotan lacks:{''.join(lines)}",
+            "cut them off with ct.load(..., inputs=, outputs=); `cotan show` names the tensors around them",
         )
+        error.nodes = nodes
+        raise error
 
 
 def check_nesting(depth: int) -> None:
@@ -61,10 +71,11 @@ def check_list(length: int) -> None:
 
 @contextmanager
 def in_node(op: str, name: str) -> Iterator[None]:
-    """Say which of the file's nodes an error comes from."""
+    """Say which of the file's nodes an error, or an op, comes from."""
     place = f"{op} node {name!r}"
     try:
-        yield
+        with in_file_node(name):
+            yield
     except TraceError as error:
         raise UnsupportedError(
             f"{place} needs a size that is known only when the model runs: {error.message}"

@@ -20,7 +20,7 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
-from cotan._model_ir.definition import Definition, Origin, Tensors, as_params
+from cotan._model_ir.definition import RANDOM_KEY, Definition, Origin, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.checks import Assert
 from cotan._ops.creation import LITERAL_LIMIT, constant
@@ -153,7 +153,8 @@ class _Variants:
         tensors = {("param", name): params.get(name, Tensor(array)) for name, array in self.params.items()}
         for name, x in feeds.items():
             shape = self.inputs[name].shape
-            if x.ndim < 2 or (shape is not None and all(isinstance(size, int) for size in shape)):
+            is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
+            if name != RANDOM_KEY and (x.ndim < 2 or is_fixed):
                 tensors["input", name] = x
         return {key: x._data for key, x in tensors.items() if is_concrete(x) and x._data.size <= LITERAL_LIMIT}
 

@@ -29,17 +29,23 @@ def _refuse_lfs_pointer(path: Path) -> None:
             raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
 
 
-def read_model(path: Path) -> onnx.ModelProto:
-    _refuse_lfs_pointer(path)
+def read_model(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
+    """A proto that nobody else holds."""
+    model, subject = onnx.ModelProto(), source if isinstance(source, Path) else "the model"
+    if isinstance(source, Path):
+        _refuse_lfs_pointer(source)
     try:
-        model = onnx.load_model(path, format="protobuf", load_external_data=False)
+        if isinstance(source, onnx.ModelProto):
+            model.CopyFrom(source)
+        else:
+            model.ParseFromString(source.read_bytes() if isinstance(source, Path) else source)
     except DecodeError as error:
         raise FormatError(
-            f"{path} is truncated or damaged, nests too deep, or is not an ONNX model: {error}",
+            f"{subject} is truncated or damaged, nests too deep, or is not an ONNX model: {error}",
             "download or export it again",
         ) from None
     if not model.graph.output or not model.ir_version:
-        raise FormatError(f"{path} is empty or truncated, or is not an ONNX model: it has no graph with outputs")
+        raise FormatError(f"{subject} is empty or truncated, or is not an ONNX model: it has no graph with outputs")
     return model
 
 
@@ -90,7 +96,7 @@ class ExternalData:
 
     def _path(self, location: str, subject: str) -> Path:
         if self.model_path is None:
-            raise FormatError(f"{subject} is in the file {location!r}", "load the model with ct.load, or with its data")
+            raise FormatError(f"{subject} is in the file {location!r}", "pass ct.load the path of the model")
         path = (self.model_path.parent / location).resolve()
         # In a download cache the model and its data are both links into one store.
         folders = self.model_path.parent.resolve(), self.model_path.resolve().parent

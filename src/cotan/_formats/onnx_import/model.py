@@ -14,11 +14,14 @@ from cotan._formats.importing.faults import refuse_unsupported, unknown_name
 from cotan._formats.importing.graphs import ordered_nodes
 from cotan._formats.importing.variants import Declared, imported_model
 from cotan._formats.onnx_import.files import ExternalData, Stored, dtype_of, stored_in, tensors_in
+from cotan._formats.onnx_import.nodes import ML, Noise
 from cotan._formats.onnx_import.parsing import Parser, Scope, default_opset, reads
 from cotan._formats.onnx_import.running import Body
 from cotan._formats.onnx_import.trainable import find_trainable
 from cotan._ir.errors import Error, FormatError, UnsupportedError
-from cotan._model_ir.definition import Definition
+from cotan._model_ir.definition import NO_KEY, RANDOM_KEY, Definition
+from cotan._ops.creation import constant
+from cotan._ops.reduction import reduce
 
 Names = Sequence[str] | None
 
@@ -58,7 +61,9 @@ def convert(
 
 def _convert(proto: onnx.ModelProto, external: ExternalData, inputs: Names, outputs: Names) -> Definition:
     subject = external.model_path or "the model"
-    scope, parser = Scope(_opset(proto, subject)), Parser(proto.functions, external, collects_params=True)
+    imports = [*proto.opset_import, *(entry for function in proto.functions for entry in function.opset_import)]
+    ml_opset = next((entry.version for entry in imports if entry.domain == ML), 1)
+    scope, parser = Scope(_opset(proto, subject)), Parser(proto.functions, external, True, ml_opset)
     fed, wanted = _boundary(proto.graph, inputs, outputs)
     graph = parser.graph(proto.graph, scope, cut=(fed, wanted))
     refuse_unsupported(subject, parser.unsupported)
@@ -66,18 +71,22 @@ def _convert(proto: onnx.ModelProto, external: ExternalData, inputs: Names, outp
     trainable = find_trainable(proto, graph, parser.params, parser.sources)
 
     def function(feeds: Mapping[str, Tensor], params: Mapping[str, Tensor]) -> list[Tensor]:
-        results = Body(graph, params)(*(feeds[name] for name in fed))
+        noise = Noise(key := feeds[RANDOM_KEY], reduce("maximum", key != constant(NO_KEY))) if graph.draws else None
+        results = Body(graph, params, noise=noise)(*(feeds[name] for name in fed))
         for name, result in zip(wanted, results):
             if not isinstance(result, Tensor):
                 raise UnsupportedError(f"the output {name!r} is not a tensor", "choose others with outputs=")
         return results
 
     declared = {name: _declared(name, types[name]) for name in fed}
+    defaults = {RANDOM_KEY: NO_KEY} if graph.draws else {}
+    declared |= {name: Declared(x.shape, x.dtype) for name, x in defaults.items()}
     # After a cut, the file's names for sizes may no longer be those of the inputs.
-    results = {name: _declared(name, types[name]) if name in types and not inputs else None for name in wanted}
+    stated = {name for name in wanted if name in types and not inputs and not _is_zipped(types[name])}
+    results = {name: _declared(name, types[name]) if name in stated else None for name in wanted}
     is_whole = (fed, wanted) == _boundary(proto.graph, None, None) and _read_remaining_data(proto, external)
     origin = OnnxOrigin(proto, external, inputs, outputs, parser.sources, is_whole)
-    return imported_model(function, declared, results, parser.params, trainable, origin)
+    return imported_model(function, declared, results, parser.params, trainable, origin, defaults)
 
 
 def _read_remaining_data(proto: onnx.ModelProto, external: ExternalData) -> bool:
@@ -134,6 +143,11 @@ def _declared_types(proto: onnx.ModelProto, needed: Sequence[str]) -> dict[str, 
         if name not in types:
             raise FormatError(f"the file does not say what type the input {name!r} has")
     return types
+
+
+def _is_zipped(type: onnx.TypeProto) -> bool:
+    """Is it what a `ZipMap` gives? cotan keeps that as a tensor with a column for each label."""
+    return type.sequence_type.elem_type.HasField("map_type")
 
 
 def _says_something(type: onnx.TypeProto) -> bool:

@@ -1,14 +1,35 @@
 """An ONNX graph as plain objects, and the table of ops."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.table import OpTable
+from cotan._random.samplers import fold_in
 
 OPS = OpTable()
+ML = "ai.onnx.ml"
+WEIGHTS: dict[str, tuple[str, ...]] = {}  # the attributes of an op that are params, and so its further operands
+
+
+def full_op_name(proto: onnx.NodeProto) -> str:
+    return proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
+
+
+def node_name(proto: onnx.NodeProto) -> str:
+    return proto.name or next(filter(None, proto.output), "")
+
+
+class Noise(NamedTuple):
+    """What random ops draw from."""
+
+    key: Tensor
+    is_given: Tensor  # did the call have a key?
+
+    def folded_in(self, data: Tensor | int) -> "Noise":
+        return Noise(fold_in(self.key, data), self.is_given)
 
 
 @dataclass
@@ -22,7 +43,9 @@ class Node:
     proto: onnx.NodeProto
     given: dict[str, onnx.AttributeProto] = field(default_factory=dict)  # the attributes that the file sets
     inlined: "Graph | None" = None  # the body of one of the model's own functions
-    notes: dict[str, Any] = field(default_factory=dict)  # what one trace learns for the next
+    notes: dict[Any, Any] = field(default_factory=dict)  # what one trace learns for the next
+    draws: bool = False  # may it, or a graph inside it, draw random numbers?
+    noise: Noise | None = None  # set while such a node runs
 
     def __getitem__(self, attribute: str) -> Any:
         return self.attributes[attribute]
@@ -43,3 +66,4 @@ class Graph:
     params: dict[str, str] = field(default_factory=dict)  # the model's name for each, which is unique
     ranks: list[int | None] = field(default_factory=list)  # of the inputs, as declared
     size: int = 0  # its nodes and those inside them, once functions are inlined
+    draws: bool = False

@@ -19,11 +19,12 @@ from cotan._formats.importing.budgets import FillBudget
 from cotan._formats.importing.faults import check_nesting
 from cotan._formats.importing.graphs import ordered_nodes
 from cotan._formats.onnx_import.files import ExternalData, Stored, UnsupportedTypeError, array_of, dense_array, dtype_of
-from cotan._formats.onnx_import.nodes import OPS, Graph, Node
+from cotan._formats.onnx_import.nodes import ML, OPS, WEIGHTS, Graph, Node, full_op_name, node_name
 from cotan._ir.dtypes import FLOATS
 from cotan._ir.errors import FormatError, UnsupportedError
 
 NEWEST_REVIEWED = 29  # the table follows ONNX's changes up to this opset
+NEWEST_REVIEWED_ML = 5
 NODE_LIMIT = 2_000_000  # after functions are inlined
 _OPERANDS_PER_NODE = 16  # a node with more counts as several
 _DTYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
@@ -41,7 +42,8 @@ def default_opset(imports: Iterable[onnx.OperatorSetIdProto]) -> int | None:
 
 @cache
 def schema_of(op: str, opset: int) -> Any:
-    return onnx.defs.get_schema(op, opset) if onnx.defs.has(op, opset, "") else None
+    domain, _, name = op.rpartition(".")
+    return onnx.defs.get_schema(name, opset, domain) if onnx.defs.has(name, opset, domain) else None
 
 
 @cache
@@ -51,7 +53,8 @@ def defaults_of(op: str, opset: int) -> dict[str, AttributeProto]:
 
 
 def is_written_out(op: str, opset: int) -> bool:
-    return op in OPS and schema_of(op, opset).since_version <= NEWEST_REVIEWED
+    newest = NEWEST_REVIEWED_ML if op.startswith(ML) else NEWEST_REVIEWED
+    return op in OPS and schema_of(op, opset).since_version <= newest
 
 
 def _subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
@@ -111,7 +114,10 @@ class Attribute:
 class Parser:
     """Parses the graphs of one model. With `collects_params` its float constants become params."""
 
-    def __init__(self, functions: Iterable[onnx.FunctionProto], external: ExternalData, collects_params: bool) -> None:
+    def __init__(
+        self, functions: Iterable[onnx.FunctionProto], external: ExternalData, collects_params: bool, ml_opset: int = 1
+    ) -> None:
+        self.ml_opset = ml_opset
         self.functions = {(f.domain, f.name, f.overload): f for f in functions}
         self.external, self.collects_params = external, collects_params
         self.params: dict[str, np.ndarray] = {}
@@ -184,12 +190,26 @@ class Parser:
             elif (node := self._node(proto, attributes, scope)) is not None:
                 node.outputs = ["" if name in fed else name for name in node.outputs]
                 graph.nodes.append(node)
-                graph.size += sum(x.size for x in (node.inlined, *node.attributes.values()) if isinstance(x, Graph))
+                inner = [x for x in (node.inlined, *node.attributes.values()) if isinstance(x, Graph)]
+                graph.size += sum(x.size for x in inner)
+                node.draws = any(x.draws for x in inner) or _draws(node, graph)
+                graph.draws |= node.draws
+                self._add_weights(graph, node)
+                if _needs_strings(node, used):
+                    self.unsupported.append((f"{node.op} of strings", node.name))
             graph.size += weight
             self.nodes_parsed += weight
             if max(graph.size, self.nodes_parsed) > NODE_LIMIT:
                 raise UnsupportedError(f"the model has more than {NODE_LIMIT:,} nodes, which is the limit")
         return graph
+
+    def _add_weights(self, graph: Graph, node: Node) -> None:
+        for attribute in WEIGHTS.get(node.op, ()):
+            node.inputs.append(f"{node.name}.{attribute}" if node.get(attribute) else "")
+            while node.inputs[-1] in graph.params:  # nodes may share a name
+                node.inputs[-1] += "'"
+            if node.inputs[-1]:
+                self._add_constant(graph, node.inputs[-1], node.given[attribute])
 
     def _add_constant(self, graph: Graph, name: str, proto: Stored) -> None:
         if id(proto) not in self.constants:
@@ -226,15 +246,16 @@ class Parser:
         return array_of(proto, name, self.external)
 
     def _node(self, proto: onnx.NodeProto, attributes: dict[str, Attribute], scope: Scope) -> Node | None:
-        op, name, opset = proto.op_type, proto.name or next(filter(None, proto.output)), scope.opset
+        op, name, opset = full_op_name(proto), node_name(proto), self.ml_opset if proto.domain == ML else scope.opset
         inputs = ["" if name in scope.absent else name for name in proto.input]
         node = Node(op, name, inputs, list(proto.output), {}, opset, proto)
-        if (function := self.functions.get((proto.domain, op, proto.overload))) is not None:
+        if (function := self.functions.get((proto.domain, proto.op_type, proto.overload))) is not None:
+            node.op = proto.op_type
             node.inlined = self.function(function, node, attributes, scope)
             return node
-        schema = schema_of(op, opset) if proto.domain in ("", "ai.onnx") else None
+        schema = schema_of(op, opset) if proto.domain in ("", "ai.onnx", ML) else None
         if schema is None or not (is_written_out(op, opset) or _has_usable_body(schema)):
-            self.unsupported.append((f"{proto.domain}.{op}" if proto.domain else op, name))
+            self.unsupported.append((op, name))
             for graph in _subgraphs(proto):
                 self.graph(graph, replace(scope, depth=scope.depth + 1))
             return None
@@ -271,8 +292,24 @@ class Parser:
 
 
 def _has_usable_body(schema: Any) -> bool:
-    # Bernoulli's body draws random numbers, which would be found only at the first call.
-    return (schema.has_function or schema.has_context_dependent_function) and schema.name != "Bernoulli"
+    return schema.has_function or schema.has_context_dependent_function
+
+
+def _draws(node: Node, graph: Graph) -> bool:
+    if node.inlined is not None or node.op != "Dropout":
+        return node.inlined is None and node.op.startswith(("Random", "Bernoulli", "Multinomial"))
+    if "is_test" in node.given:
+        return not node["is_test"] and bool(node["ratio"])
+    training = "".join(node.inputs[2:])
+    return bool(training) and (training not in graph.constants or bool(graph.constants[training]._data.any()))
+
+
+def _needs_strings(node: Node, used: Container[str]) -> bool:
+    """A classifier's scores can do without its labels, and a `ZipMap` is its scores."""
+    if not node.op.startswith(ML) or node.op == f"{ML}.ZipMap":
+        return False
+    has_strings = any(name.endswith("_strings") and node[name] for name in node.given)
+    return has_strings and node.outputs[0] in used
 
 
 def _producers(nodes: Iterable[onnx.NodeProto], weights: Container[str]) -> dict[str, onnx.NodeProto]:

@@ -1,6 +1,7 @@
 """Running a parsed graph as cotan ops."""
 
 import dataclasses
+import hashlib
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.faults import in_node, refuse_unsupported
 from cotan._formats.onnx_import import ops  # noqa: F401
 from cotan._formats.onnx_import.files import ExternalData
-from cotan._formats.onnx_import.nodes import OPS, Graph, Node
+from cotan._formats.onnx_import.nodes import OPS, Graph, Node, Noise
 from cotan._formats.onnx_import.parsing import Attribute, Parser, Scope, defaults_of, is_written_out, schema_of
 from cotan._formats.onnx_import.straight_through import passing_levels
 from cotan._ir.errors import FormatError, UnsupportedError
@@ -27,6 +28,11 @@ class Body:
     graph: Graph
     params: Mapping[str, Tensor]
     outer: ChainMap[str, Any] = field(default_factory=ChainMap)
+    noise: Noise | None = None
+
+    def at_step(self, step: Tensor) -> "Body":
+        """The body of a loop, which draws new noise at each step."""
+        return self if self.noise is None else dataclasses.replace(self, noise=self.noise.folded_in(step))
 
     def __call__(self, *inputs: Any) -> list[Any]:
         graph = self.graph
@@ -43,11 +49,17 @@ class Body:
         return [scope[name] for name in graph.outputs]
 
     def _run(self, node: Node, operands: list[Any], scope: ChainMap[str, Any]) -> list[Any]:
+        noise = None
+        if node.draws and self.noise is not None:  # by its name, so that a cut leaves the noise as it was
+            name = next(filter(None, node.proto.output))
+            noise = self.noise.folded_in(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()))
         if node.inlined is None and is_written_out(node.op, node.opset):
-            bodies = {key: Body(g, self.params, scope) for key, g in node.attributes.items() if isinstance(g, Graph)}
-            bound = dataclasses.replace(node, attributes=node.attributes | bodies) if bodies else node
-            return passing_levels(OPS[node.op], bound, operands)
-        body = Body(node.inlined or _standard_body(node, operands), self.params)
+            graphs = {key: g for key, g in node.attributes.items() if isinstance(g, Graph)}
+            bodies = {key: Body(g, self.params, scope, noise) for key, g in graphs.items()}
+            if bodies or noise:
+                node = dataclasses.replace(node, attributes=node.attributes | bodies, noise=noise)
+            return passing_levels(OPS[node.op], node, operands)
+        body = Body(node.inlined or _standard_body(node, operands), self.params, noise=noise)
         results = iter(body(*(x for x, name in zip(operands, node.inputs) if name)))
         return [next(results) if name else None for name in node.proto.output]
 

@@ -18,6 +18,8 @@ _TORCH_SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 _TORCH_NAME = re.compile(r"^onnx::|/Constant(_\d+)?_output_0$")  # quantising a file changes its producer, but not these
 _FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
 
+_COEFFICIENTS = "coefficients", "intercepts", "rho"  # of linear models and support vector machines
+
 _DISCRETE = "Equal Less LessOrEqual Greater GreaterOrEqual ArgMax ArgMin NonZero IsNaN IsInf Shape Size Floor Ceil Sign"
 _ROLES = dict.fromkeys(_DISCRETE.split(), Role.DISCRETE) | {
     "Add": Role.ADD,
@@ -70,6 +72,8 @@ def _declared(
             declared[name] = mark[_TORCH_KIND] == "PARAMETER"
         elif _FOLDED_FROM in mark and signature:  # a transposed weight, or a slice of a buffer
             declared[name] = not parameters.isdisjoint(re.findall(r"'([^']*)'", mark[_FOLDED_FROM]))
+        elif isinstance(source, onnx.AttributeProto) and source.name in _COEFFICIENTS:
+            declared[name] = True
         elif isinstance(source, onnx.AttributeProto) and (has_own_initializers or arrays[name].size == 1):
             declared[name] = False
     return declared

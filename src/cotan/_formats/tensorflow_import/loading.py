@@ -1,6 +1,5 @@
 """From a file to a `Model`: prune, recover the control flow, gather the params, and refuse what cannot run."""
 
-import os
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +10,15 @@ import numpy as np
 
 from cotan._core.tensor import Tensor
 from cotan._formats.importing.faults import refuse_unsupported
+from cotan._formats.importing.outline import Outline
 from cotan._formats.importing.variants import Declared, imported_model
+from cotan._formats.onnx_import import load_onnx, outline_of_onnx
 from cotan._formats.tensorflow_import import ends, files
 from cotan._formats.tensorflow_import.arrays import Array
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
+from cotan._formats.tensorflow_import.outline import outline
 from cotan._formats.tensorflow_import.scope import KNOWN_OPS, Scope
 from cotan._formats.tensorflow_import.sinks import find_sinks
 from cotan._formats.tensorflow_import.structure import Structure, changes_state
@@ -29,16 +31,20 @@ from cotan._model_ir.definition import Definition
 
 
 def load_tensorflow(
-    path: str | os.PathLike[str], inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
+    source: Path | bytes, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None
 ) -> Definition:
-    """The model in a frozen `.pb`, a `.pbtxt` or a SavedModel folder, cut at the named tensors."""
-    file = files.model_file(Path(path))
-    data = file.read_bytes()
+    """The model in a frozen `.pb` or its bytes, a `.pbtxt` or a SavedModel folder, cut at the named tensors."""
+    file = Path("the graph") if isinstance(source, bytes) else files.model_file(source)
+    data = source if isinstance(source, bytes) else file.read_bytes()
     if files.is_onnx(data):
-        from cotan._formats.onnx_import import load_onnx
-
         return load_onnx(file, inputs, outputs)
     return _TensorFlowOrigin(file, files.parse(file, data), inputs, outputs).load()
+
+
+def outline_of_tensorflow(path: Path) -> Outline:
+    file = files.model_file(path)
+    data = file.read_bytes()
+    return outline_of_onnx(file) if files.is_onnx(data) else outline(files.parse(file, data))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,13 @@
 from cotan._formats.onnx_import.ops import (  # noqa: F401
     control,
     detection,
+    features,
+    forests,
     indexing,
     layers,
     maths,
+    noise,
+    predictors,
     quantized,
     recurrent,
     reductions,

@@ -19,7 +19,7 @@ from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Size
 from cotan._ops.checks import conform, measure
-from cotan._ops.creation import constant
+from cotan._ops.creation import constant, iota
 from cotan._ops.movement import flip, move_axis, reshape
 
 _UNBOUNDED = 2**31 - 1  # exporters give a `while` this many steps, or more
@@ -51,7 +51,8 @@ def repeat(node: Node, limit: Tensor | None = None, condition: Tensor | None = N
         count = larger(as_size(fixed.item()), 0)
 
     def run_body(counter: Tensor, state: Sequence[Any]) -> tuple[Tensor, list[Any], list[Tensor]]:
-        goes_on, *results = body(reshape(counter, counter_shape), Tensor(np.ones(condition_shape, BOOL)), *state)
+        controls = reshape(counter, counter_shape), Tensor(np.ones(condition_shape, BOOL))
+        goes_on, *results = body.at_step(counter)(*controls, *state)
         return goes_on, [dense(x) for x in results[: len(state)]], results[len(state) :]
 
     def counted_step(state: list[Any], _: list[Tensor]) -> tuple[list[Any], list[Tensor]]:
@@ -85,7 +86,7 @@ def repeat(node: Node, limit: Tensor | None = None, condition: Tensor | None = N
     return [*final[2:], *stacked]
 
 
-def _scan(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
+def _scan(node: Node, body: Any, operands: Sequence[Tensor]) -> list[Tensor]:
     count = len(operands) - node["num_scan_inputs"]
     carries, sequences = operands[:count], operands[count:]
 
@@ -98,10 +99,11 @@ def _scan(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
     sequences = [conform(x, (length, *shape_of(x)[1:]), "the scanned inputs") for x in sequences]
 
     def step(state: list[Any], rows: list[Tensor]) -> tuple[list[Any], list[Tensor]]:
-        results = node["body"](*state, *rows)
+        results = body.at_step(rows[-1])(*state, *rows[:-1]) if node.draws else body(*state, *rows)
         return results[:count], results[count:]
 
-    final, ys = loop(step, carries, [flip(x, 0) if back else x for x, back in zip(sequences, backwards)], length)
+    sequences = [flip(x, 0) if back else x for x, back in zip(sequences, backwards)]
+    final, ys = loop(step, carries, [*sequences, iota(length)] if node.draws else sequences, length)
     ys = [flip(y, 0) if back else y for y, back in zip(ys, settings("scan_output_directions", ys))]
     return [*final, *(move_axis(y, 0, axis_of(a, y.ndim)) for y, a in zip(ys, settings("scan_output_axes", ys)))]
 
@@ -109,10 +111,12 @@ def _scan(node: Node, operands: Sequence[Tensor]) -> list[Tensor]:
 @OPS.op("Scan", folds=False)
 def scan(node: Node, *operands: Tensor) -> list[Tensor]:
     if node.opset > 8:
-        return _scan(node, operands)
+        return _scan(node, node["body"], operands)
     lengths, *batched = operands  # the first form of the op has a batch axis, over which it loops too
     if lengths is not None:
         raise UnsupportedError("sequence_lens is not supported", "convert the model to opset 9 or later")
     batch = shape_of(batched[0])[0]
     batched = [conform(x, (batch, *shape_of(x)[1:]), "the batch axis") for x in batched]
-    return loop(lambda _, rows: ([], _scan(node, rows)), [], batched, batch)[1]
+    return loop(
+        lambda _, rows: ([], _scan(node, node["body"].at_step(rows[0]), rows[1:])), [], [iota(batch), *batched], batch
+    )[1]

@@ -14,14 +14,12 @@ from cotan._formats.importing.arithmetic import cast, elementwise
 from cotan._formats.importing.broadcasting import broadcast, broadcast_to
 from cotan._formats.importing.folded import constant_value
 from cotan._formats.importing.shapes import axis_of
-from cotan._formats.importing.specialising import known
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, INEXACT, DType
-from cotan._ir.errors import UnsupportedError
 from cotan._nn import activations
 from cotan._ops import operators
 from cotan._ops.elementwise import Bitcast
-from cotan._ops.movement import full, insert_axes
+from cotan._ops.movement import insert_axes
 
 _SAME_NAME = (
     "Add Exp Expm1 Log Log1p Sqrt Floor Ceil Sign Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
@@ -176,14 +174,3 @@ def reinterpret(node: Node, x: Tensor) -> Tensor:
     if BOOL in (x.dtype, node["to"]):
         return cast(x, node["to"])
     return Bitcast(node["to"])(x)
-
-
-@OPS.op("Dropout", settings=(1,))
-def dropout(node: Node, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> list[Tensor]:
-    if training is None:
-        is_random = "is_test" in node.given and not node["is_test"] and node["ratio"]
-    else:
-        is_random = known(training, "training_mode") and (ratio is None or known(ratio, "the ratio"))
-    if is_random:
-        raise UnsupportedError("dropout in training mode is random", "export the model in evaluation mode")
-    return [x, full(shape_of(x), 1, BOOL if node.opset >= 10 else x.dtype)]
