@@ -88,7 +88,7 @@ def test_the_new_form_with_sets_in_float64():
     tests |= {"nodes_featureids": [0, 1, 2, 1], "nodes_missing_value_tracks_true": [1, 0, 0, 1]}
     leaves = {"leaf_targetids": [0, 1, 0, 1, 1, 0], "leaf_weights": tensor([1, 2, 4, 8, 16, 32])}
     sets = tensor([2, -1, 0, np.nan, 1, np.nan])
-    x = ROWS.astype(np.float64)
+    x = np.column_stack([ROWS[:, 0], np.ceil(ROWS[:, 1:])]).astype(np.float64)  # ONNX Runtime takes 0.5 to be in {0}
     check("TreeEnsemble", x, 5, n_targets=2, tree_roots=[0, 3], membership_values=sets, **branches, **tests, **leaves)
 
 

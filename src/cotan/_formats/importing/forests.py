@@ -111,8 +111,8 @@ class Forest:
             start = full((rows, self.targets), identity(self.combiner, FLOAT64), FLOAT64)
             return [], run_loop(add_trees, [start], [self.roots], len(self.roots)).carries
 
-        (totals,) = run_loop(of_block, [], [reshape(iota(blocks * rows), (blocks, rows))], blocks).stacked
-        return Gather(0)(reshape(totals, (blocks * rows, self.targets)), iota(count))
+        (stacked,) = run_loop(of_block, [], [reshape(iota(blocks * rows), (blocks, rows))], blocks).stacked
+        return Gather(0)(reshape(stacked, (blocks * rows, self.targets)), iota(count))
 
     def _leaves(self, roots: Tensor, row: Tensor) -> Tensor:
         def at(slots: Tensor) -> list[Tensor]:
