@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu lint sweep accuracy bench clean
+.PHONY: demo test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu test-windows lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -13,6 +13,10 @@ test: lint
 test-gpu: .venv-test/ready
 	.venv-test/bin/pip install --quiet --editable ".[cuda]"
 	COTAN_CUDA=hardware COTAN_TEST_SEEDS=40 .venv-test/bin/pytest -q tests/runtime/cuda $(ARGS)
+
+# Windows's Python under Wine, with a wheel of this checkout. Needs wine and micromamba.
+test-windows:
+	PYTHON=$(PYTHON) scripts/wine.sh -m pytest -q -n auto --dist worksteal $(ARGS)
 
 # Random loops that update arrays: values, derivatives to second order, vmap, and the cost of a step.
 test-loops: .venv-test/ready

@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 
 from tests.support.paths import ROOT
@@ -13,6 +14,9 @@ os.environ.setdefault("COTAN_DEBUG", "verify")
 if "COTAN_CACHE_DIR" not in os.environ:
     os.environ["COTAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cotan-tests-")
     atexit.register(shutil.rmtree, os.environ["COTAN_CACHE_DIR"], ignore_errors=True)
+
+# NVIDIA's packages are installed on Linux alone.
+collect_ignore = [] if sys.platform == "linux" else ["runtime/cuda"]
 
 
 def pytest_configure(config):

@@ -25,7 +25,10 @@ def test_a_users_program_passes_a_strict_type_check(tmp_path, monkeypatch):
 
 def test_the_declared_members_are_the_installed_ones():
     stub = {}
-    exec("from __future__ import annotations\n" + (public_api.SOURCE / "cotan/_core/members.pyi").read_text(), stub)
+    exec(
+        "from __future__ import annotations\n" + (public_api.SOURCE / "cotan/_core/members.pyi").read_text("utf-8"),
+        stub,
+    )
     for declared, installed in (stub["Members"], ct.Tensor), (stub["At"], type(ct.ones(1).at)):
         names = {name for name in vars(declared) if not name.startswith("_")}
         assert names == {name for name in dir(installed) if not name.startswith("_")} - {

@@ -63,7 +63,7 @@ def test_what_counts_as_a_break(new, expected):
 
 
 def test_every_released_name_takes_its_released_arguments():
-    released = dict(line.partition("\t")[::2] for line in (RELEASED / "api.txt").read_text().splitlines())
+    released = dict(line.partition("\t")[::2] for line in (RELEASED / "api.txt").read_text("utf-8").splitlines())
     modules = [name for name in public_api.public_modules() if any(path.startswith(f"{name}.") for path in released)]
     present = public_api.describe(modules)
     broken = {
@@ -91,7 +91,7 @@ def test_released_pickles_load():
 
 @pytest.mark.parametrize("path", public_api.public_files(), ids=public_api.public_modules())
 def test_a_public_module_lists_its_names(path):
-    targets = [node.targets[0] for node in ast.parse(path.read_text()).body if isinstance(node, ast.Assign)]
+    targets = [node.targets[0] for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.Assign)]
     assert "__all__" in map(ast.unparse, targets)
 
 

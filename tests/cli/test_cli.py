@@ -103,7 +103,7 @@ def test_show_and_convert(cotan):
     out = cotan("show", "back.cotan")
     assert "float64[batch, 96]" in out and "7,680 numbers" in out and re.search(r"contract +1\b", out)
     cotan("convert", "back.cotan", "c", "--c", "--name", "net")
-    assert "net_run" in Path("c/net.h").read_text() and Path("c/net.o").exists()
+    assert "net_run" in Path("c/net.h").read_text("utf-8") and Path("c/net.o").exists()
 
 
 def test_show_names_the_tensors_around_an_unknown_op(cotan):
@@ -180,4 +180,4 @@ def test_the_picture_has_nested_boxes_and_plain_names(cotan):
     texts = {element.text for element in ElementTree.parse("loops.svg").iterfind(".//{*}text")}
     assert {"loop of time steps", "loop of 7 steps", "case 1", repr(HOSTILE)[1:-1].replace("\\\\", "\\")} <= texts
     cotan("show", "loops.cotan", "-o", "loops.dot")
-    assert "\t\t\t\tsubgraph cluster" in Path("loops.dot").read_text()
+    assert "\t\t\t\tsubgraph cluster" in Path("loops.dot").read_text("utf-8")

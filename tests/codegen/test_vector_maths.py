@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import itertools
-import platform
 import re
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import scipy.special
 from cotan._codegen.llvm.builder import F32, F64, I64, PTR, Function, Module
 from cotan._codegen.llvm.maths import FUNCTIONS
 from cotan._compiler.target import Target
+from tests.support.systems import IS_X86
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -23,7 +23,7 @@ llvm.initialize_native_asmprinter()
 
 def runnable_targets():
     triple, has = llvm.get_process_triple(), llvm.get_host_cpu_features()
-    if platform.machine() != "x86_64":
+    if not IS_X86:
         return [Target(triple, "generic", "", 16, 32, has_fma=True, has_masks=False)]
     needs = {
         Target(triple, "skylake-avx512", "", 64, 32, has_fma=True, has_masks=True): [

@@ -4,12 +4,13 @@ COTAN_TEST_SEEDS sets how many programs each CPU gets. Each run is a process of 
 """
 
 import os
-import platform
 import subprocess
 import sys
 
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__
+
+from tests.support.systems import IS_X86
 
 SEEDS = int(os.environ.get("COTAN_TEST_SEEDS", 16))
 
@@ -24,7 +25,7 @@ def run(first, *options, **environment):
 
 @pytest.mark.parametrize(("cpu", "first"), [(None, 0), ("haswell", 100_000), ("x86-64", 200_000)])
 def test_random_programs(cpu, first):
-    if cpu and (platform.machine() != "x86_64" or (cpu == "haswell" and not __cpu_features__["AVX2"])):
+    if cpu and (not IS_X86 or (cpu == "haswell" and not __cpu_features__["AVX2"])):
         pytest.skip(f"this machine cannot run code for {cpu}")
     target = {"COTAN_CPU": cpu} if cpu else {}
     assert run(first, COTAN_NUM_THREADS="1", **target) == run(first, "--bits", COTAN_NUM_THREADS="3", **target)

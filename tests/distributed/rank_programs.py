@@ -12,7 +12,8 @@ import cotan as ct
 from cotan import distributed
 from cotan._distributed import collective
 from cotan._distributed.world import World
-from cotan._runtime.cpu import pool, process
+from cotan._runtime.cpu import pool
+from cotan._runtime.cpu.system import system
 from cotan.distributed import all_gather, all_mean, all_sum, broadcast, shard
 from tests.support.paths import ROOT
 
@@ -159,7 +160,7 @@ def mismatches():
 
 
 def cores():
-    assert pool.thread_count() == max(process.usable_cores() // SIZE, 1)
+    assert pool.thread_count() == max(system.usable_cores() // SIZE, 1)
 
 
 def long_messages():

@@ -24,6 +24,7 @@ needs_arm = pytest.mark.skipif(not c_harness.HAS_ARM, reason="needs qemu-user an
 ON_BOTH = pytest.mark.parametrize("arm", [False, pytest.param(True, marks=needs_arm)], ids=["here", "aarch64"])
 
 KALMAN = r"""
+#define __USE_MINGW_ANSI_STDIO 1
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -134,6 +135,7 @@ def test_statuses(tmp_path):
 
 
 HISTORY = r"""
+#define __USE_MINGW_ANSI_STDIO 1
 #include <stdio.h>
 #include <stdlib.h>
 #include "model.h"
@@ -168,9 +170,9 @@ def test_history_is_freed_even_when_malloc_fails(tmp_path):
 
 def test_the_shared_library_has_two_functions_and_needs_only_libc_and_libm(tmp_path):
     x = ct.placeholder("x", "3", ct.float16)
-    header, object_file, library = ct.Model({"y": x * x}).export_c(tmp_path / "new" / "folder", "net")
+    header, object_file, library = ct.Model({"y": x * x}).export_c(tmp_path / "new" / "Łódź 東京", "net")
     assert (header.name, object_file.name, library.stem) == ("net.h", "net.o", "libnet")
-    symbols = [line.split()[-2:] for line in run(["nm", "-g", object_file]).splitlines()]
+    symbols = [line.split()[-2:] for line in run(["nm", "-g", shutil.copy(object_file, tmp_path)]).splitlines()]
     assert {name.lstrip("_") for kind, name in symbols if kind != "U"} == {"net_run", "net_workspace_bytes"}
     assert not [name for kind, name in symbols if kind == "U" and ("hf" in name or "cotan" in name)]
     given, result, workspace = np.float16([1, 2, 3]), np.zeros(3, np.float16), ctypes.create_string_buffer(1024)
@@ -204,7 +206,7 @@ def test_hostile_names_stay_text(language, tmp_path):
     ):
         assert line in header
     (tmp_path / "use.c").write_text('#include "model.h"\nchar fits[sizeof(model_inputs) == 13 * 8 ? 1 : -1];\n')
-    run(["cc", *language, "-Wall", "-Wextra", "-Werror", "-fsyntax-only", tmp_path / "use.c"])
+    run([c_harness.CC, *language, "-Wall", "-Wextra", "-Werror", "-fsyntax-only", tmp_path / "use.c"])
 
 
 def test_an_input_with_a_default_may_be_null(tmp_path):
@@ -238,6 +240,13 @@ def test_decompositions_sorts_and_transforms(arm, tmp_path):
         expected = list(model(feeds).values())
         for name, found, y in zip(outputs, exported(feeds.values(), [n, time], expected), expected):
             np.testing.assert_allclose(found, y, rtol=1e-6 if name == "spectrum" else 1e-9, atol=1e-9, err_msg=name)
+
+
+def test_a_frame_of_many_pages(tmp_path):
+    x = ct.placeholder("x", "256 40", ct.float64)
+    model, given = ct.Model({"y": ct.fft.fft(x, axis=0)}), np.random.default_rng(0).normal(size=(256, 40))
+    expected = np.fft.fft(given, axis=0)
+    np.testing.assert_allclose(export(model, tmp_path)([given], [], [expected])[0], expected, atol=1e-12)
 
 
 def test_what_cannot_be_exported(tmp_path, monkeypatch):

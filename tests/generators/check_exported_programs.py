@@ -15,7 +15,8 @@ import numpy as np
 import cotan as ct
 from tests.generators.check_random_programs import TOLERANCE, compare, functions
 from tests.generators.random_programs import generate
-from tests.support.c_harness import IS_ARM, export
+from tests.support.c_harness import export
+from tests.support.systems import IS_X86
 
 
 def check(program, cpu, folder):
@@ -24,7 +25,7 @@ def check(program, cpu, folder):
     inputs = [ct.placeholder(name, spec, program.dtype) for name, spec in zip(names, specs)]
     outputs = [*ct.tree.leaves(ct.jit(results)(*inputs)), *inputs]  # so that every size is an axis of an input
     model = ct.Model({f"y{at}": y for at, y in enumerate(outputs)})
-    run = export(model, folder, cpu, arm=cpu == "aarch64" and not IS_ARM)
+    run = export(model, folder, cpu, arm=cpu == "aarch64" and IS_X86)
     for shapes in program.cases if program.shapes else program.cases[:1]:
         random = np.random.default_rng(0)
         feeds = {name: random.uniform(-1.2, 1.2, shape).astype(program.dtype) for name, shape in zip(names, shapes)}

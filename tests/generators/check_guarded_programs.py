@@ -20,12 +20,19 @@ from tests.generators.check_random_programs import TOLERANCE, compare, functions
 from tests.generators.random_programs import generate
 
 
+def forbid(start, length):
+    if sys.platform == "win32":
+        assert ctypes.windll.kernel32.VirtualProtect(start, length, 1, ctypes.byref(ctypes.c_uint32()))
+    else:
+        assert ctypes.CDLL(None).mprotect(start, length, 0) == 0
+
+
 def guarded(array):
     page = mmap.PAGESIZE
     usable = -(-array.nbytes // page) * page
     region = np.frombuffer(mmap.mmap(-1, usable + 2 * page), np.uint8)
     for fence in 0, page + usable:
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(region.ctypes.data + fence), ctypes.c_size_t(page), 0) == 0
+        forbid(ctypes.c_void_p(region.ctypes.data + fence), ctypes.c_size_t(page))
     copy = np.ndarray(array.shape, array.dtype, region, page + (0 if debugging("underrun") else usable - array.nbytes))
     copy[...] = array
     return copy

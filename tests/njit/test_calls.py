@@ -186,7 +186,7 @@ def test_source_that_is_missing_edited_or_in_a_notebook(tmp_path):
     exec(compile(text, "<cell 1>", "exec"), names)
     assert (ct.njit(names["f"])(1), ct.njit(names["g"])(1)) == (2, 3)
 
-    (file := tmp_path / "edited.py").write_text("def f(x):\r\n    return x + 1\r\n")
+    (file := tmp_path / "edited.py").write_bytes(b"def f(x):\r\n    return x + 1\r\n")
     spec = importlib.util.spec_from_file_location("edited", file)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     file.write_text("def f(x):\n    return x - 1\n")

@@ -36,7 +36,7 @@ def functions_of(module):
 
 def left_out():
     """The patterns in the first column of the docs' table."""
-    table = DOCS.read_text().partition("## What is left out")[2].partition("\n## ")[0]
+    table = DOCS.read_text("utf-8").partition("## What is left out")[2].partition("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \| \w", table, re.MULTILINE)
     return [name.replace("*", r"\w*") for name in " ".join(cells).replace("`", "").split()]
 

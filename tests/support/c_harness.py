@@ -1,32 +1,48 @@
 """Runs an exported model from a C program, natively or under qemu, with each tensor against a page that faults."""
 
-import platform
 import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 
-IS_ARM = platform.machine() in ("aarch64", "arm64")
-HAS_CC = bool(shutil.which("cc"))
+from tests.support.systems import IS_WINDOWS
+
+CC = "gcc" if IS_WINDOWS else "cc"
+HAS_CC = bool(shutil.which(CC))
 HAS_ARM = bool(shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64"))
 
 # Standard input has, in the order of the structs: the inputs, each after its length; the sizes; the outputs' lengths.
 DRIVER = r"""
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include "model.h"
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#include <windows.h>
+#else
+#include <sys/mman.h>
+#endif
 
 static char *before_a_fault(size_t bytes) {
     size_t page = 65536, room = (bytes + page - 1) / page * page;
+#ifdef _WIN32
+    char *base = VirtualAlloc(0, room + page, MEM_RESERVE, PAGE_NOACCESS);
+    if (room) VirtualAlloc(base, room, MEM_COMMIT, PAGE_READWRITE);
+#else
     char *base = mmap(0, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(base + room, page, PROT_NONE);
+#endif
     return memset(base + room - bytes, 0xff, bytes);
 }
 static int64_t number(void) { int64_t n = 0; return fread(&n, 8, 1, stdin) ? n : 0; }
 
 int main(void) {
+#ifdef _WIN32
+    _setmode(0, _O_BINARY);
+    _setmode(1, _O_BINARY);
+#endif
     union { model_inputs named; int64_t words[256]; } in;
     union { model_outputs named; char *pointers[256]; } out;
     int64_t inputs = number(), sizes = number(), outputs = number(), lengths[256];
@@ -50,9 +66,9 @@ class Failed(Exception):
 
 def build(folder, source, *objects, arm=False, flags=()):
     """The command that runs this C program."""
-    path, program = Path(folder, "main.c"), str(Path(folder, "main"))
+    path, program = Path(folder, "main.c"), str(Path(folder, "main.exe" if IS_WINDOWS else "main"))
     path.write_text(source)
-    compiler = ["aarch64-linux-gnu-gcc", "-static"] if arm else ["cc"]
+    compiler = ["aarch64-linux-gnu-gcc", "-static"] if arm else [CC]
     command = [*compiler, "-Wall", "-Werror", *flags, path, *(Path(folder, x) for x in objects), "-lm", "-o", program]
     built = subprocess.run(command, capture_output=True, text=True)
     assert (built.returncode, built.stderr) == (0, "")

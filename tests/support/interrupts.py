@@ -1,7 +1,6 @@
 """Pressing Ctrl-C while compiled code runs."""
 
 import faulthandler
-import os
 import signal
 import sys
 import threading
@@ -15,7 +14,7 @@ def interrupted():
     """The block has to end by the Ctrl-C that comes a tenth of a second into it."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     faulthandler.dump_traceback_later(60, exit=True, file=sys.__stderr__)  # nothing else would stop the loop
-    (timer := threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT))).start()
+    (timer := threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])).start()
     try:
         with pytest.raises(KeyboardInterrupt):
             yield

@@ -1,13 +1,12 @@
 """Shared by the tests of linear algebra and of the other routines."""
 
-import platform
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import cotan as ct
 from cotan._runtime.cpu.targets import host_target
+from tests.support.systems import IS_X86
 
 
 def draw(*shape, dtype=np.float64, seed=0):
@@ -32,7 +31,7 @@ def calls_python(compiled, *args):
 
 def use_processor(cpu, monkeypatch):
     """Compile for it, with a guard page after each buffer."""
-    if cpu and (platform.machine() != "x86_64" or (cpu == "haswell" and not host_target().has_fma)):
+    if cpu and (not IS_X86 or (cpu == "haswell" and not host_target().has_fma)):
         pytest.skip("this processor cannot run that code")
     monkeypatch.setenv("COTAN_CPU", cpu)
     monkeypatch.setenv("COTAN_DEBUG", "verify,guard")

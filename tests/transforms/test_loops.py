@@ -9,6 +9,7 @@ import pytest
 import cotan as ct
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.control.loop import run_loop
+from tests.support.systems import IS_WINDOWS
 from tests.support.transform_helpers import (
     assert_close,
     derivatives,
@@ -308,7 +309,7 @@ def test_a_history_that_outgrows_memory_suggests_checkpoints():
 
 ENDLESS = """
 import signal, cotan as ct
-signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(getattr(signal, "SIGBREAK", signal.SIGINT), signal.default_int_handler)
 f = ct.jit(lambda x: ct.while_loop(lambda v: v < x, lambda v: ct.sin(v) + 1, 0.0))
 try:
     print(f(0.5), flush=True)
@@ -319,11 +320,15 @@ except KeyboardInterrupt:
 
 
 def test_ctrl_c_interrupts_a_compiled_loop():
-    with subprocess.Popen([sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, text=True) as process:
+    # Windows sends Ctrl-C to all on a console, and only Ctrl-Break to a group of one's choice.
+    flags, key = (subprocess.CREATE_NEW_PROCESS_GROUP, signal.CTRL_BREAK_EVENT) if IS_WINDOWS else (0, signal.SIGINT)
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, text=True, creationflags=flags
+    ) as process:
         try:
             assert process.stdout.readline() == "1.0\n"
             time.sleep(0.2)
-            process.send_signal(signal.SIGINT)
+            process.send_signal(key)
             assert process.communicate(timeout=60)[0] == "interrupted 1.0\n"
         finally:
             process.kill()

@@ -1,6 +1,8 @@
 """The `cotan` command."""
 
+import io
 import os
+import sys
 from collections.abc import Sequence
 
 from cotan._cli.commands import app
@@ -10,6 +12,8 @@ from cotan._ir.errors import Error
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0, with 1 after one line that says what failed, with 2 for a wrong usage, or 130 on Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr: its encoding may lack the letters of a name
     try:
         app(arguments, prog_name="cotan")
     except Exception as error:

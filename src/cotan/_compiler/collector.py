@@ -1,9 +1,10 @@
 """Pausing Python's cycle collector, which would spend a tenth of a compilation on objects that are all still alive."""
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from cotan._support.forks import register_at_fork
 
 _pauses: list[None] = []
 
@@ -27,4 +28,4 @@ def _resume() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume)  # the thread that paused it does not live on in the child
+register_at_fork(after_in_child=_resume)  # the thread that paused it does not live on in the child

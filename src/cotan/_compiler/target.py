@@ -19,6 +19,14 @@ class Target:
         return self.triple.startswith("nvptx")
 
     @property
+    def is_apple(self) -> bool:
+        return "-apple-" in self.triple
+
+    @property
+    def is_windows(self) -> bool:
+        return "-windows-" in self.triple
+
+    @property
     def function_attributes(self) -> str:
         bits = 8 * self.vector_bytes
         return f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'

@@ -31,13 +31,14 @@ def end_job_on_failure() -> None:
 def _end_job_if_dying(process: int) -> None:
     if os.getpid() != process or not is_dying() or launcher.cannot_join():
         return
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(GRACE_SECONDS)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(GRACE_SECONDS)
     if "mpi4py.MPI" in sys.modules:
         from mpi4py.run import set_abort_status
 
         set_abort_status(1)
-    elif "PMI_FD" in os.environ or "PMI_PORT" in os.environ:
+    elif sys.platform != "win32" and ("PMI_FD" in os.environ or "PMI_PORT" in os.environ):
         # MPICH's launcher overlooks a rank that exits before starting MPI, unless a signal ends it.
         # C's exit handlers run once Python has finished.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

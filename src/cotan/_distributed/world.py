@@ -19,6 +19,7 @@ from cotan._support.locks import new_lock
 if TYPE_CHECKING:
     from mpi4py.MPI import Request
 
+_yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 _SPIN_SECONDS = 0.02
 _ENDED = "the end of the program"
 _joining = new_lock()
@@ -70,7 +71,7 @@ class World:
         while not request.Test():
             waited = time.monotonic() - start
             if waited < _SPIN_SECONDS:
-                os.sched_yield()
+                _yield_core()
             else:
                 time.sleep(min(waited / 500, 0.005))
 
@@ -97,13 +98,14 @@ class World:
         """Divide this rank's cores among the ranks that may run on them. A launcher may already have bound each."""
         from threadpoolctl import ThreadpoolController
 
-        from cotan._runtime.cpu import pool, process
+        from cotan._runtime.cpu import pool
+        from cotan._runtime.cpu.system import system
 
         own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
         host = self.communicator.Split_type(self.mpi.COMM_TYPE_SHARED)
         sharers = sum(1 for cores in host.allgather(own) if own & cores)
         host.Free()
-        share = min(max(process.usable_cores() // sharers, 1), pool.MAX_THREADS)
+        share = min(max(system.usable_cores() // sharers, 1), pool.MAX_THREADS)
         if not os.environ.get("COTAN_NUM_THREADS", "").strip():
             pool.set_thread_count(share)
         for library in ThreadpoolController().lib_controllers:  # NumPy's BLAS runs the eager products

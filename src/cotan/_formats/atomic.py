@@ -3,11 +3,12 @@
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from cotan._runtime.cpu.system import system
 
 
 @contextmanager
@@ -18,13 +19,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
-    # In a folder of its own the new file gets the usual permissions, where a temporary file would be private.
-    with tempfile.TemporaryDirectory(prefix=".cotan-", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
+    # `tempfile` would make it private, and on Windows so would its folders.
+    draft = target.with_name(f".cotan-{os.urandom(8).hex()}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        system.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            draft.chmod(0o600)  # Windows does not remove a read-only file
+        with suppress(OSError):
+            draft.unlink()
+        raise

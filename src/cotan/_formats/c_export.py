@@ -1,5 +1,6 @@
 """A model as an object file and a header, which need only libc and libm."""
 
+import dataclasses
 import hashlib
 import os
 import re
@@ -19,7 +20,7 @@ from cotan._compiler.program import HostCall, LoopStep, Program, all_steps
 from cotan._compiler.target import Target
 from cotan._formats.atomic import replacing
 from cotan._formats.c_interface import Interface
-from cotan._formats.c_runtime import PrivateModule, define_runtime
+from cotan._formats.c_runtime import PrivateModule, assembly_for, define_runtime
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph
 from cotan._model_ir.definition import Definition
@@ -41,7 +42,9 @@ def export_c(
         raise ArgumentError(
             f"export_c: the name {name!r} is no C identifier", "use a letter, then letters, digits or _"
         )
-    target = _target(cpu)
+    target = _processor(cpu)
+    if target.is_windows:  # COFF. For Microsoft's triple, LLVM names symbols that only their library has
+        target = dataclasses.replace(target, triple=f"{_architecture(target)}-w64-windows-gnu")
     folded = model.folded(model.general_graph)
     graph, weights = folded.graph, folded.constants
     inputs = dict(zip(model.inputs, graph.input_types))
@@ -51,13 +54,20 @@ def export_c(
 
     Path(folder).mkdir(parents=True, exist_ok=True)
     header, object_file = Path(folder, f"{name}.h"), Path(folder, f"{name}.o")
+    library = Path(folder, f"lib{name}.{'dll' if target.is_windows else 'dylib' if target.is_apple else 'so'}")
+    # An earlier export's would no longer match the header. It goes first, as Windows refuses while it is loaded.
+    library.unlink(missing_ok=True)
     with replacing(header) as declarations, replacing(object_file) as definitions:
         declarations.write(interface.header(target).encode("ascii"))
         definitions.write(code)
-    return [header, object_file, *_link_library(object_file, target)]
+    return [header, object_file, *_link_library(object_file, library, target)]
 
 
-def _target(cpu: str | None) -> Target:
+def _architecture(target: Target) -> str:
+    return target.triple.partition("-")[0]
+
+
+def _processor(cpu: str | None) -> Target:
     """The name of a processor also tells its architecture. The operating system is this machine's."""
     name, native = (cpu or "generic").strip().lower(), engine.target_for(None)
     if name in ("generic", "native"):
@@ -127,7 +137,7 @@ def _object_code(graph: Graph, interface: Interface, arrays: Sequence[np.ndarray
     contents = f'<{{{head}, {room}}}> <{{{head} c"{marker}", {room} zeroinitializer}}>'
     module.add_global("weights", f"internal externally_initialized constant {contents}, align {abi.ALIGNMENT}")
 
-    code = bytearray(codegen.compile_object(str(module), target))
+    code = bytearray(codegen.compile_object(assembly_for(target) + str(module), target))
     if (start := code.find(marker.encode())) >= 0:  # LLVM drops weights that nothing reads
         for at, offset in offsets.items():
             content = as_native(np.asarray(arrays[at])).reshape(-1).view(np.uint8)
@@ -135,15 +145,17 @@ def _object_code(graph: Graph, interface: Interface, arrays: Sequence[np.ndarray
     return code
 
 
-def _link_library(object_file: Path, target: Target) -> list[Path]:
-    is_apple, is_native = "apple" in target.triple, target.triple == engine.target_for(None).triple
-    library = object_file.with_name(f"lib{object_file.stem}.{'dylib' if is_apple else 'so'}")
-    library.unlink(missing_ok=True)  # an earlier export's would no longer match the header
-    compiler = shutil.which("cc" if is_native else f"{target.triple.partition('-')[0]}-linux-gnu-gcc")
+def _link_library(object_file: Path, library: Path, target: Target) -> list[Path]:
+    architecture = _architecture(target)
+    if architecture == _architecture(engine.target_for(None)):
+        compiler = shutil.which("gcc" if target.is_windows else "cc")
+    else:
+        compiler = shutil.which(f"{architecture}-{'w64-mingw32' if target.is_windows else 'linux-gnu'}-gcc")
     if compiler is None:
         return []
-    command = [compiler, "-shared", "-o", str(library.absolute()), str(object_file.absolute()), "-lm"]
-    linked = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # Bare names, since MinGW cannot open a path with letters outside the system's code page.
+    command = [os.path.abspath(compiler), "-shared", "-o", library.name, object_file.name, "-lm"]
+    linked = subprocess.run(command, cwd=library.parent, capture_output=True, text=True, errors="replace")
     if linked.returncode:
         warnings.warn(f"export_c: wrote no shared library, as {compiler} failed: {linked.stderr.strip()}", stacklevel=4)
         return []

@@ -7,6 +7,7 @@ from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Module, V
 from cotan._codegen.llvm.program import Printed
 from cotan._codegen.llvm.scope import Scope
 from cotan._compiler.program import THREADS
+from cotan._compiler.target import Target
 from cotan._formats.c_interface import Interface, status_code
 from cotan._runtime.cpu import half
 from cotan._runtime.cpu.native import View, define, record, return_if
@@ -15,6 +16,21 @@ from cotan._statements.tree import Check
 _Context = record("*workspace *slots status")
 _Slot = record("*data capacity *base")
 _SLOT_WORDS = 3
+
+# Windows grows a stack one page at a time, so a function with a larger frame first has this touch each page of its
+# `rax` bytes. MinGW and Microsoft's library call it by different names, so an object with its own links with either.
+_STACK_PROBE = """.text
+___chkstk_ms:
+    movq %rsp, %r10
+    movq %rsp, %r11
+    subq %rax, %r11
+1:  subq $4096, %r10
+    cmpq %r11, %r10
+    cmovbq %r11, %r10
+    testb %al, (%r10)
+    cmpq %r11, %r10
+    ja 1b
+    retq"""
 
 
 class PrivateModule(Module):
@@ -121,6 +137,12 @@ def define_runtime(printed: Printed, interface: Interface, stored: Callable[[Fun
     _define_failure(printed)
     _define_workspace_bytes(printed, interface)
     _define_run(printed, interface, stored)
-    triple = printed.target.triple
-    if triple.startswith("x86_64") and "linux" in triple:
+    if half.needs_conversions(printed.target):
         _define_half_conversions(printed.module)
+
+
+def assembly_for(target: Target) -> str:
+    """What has to stand before the module's IR."""
+    if not (target.is_windows and target.triple.startswith("x86_64")):
+        return ""
+    return "".join(f'module asm "{line}"\n' for line in _STACK_PROBE.splitlines())

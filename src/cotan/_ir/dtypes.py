@@ -27,8 +27,9 @@ class Family:
 
 
 HALVES = Family("float16", "bfloat16")
-FLOATS = Family(*HALVES.names, "float32", "float64")
-INEXACT = Family(*FLOATS.names, "complex64", "complex128")
+# On Windows and Apple's processors, `longdouble` is another name for float64. Elsewhere no tensor has it.
+FLOATS = Family(*HALVES.names, "float32", "float64", "longdouble")
+INEXACT = Family(*FLOATS.names, "complex64", "complex128", "clongdouble")
 
 
 def bfloat16() -> DType:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cotan._codegen.llvm.builder import I32, I64, PTR, Function, Val
+from cotan._codegen.llvm.builder import I64, PTR, Function
 from cotan._compiler.program import LoopStep, Nest, Rows, Step, accesses, all_steps
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOATS
@@ -15,6 +15,7 @@ from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
 from cotan._runtime.cpu.executable import Executable, as_native
+from cotan._runtime.cpu.system import system
 from cotan._statements.tree import Apply, Routine, Statement, extent, walk
 
 _NOT_ARITHMETIC = "where", "cast", "bitcast"
@@ -44,17 +45,11 @@ class _Stopwatches:
     @contextmanager
     def around(self, fn: Function, step: Step) -> Iterator[None]:
         counter = self.counters.setdefault(step, np.zeros(2, np.int64))
-        start = _now(fn)
+        start = system.nanoseconds(fn)
         yield
         address = fn.emit(PTR, f"inttoptr i64 {counter.ctypes.data} to ptr")
-        for at, amount in enumerate((_now(fn) - start, fn.const(1))):
+        for at, amount in enumerate((system.nanoseconds(fn) - start, fn.const(1))):
             address.offset(at, I64).store(address.offset(at, I64).load(I64) + amount)
-
-
-def _now(fn: Function) -> Val:
-    timespec = fn.alloca(I64.times(2))
-    fn.call("clock_gettime", I32, fn.const(time.CLOCK_MONOTONIC, I32), timespec)
-    return timespec.load(I64) * 1_000_000_000 + timespec.offset(1, I64).load(I64)
 
 
 def _statements(step: Step) -> list[Statement]:

@@ -1,9 +1,9 @@
 """Locks that a forked child can take, and a cached property that takes none."""
 
-import os
 import threading
 import weakref
 
+from cotan._support.forks import register_at_fork
 from cotan._support.private_apis import cached_property as cached_property
 from cotan._support.private_apis import reset_lock
 
@@ -24,4 +24,4 @@ def _after_fork() -> None:
             reset_lock(lock)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+register_at_fork(after_in_child=_after_fork)

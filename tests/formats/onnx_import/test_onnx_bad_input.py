@@ -11,6 +11,7 @@ from onnx import helper
 import cotan as ct
 from tests.support.memory_helpers import memory_below
 from tests.support.onnx_helpers import build, load, noise
+from tests.support.systems import symlink
 
 WEIGHT = noise(3, 40)
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0a1b\nsize 90387606\n"
@@ -130,13 +131,15 @@ def test_missing_or_short_external_data_are_named(tmp_path):
         load(tmp_path, external())
 
 
-def test_external_data_outside_the_folder_are_refused(tmp_path):
+@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
+def test_external_data_outside_the_folder_are_refused(way, tmp_path):
     (folder := tmp_path / "model").mkdir()
     WEIGHT.tofile(tmp_path / "other.bin")
-    (folder / "link.bin").symlink_to(tmp_path / "other.bin")
-    for location in "../other.bin", tmp_path / "other.bin", "link.bin":
-        with pytest.raises(ct.FormatError, match="outside the model's folder"):
-            load(folder, external(location))
+    if way == "link":
+        symlink(folder / "link.bin", tmp_path / "other.bin")
+    location = {"relative": "../other.bin", "absolute": tmp_path / "other.bin", "link": "link.bin"}[way]
+    with pytest.raises(ct.FormatError, match="outside the model's folder"):
+        load(folder, external(location))
 
 
 def test_a_download_cache_of_links_loads(tmp_path):
@@ -144,7 +147,7 @@ def test_a_download_cache_of_links_loads(tmp_path):
         (tmp_path / name).mkdir()
     for name, content in ("model.onnx", external().SerializeToString()), ("weights.bin", WEIGHT.tobytes()):
         (tmp_path / "blobs" / name[:3]).write_bytes(content)
-        (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name[:3])
+        symlink(tmp_path / "snapshot" / name, tmp_path / "blobs" / name[:3])
     np.testing.assert_array_equal(ct.load(tmp_path / "snapshot" / "model.onnx").params["w"], WEIGHT)
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +16,7 @@ import cotan as ct
 from cotan._runtime.cpu import engine, pool, process
 from tests.support.interrupts import interrupted
 from tests.support.paths import ROOT
+from tests.support.systems import CRASH_QUIETLY, FAULT_CODES, needs_fork
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,7 @@ def test_threads_that_walk_nested_graphs_do_not_deadlock():
 from cotan._ir.graph import Graph, Node
 from cotan._transforms.control.branch import Branch
 sys.setswitchinterval(1e-5)
-__import__("signal").alarm(40)
+__import__("faulthandler").dump_traceback_later(40, exit=True)
 
 def walk(start):
     for _ in range(3000):
@@ -86,6 +86,7 @@ for start in lambda op: op, lambda op: op.branches[0]:
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@needs_fork
 def test_fork_while_other_threads_run_and_compile():
     code = """
 import time
@@ -270,11 +271,10 @@ def test_random_programs_between_guard_pages(debug, first):
 @pytest.mark.parametrize(("debug", "stray"), [("guard", 101), ("guard,underrun", -1)])
 def test_guard_pages_catch_one_stray_element_of_a_temporary(debug, stray):
     code = f"""
-import resource
 from cotan._core.primitive import Primitive
 from cotan._ir.graph import define_op
 from cotan._statements.tree import define
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+{CRASH_QUIETLY}
 
 @define_op
 class UncheckedRead(Primitive):
@@ -288,4 +288,4 @@ for at in 0, 100, {stray}:
     print(ct.jit(lambda x: UncheckedRead(at)(ct.sort(x)) + ct.sort(-x).sum())(np.zeros(101, np.float32)), flush=True)
 """
     done = in_new_process(code, COTAN_DEBUG=debug)
-    assert len(done.stdout.splitlines()) == 2 and -done.returncode in (signal.SIGSEGV, signal.SIGBUS), done.stderr
+    assert len(done.stdout.splitlines()) == 2 and done.returncode in FAULT_CODES, done.stderr

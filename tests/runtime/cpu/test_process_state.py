@@ -12,7 +12,8 @@ def state():
     return {
         "hooks": (sys.excepthook, sys.displayhook, sys.unraisablehook, threading.excepthook, warnings.showwarning),
         "tracing": (sys.gettrace(), sys.getprofile(), sys.getrecursionlimit(), sys.getswitchinterval()),
-        "signals": ({n: signal.getsignal(n) for n in signal.Signals}, signal.pthread_sigmask(signal.SIG_BLOCK, [])),
+        "signals": {n: signal.getsignal(n) for n in signal.Signals if n in signal.valid_signals()},
+        "blocked": sys.platform == "win32" or signal.pthread_sigmask(signal.SIG_BLOCK, []),
         "environment": (dict(os.environ), os.getcwd(), locale.setlocale(locale.LC_ALL)),
         "imports": (list(sys.path), list(sys.path_hooks), set(vars(builtins))),
         "warnings": list(warnings.filters),

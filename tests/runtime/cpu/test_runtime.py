@@ -4,7 +4,6 @@ import ctypes
 import gc
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
@@ -21,7 +20,10 @@ from cotan._codegen.llvm.builder import F16, F32, F64, I32, I64, PTR, VOID, Modu
 from cotan._runtime.cpu import cache, codegen, engine, pool, process
 from cotan._runtime.cpu.entry import make_entry
 from cotan._runtime.cpu.native import atomic_update, define, jump_if, return_if
+from cotan._runtime.cpu.system import system
+from tests.support.interrupts import interrupted
 from tests.support.paths import ROOT
+from tests.support.systems import CRASH_QUIETLY, FAULT_CODES, IS_WINDOWS, let_everyone_write, needs_fork
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 N = ~0
@@ -115,6 +117,8 @@ def in_new_process(code, **environment):
         ("skylake-avx512", X86, (64, 32, True, True)),
         (None, ARM, (16, 32, True, False)),
         ("neoverse-v1", ARM, (16, 32, True, False)),
+        ("haswell", "x86_64-pc-windows-msvc-elf", (32, 16, True, False)),
+        ("haswell", "x86_64-w64-windows-gnu", (32, 16, True, False)),
         ("apple-m1", "arm64-apple-darwin", (16, 32, True, False)),
     ],
 )
@@ -174,6 +178,28 @@ def test_a_library_outlives_those_loaded_beside_it():
     assert [f(words(1), words(2))._data[0] for f in kept] == [3] * 5
 
 
+def test_a_frame_of_many_pages_on_a_new_thread():
+    """Windows faults unless each page of the stack is touched in turn."""
+
+    def deep(fn, context, buffer, n):
+        lowest = fn.alloca("[300000 x i8]", 64)
+        fn.do(f"store volatile {n}, {lowest}")
+        buffer(1).store(fn.emit(I64, f"load volatile i64, {lowest}"))
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(entry(program(deep)), words(0, 0, 0)).result()._data[0] == 3
+
+
+def test_the_clock_counts_nanoseconds_across_a_sleep():
+    def timed(fn, context, buffer, n):
+        start = system.nanoseconds(fn)
+        system.sleep(fn, 20_000)
+        buffer(1).store(system.nanoseconds(fn) - start)
+
+    f, start = entry(program(timed)), time.perf_counter_ns()
+    assert 15_000_000 < f(words(0))._data[0] <= time.perf_counter_ns() - start
+
+
 # The disk cache
 
 
@@ -186,13 +212,16 @@ def test_cache_hits_and_recovers(tmp_path, monkeypatch):
 
     assert [from_disk(), from_disk()] == [False, True]
     (file,) = tmp_path.glob("*/*")
-    assert file.stat().st_mode & 0o077 == file.parent.stat().st_mode & 0o077 == 0
+    assert IS_WINDOWS or file.stat().st_mode & 0o077 == file.parent.stat().st_mode & 0o077 == 0
     for damaged in b"", file.read_bytes()[:-1], file.read_bytes()[:-1] + b"\xff":
         file.write_bytes(damaged)
         assert [from_disk(), from_disk()] == [False, True]
     assert not from_disk(engine.target_for(None))
-    file.parent.chmod(0o777)
-    assert [from_disk(), from_disk()] == [False, False]
+    let_everyone_write(file)
+    assert [from_disk(), from_disk()] == [False, True]
+    if not IS_WINDOWS:  # where the file's own permissions decide
+        let_everyone_write(file.parent)
+        assert [from_disk(), from_disk()] == [False, False]
     monkeypatch.setenv("COTAN_CACHE_DIR", str(file / "not-a-folder"))
     assert [from_disk(), from_disk()] == [False, False]
 
@@ -207,6 +236,17 @@ def test_cache_evicts_the_least_recently_used(tmp_path, monkeypatch):
     cache.write("a4", bytes(1000))
     cache.write("a5", bytes(4000))
     assert sorted(file.name for file in tmp_path.glob("*/*")) == ["a1", "a3", "a4"]
+
+
+def test_cache_is_written_while_another_entry_is_open(tmp_path, monkeypatch):
+    monkeypatch.setenv("COTAN_CACHE_DIR", str(tmp_path / "Łódź 東京"))
+    monkeypatch.setattr(cache, "FOLDER_ENTRIES", 1)
+    cache.write("a1", b"\r\n\x1a\n")
+    with next(tmp_path.glob("*/*/a1")).open("rb"):
+        cache.write("a1", b"\r\n\x1a\n")
+        assert cache.read("a1") == b"\r\n\x1a\n"
+        cache.write("a2", b"new")
+    assert cache.read("a2") == b"new" and not list(tmp_path.glob("*/*/*.*"))
 
 
 # The entry
@@ -317,7 +357,7 @@ def test_slots_grow_and_keep_their_contents(debug, monkeypatch):
     assert debug or f(words(8))._data == pointers[-1]
 
 
-@pytest.mark.parametrize("size", [-8, 1 << 62, (1 << 63) - 1, process.usable_memory()])
+@pytest.mark.parametrize("size", [-8, 1 << 62, (1 << 63) - 1, system.usable_memory()])
 def test_failed_reservation_frees_the_slots(size):
     f = entry(program(history))
     gc.collect()
@@ -348,17 +388,17 @@ def write_after_128_bytes(fn, context, buffer, n):
 
 
 def test_guard_page_stops_a_stray_write():
-    code = """
-import resource
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    code = f"""
+{CRASH_QUIETLY}
 f = entry(program(write_after_128_bytes))
 for n in 15, 16:
     print(len(f(np.arange(n))._data), flush=True)
 """
     done = in_new_process(code, COTAN_DEBUG="guard")
-    assert done.stdout == "15\n" and -done.returncode in (signal.SIGSEGV, signal.SIGBUS)
+    assert done.stdout == "15\n" and done.returncode in FAULT_CODES
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="has no control groups")
 @pytest.mark.parametrize(
     "files",
     [
@@ -376,7 +416,7 @@ def test_container_limits(files, tmp_path):
         path = tmp_path / ("proc/self" if name == "cgroup" else "sys/fs/cgroup") / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text + "\n")
-    assert (process.usable_cores(tmp_path), process.usable_memory(tmp_path)) == (1, 4096)
+    assert (system.usable_cores(tmp_path), system.usable_memory(tmp_path)) == (1, 4096)
 
 
 # Threads
@@ -407,7 +447,7 @@ def meet(fn, context, buffer, n):
         atomic_update("sub", arrivals, 1)
         with task.loop(0, 20_000):
             return_if(atomic_update("add", arrivals, 0).eq(0))
-            task.call("usleep", I32, task.const(500, I32))
+            system.sleep(task, 500)
 
     data, arrivals = fn.alloca("[2 x ptr]"), fn.variable(n)
     data.store(arrivals.address)
@@ -455,7 +495,7 @@ def spin(fn, context, buffer, n):
             task.call(abi.FAIL, VOID, child, task.const(7), chunk, task.const(-1))
         with task.forever() as stop:
             jump_if(task.call(abi.POLL, I32, child).ne(0), stop)
-            task.call("usleep", I32, task.const(100, I32))
+            system.sleep(task, 100)
         task.call(abi.FAIL, VOID, child, task.const(8), chunk, chunk)
 
     run_parallel(fn, context, "spin", n, buffer(0), chunk_body)
@@ -472,15 +512,11 @@ def test_first_failure_stops_the_other_tasks():
 def test_ctrl_c_interrupts_a_loop(chunks):
     f = entry(program(spin))
     pool.set_thread_count(2)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            f(np.arange(chunks))
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with interrupted():
+        f(np.arange(chunks))
 
 
+@needs_fork
 def test_fork_and_exit_with_a_running_call():
     code = """
 import threading

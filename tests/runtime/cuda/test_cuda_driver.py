@@ -231,7 +231,7 @@ def test_every_driver_call(bindings):
     assert_close(ct.asarray(arguments[0], copy=True), a)
     with pytest.raises(MemoryError):
         ct.asarray(np.zeros(1 << 23), device="cuda")
-    assert bindings.called == set(re.findall(r"\bcu[A-Z][a-z]\w+", Path(nvidia.__file__).read_text()))
+    assert bindings.called == set(re.findall(r"\bcu[A-Z][a-z]\w+", Path(nvidia.__file__).read_text("utf-8")))
     assert bindings.hardware.depth == 0
 
 
@@ -284,7 +284,7 @@ def test_cublas_is_declared_as_its_header_declares_it():
     folder = pathfinder.find_nvidia_header_directory("cublas")
     if folder is None:
         pytest.skip("cuBLAS is not installed")
-    header = Path(folder, "cublas_api.h").read_text()
+    header = Path(folder, "cublas_api.h").read_text("utf-8")
     kinds = {"cublasOperation_t": ctypes.c_int, "int64_t": ctypes.c_int64, "long long int": ctypes.c_int64}
     kinds |= dict.fromkeys(["cublasHandle_t", "cudaStream_t"], ctypes.c_void_p)
     library = nvidia.load_blas()

@@ -97,10 +97,11 @@ class ExternalData:
     def _path(self, location: str, subject: str) -> Path:
         if self.model_path is None:
             raise FormatError(f"{subject} is in the file {location!r}", "pass ct.load the path of the model")
-        path = (self.model_path.parent / location).resolve()
         # In a download cache the model and its data are both links into one store.
         folders = self.model_path.parent.resolve(), self.model_path.resolve().parent
-        if Path(location).is_absolute() or not any(map(path.is_relative_to, folders)):
+        # On Windows, resolving `//server/share` would already call on that server.
+        path = None if Path(location).anchor else (self.model_path.parent / location).resolve()
+        if path is None or not any(map(path.is_relative_to, folders)):
             raise FormatError(f"{subject} has its external data at {location!r}, which is outside the model's folder")
         if not path.is_file():
             raise FormatError(

@@ -6,7 +6,6 @@ That caller may have helper threads, each with a context and a target machine of
 from __future__ import annotations
 
 import functools
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,13 +13,15 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from cotan._support.forks import register_at_fork
+
 if TYPE_CHECKING:
     from llvmlite.binding import ModuleRef
 
 _lock = threading.RLock()
 _postponed: deque[Callable[[], None]] = deque()
 # A child must not inherit LLVM in the middle of another thread's work.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @functools.cache
@@ -29,6 +30,7 @@ def _initialised() -> ModuleType:
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()
     return binding
 
 

@@ -2,8 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import IO
+
+from cotan._runtime.cpu.system import system
+from cotan._runtime.cpu.system.interface import Folder
 
 # Entries are spread over 16 folders by key. Each is bounded alone, so a write lists few files.
 FOLDER_BYTES = 32 << 20
@@ -24,38 +28,29 @@ def _root() -> str:
         return os.path.expanduser(chosen)
     import platformdirs
 
-    return platformdirs.user_cache_dir("cotan")
+    return platformdirs.user_cache_dir("cotan", appauthor=False)
 
 
-def _require_private(descriptor: int) -> None:
-    status = os.fstat(descriptor)
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        raise PermissionError("another user could have written this code")
-
-
-@contextmanager
-def _folder(key: str, create: bool = False) -> Iterator[int]:
-    """The key's folder as a descriptor, so that it cannot be swapped once it is checked."""
+def _folder(key: str, create: bool = False) -> AbstractContextManager[Folder]:
     root = _root()
     path = os.path.join(root, f"objects-{key[0]}")
     if create:
         os.makedirs(root, 0o700, exist_ok=True)
         os.makedirs(path, 0o700, exist_ok=True)
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        _require_private(descriptor)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    return system.private_folder(path)
+
+
+def _open(folder: Folder, name: str, mode: str) -> IO[bytes]:
+    return open(folder.file(name), mode, opener=partial(os.open, mode=0o600, dir_fd=folder.descriptor))
 
 
 def read(key: str) -> bytes | None:
-    with suppress(OSError), _folder(key) as folder, open(os.open(key, os.O_RDONLY, dir_fd=folder), "rb") as file:
-        _require_private(file.fileno())
+    with suppress(OSError), _folder(key) as folder, _open(folder, key, "rb") as file:
+        system.require_private(file.fileno())
         checksum, content = file.read(_CHECKSUM_BYTES), file.read(FOLDER_BYTES)
         if checksum == _checksum(key, content):
             with suppress(OSError):
-                os.utime(file.fileno())  # eviction goes by this time
+                os.utime(folder.file(key), dir_fd=folder.descriptor)  # eviction goes by this time
             return content
     return None
 
@@ -67,23 +62,25 @@ def write(key: str, content: bytes) -> None:
     draft = f"{key}.{os.urandom(8).hex()}"
     with suppress(OSError), _folder(key, create=True) as folder:
         _make_room(folder, len(entry))
+        within = folder.descriptor
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+            with _open(folder, draft, "xb") as file:
                 file.write(entry)
-            os.replace(draft, key, src_dir_fd=folder, dst_dir_fd=folder)
+            os.replace(folder.file(draft), folder.file(key), src_dir_fd=within, dst_dir_fd=within)
         except OSError:
-            os.unlink(draft, dir_fd=folder)
+            os.unlink(folder.file(draft), dir_fd=within)
 
 
-def _make_room(folder: int, needed: int) -> None:
+def _make_room(folder: Folder, needed: int) -> None:
     """Remove the least recently used files, the drafts of killed processes among them."""
     files = []
-    for name in os.listdir(folder):
-        with suppress(FileNotFoundError):  # another process is evicting too
-            status = os.stat(name, dir_fd=folder)
+    # Another process may be evicting too, or reading, which on Windows keeps a file from being removed.
+    for name in map(folder.file, os.listdir(folder.path or folder.descriptor)):
+        with suppress(FileNotFoundError, PermissionError):
+            status = os.stat(name, dir_fd=folder.descriptor)
             files.append((status.st_mtime_ns, status.st_size, name))
     for count, (_, size, name) in enumerate(sorted(files, reverse=True), start=2):
         needed += size
         if needed > FOLDER_BYTES or count > FOLDER_ENTRIES:
-            with suppress(FileNotFoundError):
-                os.unlink(name, dir_fd=folder)
+            with suppress(FileNotFoundError, PermissionError):
+                os.unlink(name, dir_fd=folder.descriptor)

@@ -41,9 +41,12 @@ def optimise(
 @functools.cache
 def machine_for(target: Target, optimised: bool = True, thread: int = 0) -> TargetMachine:
     """A machine keeps state, so each `thread` has its own."""
+    # On Windows the linker in the process places each section alone, so code and data may be over 2 GiB apart.
+    is_scattered = target.is_windows and target.triple.endswith("-elf")
+    relocation, code_model = ("static", "large") if is_scattered else ("pic", "small")
     with locked_llvm() as llvm:
         return llvm.Target.from_triple(target.triple).create_target_machine(
-            target.cpu, target.features, opt=2 if optimised else 0, reloc="pic", codemodel="small"
+            target.cpu, target.features, opt=2 if optimised else 0, reloc=relocation, codemodel=code_model
         )
 
 

@@ -13,10 +13,10 @@ from cotan._runtime.cpu.native import (
     compare_and_swap,
     decref,
     define,
-    nanoseconds,
     record,
     return_if,
 )
+from cotan._runtime.cpu.system import system
 
 NEW = "cotan_context_new"  # ptr (i64 slots, i64 guarded, i64 scratch_words)
 FREE = "cotan_context_free"  # void (ptr context), and those after it in the idle list
@@ -117,8 +117,8 @@ def _define_python_calls(module: Module) -> None:
     with define(module, abi.POLL, I32, PTR) as (fn, (context,)):
         root = _root(context)
         return_if(atomic_load(root.at("failed")).ne(0), 1)
-        return_if(fn.call("pthread_self", I64).ne(process.view(fn).main_thread), 0)
-        now, due = nanoseconds(fn), root.next_signal_check
+        return_if(system.thread_id(fn).ne(process.view(fn).main_thread), 0)
+        now, due = system.nanoseconds(fn), root.next_signal_check
         return_if(now < due, 0)
         root.next_signal_check = now + _SIGNAL_INTERVAL_NS
         return_if(due.eq(0), 0)  # the first poll of a call only starts the clock

@@ -16,7 +16,7 @@ from cotan._codegen.llvm.builder import Module
 from cotan._compiler.target import Target
 from cotan._runtime.cpu import cache, codegen, context, dispatch, half, memory, pool, process
 from cotan._runtime.cpu.binding import locked_llvm, when_free
-from cotan._runtime.cpu.native import IS_LINUX
+from cotan._runtime.cpu.system import system
 from cotan._runtime.cpu.targets import host_target, target_for
 
 if TYPE_CHECKING:
@@ -33,9 +33,8 @@ _LENGTH = struct.Struct("<Q")  # before each object in a cache entry
 
 @functools.lru_cache(maxsize=1)
 def _jit(generation: int) -> LLJIT:
-    """JITLink puts all sections side by side, as the small code model needs."""
     with locked_llvm() as llvm:
-        return llvm.create_lljit_compiler(codegen.machine_for(target_for(None), False), use_jit_link=True)
+        return llvm.create_lljit_compiler(codegen.machine_for(target_for(None), False), use_jit_link=system.has_jitlink)
 
 
 class Library:
@@ -50,7 +49,7 @@ class Library:
             builder = llvm.JITLibraryBuilder().add_current_process()
             for code in objects:
                 builder.add_object_img(code)
-            for name, address in imports.items():
+            for name, address in (system.c_functions() | imports).items():
                 builder.import_symbol(name, address)
             self._handles = [jit, builder.link(jit, self._name)]
         weakref.finalize(self, when_free, functools.partial(_unload, self._handles)).atexit = False
@@ -139,7 +138,7 @@ def runtime() -> Library:
 def load(ir: str, target: Target) -> Library:
     objects, from_disk = _cached_objects(ir, target, optimise=True)
     parts = {**dict.fromkeys(_CORE_SYMBOLS, _core), abi.PARALLEL: _pool}
-    if IS_LINUX:  # macOS has its own, with another calling convention
+    if half.needs_conversions(target):
         parts.update(dict.fromkeys(half.SYMBOLS, _half))
     with locked_llvm():
         # An object file spells out the names it needs, so a part that is not needed is never built.

@@ -1,9 +1,15 @@
 """The half-precision conversions that LLVM calls on x86-64 where there is no instruction. libc has none."""
 
 from cotan._codegen.llvm.builder import F16, F32, F64, I16, I32, I64, Module, Val
+from cotan._compiler.target import Target
 from cotan._runtime.cpu.native import define
 
 SYMBOLS = ("__extendhfsf2", "__truncsfhf2", "__truncdfhf2")
+
+
+def needs_conversions(target: Target) -> bool:
+    """macOS has its own, with another calling convention."""
+    return target.triple.startswith("x86_64") and not target.is_apple
 
 
 def _widen(half: Val) -> Val:

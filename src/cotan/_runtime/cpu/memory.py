@@ -6,7 +6,8 @@ import mmap
 from cotan._codegen.abi import ALIGNMENT
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Module, Val
 from cotan._runtime.cpu import process
-from cotan._runtime.cpu.native import IS_LINUX, View, atomic_load, atomic_update, define, jump_if, record, return_if
+from cotan._runtime.cpu.native import View, atomic_load, atomic_update, define, jump_if, record, return_if
+from cotan._runtime.cpu.system import system
 
 GROW = "cotan_block_grow"  # i1 (ptr block, i64 bytes, i64 guarded)
 RELEASE = "cotan_block_release"  # void (ptr block)
@@ -16,7 +17,7 @@ FREE_RESULT = "cotan_result_free"  # `free` of a NumPy memory handler
 
 GUARD_END, GUARD_START = 1, 2  # values of `guarded`: the side of a block that touches a page that faults
 
-# All zero when empty. `mapped` is the length of the mapping at `base`, or 0 if `base` came from malloc.
+# All zero when empty. `mapped` is the length of the mapping at `base`, or 0 if `base` is on the heap.
 Block = record("*data capacity *base mapped")
 BLOCK_BYTES = ctypes.sizeof(Block)
 # Stands before a result's data, and starts as a Block. Class 0 is not recycled.
@@ -24,7 +25,6 @@ _Header = record("*data capacity *base mapped size_class *next")
 
 _MAP_FROM = 256 << 10
 _HUGE_PAGE = 2 << 20
-_MADV_HUGEPAGE, _MREMAP_MAYMOVE, _PROT_NONE = 14, 1, 0
 _CLASSES = 64 * 8
 
 
@@ -36,25 +36,15 @@ def _copy(target: Val, source: Val, size: Val) -> None:
     target.fn.call("memcpy", PTR, target, source, size)
 
 
-def _map(length: Val) -> Val:
-    fn = length.fn
-    numbers = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1
-    return fn.call("mmap", PTR, fn.const(0, PTR), length, *(fn.const(number, I32) for number in numbers), fn.const(0))
-
-
-def _require_mapped(base: Val) -> None:
-    return_if(base.convert("ptrtoint", I64).eq(-1), 0)
-
-
 def _define_release(module: Module) -> None:
     with define(module, RELEASE, VOID, PTR) as (fn, (pointer,)):
         block = View(Block, pointer)
         base, mapped = block.base, block.mapped
         atomic_update("sub", process.view(fn).at("held_bytes"), block.capacity)
         with fn.when(mapped.ne(0)):
-            fn.call("munmap", I32, base, mapped)
+            system.unmap(base, mapped)
             fn.ret()
-        fn.call("free", VOID, base)
+        system.free(base)
 
 
 def _define_grow(module: Module) -> None:
@@ -78,16 +68,16 @@ def _define_grow(module: Module) -> None:
 
         with fn.when(guarded):
             usable = _round_up(capacity, mmap.PAGESIZE)
-            base = _map(usable + 2 * mmap.PAGESIZE)
-            _require_mapped(base)
+            base = system.map(usable + 2 * mmap.PAGESIZE)
+            return_if(base.eq(0), 0)
             for fence in base, base.offset(usable + mmap.PAGESIZE):
-                fn.call("mprotect", I32, fence, fn.const(mmap.PAGESIZE), fn.const(_PROT_NONE, I32))
+                system.forbid(fence, fn.const(mmap.PAGESIZE))
             # All ones is a NaN, so a result that depends on memory never written shows it.
             fn.call("memset", PTR, base.offset(mmap.PAGESIZE), fn.const(0xFF, I32), usable)
             slack = guard.eq(GUARD_START).select(0, usable - capacity)
             finish(base, slack + mmap.PAGESIZE, usable + 2 * mmap.PAGESIZE)
         with fn.when(capacity < _MAP_FROM):
-            base = fn.call("aligned_alloc", PTR, fn.const(ALIGNMENT), capacity.intrinsic("smax", ALIGNMENT))
+            base = system.allocate(capacity.intrinsic("smax", ALIGNMENT), ALIGNMENT)
             return_if(base.eq(0), 0)
             finish(base, 0, 0)
 
@@ -97,17 +87,16 @@ def _define_grow(module: Module) -> None:
         length = _round_up(capacity + 4096, is_huge.select(fn.const(_HUGE_PAGE), mmap.PAGESIZE))
 
         def advise(base: Val) -> None:
-            _require_mapped(base)
-            if IS_LINUX:
-                with fn.when(is_huge):
-                    fn.call("madvise", I32, base, length, fn.const(_MADV_HUGEPAGE, I32))
+            return_if(base.eq(0), 0)
+            with fn.when(is_huge):
+                system.prefer_huge_pages(base, length)
 
-        if IS_LINUX:
+        if system.can_remap:
             with fn.when(block.mapped.ne(0)):
-                base = fn.call("mremap", PTR, block.base, block.mapped, length, fn.const(_MREMAP_MAYMOVE, I32))
+                base = system.remap(block.base, block.mapped, length)
                 advise(base)
                 finish(base, stagger, length, moved=True)
-        base = _map(length)
+        base = system.map(length)
         advise(base)
         finish(base, stagger, length)
 

@@ -1,14 +1,11 @@
-"""What the runtime's generated parts need beyond the builder: records, atomics and system calls."""
+"""What the runtime's generated parts need beyond the builder: records, atomics and calls to Python."""
 
 import ctypes
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Module, Operand, Type, Val
+from cotan._codegen.llvm.builder import I64, PTR, VOID, Function, Module, Operand, Type, Val
 
-IS_LINUX = sys.platform == "linux"
 CACHE_LINE = 128  # Apple's line, and the pair of lines that x86 fetches together
 
 
@@ -20,7 +17,7 @@ def record(fields: str) -> type[ctypes.Structure]:
 
 def permanent(size: int) -> int:
     """The address of zeroed memory that is never freed: threads may use it while the interpreter exits."""
-    calloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("calloc", ctypes.CDLL(None)))
+    calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, *[ctypes.c_size_t] * 2)(("PyMem_RawCalloc", ctypes.pythonapi))
     return -(-calloc(1, size + CACHE_LINE) // CACHE_LINE) * CACHE_LINE
 
 
@@ -82,12 +79,6 @@ def compare_and_swap(address: Val, old: int | Val, new: int | Val) -> Val:
     fn = address.fn
     pair = fn.emit(Type("{i64, i1}"), f"cmpxchg {address}, {fn.index(old)}, {fn.index(new)} seq_cst seq_cst")
     return fn.emit(Type("i1"), f"extractvalue {pair}, 1")
-
-
-def nanoseconds(fn: Function) -> Val:
-    timespec = fn.alloca("[2 x i64]")
-    fn.call("clock_gettime", I32, fn.const(time.CLOCK_MONOTONIC, I32), timespec)
-    return timespec.load(I64) * 10**9 + timespec.offset(8).load(I64)
 
 
 def call_python(callable: Val, *args: Val) -> Val:

@@ -9,15 +9,12 @@ waits for chunks, never for workers.
 import ctypes
 import operator
 import os
-import platform
-import signal
 
 from cotan._codegen import abi
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Val
 from cotan._runtime.cpu import process
 from cotan._runtime.cpu.native import (
     CACHE_LINE,
-    IS_LINUX,
     View,
     atomic_load,
     atomic_store,
@@ -25,11 +22,12 @@ from cotan._runtime.cpu.native import (
     compare_and_swap,
     define,
     jump_if,
-    nanoseconds,
     permanent,
     record,
     return_if,
 )
+from cotan._runtime.cpu.system import system
+from cotan._support.forks import register_at_fork
 
 MAX_THREADS = 1024
 SYMBOL = "cotan_pool"
@@ -39,7 +37,6 @@ _FAN_OUT = 4  # each thread wakes this many, so that no one makes all the system
 _PATIENCE = 8  # a worker stops stealing after this many empty shares in a row
 _STACK_BYTES = 8 << 20
 _JOIN_SPINS, _JOIN_YIELDS, _JOIN_SLEEP_US = 2000, 5000, 50
-_IS_X86 = platform.machine() == "x86_64"
 
 _Job = record("ticket *task *args chunks width")  # the ticket is 0 while the rest is being written
 _Caller = record("busy posted workers")
@@ -64,7 +61,7 @@ def thread_count() -> int:
         text = os.environ.get("COTAN_NUM_THREADS", "").strip()
         if text and not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
             raise ValueError(f"COTAN_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}, not {text!r}")
-        set_thread_count(int(text) if text else min(process.usable_cores(), MAX_THREADS))
+        set_thread_count(int(text) if text else min(system.usable_cores(), MAX_THREADS))
     return process.state.wanted_threads
 
 
@@ -73,7 +70,7 @@ def _forget_workers() -> None:
         ctypes.memset(address, 0, _POOL_BYTES)
 
 
-os.register_at_fork(after_in_child=_forget_workers)
+register_at_fork(after_in_child=_forget_workers)
 
 
 def _part(fn: Function, offset: int | Val) -> Val:
@@ -89,22 +86,10 @@ def _asleep(thread: Val) -> Val:
 
 
 def _pause(fn: Function) -> None:
-    if _IS_X86:
+    if system.is_x86:
         fn.call("llvm.x86.sse2.pause", VOID)
     else:
         fn.call("llvm.aarch64.isb", VOID, fn.const(15, I32))  # `yield` does not wait at all
-
-
-def _futex(flag: Val, wait: bool) -> None:
-    """Sleep while `flag` is 1, or wake its sleeper. Unlike a condition variable, this takes no lock."""
-    fn = flag.fn
-    if IS_LINUX:
-        number, operation = 202 if _IS_X86 else 98, 128 if wait else 129  # FUTEX_WAIT_PRIVATE, FUTEX_WAKE_PRIVATE
-        fn.call("syscall", I64, fn.const(number), flag, fn.const(operation), fn.const(1), fn.const(0, PTR))
-    elif wait:
-        fn.call("__ulock_wait", I32, fn.const(1, I32), flag, fn.const(1), fn.const(0, I32))  # UL_COMPARE_AND_WAIT
-    else:
-        fn.call("__ulock_wake", I32, fn.const(1, I32), flag, fn.const(0))
 
 
 def _share_range(index: Val, chunks: Val, width: Val) -> tuple[Val, Val]:
@@ -120,7 +105,7 @@ def _define_take_part(module: Module) -> None:
             flag = _asleep(other)
             with fn.when(atomic_load(flag, "seq_cst").ne(0), rare=True):
                 atomic_store(flag, 0, "seq_cst")
-                _futex(flag, wait=False)
+                system.wake(flag)
 
         empty = fn.variable(fn.const(0))
         with fn.loop(thread, thread + width) as turn:
@@ -160,15 +145,15 @@ def _define_worker(module: Module) -> None:
             _pause(fn)
             spins.set(spins.get() + 1)
             with fn.when((spins.get() & 63).eq(0)):
-                now = nanoseconds(fn)
+                now = system.nanoseconds(fn)
                 with fn.when(deadline.get().eq(0)):
                     deadline.set(now + _SPIN_NS)
                 with fn.when(now > deadline.get() - (_SPIN_NS - _YIELD_AFTER_NS)):
-                    fn.call("sched_yield", I32)  # the caller may be waiting for this very core
+                    system.yield_core(fn)  # the caller may be waiting for this very core
                 with fn.when(now > deadline.get()):
                     atomic_store(_asleep(thread), 1, "seq_cst")
                     with fn.when(atomic_load(job.at("ticket"), "seq_cst").eq(seen.get())):
-                        _futex(_asleep(thread), wait=True)
+                        system.wait(_asleep(thread))
                         deadline.set(0)
                     atomic_store(_asleep(thread), 0)
 
@@ -176,16 +161,8 @@ def _define_worker(module: Module) -> None:
 def _define_start(module: Module) -> None:
     """A worker that cannot be started is no error: the others take its share."""
     with define(module, "start_workers", VOID, I64) as (fn, (width,)):
-        caller, set_mask = View(_Caller, _part(fn, _CALLER)), fn.const(signal.SIG_SETMASK, I32)
-        everything, saved, attributes, handle = (fn.alloca("[128 x i8]", 16) for _ in range(4))
-        fn.call("sigfillset", I32, everything)
-        fn.call("pthread_sigmask", I32, set_mask, everything, saved)
-        fn.call("pthread_attr_init", I32, attributes)
-        fn.call("pthread_attr_setstacksize", I32, attributes, fn.const(_STACK_BYTES))
-        with fn.loop(caller.workers + 1, width) as thread:
-            fn.call("pthread_create", I32, handle, attributes, fn.symbol("worker"), thread)
-        fn.call("pthread_attr_destroy", I32, attributes)
-        fn.call("pthread_sigmask", I32, set_mask, saved, fn.const(0, PTR))
+        caller = View(_Caller, _part(fn, _CALLER))
+        system.start_threads(fn.symbol("worker"), caller.workers + 1, width, _STACK_BYTES)
         caller.workers = width - 1
 
 
@@ -193,8 +170,8 @@ def _define_parallel(module: Module) -> None:
     with define(module, "wait_longer", VOID, PTR, I64) as (fn, (context, waited)):
         fn.call(abi.POLL, I32, context)  # a failure reaches the tasks through their own polls
         with fn.when(waited > _JOIN_SPINS + _JOIN_YIELDS):
-            fn.call("usleep", I32, fn.const(_JOIN_SLEEP_US, I32))
-        fn.call("sched_yield", I32)
+            system.sleep(fn, _JOIN_SLEEP_US)
+        system.yield_core(fn)
 
     with define(module, abi.PARALLEL, VOID, PTR, PTR, PTR, I64) as (fn, (context, task, args, chunks)):
         job, caller = View(_Job, _part(fn, _JOB)), View(_Caller, _part(fn, _CALLER))

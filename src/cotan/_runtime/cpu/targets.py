@@ -7,6 +7,7 @@ import re
 
 from cotan._compiler.target import Target
 from cotan._runtime.cpu.binding import locked_llvm, parsed
+from cotan._runtime.cpu.system import system
 
 _PROBE = """
 define void @probe(ptr %a, ptr %b) "min-legal-vector-width"="512" "prefer-vector-width"="512" {
@@ -91,11 +92,15 @@ def _is_x86(triple: str) -> bool:
     return architecture == "x86_64"
 
 
+def _host_triple() -> str:
+    with locked_llvm() as llvm:
+        return llvm.get_process_triple() + system.triple_suffix
+
+
 @functools.cache
 def target_for(cpu: str | None, triple: str | None = None) -> Target:
     """The processor that LLVM calls `cpu`, or the baseline, of `triple` or of this machine."""
-    with locked_llvm() as llvm:
-        triple = triple or llvm.get_process_triple()
+    triple = triple or _host_triple()
     is_x86 = _is_x86(triple)
     if cpu is None or cpu == "generic":
         if is_x86:
@@ -121,7 +126,7 @@ def host_target() -> Target:
 @functools.cache
 def _host_target(cpu: str) -> Target:
     with locked_llvm() as llvm:
-        triple, name, has = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+        triple, name, has = _host_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if _is_x86(triple):
         vector_bytes = 64 if has.get("avx512f") else 32 if has.get("avx2") else 16
         host = _x86(triple, name, has.flatten(), vector_bytes, has_fma=bool(has.get("fma")))
