@@ -17,7 +17,6 @@ export LC_ALL=C.UTF-8 WINEPREFIX=$home/prefix WINEDEBUG=-all
 export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe,mscoree,mshtml="
 python="Z:${home//\//\\}\\python"
 export WINEPATH="$python;$python\\Scripts;$python\\Library\\bin;$python\\Library\\mingw-w64\\bin"
-export WINETEMP='C:\Données de test' WINETMP='C:\Données de test'  # so every test's files have a space and an accent
 unset PYTHONPATH TMPDIR
 
 windows_python() {
@@ -41,7 +40,9 @@ if [ ! "$home/ready" -nt "$root/pyproject.toml" ]; then
     "$home/tools/bin/uv" pip install --quiet --python "$home/tools" --python-platform windows --python-version 3.11 \
         --only-binary :all: --target "$home/python/Lib/site-packages" -r "$root/pyproject.toml" --extra test pip
     WINEDLLOVERRIDES=mscoree,mshtml= wine winecfg -v win10
-    mkdir "$WINEPREFIX/drive_c/${WINETEMP#C:\\}"
+    temporary="Données de test"  # so that every test's files have a space and an accent in their path
+    mkdir "$WINEPREFIX/drive_c/$temporary"
+    for name in TEMP TMP; do wine reg add 'HKCU\Environment' /f /v $name /d "C:\\$temporary" >/dev/null; done
     (cd "$WINEPREFIX/drive_c/windows/system32" && supply_random_bytes)
     touch "$home/ready"
 fi

@@ -149,6 +149,7 @@ int main(void) {
     double x = 1, gradient = 0;
     model_inputs in = {.x = &x};
     model_outputs out = {.gradient = &gradient};
+    taken = held = 0;  // MinGW's start-up code allocates too
     if (model_workspace_bytes(&in) > sizeof workspace || model_run(&in, &out, workspace) || held || taken < 3) return 1;
     printf("%a", gradient);
     for (refused_at = taken; refused_at; refused_at--)

@@ -308,11 +308,14 @@ def test_a_history_that_outgrows_memory_suggests_checkpoints():
 
 
 ENDLESS = """
-import signal, cotan as ct
-signal.signal(getattr(signal, "SIGBREAK", signal.SIGINT), signal.default_int_handler)
+import ctypes, os, signal, sys, threading, cotan as ct
+signal.signal(signal.SIGINT, signal.default_int_handler)
 f = ct.jit(lambda x: ct.while_loop(lambda v: v < x, lambda v: ct.sin(v) + 1, 0.0))
 try:
     print(f(0.5), flush=True)
+    if sys.platform == "win32":  # the key goes to all on a console, so this process has its own, and presses it
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
+        threading.Timer(0.2, os.kill, (0, signal.CTRL_C_EVENT)).start()
     f(9.0)
 except KeyboardInterrupt:
     print("interrupted", f(0.5))
@@ -320,15 +323,13 @@ except KeyboardInterrupt:
 
 
 def test_ctrl_c_interrupts_a_compiled_loop():
-    # Windows sends Ctrl-C to all on a console, and only Ctrl-Break to a group of one's choice.
-    flags, key = (subprocess.CREATE_NEW_PROCESS_GROUP, signal.CTRL_BREAK_EVENT) if IS_WINDOWS else (0, signal.SIGINT)
-    with subprocess.Popen(
-        [sys.executable, "-c", ENDLESS], stdout=subprocess.PIPE, text=True, creationflags=flags
-    ) as process:
+    command, flags = [sys.executable, "-c", ENDLESS], subprocess.CREATE_NO_WINDOW if IS_WINDOWS else 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, creationflags=flags) as process:
         try:
             assert process.stdout.readline() == "1.0\n"
-            time.sleep(0.2)
-            process.send_signal(key)
+            if not IS_WINDOWS:
+                time.sleep(0.2)
+                process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60)[0] == "interrupted 1.0\n"
         finally:
             process.kill()

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cotan._codegen.llvm.builder import F64, I32, I64, PTR, VOID, Function, Val
 from cotan._runtime.cpu.native import record
+from cotan._runtime.cpu.system import windows_access
 from cotan._runtime.cpu.system.interface import Folder, System
-from cotan._runtime.cpu.system.windows_access import is_private
 
 assert sys.platform == "win32"  # for type checkers
 
@@ -119,7 +119,7 @@ class Windows(System):
         fn.call("VirtualProtect", I32, base, length, fn.const(_PAGE_NOACCESS, I32), fn.alloca(I32))
 
     def require_private(self, descriptor: int) -> None:
-        if not is_private(descriptor):
+        if not windows_access.is_private(descriptor):
             raise PermissionError("another user could have written this code")
 
     def private_folder(self, path: str) -> AbstractContextManager[Folder]:
