@@ -17,7 +17,7 @@ export LC_ALL=C.UTF-8 WINEPREFIX=$home/prefix WINEDEBUG=-all
 export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe,mscoree,mshtml="
 python="Z:${home//\//\\}\\python"
 export WINEPATH="$python;$python\\Scripts;$python\\Library\\bin;$python\\Library\\mingw-w64\\bin"
-unset PYTHONPATH TMPDIR
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE TMPDIR
 
 windows_python() {
     wine "$home/python/python.exe" "$@" </dev/null 2>&1 | cat  # pipes, as Wine's console would redraw what is printed
