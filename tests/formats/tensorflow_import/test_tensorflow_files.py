@@ -249,12 +249,10 @@ def test_a_malformed_graph(tmp_path, cause):
 def test_unsupported_ops_are_listed_at_once(tmp_path):
     g = layer()
     counter = g.VarHandleOp(dtype=INT, shape=[])
-    y = g.AddN(g.Zeta(g.Zeta("x", name="first"), name="second"), g.FFT("x"), after=[g.AssignAddVariableOp(counter, 1)])
+    y = g.AddN(g.Zeta(g.Zeta("x", name="first"), name="second"), g.Lu("x"), after=[g.ResourceCountUpTo(counter)])
     with pytest.raises(ct.UnsupportedError) as raised:
         g.load(tmp_path, y)
-    assert all(
-        part in str(raised.value) for part in ("'Zeta' x2: 'first', 'second'", "'FFT' x1", "AssignAddVariableOp")
-    )
+    assert all(part in str(raised.value) for part in ("'Zeta' x2: 'first', 'second'", "'Lu' x1", "ResourceCountUpTo"))
 
 
 def test_a_list_read_through_an_old_flow_is_refused(tmp_path):

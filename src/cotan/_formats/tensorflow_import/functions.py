@@ -120,7 +120,13 @@ class Library:
             param = f"{name}/{node.name}"
             while param in self.nodes:  # the name of another constant
                 param += "'"
-            self._insert(Node(prefix + node.name, node.op, inputs, waits, node.attributes, param, call.depth + 1))
+            place: dict[str, Any] = {
+                "name": prefix + node.name,
+                "inputs": inputs,
+                "after": waits,
+                "depth": call.depth + 1,
+            }
+            self._insert(dataclasses.replace(node, param=param, **place))
         return [inside(edge) for edge in function.results], [prefix + effect for effect in function.effects]
 
     def _call(self, call: Node) -> tuple[list[Edge], list[str]]:

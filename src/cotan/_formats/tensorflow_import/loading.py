@@ -15,6 +15,7 @@ from cotan._formats.importing.variants import Declared, imported_model
 from cotan._formats.onnx_import import load_onnx, outline_of_onnx
 from cotan._formats.tensorflow_import import ends, files
 from cotan._formats.tensorflow_import.arrays import Array
+from cotan._formats.tensorflow_import.assignments import first_value, thread_variables
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import VARIABLES, Edge, Node, Nodes, origin
@@ -28,6 +29,9 @@ from cotan._formats.tensorflow_import.variables import read_variables
 from cotan._ir.dtypes import BOOL, INEXACT
 from cotan._ir.errors import ArgumentError, FormatError, UnsupportedError
 from cotan._model_ir.definition import Definition
+
+# Audio models start from a file's bytes, so they are cut after this op.
+_DECODED = {("DecodeWav", 0): ("float32", (None, None)), ("DecodeWav", 1): ("int32", ())}
 
 
 def load_tensorflow(
@@ -84,7 +88,7 @@ class _Loader:
         if inputs is None:
             cuts = {key: edge for key, edge in signature.inputs.items() if edge.node in self.written}
         names = {edge: key for key, edge in signature.inputs.items()}
-        return self._model(cuts, targets, names, expose_defaults=inputs is None)
+        return self._model(cuts, targets, names, expose_defaults=inputs is None, expose_state=outputs is None)
 
     def _placeholder(self, name: str, edge: Edge) -> Node:
         """What stands for a tensor that is fed."""
@@ -97,6 +101,8 @@ class _Loader:
 
     def _type_of(self, name: str, edge: Edge) -> dict[str, Any]:
         """By running the graph up to it, or where that cannot be done, as far as the nodes around it say."""
+        if decoded := _DECODED.get((self.written[edge.node].op, edge.port)):
+            return {"dtype": np.dtype(decoded[0]), "shape": decoded[1]}
         try:
             shape, dtype = self._model({}, {name: edge}, {}, expose_defaults=False).outputs[name]
         except (UnsupportedError, FormatError):
@@ -124,7 +130,12 @@ class _Loader:
         )
 
     def _model(
-        self, cuts: dict[str, Edge], targets: dict[str, Edge], names: Mapping[Edge, str], expose_defaults: bool
+        self,
+        cuts: dict[str, Edge],
+        targets: dict[str, Edge],
+        names: Mapping[Edge, str],
+        expose_defaults: bool,
+        expose_state: bool = False,
     ) -> Definition:
         fed = {edge: self._placeholder(name, edge) for name, edge in cuts.items()}
         results = [Edge(fed[edge].name) if edge in fed else self.library.resolve(edge) for edge in targets.values()]
@@ -133,6 +144,17 @@ class _Loader:
         defaults = _take_defaults(nodes) if expose_defaults else {}
         structure = Structure(nodes)
         _check_ends(structure, dict(zip(targets, results)))
+        holders = {name: node.op for name, node in nodes.items()} | {
+            x.name: self.written[e.node].op for e, x in fed.items()
+        }
+        is_resource = {name: op == "VarHandleOp" for name, op in holders.items() if op in VARIABLES}
+        if last := thread_variables(nodes, is_resource, results):
+            nodes |= {node.name: node for node in fed.values()}
+            structure = Structure(nodes)
+        if expose_state:
+            state = _carried_over(structure, results, last)
+            targets = targets | {f"{name.removesuffix('(fed)')}:new": edge for name, edge in state.items()}
+            results += state.values()
         live = structure.needed(edge.node for edge in results)
         unnamed = {node.name for node in live if node.op == "Placeholder"} - {node.name for node in fed.values()}
         placeholders |= {names.get(Edge(name), name): nodes[name] for name in self.written if name in unnamed}
@@ -142,10 +164,11 @@ class _Loader:
         planner = Planner(structure, live)
         refuse_unsupported(self.file, _unsupported(planner, results, constants | defaults))
         variables = [node for node in live if node.op in VARIABLES]
-        values, keys = read_variables(self.contents, self.library, variables)
+        initial = {name: first for name in last if (first := first_value(self.written, name)) is not None}
+        values, keys = read_variables(self.contents, self.library, variables, initial)
         stored = constants | values
         params = {nodes[name].param: x for name, x in stored.items() if x.dtype in INEXACT or name not in constants}
-        declared = declared_variables(self.contents.meta_graph, keys)
+        declared = dict.fromkeys(last, False) | declared_variables(self.contents.meta_graph, keys)
         plans = {frame: planner.plan(frame) for frame in set(structure.frames.values()) if frame.parent}
         top = next(frame for frame in structure.frames.values() if frame.parent is None)
 
@@ -176,6 +199,16 @@ def _check_ends(structure: Structure, outputs: Mapping[str, Edge]) -> None:
         if not structure.is_outermost(edge):
             hint = "name the Exit or Merge that follows it"
             raise ArgumentError(f"the tensor {name!r} exists only inside a loop or a branch", hint)
+
+
+def _carried_over(structure: Structure, results: Sequence[Edge], last: Mapping[str, Edge]) -> dict[str, Edge]:
+    """Of the variables that a call changes, those whose values the next call would use."""
+    state: dict[str, Edge] = {}
+    while True:
+        live = structure.needed(edge.node for edge in (*results, *state.values()))
+        if len(found := {node.name: last[node.name] for node in live if node.name in last}) == len(state):
+            return state
+        state = found
 
 
 def _take_defaults(nodes: Nodes) -> dict[str, np.ndarray]:

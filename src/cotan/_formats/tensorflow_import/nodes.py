@@ -23,6 +23,10 @@ PORTS = {
     "SoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
     "SparseSoftmaxCrossEntropyWithLogits": ["loss", "backprop"],
     "BroadcastGradientArgs": ["r0", "r1"],
+    "NonMaxSuppressionV4": ["selected_indices", "valid_outputs"],
+    "NonMaxSuppressionV5": ["selected_indices", "selected_scores", "valid_outputs"],
+    "CombinedNonMaxSuppression": ["nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"],
+    "DecodeWav": ["audio", "sample_rate"],
     "TensorArrayV3": ["handle", "flow"],
     "TensorArrayConcatV3": ["value", "lengths"],
     "TensorListPopBack": ["output_handle", "tensor"],
@@ -58,6 +62,7 @@ class Node:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     param: str = ""  # its name in `model.params`, which all copies of a function's constant share
     depth: int = 0  # how many functions it is inside
+    reads_variable: bool = False  # it is a ReadVariableOp, which is an Identity unless the variable changes
 
     def __str__(self) -> str:
         return f"the {ascii(self.op)[1:-1]} node {self.name!r}"
@@ -107,7 +112,8 @@ def read_nodes(definitions: Iterable[Any], budget: FillBudget, parse: Any = Edge
         after = [source[1:] for source in definition.input if source.startswith("^")]
         if op == "Identity":
             inputs = inputs[:1]
-        nodes[name] = Node(name, op, inputs, after, Attributes(definition.attr, name, budget), name)
+        attributes = Attributes(definition.attr, name, budget)
+        nodes[name] = Node(name, op, inputs, after, attributes, name, reads_variable=definition.op == "ReadVariableOp")
     return nodes
 
 

@@ -83,7 +83,7 @@ def _results(library: Library, node: Node) -> list[Edge]:
     library.lowered(node.name)
     if node.name in library.results:
         return [Edge(node.name, port) for port in range(len(library.results[node.name]))]
-    if node.op in PORTS and not node.op.startswith("TopK"):
+    if node.op in PORTS and not node.op.startswith("TopK") and "NonMaxSuppression" not in node.op:
         return [Edge(node.name)]
     return [Edge(node.name, port) for port in range(node.result_count)]
 

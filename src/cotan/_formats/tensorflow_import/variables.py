@@ -1,6 +1,6 @@
 """The values of a graph's variables, from its checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,29 +14,30 @@ from cotan._ir.errors import FormatError, UnsupportedError
 
 
 def read_variables(
-    contents: Contents, library: Library, variables: Sequence[Node]
+    contents: Contents, library: Library, variables: Sequence[Node], initial: Mapping[str, np.ndarray]
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The value of each variable, and its key in the checkpoint."""
+    """The value of each variable, and its key in the checkpoint. `initial` serves for those that it lacks."""
     if not variables:
         return {}, {}
     saved = _restored(contents, library)
-    if missing := [node.name for node in variables if node.name not in saved]:
+    if missing := [node.name for node in variables if node.name not in saved and node.name not in initial]:
         raise UnsupportedError(
             f"the file holds no value for the variables {missing[:8]}",
             "freeze the graph, save it as a SavedModel, or feed them with ct.load(..., inputs=)",
         )
-    if unread := [place for node in variables if (place := saved[node.name]) not in contents.values]:
+    saved = {node.name: saved[node.name] for node in variables if node.name in saved}
+    if unread := [place for place in saved.values() if place not in contents.values]:
         assert contents.checkpoint is not None
         bundle = Bundle(contents.checkpoint)
         contents.values.update({place: bundle.read(*place) for place in dict.fromkeys(unread)})
     arrays = {}
     for node in variables:
-        arrays[node.name] = array = contents.values[saved[node.name]]
+        arrays[node.name] = array = contents.values[saved[node.name]] if node.name in saved else initial[node.name]
         shape = node.attributes.get("shape")
         fits = not shape or (len(shape) == array.ndim and all(a in (None, b) for a, b in zip(shape, array.shape)))
         if not fits or array.dtype != node.attribute("dtype"):
-            raise FormatError(f"the checkpoint holds a {array.dtype}{list(array.shape)}, which does not fit {node}")
-    return arrays, {node.name: saved[node.name][0] for node in variables}
+            raise FormatError(f"the file holds a {array.dtype}{list(array.shape)}, which does not fit {node}")
+    return arrays, {name: key for name, (key, _) in saved.items()}
 
 
 def _restored(contents: Contents, library: Library) -> dict[str, tuple[str, str]]:

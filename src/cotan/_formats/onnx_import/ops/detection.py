@@ -6,6 +6,7 @@ import math
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, reduce
+from cotan._formats.importing.suppression import greedy_picks, intersection_over_union
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.maths import clipped
 from cotan._formats.onnx_import.ops.sampling import weighted_taps
@@ -15,7 +16,6 @@ from cotan._ops.checks import conform, measure
 from cotan._ops.creation import constant, iota, size_value
 from cotan._ops.indexing import Gather, checked_index
 from cotan._ops.movement import insert_axes, move_axis, reshape
-from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.control.loop import run_loop
 
 
@@ -25,31 +25,10 @@ def _scalar(x: Tensor | None, default: float) -> Tensor:
 
 @OPS.op("NonMaxSuppression", settings=(3, 4), folds=False)
 def suppress(node: Node, boxes: Tensor, scores: Tensor, *options: Tensor | None) -> Tensor:
-    """Picks the best remaining box of every image and class at each step, and strikes out those that overlap it."""
-    most, overlap, floor = map(_scalar, (*options, None, None, None), (0, 0.0, -math.inf))
-    boxes, scores = stop_gradient(boxes), stop_gradient(scores)
-    first, second = boxes[..., :2], boxes[..., 2:]
-    if node["center_point_box"]:
-        low, high = first - second / 2, first + second / 2
-    else:
-        low, high = xp.minimum(first, second), xp.maximum(first, second)
-    areas, (batch, _, count) = reduce("multiply", high - low, [2]), shape_of(scores)
-    images, numbers = reshape(iota(batch), (batch, 1, 1)), iota(count)
-
-    def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        taken, left = state[1:]
-        is_best = left & (scores == reduce("maximum", xp.where(left, scores, -math.inf), [2], True))
-        best = reduce("minimum", xp.where(is_best, numbers, size_value(count)), [2], True)
-        best_low, best_high, best_area = (Gather(0)(x, images, best) for x in (low, high, areas))
-        sides = xp.minimum(high[:, None], best_high) - xp.maximum(low[:, None], best_low)
-        shared = reduce("multiply", xp.maximum(sides, 0), [3])
-        covered = (shared > 0) & (shared / (areas[:, None] + best_area - shared) > cast(overlap, shared.dtype))
-        left = left & ~covered & (numbers != best)
-        return [xp.any(left) & (taken + 1 < most), taken + 1, left], [best[..., 0]]
-
-    candidates = scores > cast(floor, scores.dtype)
-    start = [xp.any(candidates) & (most > 0), constant(0), candidates]
-    picks = move_axis(run_loop(step, start, [], None, conditional=True).stacked[0], 0, 2)
+    most, limit, floor = map(_scalar, (*options, None, None, None), (0, 0.0, -math.inf))
+    first, second = boxes[:, None, :, :2], boxes[:, None, :, 2:]
+    corners = (first - second / 2, first + second / 2) if node["center_point_box"] else (first, second)
+    picks, count = greedy_picks(scores, intersection_over_union(*corners), most, limit, floor)[0], shape_of(scores)[2]
     image, kind, turn = xp.nonzero(picks < size_value(count))
     return xp.stack([image, kind, Gather(0)(picks, image, kind, turn)], 1)
 

@@ -2,6 +2,7 @@
 
 from cotan._formats.tensorflow_import.ops import (
     algebra,
+    detection,
     images,
     indexing,
     lists,
@@ -9,8 +10,24 @@ from cotan._formats.tensorflow_import.ops import (
     pointwise,
     reductions,
     shapes,
+    signals,
     slicing,
+    updates,
 )
 from cotan._formats.tensorflow_import.table import OPS
 
-__all__ = ["OPS", "algebra", "images", "indexing", "lists", "networks", "pointwise", "reductions", "shapes", "slicing"]
+__all__ = [
+    "OPS",
+    "algebra",
+    "detection",
+    "images",
+    "indexing",
+    "lists",
+    "networks",
+    "pointwise",
+    "reductions",
+    "shapes",
+    "signals",
+    "slicing",
+    "updates",
+]

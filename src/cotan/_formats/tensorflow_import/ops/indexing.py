@@ -60,7 +60,7 @@ def gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 
 @OPS.op(*(f"TensorScatter{kind}" for kind in _UPDATES))
 def update(node: Node, x: Tensor, indices: Tensor, values: Tensor) -> Tensor:
-    kind = node.op.removeprefix("TensorScatter")
+    kind = node.op.removeprefix("TensorScatter").removeprefix("_ScatterNd")
     target, coordinates = _coordinates(node, x, indices if indices.ndim > 1 else insert_axes(indices, [1]))
     combined = scatter(target, -values if kind == "Sub" else values, coordinates, _UPDATES.get(kind, "add"))
     return reshape(combined, shape_of(x))
