@@ -385,3 +385,29 @@ def test_the_quiet_bins_of_a_spectrogram_keep_their_phase(tmp_path):
     levels = noise(500, 1, 1)
     found = load(tmp_path, build(text, step=5, window=window))({"x": np.tile(levels, (1, 20, 1))})["y"]
     np.testing.assert_allclose(found[..., 0], levels * np.fft.rfft(window.astype(np.float64)).real, rtol=1e-5)
+
+
+def test_a_decoder_is_compiled_once_for_an_empty_cache_and_a_full_one(tmp_path):
+    proto = build(
+        """g (float[batch, new, 4] x, float[batch, old, 4] past) => (float[?, ?, 4] y, float[?, ?, 4] keys) {
+            keys = Concat<axis = 1>(past, x)
+            columns = Transpose<perm = [0, 2, 1]>(keys)
+            scores = MatMul(x, columns)
+            weights = Softmax(scores)
+            y = MatMul(weights, keys)
+        }"""
+    )
+    model = load(tmp_path, proto)
+    for new, old in (5, 0), (1, 5), (1, 6):
+        assert_agrees(model, proto, x=noise(1, new, 4), past=noise(1, old, 4))
+    assert graphs_made(model) == 1
+
+
+@pytest.mark.parametrize("empty", [(0, 7), (0, 3), (0,)])
+def test_an_empty_input_of_a_concat_may_have_any_other_sizes(empty, tmp_path):
+    declared = ", ".join("nm"[: len(empty)])
+    model = load(
+        tmp_path, build(f"g (float[{declared}] x, float[k, l] y) => (float[?, ?] z) {{ z = Concat<axis = 0>(x, y) }}")
+    )
+    y = noise(2, 3)
+    np.testing.assert_array_equal(model({"x": noise(*empty), "y": y})["z"], y, strict=True)

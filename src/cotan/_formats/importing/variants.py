@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -159,12 +160,22 @@ class _Variants:
         return {key: x._data for key, x in tensors.items() if is_concrete(x) and x._data.size <= LITERAL_LIMIT}
 
     def _new_variant(self, feeds: Tensors, arrays: dict[Source, np.ndarray], changed: frozenset[str]) -> _Variant:
+        """An empty axis is symbolic like any other, so that a decoder's first call gives the graph for the rest."""
+        if any(x.size == 0 for x in feeds.values()):
+            with suppress(Error):  # some ops let a tensor that is known to be empty break their rules
+                return self._trace_call(feeds, arrays, changed, shortest=0)
+        return self._trace_call(feeds, arrays, changed, shortest=1)
+
+    def _trace_call(
+        self, feeds: Tensors, arrays: dict[Source, np.ndarray], changed: frozenset[str], shortest: int
+    ) -> _Variant:
+        """The variant in which the axes that the file leaves open are symbolic, unless they are under `shortest`."""
         symbols: dict[tuple[str, int], Symbol] = {}
 
         def axis_size(name: str, axis: int, length: Any) -> Size:
             shape = self.inputs[name].shape
             label = None if shape is None else shape[axis]
-            if isinstance(label, int) or length == 0:  # empty tensors take other paths everywhere
+            if isinstance(label, int) or length < shortest:
                 return length
             label = label or f"{name}_{axis}"
             return symbols.setdefault((label, length), Symbol(label, example=length)).poly
@@ -227,7 +238,7 @@ def _merged(guards: Sequence[Size]) -> dict[Symbol, Size]:
     """The symbols that the guards make equal to another, or to a number."""
     merged: dict[Symbol, Size] = {}
     for guard in guards:
-        zero = sizes.substitute(guard, merged) if -guard in guards else 0
+        zero = sizes.substitute(guard, merged) if -guard in guards or sizes.nonnegative(-guard) else 0
         for symbol in sorted(sizes.symbols_of(zero), reverse=True):
             value = symbol.poly - zero
             if isinstance(value, int) or sizes.as_symbol(value):
