@@ -19,6 +19,7 @@ from cotan._ir.errors import ShapeError as ShapeError
 from cotan._ir.errors import TraceError as TraceError
 from cotan._ir.errors import UnsupportedError as UnsupportedError
 from cotan._jit.decorator import jit as jit
+from cotan._support import installation as _installation  # noqa: F401
 from cotan._transforms.api.control_flow import cond as cond
 from cotan._transforms.api.control_flow import fori_loop as fori_loop
 from cotan._transforms.api.control_flow import scan as scan

@@ -174,3 +174,12 @@ def test_arm_bfloat16_products_keep_subnormal_numbers(tmp_path):
         wanted = rounded_once(a, b)
         assert wanted.astype(float).any()
         np.testing.assert_array_equal(exported([a, b], [29], [wanted])[0].astype(float), wanted.astype(float))
+
+
+@pytest.mark.parametrize("largest", [64, 65])
+def test_only_weights_that_cannot_saturate_get_the_quicker_instruction(largest):
+    a, w = levels("uint8", 40, 130), rng.choice([-largest, largest, 7], (130, 48)).astype(np.int8)
+    held = ct.asarray(w)
+    f = ct.jit(lambda a: product(a, held))
+    np.testing.assert_array_equal(f(a), exact(a, w))
+    assert ("pmaddubsw" in str(f.explain(a))) == (largest == 64 and "pmaddubsw" in engine.host_target().dot_products)

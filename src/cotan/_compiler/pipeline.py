@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from cotan._compiler.gangs.choosing import form_gangs
 from cotan._compiler.gangs.promotion import promote_elements
 from cotan._compiler.graph.complex import split_complex
@@ -22,6 +24,7 @@ from cotan._compiler.program import Program, accesses
 from cotan._compiler.scheduling.schedule import Scheduler
 from cotan._compiler.target import Target
 from cotan._core.state import recording_into
+from cotan._ir.dtypes import INT8
 from cotan._ir.graph import Graph
 from cotan._ir.verify import verify
 from cotan._support.debug import debugging
@@ -83,15 +86,20 @@ def _ordered(graph: Graph) -> Graph:
     return readers_first(Graph(graph.inputs, nodes, graph.outputs))
 
 
-def build_program(graph: Graph, target: Target, fixed: int = 0, updated: Sequence[int] = ()) -> Program:
-    """The scheduled program of an optimised graph, whose last `fixed` inputs are the same at every call.
+def build_program(
+    graph: Graph, target: Target, fixed: Sequence[np.ndarray] = (), updated: Sequence[int] = ()
+) -> Program:
+    """The scheduled program of an optimised graph, whose last inputs are the arrays `fixed` at every call.
 
     The graph's last results are not returned, but replace the inputs `updated`, in the caller's memory.
     """
     program = lower(graph)
     mark_addressed(program)
     choose_layouts(program)
-    weights = program.inputs[len(program.inputs) - fixed :]
+    weights = program.inputs[len(program.inputs) - len(fixed) :]
+    for buffer, array in zip(weights, fixed):
+        if array.dtype == INT8 and array.size:
+            buffer.magnitude = max(-int(array.min()), int(array.max()))
     scheduler = Scheduler(target, weights)
     kept = len(program.outputs) - len(updated)
     carries = [(program.inputs[at], new) for at, new in zip(updated, program.outputs[kept:])]

@@ -25,7 +25,7 @@ from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph
 from cotan._model_ir.definition import Definition
 from cotan._runtime.cpu import codegen, engine
-from cotan._runtime.cpu.executable import as_native
+from cotan._runtime.cpu.image import as_native
 
 MOST_WEIGHT_BYTES = 1920 << 20  # code reaches its data by 32-bit offsets, and the rest of the program needs room
 _ARM_FAMILIES = re.compile(

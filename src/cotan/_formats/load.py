@@ -14,15 +14,20 @@ from cotan._model_ir.definition import Definition
 _SUFFIXES = {".pb": "tensorflow", ".pbtxt": "tensorflow", ".onnx": "onnx", ".cotan": "cotan"}
 
 
-def load_definition(source: Any, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Definition:
+def identify(source: Any) -> tuple[str, Any]:
+    """The format, and the source as a `Path`, `bytes` or a `ModelProto`."""
     if isinstance(source, (str, os.PathLike)):
-        format = _format_of_file(source := Path(source))
-    elif isinstance(source, (bytes, bytearray, memoryview)):
-        format = _format_of_bytes(source := bytes(source))
-    elif "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
-        format = "onnx"
-    else:
-        raise DTypeError(f"load: takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+        return _format_of_file(source := Path(source)), source
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return _format_of_bytes(source := bytes(source)), source
+    if "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto):
+        return "onnx", source
+    raise DTypeError(f"load: takes a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+
+
+def load_definition(
+    format: str, source: Any, inputs: Sequence[str] | None, outputs: Sequence[str] | None
+) -> Definition:
     if format == "tensorflow":
         from cotan._formats.tensorflow_import import load_tensorflow
 

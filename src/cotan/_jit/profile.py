@@ -14,7 +14,8 @@ from cotan._ir.dtypes import FLOATS
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
-from cotan._runtime.cpu.executable import Executable, as_native
+from cotan._runtime.cpu.executable import Executable
+from cotan._runtime.cpu.image import as_native
 from cotan._runtime.cpu.system import system
 from cotan._statements.tree import Apply, Routine, Statement, extent, walk
 

@@ -4,12 +4,15 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cotan._formats.importing.faults import unknown_name
-from cotan._formats.load import load_definition
+from cotan._formats.load import identify, load_definition
 from cotan._ir.errors import DTypeError
 from cotan._model.model import Model
+from cotan._model_ir.definition import Cut, Definition
+from cotan._support.locks import new_lock
 
 if TYPE_CHECKING:
     import onnx
@@ -27,9 +30,30 @@ def load(
     `inputs` and `outputs` cut the graph at named tensors. `frozen` keeps params out of `model.trainable`, by their
     names or by patterns such as `"encoder.*"`. Loading never runs code from the file.
     """
-    definition = load_definition(path, _names(inputs), _names(outputs))
-    fixed = {name for pattern in _names(frozen) or () for name in _matching(pattern, definition.params)}
+    (format, source), cut, patterns = identify(path), (_names(inputs), _names(outputs)), _names(frozen) or ()
+    if format == "onnx" and isinstance(source, (Path, bytes)) and not patterns and (model := _from_cache(source, cut)):
+        return model
+    definition = load_definition(format, source, *cut)
+    fixed = {name for pattern in patterns for name in _matching(pattern, definition.params)}
     return Model._of(replace(definition, trainable=definition.trainable - fixed))
+
+
+def _from_cache(source: Path | bytes, cut: Cut) -> Model | None:
+    from cotan._model.cache.entries import CachedCalls, Entries
+
+    entries = Entries.of(source, cut)
+    if (interface := entries.interface()) is None:
+        return None
+    parsed: list[Definition] = []
+    lock = new_lock()
+
+    def parse() -> Definition:
+        with lock:  # copies of the model, and threads, share the params that a tape may be watching
+            if not parsed:
+                parsed.append(load_definition("onnx", entries.contents.buffers[0].tobytes(), *cut))
+        return parsed[0]
+
+    return Model._from_cache(interface, CachedCalls(lambda: entries), parse)
 
 
 def _names(given: Sequence[str] | None) -> tuple[str, ...] | None:

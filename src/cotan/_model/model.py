@@ -8,7 +8,7 @@ import html
 import math
 import os
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,9 +22,22 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, Value
 from cotan._model.placeholders import Placeholder, Variable, graph_behind, same_leaf, unchanged
 from cotan._model_ir.arguments import check_names, listing, with_dtype, with_shapes
-from cotan._model_ir.definition import RANDOM_KEY, Arrays, Definition, Tensors, as_params
+from cotan._model_ir.definition import (
+    RANDOM_KEY,
+    Arrays,
+    Cacheable,
+    Definition,
+    Interface,
+    Precondition,
+    Tensors,
+    as_params,
+)
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.creation import as_tensor
+from cotan._support.locks import cached_property
+
+if TYPE_CHECKING:
+    from cotan._model.cache.entries import CachedCalls
 
 _ROWS_SHOWN = 12
 _OUTLINES_KEPT = 1024  # the types of feeds that have passed the checks, which cost more than a small model does
@@ -35,6 +48,8 @@ class Model:
 
     `Model({"y": y})` takes its inputs and params from the placeholders and variables that the outputs reach.
     """
+
+    _parse: Callable[[], Definition]
 
     def __init__(self, outputs: Mapping[str, Any]) -> None:
         if not isinstance(outputs, Mapping) or not all(isinstance(name, str) for name in outputs):
@@ -65,21 +80,40 @@ class Model:
         model._define(definition)
         return model
 
+    @classmethod
+    def _from_cache(cls, interface: Interface, calls: CachedCalls, parse: Callable[[], Definition]) -> Model:
+        """A model whose file is parsed only if more is asked of it than calls that have been compiled before."""
+        model = object.__new__(cls)
+        model._parse = parse
+        model._begin(interface, calls, has_traced_params=False)
+        return model
+
+    @cached_property
+    def _definition(self) -> Definition:
+        return self._parse()
+
     def _define(self, definition: Definition) -> None:
-        self._definition = definition
-        self._has_traced_params = not all(map(is_concrete, definition.params.values()))
+        self._definition, calls = definition, None
+        if isinstance(origin := definition.origin, Cacheable) and not definition.changed:
+            from cotan._model.cache.entries import CachedCalls
+
+            calls = CachedCalls.of(origin)
+        self._begin(definition.interface, calls, not all(map(is_concrete, definition.params.values())))
+
+    def _begin(self, interface: Interface, calls: CachedCalls | None, has_traced_params: bool) -> None:
+        self._interface, self._calls, self._has_traced_params = interface, calls, has_traced_params
         self._accepted: set[Hashable] = set()
         self._folds: WeakKeyDictionary[ModelGraph, ModelGraph] = WeakKeyDictionary()
 
     @property
     def inputs(self) -> dict[str, Signature]:
         """The `.shape` and `.dtype` of each input."""
-        return {name: type for name, type in self._definition.inputs.items() if name != RANDOM_KEY}
+        return {name: type for name, type in self._interface.inputs.items() if name != RANDOM_KEY}
 
     @property
     def outputs(self) -> dict[str, Signature]:
         """The `.shape` and `.dtype` of each output."""
-        return dict(self._definition.outputs)
+        return dict(self._interface.outputs)
 
     @property
     def params(self) -> dict[str, Tensor]:
@@ -95,16 +129,17 @@ class Model:
         self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None, key: Any = None
     ) -> Any:
         """The outputs by name. `params` overrides those that it names, for this call. Random ops draw from `key`."""
-        feeds, definition = {} if feeds is None else feeds, self._definition
-        if key is not None and RANDOM_KEY in definition.inputs:
+        feeds = {} if feeds is None else feeds
+        if key is not None and RANDOM_KEY in self._interface.inputs:
             feeds = {**feeds, RANDOM_KEY: key}
         runs_now = params is None and not (state.busy or self._has_traced_params or jit_disabled())
         fed = self._real_feeds(feeds) if runs_now else None
         if fed is not None:
-            results = self._folded_graph(fed).executable.run([x._data for x in fed.values()])
+            code = self._calls.code_for(fed, self._traced) if self._calls else self._folded_graph(fed).executable
+            results = code.run([x._data for x in fed.values()])
             if results is not NotImplemented:
-                return dict(zip(definition.outputs, results))
-        fed = self._checked_feeds(feeds)
+                return dict(zip(self._interface.outputs, results))
+        fed, definition = self._checked_feeds(feeds), self._definition
         given = self._watched_params() | ({} if params is None else self._checked_params(params))
         if not given and not self._has_traced_params:
             return dict(zip(definition.outputs, self._folded_graph(fed).apply(fed, ())))
@@ -122,7 +157,7 @@ class Model:
             arrays[name] = array = x._data if type(x) is Tensor else x
             outline.append((name, array.shape, array.dtype) if type(array) is np.ndarray else None)
         if (known := tuple(outline)) and known in self._accepted:
-            inputs, defaults = self._definition.inputs, self._definition.defaults
+            inputs, _, defaults = self._interface
             return {name: Tensor(arrays[name] if name in arrays else defaults[name]) for name in inputs}
         fed = self._checked_feeds(feeds)
         unconverted = all(entry and entry[2] == fed[entry[0]].dtype for entry in outline)
@@ -132,7 +167,7 @@ class Model:
 
     def _checked_feeds(self, feeds: Mapping[str, Any]) -> Tensors:
         """Every input, in order, as a tensor of its declared dtype, rank and fixed sizes."""
-        inputs, defaults = self._definition.inputs, self._definition.defaults
+        inputs, _, defaults = self._interface
         check_names(feeds, inputs, "model", "input")
         if missing := [name for name in inputs if name not in feeds and name not in defaults]:
             needed = ", ".join(f"{name!r}: {inputs[name]}" for name in missing)
@@ -163,6 +198,10 @@ class Model:
         if folded is None:
             folded = self._folds[graph] = self._definition.folded(graph)
         return folded
+
+    def _traced(self, fed: Tensors) -> tuple[Interface, Precondition, ModelGraph]:
+        graphs = self._definition.graphs
+        return self._interface, graphs.precondition(graphs.for_call(fed, {})), self._folded_graph(fed)
 
     def with_params(self, params: Mapping[str, Any]) -> Model:
         """A model with new values for the params that are named."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,9 +15,28 @@ from cotan._model_ir.graph import ModelGraph, Signature
 
 Tensors = dict[str, Tensor]
 Arrays = Mapping[str, np.ndarray]
+Cut = tuple[Sequence[str] | None, Sequence[str] | None]  # the `inputs` and `outputs` that `load` was given
 
 RANDOM_KEY = "cotan_random_key"  # the last input of a model that draws random numbers, which `key=` feeds
 NO_KEY = np.array([0x4E6F204B, 0x65792121], np.uint32)  # its default, from which nothing may be drawn
+
+
+class Interface(NamedTuple):
+    """All that a call needs to know of a model, beside its code."""
+
+    inputs: dict[str, Signature]
+    outputs: Mapping[str, Signature]
+    defaults: dict[str, np.ndarray]
+
+
+class Precondition(Protocol):
+    """Tells the calls that one graph serves, of those that leave the params as they are. It can be pickled."""
+
+    @property
+    def watched(self) -> list[str]:
+        """The inputs whose values it looks at. Of the others it sees the shapes."""
+
+    def holds(self, feeds: Tensors) -> bool: ...
 
 
 class Graphs(Protocol):
@@ -28,12 +47,26 @@ class Graphs(Protocol):
     def general(self, changed: Tensors) -> ModelGraph:
         """The graph that relies on nothing but the declared shapes."""
 
+    def precondition(self, graph: ModelGraph) -> Precondition:
+        """That of a graph for real feeds and the stored params."""
+
 
 class Origin(Protocol):
     """The file that a model was imported from."""
 
     def recipe(self) -> Callable[[], Definition]:
         """Imports the model again with no need of the disk, and can be pickled."""
+
+
+@runtime_checkable
+class Cacheable(Protocol):
+    """An origin whose bytes are the same in every process, so that its compiled code can be found by them."""
+
+    @property
+    def cut(self) -> Cut: ...
+
+    def parts(self) -> list[Any]:
+        """All that was read, as bytes and arrays."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +78,16 @@ class OneGraph:
 
     def general(self, changed: Tensors) -> ModelGraph:
         return self.graph
+
+    def precondition(self, graph: ModelGraph) -> Precondition:
+        return _Always()
+
+
+class _Always:
+    watched: list[str] = []
+
+    def holds(self, feeds: Tensors) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +121,10 @@ class Definition:
             frozenset(trainable),
             dict(defaults or {}),
         )
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(self.inputs, self.outputs, self.defaults)
 
     @property
     def general_graph(self) -> ModelGraph:

@@ -45,11 +45,30 @@ class Signature(NamedTuple):
         return f"{'?' if self.dtype is None else self.dtype.name}{show_shape(axes)}"
 
 
+class Folding(NamedTuple):
+    """What is worked out from the weights alone: `graph`, of `arrays`."""
+
+    graph: Graph
+    arrays: list[np.ndarray]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], weights: Mapping[Value, np.ndarray], results: Sequence[Value]) -> "Folding":
+        nodes = needed_nodes(nodes, results, keep_effects=False)
+        used = Graph((), nodes, results).used_values()
+        inputs = [value for value in weights if value in used]
+        return cls(Graph(inputs, nodes, results), [weights[value] for value in inputs])
+
+    def evaluate(self) -> list[np.ndarray]:
+        with recording_into(None), np.errstate(all="ignore"):
+            return [np.asarray(x._data, order="C") for x in replay(self.graph, [Tensor(x) for x in self.arrays])]
+
+
 class ModelGraph:
     """A graph whose inputs are a model's inputs, then all its params, then `constants`."""
 
-    def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = ()) -> None:
+    def __init__(self, graph: Graph, constants: Sequence[np.ndarray] = (), folding: Folding | None = None) -> None:
         self.graph, self.constants = graph, tuple(constants)
+        self.folding = folding  # gives the constants of a graph that is `folded`
 
     def apply(self, feeds: Mapping[str, Tensor], params: Sequence[Tensor]) -> list[Tensor]:
         """The outputs by one op, for tensors of the right dtypes, once the feeds' sizes are seen to agree."""
@@ -73,9 +92,9 @@ class ModelGraph:
         graph, arrays = self.graph, [*params, *self.constants]
         inputs, weights = cut(graph.inputs, len(graph.inputs) - len(arrays))
         kept, remaining = _split_at_weights(graph, weights)
+        stored = dict(zip(weights, arrays))
+        values = Folding.of(graph.nodes, stored, kept).evaluate()
         with recording_into(None), np.errstate(all="ignore"):
-            fixed = Graph(weights, needed_nodes(graph.nodes, kept, keep_effects=False), kept)
-            values = [np.asarray(x._data, order="C") for x in replay(fixed, [Tensor(x) for x in arrays])]
             rest = Graph([*inputs, *kept], remaining, graph.outputs)
 
             def with_literals(*flat: Tensor) -> list[Tensor]:
@@ -87,7 +106,8 @@ class ModelGraph:
 
             large = [x for x in values if x.size != 1]
             types = [*(x.type for x in inputs), *(TensorType(x.shape, x.dtype) for x in large)]
-            return ModelGraph(trace_closed(with_literals, types), large)
+            folding = Folding.of(graph.nodes, stored, [value for value, x in zip(kept, values) if x.size != 1])
+            return ModelGraph(trace_closed(with_literals, types), large, folding)
 
 
 def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:

@@ -30,10 +30,12 @@ class DotProduct(NamedTuple):
 
     operands: tuple[str, str]  # the dtypes of those numbers
     instructions: int = 1  # with the addition to the total
+    largest: int | None = None  # the magnitude in the second operand past which it may saturate
 
 
 DOT_PRODUCTS = {
     "pmaddwd": DotProduct(("int16", "int16"), 2),
+    "pmaddubsw": DotProduct(("uint8", "int8"), 3, largest=64),  # 16 bits hold 2 * 255 * 64
     "vpdpbusd": DotProduct(("uint8", "int8")),
     "vdpbf16ps": DotProduct(("bfloat16", "bfloat16")),
     "sdot": DotProduct(("int8", "int8")),

@@ -16,13 +16,14 @@ from cotan._ir.source import Source
 class Buffer:
     """A dense tensor in a program. Where it lives is decided last."""
 
-    __slots__ = ("type", "shape", "dtype", "size", "source", "order", "shares", "is_addressed")
+    __slots__ = ("type", "shape", "dtype", "size", "source", "order", "shares", "is_addressed", "magnitude")
 
     def __init__(self, type: TensorType, source: Source | None = None) -> None:
         self.type, self.shape, self.dtype, self.size, self.source = type, type.shape, type.dtype, type.size, source
         self.order = tuple(range(len(type.shape)))  # its axes in memory, outermost first
         self.shares: Buffer | None = None  # another buffer whose memory this one uses
         self.is_addressed = False  # a loop writes it at positions that vary, which registers do not have
+        self.magnitude: int | None = None  # of its largest element, for weights in signed bytes
 
     @property
     def storage(self) -> Buffer:

@@ -1,6 +1,6 @@
 """The instructions that multiply the narrow numbers in two 32-bit lanes, and add the products to a third.
 
-None of those for integers saturates: totals wrap, as sums of int32 do.
+Integer totals wrap, as sums of int32 do. `pmaddubsw` alone can saturate, and gets only weights too small for that.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from cotan._compiler.target import Target
 _BFLOAT = Type("bfloat")
 _FEWEST_LANES = 4
 _PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+_PMADDUBSW = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 _SIGN_BITS = 0x80808080
 
 
@@ -27,6 +28,14 @@ def _call(name: str, like: Val, *args: Val) -> Val:
 def _pmaddwd(total: Val, a: Val, b: Val) -> Val:
     """With VNNI, LLVM joins the two instructions into `vpdpwssd`."""
     return total + _call(f"x86.{_PMADDWD[total.type.lanes]}", total, _split(a, I16, 2), _split(b, I16, 2))
+
+
+def _pmaddubsw(total: Val, a: Val, b: Val) -> Val:
+    lanes = total.type.lanes
+    pairs = _call(
+        f"x86.{_PMADDUBSW[lanes]}", total.fn.const(0, I16.times(2 * lanes)), _split(a, I8, 4), _split(b, I8, 4)
+    )
+    return total + _call(f"x86.{_PMADDWD[lanes]}", total, pairs, pairs.like(1))
 
 
 def _vpdpbusd(total: Val, a: Val, b: Val) -> Val:
@@ -55,6 +64,7 @@ def _bfdot(total: Val, a: Val, b: Val) -> Val:
 
 _INSTRUCTIONS: dict[str, Callable[[Val, Val, Val], Val]] = {
     "pmaddwd": _pmaddwd,
+    "pmaddubsw": _pmaddubsw,
     "vpdpbusd": _vpdpbusd,
     "vdpbf16ps": _vdpbf16ps,
     **{name: _neon_bytes(name) for name in ("sdot", "udot", "usdot")},

@@ -79,7 +79,7 @@ def narrow_forms(tiler: Tiler, tiling: Tiling) -> Iterator[Form]:
     for name in tiler.target.dot_products:
         held = [as_dtype(x) for x in DOT_PRODUCTS[name].operands if (x == "bfloat16") == (reads[0].dtype in HALVES)]
         pair = next((pair for pair in (reads, reads[::-1]) if held and all(map(_fits, pair, held))), None)
-        if pair and (form := _by_words(tiler, name, pair, held)):
+        if pair and _cannot_saturate(name, pair[1]) and (form := _by_words(tiler, name, pair, held)):
             yield form
     if (form := _converted(tiler, tiling, reads)).copies:
         yield form
@@ -87,6 +87,11 @@ def narrow_forms(tiler: Tiler, tiling: Tiling) -> Iterator[Form]:
 
 def _fits(read: Element, dtype: DType) -> bool:
     return read.dtype == dtype or (dtype.kind in "iu" and np.can_cast(read.dtype, dtype))
+
+
+def _cannot_saturate(name: str, second: Element) -> bool:
+    largest, known = DOT_PRODUCTS[name].largest, second.buffer.magnitude
+    return largest is None or (known is not None and known <= largest)
 
 
 def _elements(tiler: Tiler, read: Element) -> int:

@@ -21,7 +21,7 @@ from cotan._ir.dtypes import DType
 from cotan._ir.errors import Error, FormatError, ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, Symbol
-from cotan._model_ir.definition import RANDOM_KEY, Definition, Origin, Tensors, as_params
+from cotan._model_ir.definition import RANDOM_KEY, Definition, Origin, Precondition, Tensors, as_params
 from cotan._model_ir.graph import ModelGraph, Signature, trace_model
 from cotan._ops.checks import Assert
 from cotan._ops.creation import LITERAL_LIMIT, constant
@@ -49,15 +49,16 @@ class Declared(NamedTuple):
 
 
 @dataclass
-class _Variant:
-    graph: ModelGraph
+class _Assumptions:
+    """What one trace has come to rely on."""
+
     types: list[TensorType]
     guards: list[Size]  # each is at least 0
     conditions: list[tuple[Subgraph, np.ndarray]]
     changed: frozenset[str]  # the params that could be literals, but are not
     assumed: list[Source]  # the traced params whose stored values it relies on
 
-    def serves(self, feeds: Tensors, arrays: Mapping[Source, np.ndarray], changed: frozenset[str]) -> bool:
+    def hold(self, feeds: Tensors, arrays: Mapping[Source, np.ndarray], changed: frozenset[str]) -> bool:
         if any(source in arrays for source in self.assumed):
             return False
         bindings: dict[Symbol, Size] = {}
@@ -75,6 +76,28 @@ class _Variant:
             return all(result is not None and np.array_equal(result, value) for result, value in found)
         except TooLarge:
             return False
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for subgraph, _ in self.conditions for source in subgraph.sources.values()]
+
+
+class _Variant(NamedTuple):
+    graph: ModelGraph
+    assumptions: _Assumptions
+
+
+class _Precondition(NamedTuple):
+    assumptions: _Assumptions
+    params: dict[Source, np.ndarray]  # those that they look at
+
+    @property
+    def watched(self) -> list[str]:
+        return [name for role, name in self.assumptions.sources if role == "input"]
+
+    def holds(self, feeds: Tensors) -> bool:
+        small = {("input", name): feeds[name]._data for name in self.watched if feeds[name].size <= LITERAL_LIMIT}
+        return self.assumptions.hold(feeds, self.params | small, frozenset())
 
 
 class _Variants:
@@ -111,15 +134,15 @@ class _Variants:
             # The caller's own trace takes the guards, and keeps the result.
             own = self._trace([*map(type_of, feeds.values())], arrays, {}, changed)
             if state.trace is not None:
-                state.trace.guards.update(dict.fromkeys(own.guards))
+                state.trace.guards.update(dict.fromkeys(own.assumptions.guards))
             return own.graph
         with self.lock:
-            variant = next((v for v in self.variants if v.serves(feeds, arrays, changed)), None)
+            variant = next((v for v in self.variants if v.assumptions.hold(feeds, arrays, changed)), None)
             if variant is None:
                 variant = self._new_variant(feeds, arrays, changed)
                 self.variants.append(variant)
-                read = [source for subgraph, _ in variant.conditions for source in subgraph.sources.values()]
-                self.memory = list(dict.fromkeys(self.memory[0] + read + variant.assumed)), {}
+                read = variant.assumptions.sources + variant.assumptions.assumed
+                self.memory = list(dict.fromkeys(self.memory[0] + read)), {}
             elif len(calls) < _REMEMBERED_CALLS:
                 calls[tuple(key)] = variant.graph
         return variant.graph
@@ -139,9 +162,14 @@ class _Variants:
             variant = self._trace(types, arrays, {}, changed, guess=-1)
         except (ShapeError, FormatError):
             variant = self._trace(types, arrays, {}, changed, guess=0)
-        if not any(subgraph.sources for subgraph, _ in variant.conditions):
+        if not variant.assumptions.sources:
             self.general_graphs[changed] = variant.graph
         return variant.graph
+
+    def precondition(self, graph: ModelGraph) -> Precondition:
+        assumptions = next(variant.assumptions for variant in self.variants if variant.graph is graph)
+        params = {(role, name): self.params[name] for role, name in assumptions.sources if role == "param"}
+        return _Precondition(assumptions, params)
 
     def _changed(self, params: Tensors) -> frozenset[str]:
         def is_stored(name: str) -> bool:
@@ -188,7 +216,7 @@ class _Variants:
         try:
             variant = self._trace(types, arrays, bindings, changed)
             # Axes that met as equals get one symbol, which spares the graph its checks and reshapes.
-            if merged := _merged(variant.guards):
+            if merged := _merged(variant.assumptions.guards):
                 variant = self._trace([type.substitute(merged) for type in types], arrays, bindings, changed)
         finally:
             for symbol in symbols.values():
@@ -225,7 +253,8 @@ class _Variants:
             graph = trace_model(traced, types, self.params)
         finally:
             current.reset(token)
-        return _Variant(graph, types, guards, found.conditions, changed, [("param", name) for name in found.assumed])
+        assumed = [("param", name) for name in found.assumed]
+        return _Variant(graph, _Assumptions(types, guards, found.conditions, changed, assumed))
 
 
 def _as_output(x: Any) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,7 +20,7 @@ from cotan._formats.onnx_import.parsing import Parser, Scope, default_opset, rea
 from cotan._formats.onnx_import.running import Body
 from cotan._formats.onnx_import.trainable import find_trainable
 from cotan._ir.errors import Error, FormatError, UnsupportedError
-from cotan._model_ir.definition import NO_KEY, RANDOM_KEY, Definition
+from cotan._model_ir.definition import NO_KEY, RANDOM_KEY, Cut, Definition
 from cotan._ops.creation import constant
 from cotan._ops.reduction import reduce
 
@@ -36,6 +37,13 @@ class OnnxOrigin:
     outputs: Names
     sources: Mapping[str, Stored]  # where each param is in `proto`
     is_whole: bool  # is the model all of the file, with all of its data read?
+
+    @property
+    def cut(self) -> Cut:
+        return self.inputs, self.outputs
+
+    def parts(self) -> list[Any]:
+        return [self.proto.SerializeToString(), *self.external.pieces.values()]
 
     def recipe(self) -> Callable[[], Definition]:
         return partial(_restore, self.proto.SerializeToString(), self.external.pieces, self.inputs, self.outputs)

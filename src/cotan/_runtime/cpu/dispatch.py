@@ -36,7 +36,8 @@ Table = record(
 
 # PyArrayObject_fields after the object's head. `rank` and `flags` are C ints, with padding.
 _Array = record("*data rank *dims *strides *base *dtype flags *weak_references *buffer_info *memory_handler")
-DIRECT, _OWNS_DATA, WRITEABLE = 0x101, 0x4, 0x400  # the first is C-contiguous and aligned
+_C_CONTIGUOUS, _OWNS_DATA, _ALIGNED, WRITEABLE = 0x1, 0x4, 0x100, 0x400
+DIRECT = _C_CONTIGUOUS | _ALIGNED
 _RECYCLE_FROM = 1024  # NumPy keeps smaller blocks itself
 
 
@@ -78,7 +79,9 @@ def _define_bind(module: Module) -> None:
             array = given.get()
             jump_if(class_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
             fields, dtype, rank = array_fields(array), row.offset(8).load(PTR), row.offset(16).load(I64)
-            missing_flags = ~fields.at("flags").load(I32) & DIRECT
+            # Weights may be read where they lie in a model's file: no load that is printed needs an aligned address.
+            needed = (index < table.arguments).select(fn.const(DIRECT, I32), _C_CONTIGUOUS)
+            missing_flags = ~fields.at("flags").load(I32) & needed
             jump_if((missing_flags | (fields.at("rank").load(I32) ^ rank.convert("trunc", I32))).ne(0), mismatch)
             with fn.when(fields.dtype.ne(dtype), rare=True):
                 jump_if(fn.call("PyArray_EquivTypes", I8, fields.dtype, dtype).eq(0), mismatch)

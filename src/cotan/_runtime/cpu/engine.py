@@ -22,7 +22,7 @@ from cotan._runtime.cpu.targets import host_target, target_for
 if TYPE_CHECKING:
     from llvmlite.binding import LLJIT, ResourceTracker
 
-__all__ = ["Library", "host_target", "load", "runtime", "target_for"]
+__all__ = ["Library", "host_target", "link", "load", "runtime", "target_for"]
 
 _CORE_SYMBOLS = abi.RESERVE, abi.THREADS, abi.CHILD, abi.FAILED, abi.FAIL, abi.POLL, abi.HOST
 # A JIT takes 130 kB, and keeps 9 kB for each library that it has unloaded, so each serves a few.
@@ -41,7 +41,7 @@ class Library:
     """Object code linked into this process, until the library is dropped."""
 
     def __init__(self, objects: Sequence[bytes], imports: dict[str, int], from_disk: bool) -> None:
-        self.from_disk = from_disk
+        self.objects, self.from_disk = objects, from_disk
         self._addresses: dict[str, int] = {}
         with locked_llvm() as llvm:
             number = next(_library_numbers)
@@ -137,6 +137,10 @@ def runtime() -> Library:
 
 def load(ir: str, target: Target) -> Library:
     objects, from_disk = _cached_objects(ir, target, optimise=True)
+    return link(objects, target, from_disk)
+
+
+def link(objects: Sequence[bytes], target: Target, from_disk: bool) -> Library:
     parts = {**dict.fromkeys(_CORE_SYMBOLS, _core), abi.PARALLEL: _pool}
     if half.needs_conversions(target):
         parts.update(dict.fromkeys(half.SYMBOLS, _half))

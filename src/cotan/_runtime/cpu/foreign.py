@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cotan._runtime.cpu import dispatch, engine
-from cotan._runtime.cpu.executable import Executable, as_native
+from cotan._runtime.cpu.executable import Executable
+from cotan._runtime.cpu.image import as_native
 
 
 @functools.cache

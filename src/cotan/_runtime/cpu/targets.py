@@ -55,8 +55,13 @@ def _probe(triple: str, cpu: str, features: str = "", ir: str = _PROBE) -> str:
 
 
 def _with_x86_dot_products(target: Target, words: bool, vnni: bool, bf16: bool) -> Target:
-    # On Sapphire Rapids and its successors `vdpbf16ps` multiplies half as many numbers a cycle as float32 code does.
-    has = {"pmaddwd": words, "vpdpbusd": vnni, "vdpbf16ps": bf16 and not target.cpu.endswith("rapids")}
+    has = {
+        "pmaddwd": words,
+        "pmaddubsw": words and target.vector_bytes > 16 and not vnni,
+        "vpdpbusd": vnni,
+        # On Sapphire Rapids it multiplies half as many numbers a cycle as float32 code does.
+        "vdpbf16ps": bf16 and not target.cpu.endswith("rapids"),
+    }
     return dataclasses.replace(target, dot_products=tuple(name for name in has if has[name]))
 
 

@@ -70,7 +70,8 @@ def _product_of_bytes(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tenso
     """
     has_offset = b.dtype != INT8 or not (b_zero is None or _is_zero(b_zero))
     (a, u), (b, v) = _recoded(a, a_zero, -2, UINT8), _recoded(b, b_zero, -1, INT8)
-    y = elementwise("subtract", matmul(a, b), elementwise("multiply", u, reduce("add", b - v, [b.ndim - 2], True)))
+    columns = reduce("add", b - v if has_offset else b, [b.ndim - 2], True)
+    y = elementwise("subtract", matmul(a, b), elementwise("multiply", u, columns))
     if has_offset:
         y = elementwise("subtract", y, elementwise("multiply", v, reduce("add", a, [a.ndim - 1], True)))
     return y
