@@ -123,7 +123,7 @@ def scatters(x, w):
         scatters,
     ],
 )
-def test_gangs_keep_every_bit_and_gradient(program):
+def test_gangs_keep_every_bit_and_gradient(whatever_the_gain, program):
     compiled, w = ct.njit(program), RANDOM.random(6)
     for rows in (3, 203, 37):
         x = RANDOM.random((rows, 6))

@@ -30,8 +30,8 @@ from cotan._transforms.api.vmap import vmap
 
 
 class Vectorized(Compiled):
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return np.vectorize(self.py_func)(*args) if jit_disabled() and not kwargs else super().__call__(*args, **kwargs)
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return np.vectorize(self.py_func)(*args) if jit_disabled() and not kwargs else super()._call(*args, **kwargs)
 
 
 def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, out: Any = None) -> Any:

@@ -112,7 +112,7 @@ def _read_at(ordered: Tensor, position: Tensor, last: Tensor, interpolates: bool
     if ordered.dtype not in INEXACT:
         return checked(result, last >= 0, "quantile: there are no elements to choose from")
     top = StopGradient()(Gather(0)(ordered, row, last))
-    return where((last < 0) | (top != top), math.nan, result)
+    return where(last < 0, math.nan, where(top != top, top, result))
 
 
 def _from_percent(q: Any) -> Any:
