@@ -85,6 +85,14 @@ def reads_behind(x, w):
     return y
 
 
+def reads_two_behind(x, w):
+    """A register can hand on the last step's element, but not this one."""
+    y = x[:, 0].copy()
+    for i in range(2, len(y)):
+        y[i] = math.sqrt(y[i - 2] + y[i]) + w[0]
+    return y
+
+
 def ensemble(x, w):
     y = np.zeros((len(x), 9))
     y[:, 0] = x[:, 0]
@@ -118,6 +126,7 @@ def scatters(x, w):
         recurrence_and_its_cost,
         reads_ahead,
         reads_behind,
+        reads_two_behind,
         ensemble,
         periodic,
         scatters,
@@ -128,7 +137,7 @@ def test_gangs_keep_every_bit_and_gradient(whatever_the_gain, program):
     for rows in (3, 203, 37):
         x = RANDOM.random((rows, 6))
         np.testing.assert_array_equal(compiled(x, w), program(x, w))
-    is_dependent = program in (reads_behind, scatters)
+    is_dependent = program in (reads_two_behind, scatters)
     assert ("in gangs" in str(compiled.explain(x, w))) != is_dependent
     gradient = ct.jit(ct.grad(lambda x: ct.sum(compiled(x, w) ** 2)), shapes={"x": "n 6"})(x)
     step = 1e-7 * RANDOM.normal(size=x.shape)
