@@ -1,6 +1,7 @@
 """Saving as ONNX, judged by ONNX's checker and by ONNX Runtime. COTAN_TEST_ALL_OPS=1 exports every row of op_table."""
 
 import os
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ import cotan as ct
 from cotan._formats.onnx_export import model as exporter
 from tests.array import test_op_table as table
 from tests.support import sample_model
+from tests.support.onnx_helpers import build
 from tests.support.saved_models import check_random_program, feeds_of, model_of, onnx_runner
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -22,9 +24,9 @@ def path(tmp_path, monkeypatch):
     return tmp_path / "model.onnx"
 
 
-def check(function, path, *arrays, shapes=None, rtol=1e-11, atol=1e-12):
+def check(function, path, *arrays, shapes=None, rtol=1e-11, atol=1e-12, opset=None):
     shapes = shapes or [x.shape for x in arrays]
-    model_of(function, *([shape, x.dtype] for shape, x in zip(shapes, arrays))).save(path)
+    model_of(function, *([shape, x.dtype] for shape, x in zip(shapes, arrays))).save(path, opset)
     found = onnx_runner(path)(feeds_of(*arrays))
     for at, y in enumerate(ct.tree.leaves(function(*map(ct.asarray, arrays)))):
         if y.dtype.kind == "f":
@@ -134,6 +136,96 @@ def test_large_weights_go_beside_the_file(path, monkeypatch):
 
 
 def test_all_that_onnx_lacks_is_listed(path):
-    with pytest.raises(ct.UnsupportedError, match="eigh x1.*rfft x1.*complex"):
+    with pytest.raises(ct.UnsupportedError, match="eigh x1.*complex"):
         model_of(lambda a: (ct.linalg.eigvalsh(a), ct.fft.rfft(a)), "3 3").save(path)
     assert not path.exists()
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def operators(path):
+    return Counter(node.op_type for node in onnx.load(path).graph.node)
+
+
+@pytest.mark.parametrize("shape", ["batch 3 9 8", "batch 3 h w"])
+def test_pools_are_the_runtimes_own_and_keep_nan(shape, path):
+    def pools(x):
+        largest = ct.nn.max_pool(x, 3, 2, 1), ct.nn.max_pool(x, 2, padding="same"), ct.nn.max_pool(x, 2, 1, 1, 2)
+        return *largest, ct.nn.avg_pool(x, (3, 2), 1, 1), ct.nn.avg_pool(x, 3, 2, 1, count_include_pad=False)
+
+    x = normal(2, 3, 9, 8)
+    check(pools, path, x, shapes=[shape], rtol=1e-5, atol=1e-6)
+    assert (operators(path)["MaxPool"], operators(path)["AveragePool"]) == (3, 2)
+    first = next(node for node in onnx.load(path).graph.node if node.op_type == "MaxPool")
+    assert first.input == ["x0"]  # it does its own padding
+    x[0, 0, 4, 4], x[1, 1] = np.nan, -np.inf
+    check(pools, path, x, shapes=[shape], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("opset", [None, 23])
+def test_norms_and_activations_are_the_runtimes_own(opset, path):
+    def layers(x, w):
+        norms = ct.nn.layer_norm(x, w, -w), ct.nn.group_norm(x, 2), ct.nn.rms_norm(x, w), ct.nn.layer_norm(x, axis=1)
+        extremes = x * np.float32([1, 1e9, 30, 1, 1, np.nan])
+        return (
+            *norms,
+            ct.nn.layer_norm(x) * x,
+            (x + 1).reshape(-1).reshape(x.shape) / 2,
+            [f(extremes) for f in (ct.nn.relu, ct.nn.gelu, ct.nn.silu)],
+        )
+
+    check(layers, path, normal(2, 4, 6), normal(6), shapes=["batch 4 6", "6"], rtol=1e-5, atol=2e-6, opset=opset)
+    found = operators(path)
+    assert [found[x] for x in ("LayerNormalization", "Relu", "Erf", "Sigmoid")] == [3, 1, 1, 1]
+    assert found["RMSNormalization"] == (opset == 23)
+    check(ct.nn.layer_norm, path, 300 + normal(3, 64), rtol=0, atol=2e-4, opset=opset)
+
+
+@pytest.mark.parametrize("opset", [None, 23])
+def test_attention_keeps_its_rows_that_see_nothing(opset, path):
+    def attend(q, k, mask):
+        added = ct.where(mask, np.float32(0.5), -np.inf)
+        return (
+            ct.nn.attention(q, q, q),
+            ct.nn.attention(q, k, 2 * k, mask, causal=True),
+            ct.nn.attention(q[:, :2], k, k, added),
+            ct.nn.softmax(q @ q.mT / 3 + ct.maximum(added, np.finfo(np.float32).min)) @ q,  # as Hugging Face masks
+            ct.nn.attention(q[0], q[0], q[0], causal=True),
+        )
+
+    mask = np.array([[0, 1, 1, 0, 1], [0] * 5], bool).reshape(2, 1, 1, 5)
+    shapes = ["2 4 time 8", "2 2 time 8", "2 1 1 time"]
+    check(attend, path, normal(2, 4, 5, 8), normal(2, 2, 5, 8), mask, shapes=shapes, rtol=1e-5, atol=2e-6, opset=opset)
+    assert (operators(path)["Attention"], operators(path)["Softmax"]) == ((4, 1) if opset else (0, 5))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-11)])
+@pytest.mark.parametrize("length", [1, 11, 1024])
+def test_fourier_transforms(dtype, tolerance, length, path):
+    def transforms(x):
+        z = ct.fft.rfft(x, norm="ortho")
+        back = ct.fft.irfft(z * z.conj() * (1 + 2j), x.shape[1]), ct.fft.ifft(ct.fft.fft(x, axis=0) * 1j).imag
+        return abs(z), *back, ct.grad(lambda x: ct.fft.rfft(x, norm="forward").imag.sum())(x)
+
+    for shape in "batch n", f"3 {length}":
+        check(transforms, path, normal(3, length).astype(dtype), shapes=[shape], rtol=0, atol=tolerance)
+
+
+def test_a_cut_import_with_an_stft_is_saved(path):
+    text = """g (float[1, n, 1] x) => (float[1, f, 9, 2] y) { z = STFT(x, step, window) y = Neg(z) }"""
+    model = ct.load(build(text, step=np.int64(4), window=np.hanning(16).astype(np.float32)), outputs=["z"])
+    model.save(path)
+    feeds = {"x": normal(1, 50, 1)}
+    np.testing.assert_allclose(onnx_runner(path)(feeds)["z"], model(feeds)["z"], atol=1e-6)
+
+
+def test_a_table_of_positions_is_added_without_a_gather(path):
+    text = """g (float[n] x) => (float[n] y) { n = Shape(x) positions = Slice(table, zero, n) y = Add(x, positions) }"""
+    ct.load(build(text, table=np.float32([1, 2, 3]), zero=np.array([0]))).save(path.with_suffix(".cotan"))
+    model = ct.load(path.with_suffix(".cotan"))
+    assert not any(node.op.name == "gather" for node in model._definition.general_graph.graph.walk())
+    assert [model({"x": np.ones(n)})["y"].tolist() for n in (0, 1, 3)] == [[], [2], [2, 3, 4]]
+    with pytest.raises(ct.ShapeError, match="do not broadcast"):
+        model({"x": np.ones(4)})

@@ -119,6 +119,7 @@ def convert(
         str | None, typer.Option(help="With --c: the prefix of the files and functions.", show_default="model")
     ] = None,
     cpu: Annotated[str | None, typer.Option(help="With --c: an LLVM CPU name.", show_default="baseline")] = None,
+    opset: Annotated[int | None, typer.Option(help="For .onnx: an opset from 18 to 23.")] = None,
     cut_from: CutFrom = None,
     cut_to: CutTo = None,
 ) -> None:
@@ -130,7 +131,7 @@ def convert(
         if c:
             loaded.export_c(out, name=name or "model", cpu=cpu)
         else:
-            loaded.save(out)
+            loaded.save(out, opset)
     stem = out / (name or "model")
     say(f"wrote {stem}.h and {stem}.o" if c else f"wrote {out}")
 

@@ -8,9 +8,11 @@ from cotan._ir.errors import ArgumentError
 from cotan._model_ir.definition import Definition
 
 
-def save_definition(model: Definition, path: str | os.PathLike[str]) -> None:
+def save_definition(model: Definition, path: str | os.PathLike[str], opset: int | None = None) -> None:
     path = Path(path)
     suffix = path.suffix.lower()
+    if opset is not None and suffix != ".onnx":
+        raise ArgumentError(f"{path}: only an .onnx file has an opset")
     if suffix == ".cotan":
         from cotan._formats.cotan_file.models import save_cotan
 
@@ -19,6 +21,6 @@ def save_definition(model: Definition, path: str | os.PathLike[str]) -> None:
         import_extra("onnx", "onnx", "saving as ONNX")
         from cotan._formats.onnx_export.model import save_onnx
 
-        save_onnx(model, path)
+        save_onnx(model, path, opset)
     else:
         raise ArgumentError(f"{path}: cannot save with the suffix {path.suffix!r}", hint="use .cotan or .onnx")

@@ -227,9 +227,9 @@ class Model:
 
         return _unpickled, (recipe(definition), {}, definition.trainable)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as `.cotan` or `.onnx`, by the suffix of `path`."""
-        save_definition(self._definition, path)
+    def save(self, path: str | os.PathLike[str], opset: int | None = None) -> None:
+        """Write the model as `.cotan` or `.onnx`, by the suffix of `path`. An `opset` from 18 to 23 may be chosen."""
+        save_definition(self._definition, path, opset)
 
     def export_c(self, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None) -> Any:
         """Write `name.h` and `name.o`, which need only libc and libm, for the baseline CPU or an LLVM CPU name."""

@@ -23,6 +23,21 @@ def _is(a: Size, b: Size) -> bool:
     return a == b or (example(a - b) in (0, None) and bool(decide_equal(a, b)))
 
 
+def _uncapped(size: Size) -> Size:
+    """`n` for `min(n, 512)`, which is 1 exactly when `n` is."""
+    match list(sizes.terms_of(size)):
+        case [((sizes.Compound(kind="min", left=left, right=right),), 1)]:
+            for cap, rest in (left, right), (right, left):
+                if isinstance(cap, int) and cap > 1:
+                    return _uncapped(rest)
+    return size
+
+
+def _are_one_together(a: Size, b: Size) -> bool:
+    """If so, neither can broadcast, and they must be equal."""
+    return _uncapped(a) == _uncapped(b)
+
+
 def _common_size(a: Size, b: Size, problem: str) -> Size:
     if a == 1 or b == 1 or a == b:
         return b if a == 1 else a
@@ -32,6 +47,9 @@ def _common_size(a: Size, b: Size, problem: str) -> Size:
         return b if _is(a, 1) else a
     if decide_equal(a, b) is False and decide_equal(a, 1) is False and decide_equal(b, 1) is False:
         raise ShapeError(problem, hint="each pair of trailing axes must be equal, or have a 1")
+    if _are_one_together(a, b):
+        require_size(-(a - b) * (a - b), problem + ", as {} is not {}", a, b)
+        return _uncapped(a) if _uncapped(a) in (a, b) else a
     product = (a - b) * (a - 1) * (b - 1)
     require_size(-product * product, problem + ", as {} is not {}", a, b)
     if isinstance(a, int) or isinstance(b, int):
@@ -59,7 +77,7 @@ def _aligned(x: Tensor, shape: Shape, context: str) -> Tensor:
             wanted[axis] = 1
             continue
         wanted[axis] = whole
-        if not _is(size, whole) and decide_equal(size, 1) is not False:
+        if not _is(size, whole) and decide_equal(size, 1) is not False and not _are_one_together(size, whole):
             x = Gather(axis)(x, iota(whole) * size_value(sizes.minimum(size - 1, 1)))
     return conform(x, tuple(wanted), context)
 

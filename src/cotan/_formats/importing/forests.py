@@ -120,7 +120,7 @@ class Forest:
             return [reduce("maximum", (links >> self.shift) + 1 != slots), slots, links]
 
         def descend(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-            _, slots, links = state
+            slots, links = state[1:]
             passes = _read(row, links & ((1 << self.shift) - 1)) <= _read(self.limits, slots)
             return at((links >> self.shift) + cast(~passes, links.dtype)), []
 

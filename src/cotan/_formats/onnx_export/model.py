@@ -3,37 +3,51 @@
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from cotan._compiler.graph.complex import split_complex
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
+from cotan._core.trace import replay, trace_closed
 from cotan._formats.atomic import replacing
+from cotan._formats.onnx_export.fourier import with_dft
+from cotan._formats.onnx_export.layers import Rewriter
 from cotan._formats.onnx_export.original import Unwritten, with_weights
 from cotan._formats.onnx_export.printer import Block, value_info
-from cotan._formats.onnx_export.rules import PRINTED, rewrite
+from cotan._formats.onnx_export.rules import PRINTED
 from cotan._formats.onnx_import.model import OnnxOrigin
 from cotan._formats.onnx_import.trainable import TRAINABLE_KEY
-from cotan._formats.standalone import size_names, standalone
-from cotan._ir.errors import UnsupportedError
+from cotan._formats.standalone import expanded, size_names, standalone
+from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
 from cotan._model_ir.definition import Definition
+from cotan._ops.complex import AsPairs, FromPairs
+from cotan._ops.creation import constant
 
-OPSET = 18
+OPSETS = range(18, 24)
 MOST_INLINE_BYTES = 1_900_000_000  # a protobuf message ends at 2 GiB
 
 
-def save_onnx(model: Definition, path: Path) -> None:
+def save_onnx(model: Definition, path: Path, opset: int | None = None) -> None:
+    if opset is not None and opset not in OPSETS:
+        raise ArgumentError(f"save: cotan writes the opsets {OPSETS[0]} to {OPSETS[-1]}, not {opset!r}")
     origin = model.origin if isinstance(model.origin, OnnxOrigin) else None
-    if origin and origin.is_whole:
+    if origin and origin.is_whole and opset is None:
         return _write(*with_weights(origin, model.arrays(model.changed)), path)
-    proto, unwritten = _printed(model)
+    proto, unwritten = _printed(model, opset or OPSETS[0])
     if origin:
         proto.metadata_props.extend(origin.proto.metadata_props)
         proto.doc_string, proto.model_version = origin.proto.doc_string, origin.proto.model_version
     _write(proto, unwritten, path)
 
 
-def _printed(model: Definition) -> tuple[onnx.ModelProto, Unwritten]:
-    graph, params, constants = standalone(model, rewrite)
+def _printed(model: Definition, opset: int) -> tuple[onnx.ModelProto, Unwritten]:
+    graph, params, constants = standalone(model, with_dft)
+    with recording_into(None):
+        graph, constants = _with_literals(graph, constants)
+        graph = expanded(split_complex(graph), Rewriter(opset))
     _refuse_unprintable(graph)
     if shared := model.inputs.keys() & params.keys():
         raise UnsupportedError(f"in ONNX an input and a param cannot shared be named {min(shared)!r}", "rename one")
@@ -53,7 +67,7 @@ def _printed(model: Definition) -> tuple[onnx.ModelProto, Unwritten]:
     inputs, outputs = map(info, model.inputs, graph.input_types), map(info, model.outputs, graph.output_types)
     proto = helper.make_model_gen_version(
         helper.make_graph(block.nodes, "model", list(inputs), list(outputs)),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid("", opset)],
         producer_name="cotan",
     )
     unwritten = []
@@ -65,12 +79,27 @@ def _printed(model: Definition) -> tuple[onnx.ModelProto, Unwritten]:
     return proto, unwritten
 
 
+def _with_literals(graph: Graph, constants: tuple[np.ndarray, ...]) -> tuple[Graph, tuple[np.ndarray, ...]]:
+    """The graph with those of its constants built in that patterns look for, or that have to be split in two."""
+    named = len(graph.inputs) - len(constants)
+    kept = {at: x for at, x in enumerate(constants) if x.size != 1 and x.dtype.kind not in "bc"}
+
+    def bound(*inputs: Tensor) -> list[Tensor]:
+        passed = dict(zip(kept, inputs[named:]))
+        return replay(
+            graph, [*inputs[:named], *(passed[at] if at in kept else constant(x) for at, x in enumerate(constants))]
+        )
+
+    types = [*graph.input_types[:named], *(graph.input_types[named + at] for at in kept)]
+    return trace_closed(bound, types), tuple(kept.values())
+
+
 def _refuse_unprintable(graph: Graph) -> None:
-    problems = Counter(node.op.name for node in graph.walk() if not isinstance(node.op, PRINTED))
+    problems = Counter(node.op.name for node in graph.walk() if not isinstance(node.op, (*PRINTED, AsPairs, FromPairs)))
     values = [*graph.inputs, *(value for node in graph.walk() for value in node.outputs)]
     listed = [f"{name} x{count}" for name, count in sorted(problems.items())]
     if any(value.dtype.kind == "c" for value in values):
-        listed.append("complex numbers")
+        listed.append("complex inputs, outputs or weights")
     if listed:
         raise UnsupportedError(f"this model has no ONNX form: it uses {', '.join(listed)}", "save it as .cotan")
 

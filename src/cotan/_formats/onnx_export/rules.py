@@ -88,11 +88,18 @@ _rule.register(Cast, lambda op, x: pointwise("Cast", x, dtype=op.dtype, to=op.dt
 _rule.register(Iota, lambda op: onnx("Range", [op.size], *map(size_value, (0, op.size, 1))))
 _rule.register(movement.Identity, lambda op, x: x)
 _rule.register(movement.Broadcast, lambda op, x: onnx("Expand", op.shape, x, vector(op.shape)))
-_rule.register(movement.Reshape, lambda op, x: onnx("Reshape", op.shape, x, vector(op.shape), allowzero=1))
 _rule.register(movement.Transpose, lambda op, x: onnx("Transpose", _shape(op, x), x, perm=op.order) if x.ndim else x)
 _rule.register(movement.Concat, lambda op, *parts: onnx("Concat", _shape(op, *parts), *parts, axis=op.axis))
 _rule.register(Assert, lambda op, x, ok, *details: checked(x, ok, op.message, op.always))
 _rule.register(WindowMaximum, lambda op, x: reduce("maximum", x, range(x.ndim - op.rank, x.ndim)))
+
+
+@_rule_for(movement.Reshape)
+def _reshape(op: movement.Reshape, x: Tensor) -> Tensor:
+    """Reshapes in a row are one or none, so that a runtime sees which operators are neighbours, and fuses them."""
+    if (node := x._data.node) and isinstance(node.op, Operator) and node.op.op_type == "Reshape":
+        x = Tensor(node.inputs[0])
+    return x if shape_of(x) == op.shape else onnx("Reshape", op.shape, x, vector(op.shape), allowzero=1)
 
 
 @_rule_for(CheckSize)
@@ -275,23 +282,34 @@ def _along(axis: int, start: int, step: Callable[..., Tensor], *tensors: Tensor)
     return move_axis(results.stacked[0], 0, axis)
 
 
+def _label_groups(op: Contract) -> tuple[list[int], ...]:
+    """Of the result's labels: those of both operands, of the left one alone, and of the right one alone."""
+    shared = [label for label in op.result if label in op.left and label in op.right]
+    return shared, *([label for label in op.result if label not in other] for other in (op.right, op.left))
+
+
+def as_matrices(op: Contract, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The operands for a `MatMul`. Before a single matrix, the rows keep their own axes."""
+    lengths = dict(zip(op.left + op.right, shape_of(a) + shape_of(b)))
+    shared, rows, columns = _label_groups(op)
+
+    def grouped(x: Tensor, labels: Sequence[int], *groups: Sequence[int]) -> Tensor:
+        groups = (*([label] for label in shared), *groups)
+        x = transpose(x, [labels.index(label) for group in groups for label in group])
+        return reshape(x, [sizes.product(map(lengths.__getitem__, group)) for group in groups])
+
+    row_groups = [[label] for label in rows] if rows and not shared else [rows]
+    return grouped(a, op.left, *row_groups, op.summed), grouped(b, op.right, op.summed, columns)
+
+
 @_rule_for(Contract)
 def _contract(op: Contract, a: Tensor, b: Tensor) -> Tensor:
     if (wide := _widened(op, a, b)) is not None:
         return wide
-    lengths = dict(zip(op.left + op.right, shape_of(a) + shape_of(b)))
-    shared = [label for label in op.result if label in op.left and label in op.right]
-    rows, columns = ([label for label in op.result if label not in other] for other in (op.right, op.left))
-
-    def matrices(x: Tensor, labels: Sequence[int], *groups: Sequence[int]) -> Tensor:
-        x = transpose(x, [labels.index(label) for group in (shared, *groups) for label in group])
-        return reshape(
-            x, [*map(lengths.__getitem__, shared), *(sizes.product(map(lengths.__getitem__, g)) for g in groups)]
-        )
-
-    left, right = matrices(a, op.left, rows, op.summed), matrices(b, op.right, op.summed, columns)
+    left, right = as_matrices(op, a, b)
     out = onnx("MatMul", shape_of(left)[:-1] + shape_of(right)[-1:], left, right) if op.summed else left * right
-    order = shared + rows + columns
+    lengths = dict(zip(op.left + op.right, shape_of(a) + shape_of(b)))
+    order = [label for group in _label_groups(op) for label in group]
     return transpose(reshape(out, map(lengths.__getitem__, order)), map(order.index, op.result))
 
 
