@@ -27,6 +27,7 @@ from cotan._ops.softmax import Softmax
 from cotan._ops.windows import Affine, WindowMaximum, window_steps
 from cotan._transforms.control.branch import run_branch
 
+_LOWEST = np.finfo(np.float32).min
 _LAYER_OPSET = 23  # which has Attention and RMSNormalization
 
 
@@ -88,9 +89,8 @@ class Rewriter:
                 if any(same(factor, y) for y in (*inner, *past.of(inner[0], "multiply"))):
                     return factor * pointwise("Sigmoid", inner[0])
             elif inner := past.of(gate, "erfc"):
-                x = self._scaled_by(factor, 0.5)
-                y = self._scaled_by(inner[0], -math.sqrt(0.5))
-                if x is not None and y is not None and same(x, y):
+                halved, scaled = self._scaled_by(factor, 0.5), self._scaled_by(inner[0], -math.sqrt(0.5))
+                if halved is not None and scaled is not None and same(x := halved, scaled):
                     return x * (pointwise("Erf", x / math.sqrt(2)) + 1) * 0.5  # runtimes fuse this spelling
         return None
 
@@ -221,7 +221,7 @@ class Rewriter:
         total = reduce("add", onnx("GlobalAveragePool", _kept(data, range(2, x.ndim)), data))
         is_plain = total - total == 0
         if data is not x:  # a window may be all padding
-            is_plain = is_plain & (onnx("ReduceMin", (), pooled, keepdims=0) > float(np.finfo(FLOAT32).min))
+            is_plain = is_plain & (onnx("ReduceMin", (), pooled, keepdims=0) > _LOWEST)
 
         def exactly() -> list[Tensor]:
             padded = where(choice[0], past.made(choice[1])[0](x), -math.inf) if pads else x
@@ -270,12 +270,12 @@ class Rewriter:
         past = self.history
         if isinstance(past.made(self._unscaled(scores)[0])[0], Contract):
             return scores, []
-        options = [(y, lambda term=term: term) for y, term in past.either_way(past.made(scores), "add")]
+        options = list(past.either_way(past.made(scores), "add"))
         if (choice := past.of(scores, "where")) and not choice[2].ndim and past.number(choice[2]) == -math.inf:
-            options = [(choice[1], lambda: where(choice[0], constant(0, FLOAT32), choice[2]))]
+            options = [(choice[1], where(choice[0], 0, choice[2]))]
         for y, term in options:
             if shape_of(y) == shape_of(scores) and (found := self._unmasked(y)):
-                return found[0], [*found[1], term()]
+                return found[0], [*found[1], term]
         return None
 
     def _unscaled(self, y: Tensor) -> tuple[Tensor, Made]:
@@ -296,6 +296,8 @@ class Rewriter:
         q = q if scaling is None else scaling(q, scaled[1])
         masks = []
         if bias is not None:
+            # ONNX Runtime takes the lowest number for -inf, but a row of nothing else has even weights.
+            bias = where(bias == _LOWEST, np.nextafter(_LOWEST, 0), bias)
             bias = bias if shape_of(products) == shape else reshape(broadcast_to(bias, shape_of(products)), shape)
             masks = [broadcast_to(bias, (*shape_of(bias)[:2], queries, keys))]
         result = mixing.infer(type_of(weights), type_of(values)).shape
