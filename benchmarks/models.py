@@ -47,13 +47,17 @@ def cases(distilgpt2):
     """For each name, a function that gives the file, and the feeds."""
     from huggingface_hub import hf_hub_download
 
+    def quantised():
+        hf_hub_download(MINILM, "onnx/model.onnx")  # to check against
+        return hf_hub_download(MINILM, "onnx/model_quantized.onnx")
+
     def silero():
         return Path(find_spec("silero_vad").origin).parent / "data" / "silero_vad.onnx"
 
     audio = {"input": 0.1 * noise(1, 576), "state": 0.1 * noise(2, 1, 128), "sr": np.array(16000)}
     found = {
         "minilm": (partial(hf_hub_download, MINILM, "onnx/model.onnx"), sentences(8, 64)),
-        "minilm-int8": (partial(hf_hub_download, MINILM, "onnx/model_quantized.onnx"), sentences(8, 64)),
+        "minilm-int8": (quantised, sentences(8, 64)),
         "minilm-short": (partial(hf_hub_download, MINILM, "onnx/model.onnx"), sentences(1, 12)),
         "silero": (silero, audio),
         "whisper-encoder": (
@@ -95,9 +99,11 @@ def steady(call, feeds):
 def measure(name, path, feeds):
     cold, model = timed(lambda: (model := load(path), model(feeds))[0])
     peer = session(path)
-    # An activation on the other side of a tie between two levels changes a quantised model's outputs a little.
-    error = relative_error(next(iter(model(feeds).values())), peer(feeds)[0])
-    assert error < (0.1 if "int8" in name else 1e-4), f"{name} differs from ONNX Runtime by {error}"
+    found, wanted, allowed = next(iter(model(feeds).values())), peer(feeds)[0], 1e-4
+    if "int8" in name:  # one tie between levels that breaks the other way spreads, so both are held to the float model
+        unquantised = session(Path(path).with_name("model.onnx"))(feeds)[0]
+        wanted, allowed = unquantised, 1.1 * relative_error(wanted, unquantised)
+    assert relative_error(found, wanted) < allowed, f"{name} differs by {relative_error(found, wanted)}"
     own, theirs = take_turns([partial(steady, call, feeds) for call in (model, peer)], rounds=5)
     warm, their_start = take_turns([partial(in_a_new_process, x, path, feeds) for x in (load, session)], rounds=3)
     print(f"{name:17}{own * 1e3:9.3f}{theirs * 1e3:9.3f}{theirs / own:7.2f}{cold:9.2f}{warm:9.2f}{their_start:9.2f}")
