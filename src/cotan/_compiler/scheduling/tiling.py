@@ -12,7 +12,7 @@ from cotan._compiler.program import Nest
 from cotan._compiler.scheduling.axes import stride, target_of
 from cotan._compiler.target import Target
 from cotan._ir import sizes
-from cotan._ir.dtypes import HALVES, arithmetic_dtype
+from cotan._ir.dtypes import FLOAT32, FLOAT64, HALVES, arithmetic_dtype
 from cotan._ir.sizes import Symbol
 from cotan._statements.costs import DOT_PRODUCTS, arithmetic
 from cotan._statements.tree import Apply, Buffer, Element, Expr, IndexValue, Statement, axes_in, extent, walk
@@ -152,6 +152,9 @@ class Tiler:
             )
         registers = self.target.registers
         budget = registers - 2 if self.operations <= 2 else registers * 3 // 4 if self.operations <= 8 else 4
+        value = self.statement.value
+        if self.operations == 1 and is_product(value) and value.dtype in (FLOAT32, FLOAT64) and self.target.has_fma:
+            budget += 1  # a fused multiply-add needs no register for the product
         if jam is None:
             most = 8 if vector in self.spatial else 4
             return [(1, vectors) for vectors in (8, 6, 4, 3, 2, 1) if vectors <= min(needed, budget, most)]
