@@ -9,12 +9,14 @@ from cotan._codegen.llvm.operations import combine, fold_lanes, fold_values
 from cotan._codegen.llvm.scope import Scope
 from cotan._codegen.llvm.sweeps import TERMS_PER_BLOCK, Bound, Vectors, by_blocks, lane_positions, sweep
 from cotan._compiler.program import Rows
-from cotan._compiler.scheduling.axes import target_of
+from cotan._compiler.scheduling.axes import stride, target_of
+from cotan._compiler.scheduling.tiling import L2_BYTES
 from cotan._ir import sizes
 from cotan._ir.sizes import Size, Symbol
-from cotan._statements.costs import arithmetic
-from cotan._statements.tree import Buffer, Statement, extent
+from cotan._statements.costs import TRANSCENDENTAL, arithmetic
+from cotan._statements.tree import Buffer, Element, Statement, extent
 
+_LINE_BYTES = 64
 Visit = tuple[dict[Symbol, Size], dict[Buffer, Val]]  # which row, and the scalars that earlier passes found for it
 
 
@@ -35,6 +37,26 @@ def print_chunks(scope: Scope, kernel: Rows, begin: Bound, end: Bound) -> None:
                 _print_pass(
                     scope, kernel, statements, kernel.column if kernel.column in statements[0].axes else None, visits
                 )
+
+
+def _upcoming(scope: Scope, kernel: Rows, statements: Sequence[Statement]) -> list[tuple[Element, Size]]:
+    """What to prefetch during this pass, and how far ahead, if it is a long one that would leave the memory idle.
+
+    That is this row of what later passes touch, and the next row of the rest.
+    """
+    passes = [own for own in kernel.passes if kernel.column in own[0].axes]
+    costs = [arithmetic(*(x.value for x in own)) for own in passes]
+    if len(passes) < 2 or max(costs) < TRANSCENDENTAL or statements is not passes[longest := costs.index(max(costs))]:
+        return []
+    found: dict[Buffer, tuple[Element, Size]] = {}
+    for at, own in enumerate(passes):
+        for x in (x for statement in own for x in (*statement.reads(), target_of(statement))):
+            step = stride(x, kernel.row)
+            is_cached = x.buffer not in kernel.unstored and x.buffer.storage not in scope.streamed
+            is_large = is_cached and sizes.estimate(x.buffer.type.nbytes) > 4 * L2_BYTES
+            if is_large and not x.args and step is not None and step != 0 and stride(x, kernel.column) == 1:
+                found.setdefault(x.buffer, (x, 0 if at > longest else step * kernel.together))
+    return list(found.values())
 
 
 def _update_together(statement: Statement, rows: Sequence[Lanes]) -> None:
@@ -66,6 +88,8 @@ def _print_pass(
         if statement.combiner and column not in statement.target.symbols
     }
 
+    upcoming = _upcoming(scope, kernel, statements)
+
     def step(vectors: Vectors) -> None:
         memo: dict[Hashable, Val] = {}
         tile = [
@@ -75,6 +99,9 @@ def _print_pass(
         for copies, (_, found) in zip(tile, visits):
             for lanes in copies:
                 lanes.forwarded = dict(found)
+            for element, ahead in upcoming:
+                for lanes in copies[:: max(_LINE_BYTES // (kernel.lanes * element.dtype.itemsize), 1)]:
+                    lanes.prefetch(element, ahead, nearest=False)
         for statement in statements:
             buffer = statement.target.buffer
             if statement not in totals and statement.combiner and kernel.row not in statement.target.symbols:
