@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -82,6 +83,10 @@ class Primitive(Op):
     def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
         """Which inputs, and whether the results, the derivative in the `followed` inputs reads."""
         return [True] * len(followed), True
+
+    def active_results(self, varied: Sequence[bool]) -> Iterable[bool]:
+        """The results that may have a derivative in the `varied` inputs."""
+        return itertools.repeat(True)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         """A tangent for each result."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -87,7 +88,8 @@ class Recording:
                 wanted.append(x._key in dependent)
             if True in wanted:
                 path.append((site, wanted))
-                for y in site.outputs:
+                results = site.outputs
+                for y in results if len(results) == 1 else compress(results, site.op.active_results(wanted)):
                     if y._key is not None:
                         dependent.add(y._key)
         return path

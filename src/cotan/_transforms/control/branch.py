@@ -27,7 +27,6 @@ from cotan._transforms.engine.linearize import (
     cut,
     drops_elements,
     identity,
-    influenced,
     influencing,
     intersection,
     pick,
@@ -104,7 +103,7 @@ class Branch(Nested):
         self, inputs: Sequence[Tensor], tangents: Sequence[Maybe], masked: bool
     ) -> tuple[list[Tensor], list[Maybe]]:
         (index, *operands), seeds = inputs, tangents[1:]
-        made = list(map(any, zip(*(influenced(branch, present(seeds)) for branch in self.branches))))
+        made = self.active_results(present(tangents))
 
         def with_tangents(branch: Graph) -> list[Tensor]:
             outputs, parts = replay_with_tangents(without_effects(branch), operands, seeds, masked)

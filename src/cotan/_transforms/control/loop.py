@@ -187,6 +187,10 @@ class Loop(Nested):
         carries = settle(carries, lambda now: influenced(self.body, [*captures, *now, *sequences])[: self.carries])
         return [*captures, *carries, *sequences]
 
+    def active_results(self, varied: Sequence[bool]) -> list[bool]:
+        active = self.active_inputs(varied)
+        return [*self.operands(active).carries, *self.results(influenced(self.body, active)).stacked]
+
     @cached_property
     def strides(self) -> dict[int, Value]:
         """For each carry that counts, the invariant int64 of the body that every step adds to it."""

@@ -1,6 +1,7 @@
 """Whether a user's rule is linear, as it must be for its transpose at zero to be the other mode's derivative."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 from cotan._core.primitive import Primitive, primitive_of
 from cotan._core.recording import Recording
@@ -41,7 +42,7 @@ class LinearityCheck(Recording):
         varied = [x._key in self.followed for x in inputs]
         if True in varied:
             self.nonlinear += _nonlinear_ops(op, varied, outputs)
-            for y in outputs:
+            for y in compress(outputs, op.active_results(varied)):
                 if y.dtype in INEXACT:
                     self.follow(y)
 
@@ -72,8 +73,9 @@ def _nonlinear_nodes(graph: Graph, flags: Sequence[bool]) -> Iterator[str]:
     reached = set(pick(graph.inputs, flags))
     for node in graph.nodes:
         if True in (varied := [value in reached for value in node.inputs]):
-            yield from _nonlinear_ops(primitive_of(node), varied, node.outputs)
-            reached.update(value for value in node.outputs if value.dtype in INEXACT)
+            op = primitive_of(node)
+            yield from _nonlinear_ops(op, varied, node.outputs)
+            reached.update(y for y in compress(node.outputs, op.active_results(varied)) if y.dtype in INEXACT)
 
 
 def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:

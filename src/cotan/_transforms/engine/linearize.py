@@ -1,6 +1,7 @@
 """Both derivative modes on flat lists of tensors, for the public transforms and for ops that hold graphs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, TypeVar
 
 from cotan._core.primitive import Maybe, primitive_of
@@ -9,7 +10,7 @@ from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._core.trace import Flat
 from cotan._ir.dtypes import INEXACT
-from cotan._ir.graph import Graph, Node, Value, reached_from, reaching
+from cotan._ir.graph import Graph, Node, Value, reaching
 from cotan._ops.checks import Expect
 from cotan._ops.movement import Identity
 
@@ -113,7 +114,12 @@ def push_forward(function: Flat, inputs: Sequence[Tensor], seeds: Sequence[Maybe
 
 def active_values(graph: Graph, inputs: Sequence[bool]) -> set[Value]:
     """The values that may have a derivative in the flagged inputs."""
-    return reached_from(pick(graph.inputs, inputs), graph.nodes, _carries_derivative)
+    active = set(pick(graph.inputs, inputs))
+    for node in graph.nodes:
+        if not active.isdisjoint(node.inputs):
+            results = compress(node.outputs, primitive_of(node).active_results([x in active for x in node.inputs]))
+            active.update(y for y in results if _carries_derivative(node, y))
+    return active
 
 
 def useful_values(graph: Graph, outputs: Sequence[bool]) -> set[Value]:
@@ -127,8 +133,10 @@ def _carries_derivative(node: Node, value: Value) -> bool:
 
 def influenced(graph: Graph, inputs: Sequence[bool]) -> list[bool]:
     """The outputs that may have a derivative in the flagged inputs."""
-    active = active_values(graph, inputs)
-    return [value in active for value in graph.outputs]
+    if (key := ("influenced", *inputs)) not in graph.memo:  # or a nest of loops would take exponential time
+        active = active_values(graph, inputs)
+        graph.memo[key] = [value in active for value in graph.outputs]
+    return list(graph.memo[key])
 
 
 def influencing(graph: Graph, outputs: Sequence[bool]) -> list[bool]:

@@ -11,7 +11,7 @@ from cotan._core.trace import replay
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Node, Value
 from cotan._support.locks import cached_property
-from cotan._transforms.engine.linearize import fit, new_recording, pick, present, useful_values
+from cotan._transforms.engine.linearize import fit, influenced, new_recording, pick, present, useful_values
 
 
 class Uses(NamedTuple):
@@ -65,6 +65,11 @@ class Nested(Primitive):
     def active_inputs(self, varied: Sequence[bool]) -> list[bool]:
         """The inputs of its graphs that may have a derivative in the `varied` inputs of the op."""
         return list(varied[self.first_operand :])
+
+    def active_results(self, varied: Sequence[bool]) -> list[bool]:
+        """So a loop that carries values beside their tangents is seen to be linear in the tangents."""
+        active = self.active_inputs(varied)
+        return list(map(any, zip(*(influenced(graph, active) for graph in self.graphs))))
 
     @property
     def uses(self) -> Uses:
