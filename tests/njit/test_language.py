@@ -196,6 +196,16 @@ def test_lists_of_arrays_and_lists(x):
     return heads, groups, heads[-1].sum(), np.concatenate(heads)
 
 
+@cases((X,), (Y,))
+def test_a_growing_list_is_joined_along_a_later_axis(x):
+    ragged, even = [], []
+    for i in range(len(x)):
+        if x[i] > 0:
+            ragged.append(np.outer(M[0], x[: i + 1]))
+            even.append(M * x[i])
+    return np.hstack(ragged), np.concatenate(ragged, axis=-1), np.column_stack(even), np.stack(even, 1)
+
+
 @cases((3,), (30,), (31,))
 def test_items_of_a_list_are_changed_in_place(n):
     rows, neighbours = [np.zeros(2) for _ in range(n)], [[] for _ in range(n)]

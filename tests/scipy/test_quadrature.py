@@ -27,11 +27,14 @@ CASES = [
     (lambda x: np.exp(-x) / np.sqrt(x), 0, INF, math.sqrt(PI)),
     (lambda x: 1e-3 / (1e-6 + (x - 0.3) ** 2), 0, 1, math.atan(700) + math.atan(300)),
     (lambda x: 1.0 * (x < 0.7853), 0, 1, 0.7853),
+    (lambda x: np.floor(x), 0, 5.5, 12.5),
     (lambda x: 1 / x, 2, 2, 0),
     (lambda x: np.exp(-x), INF, INF, 0),
     (lambda x: 1 / x, 0, 1, math.nan),
     (lambda x: x**-1.5, 0, 1, math.nan),
     (lambda x: x, 1, INF, math.nan),
+    (lambda x: 1 / abs(x - 0.3), 0, 1, math.nan),
+    (lambda x: 1 / (x * np.log(x) ** 2), 2, INF, math.nan),  # it converges, but too slowly to tell
     (lambda x: np.sqrt(x), -1, 1, math.nan),
     (lambda x: x, math.nan, INF, math.nan),
 ]
@@ -43,6 +46,19 @@ def test_values_and_error_estimates():
     values, errors = map(np.asarray, integral(np.arange(len(CASES)), np.array(lows), np.array(highs)))
     assert_allclose(values, exact, rtol=1.49e-8, atol=1.49e-8)
     assert np.flatnonzero(abs(values - exact) > errors + 1e-12).tolist() == [], (values - exact, errors)
+
+
+def test_a_near_miss_gives_the_integral_with_its_error():
+    knots = np.linspace(0, 1, 1000) ** 1.1
+    functions = [lambda x: abs(x - 0.3) ** -0.5, lambda x: ct.interp(x, knots, np.sin(90 * knots))]
+    integral = ct.jit(lambda case: quad(lambda x: ct.switch(case, functions, x), 0, 1))
+    for case, exact in enumerate([2 * (0.3**0.5 + 0.7**0.5), np.trapezoid(np.sin(90 * knots), knots)]):
+        value, error = integral(case)
+        assert abs(value - exact) < error < 1e-4 and error > 1.49e-8
+
+
+def test_an_integral_that_diverges_has_no_derivative():
+    assert np.isnan(ct.jit(ct.grad(lambda p: quad(lambda x: 1 / x + p, 0, 1)[0]))(1.0))
 
 
 def test_a_derivative_gets_its_own_subdivision():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.optimize
 from numpy.testing import assert_allclose
 
@@ -66,6 +67,32 @@ def test_a_root_inside_a_root_inside_a_loop():
     assert_allclose(ct.jit(lambda a: ct.jvp(f, (a,), (1.0,)))(1.5), [4 * 1.5**3, 12 * 1.5**2], rtol=1e-9)
 
 
+def test_shooting_has_a_gradient():
+    @ct.njit
+    def slope_at_start(w):
+        def miss(v):
+            flight = scipy.integrate.solve_ivp(lambda t, y: [y[1], -w * w * y[0]], (0, 1), [0, v], rtol=1e-9, atol=1e-9)
+            return flight.y[0, -1] - 1
+
+        return scipy.optimize.brentq(miss, 0, 5)
+
+    want = [1 / np.sin(1), (np.sin(1) - np.cos(1)) / np.sin(1) ** 2]
+    assert_allclose(ct.jit(ct.value_and_grad(slope_at_start))(1.0), want, rtol=1e-7)
+
+
+def test_the_root_of_an_integral_has_a_gradient():
+    def median(rate):
+        return optimize.newton(lambda b: ct.scipy.integrate.quad(lambda x: rate * ct.exp(-rate * x), 0, b)[0] - 0.5, 0)
+
+    assert_allclose(ct.jit(ct.value_and_grad(median))(2.0), [np.log(2) / 2, -np.log(2) / 4], rtol=1e-8)
+
+
+def test_newton_unpacks_a_list_and_refuses_the_derivative_of_coupled_equations():
+    assert_allclose(optimize.newton(lambda x, a, b: x * x - a * b, 1, args=[2, 8]), 4)
+    with pytest.raises(ValueError, match=r"(?s)depends on another's unknown.*fsolve"):
+        ct.grad(lambda p: optimize.newton(lambda x: x - p + x[::-1] / 9, np.ones(2), ct.ones_like)[0])(np.arange(2.0))
+
+
 def test_brentq_takes_no_more_steps_than_scipys_and_raises_as_it_does():
     functions = [
         lambda x: np.exp(x) - 9,
@@ -111,17 +138,20 @@ SYSTEMS = [
     (lambda x: [x[0] + 10 * x[1], (x[1] - x[0]) ** 2], [3.0, -1]),
     (lambda x: [x[1] - 2 * x[0], 2 * x[0] - x[1]], [3.0, 0]),
     (lambda x: [1e-12 * (x[0] - 3e9), 1e12 * (x[1] ** 2 - 4e-18)], [1.0, 1]),
+    (lambda x: [x[0] ** 2 + x[1] ** 2 - 2, x[0] - x[1]], [0.0, 0]),
+    (lambda x: [np.sqrt(x[0]) - 2, x[1] - x[0]], [0.0, 0]),
+    (lambda x: [x[0] ** 2 + 1e-3, x[1] - 1e9], [1.0, 1]),
     (lambda x: [x[0] ** 2 + 1, x[1]], [3.0, 1]),
 ]
 
 
-def test_hard_systems_and_one_that_has_no_root():
+def test_hard_systems_and_two_that_have_no_root():
     functions = [lambda x, f=f: ct.stack(f(x)) for f, _ in SYSTEMS]
     solve = ct.jit(ct.vmap(lambda case, x0: optimize.root(lambda x: ct.switch(case, functions, x), x0)))
     found = solve(np.arange(len(SYSTEMS)), np.array([x0 for _, x0 in SYSTEMS]))
-    assert found.success.tolist() == [True] * 6 + [False] and "No step makes progress" in found.message[-1]
-    want = [[1, 1], [1.09815933e-5, 9.10614674], [0, np.exp(-5)], [0, 0], [1, 2], [3e9, 2e-9], [np.nan] * 2]
-    assert_allclose(found.x, want, rtol=1e-7, atol=1e-14)
+    assert found.success.tolist() == [True] * 8 + [False] * 2 and "No step makes progress" in found.message[-1]
+    want = [[1, 1], [1.09815933e-5, 9.10614674], [0, np.exp(-5)], [0, 0], [1, 2], [3e9, 2e-9], [1, 1], [4, 4]]
+    assert_allclose(found.x, want + [[np.nan] * 2] * 2, rtol=1e-7, atol=1e-14)
 
 
 def test_a_lane_that_fails_spoils_no_shared_gradient():

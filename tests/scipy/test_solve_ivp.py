@@ -124,6 +124,23 @@ def test_derivatives_in_every_argument(options):
     assert_allclose(np.hstack(got), np.hstack(want), rtol=1e-7, atol=1e-8)
 
 
+@pytest.mark.parametrize("method", ["RK45", *in_sweep("RK23", "DOP853", "Radau", "LSODA")])
+def test_derivatives_of_a_state_at_rest(method):
+    """The state stays at 0 exactly, so by its own error, the whole span would be a step or two."""
+
+    def end(y0, force):
+        return solve_ivp(lambda t, y: force * ct.cos(5 * t) - y / 4, (0, 30), [y0], method, [30], **TIGHT).y[0, 0]
+
+    forced = (np.cos(150) / 4 + 5 * np.sin(150) - np.exp(-7.5) / 4) / (25 + 1 / 16)
+    assert_allclose(ct.jit(ct.grad(end, (0, 1)))(0.0, 0.0), [np.exp(-7.5), forced], rtol=1e-6)
+
+
+def test_a_stiff_state_at_rest_takes_few_steps_and_an_infinite_slope_there_does_no_harm():
+    solve = ct.jit(lambda power: solve_ivp(lambda t, y: -1e6 * y**power, (0, 1e4), [0], "LSODA", [1e4]))
+    for power in 1.0, 0.5:
+        assert solve(power).y[0, 0] == 0 and solve(power).nfev < 2000
+
+
 def test_doses_between_solves():
     times, doses = np.array([0.0, 0, 1, 1, 3]), np.array([0.0, 2, 0, 1, 0])
 
@@ -305,6 +322,18 @@ def test_a_model_with_solvers_is_saved_and_exported(tmp_path):
 def test_errors_name_the_users_line(change, error, message):
     with pytest.raises(error, match=f"solve_ivp: .*{message}(.|\n)*test_solve_ivp.py"):
         solve_ivp(**{"fun": lambda t, y: -y, "t_span": (0, 1), "y0": [1.0]} | change)
+
+
+def test_a_function_that_is_sure_to_raise_does_so_in_njit():
+    @ct.njit
+    def script(k):
+        if k > 0:
+            return scipy.integrate.solve_ivp(decay, (0, 1), [k]).y[0, -1]
+        return k
+
+    assert script(-1.0) == -1
+    with pytest.raises(TypeError, match="missing the argument 'k'"):
+        script(1.0)
 
 
 def test_what_a_solver_cannot_do_in_njit_is_refused():

@@ -47,7 +47,7 @@ class Primitive(Op):
     """
 
     differentiable: ClassVar[bool] = True  # if not, its derivative is zero
-    has_own_rule: ClassVar[bool] = False  # its derivative is one that the user wrote
+    has_own_rule: ClassVar[bool] = False  # its derivative is the user's, or else its linearity cannot be seen
     is_alias: ClassVar[bool] = False  # its result is its first input, with the elements in the same order
     reads_part: ClassVar[bool] = False  # its result is some elements of its first input; see `add_cotangent`
 

@@ -92,6 +92,13 @@ def not_reached(inputs: Sequence[Tensor]) -> Tensor:
     return with_derivative_of(xp.exp(total * math.nan), xp.asarray(math.nan))  # exp has derivatives of every order
 
 
+def irregular(like: Tensor, seed: int = 0) -> Tensor:
+    """Numbers of either sign, with sizes from 0.5 to 1, in a pattern that no problem is likely to share."""
+    count = xp.astype(xp.arange(like.size), np.float64) + 0.37 * seed + 1
+    share = count * count * 0.6180339887 % 1 - 0.5
+    return xp.astype(xp.reshape(share + xp.copysign(0.5, share), like.shape), like.dtype)
+
+
 def squared_norm(x: Tensor) -> Tensor:
     return xp.sum(xp.real(x) ** 2 + xp.imag(x) ** 2 if x.dtype.kind == "c" else x * x)
 

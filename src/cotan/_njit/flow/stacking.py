@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from numpy.lib.array_utils import normalize_axis_index
+
 from cotan._array import joining
+from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import FLOAT64
 from cotan._njit.flow.layouts import NOTHING, Block, Copy, Layout, Number, Parts, Rows, Stacked
@@ -47,13 +50,16 @@ def _regular(column: Tensor, shape: tuple[object, ...], lengths: Iterator[Tensor
     return column
 
 
-def concatenated(rows: Rows) -> Tensor:
+def concatenated(rows: Rows, axis: int = 0) -> Tensor:
     """`np.concatenate`, of arrays that may differ in length."""
     check(binary("gt", rows.length, 0), ValueError, "need at least one array to concatenate")
     if not isinstance(rows.item, Copy) or not isinstance(block := rows.item.contents, Block) or not block.shape:
         refuse("only a list of arrays can be joined, if its length depends on data", hint="append arrays to it")
-    column, lengths, *others = filled(rows)
-    column = _regular(column, (0, *block.shape[1:]), iter([lengths, *others]))
-    if block.shape[0] is not None:
-        return column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
-    return column[iota(shape_of(column)[1]) < lengths[:, None]]
+    (column, *lengths), axis = filled(rows), normalize_axis_index(axis, len(block.shape))
+    column = _regular(column, (*block.shape[:axis], 0, *block.shape[axis + 1 :]), iter(lengths))
+    column = xp.moveaxis(column, axis + 1, 1)
+    if block.shape[axis] is None:
+        column = column[iota(shape_of(column)[1]) < lengths[axis][:, None]]
+    else:
+        column = column.reshape(column.shape[0] * column.shape[1], *column.shape[2:])
+    return xp.moveaxis(column, 0, axis)

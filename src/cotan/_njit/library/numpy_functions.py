@@ -180,15 +180,15 @@ def _joining(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
     rows = arrays.read() if isinstance(arrays, List) else None
     if not isinstance(rows, Rows) or isinstance(rows.item, Number):
         return _numpy_call(function, arrays, *args, **kwargs)
-    if any(x != 0 for x in (*args, *kwargs.values())):
-        refuse("a list whose length depends on data is joined along a later axis", hint="transpose np.array(...)")
-    are_rows = len(rows.columns[0].shape) == 2
-    if function is np.concatenate or (are_rows == (function is np.hstack) and function in (np.hstack, np.vstack)):
-        return Array.new(concatenated(rows))
-    if function is np.stack or are_rows:
+    axis, *others = args or [kwargs.pop("axis", 0)]
+    if others or kwargs or not isinstance(axis, int):
+        refuse("a list whose length depends on data is joined with options", hint="give at most a constant axis")
+    are_vectors = len(rows.columns[0].shape) == 2
+    if function is np.stack or (are_vectors and function in (np.vstack, np.column_stack)):
         check(numbers.binary("gt", rows.length, 0), ValueError, "need at least one array to stack")
-        return Array.new(stacked(rows).T if function is np.column_stack else stacked(rows))
-    refuse("a list whose length depends on data is joined along a later axis", hint="transpose np.array(...)")
+        return Array.new(xp.moveaxis(stacked(rows), 0, 1 if function is np.column_stack else axis))
+    is_by_columns = function in (np.hstack, np.column_stack) and not are_vectors
+    return Array.new(concatenated(rows, 1 if is_by_columns else axis))
 
 
 for _function in (np.column_stack, np.concatenate, np.hstack, np.stack, np.vstack):

@@ -21,7 +21,7 @@ from cotan._njit.interpreter.registry import FALLBACKS, attribute
 from cotan._njit.library import scipy_names
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
-from cotan._njit.values.errors import fail
+from cotan._njit.values.errors import Unreachable, fail, rethrow
 from cotan._njit.values.objects import UNBOUND, Foreign, Function, Handle, Instance, Intrinsic, Partial
 from cotan._transforms.api.debugging import callback, debug_print
 
@@ -111,7 +111,10 @@ def cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is callback:  # it is Python that runs this one
         operands[0] = current().inputs.original(args[0])
     before = dict(vars(operands[0])) if operands and is_scipy_class(type(operands[0])) else {}
-    result = function(*operands, **{name: given(x) for name, x in kwargs.items()})
+    try:
+        result = function(*operands, **{name: given(x) for name, x in kwargs.items()})
+    except Unreachable:  # a callback is sure to raise, and the trace that was to do so has been abandoned
+        rethrow(current().failure)
     if any(vars(operands[0])[name] is not x for name, x in before.items()):  # a method such as `sum_duplicates`
         if not isinstance(args[0], Instance):
             refuse("this method changes an object of the caller's", hint="call it on a copy, or before the function")

@@ -24,6 +24,7 @@ from cotan._transforms.api.vmap import vmap
 
 Integrand = Callable[[Tensor], Tensor]
 _COLUMNS = 13  # of the epsilon table
+_DEEP = 20  # bisections
 
 # The 21-point Kronrod rule on [-1, 1], from its end to its middle. Every other node is the 10-point Gauss rule's.
 # fmt: off
@@ -131,6 +132,11 @@ def integrate(f: Integrand, edges: Tensor, epsabs: Tensor, epsrel: Tensor, most_
     def is_open(now: _Partition) -> Tensor:
         return best(now)[1] > tolerance(now)
 
+    def goes_on(now: _Partition) -> Tensor:
+        # In an interval of a few thousand floats, a node would soon fall on the pole that the search has closed in on.
+        is_too_narrow = (now.depth > _DEEP) & (abs(now.high - now.low) < 4096 * EPSILON * abs(now.low))
+        return xp.any(is_open(now)) & (now.pieces < now.depth.shape[0]) & ~xp.any(is_too_narrow)
+
     def extrapolate(now: _Partition, slack: Tensor) -> _Partition:
         return now._replace(level=now.level + 1, limit=_extended(now.limit, xp.sum(now.parts.value, axis=0), slack))
 
@@ -163,6 +169,10 @@ def integrate(f: Integrand, edges: Tensor, epsabs: Tensor, epsrel: Tensor, most_
     limit = _Limit(unknown, unknown, unknown[0], xp.full_like(unknown[0], math.inf))
     ends, depth = (padded(edges[:-1]), padded(edges[1:])), padded(xp.zeros(count, dtype=int))
     first = _Partition(*ends, depth, depth == 0, Estimate(*map(padded, parts)), xp.asarray(count), xp.asarray(1), limit)
-    end = while_loop(lambda now: xp.any(is_open(now)) & (now.pieces < depth.shape[0]), refine, first)
+    end = while_loop(goes_on, refine, first)
     value, error = best(end)
-    return Integral(xp.where(error <= tolerance(end), value, math.nan), error, end.pieces)
+    # Hundreds of kinks, as a table has, use up the intervals, but the estimate of the error holds. It does not where
+    # a tail or a singularity at an edge has gone on and on.
+    is_spread = xp.max(xp.where(end.is_at_edge, end.depth, 0)) < _DEEP
+    usable = xp.where(is_spread, xp.sqrt(tolerance(end) * xp.sum(end.parts.magnitude, axis=0)), 0)
+    return Integral(xp.where(error <= xp.maximum(tolerance(end), usable), value, math.nan), error, end.pieces)

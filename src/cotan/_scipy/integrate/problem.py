@@ -15,6 +15,7 @@ from cotan._ops.checks import conform
 from cotan._ops.elementwise import Elementwise
 from cotan._scipy.integrate import tableaux
 from cotan._scipy.integrate.methods import Method, Rosenbrock, RungeKutta, Switching, Tolerance
+from cotan._scipy.integrate.resting import Rest
 from cotan._scipy.integrate.stepping import Stepper
 from cotan._scipy.jacobians import Structure, structure_of
 from cotan._scipy.solving import EPSILON, as_result, in_double, real_scalar, require
@@ -111,4 +112,5 @@ def make_stepper(
         max_steps,
         None if breaks is None else stop_gradient(xp.sort(direction * xp.ravel(in_double(breaks)))),
         follows_fronts=_is_continuous_in_time(f.quiet().graph),
+        rest=Rest.of(f, start, y0),
     )

@@ -28,6 +28,7 @@ from cotan._scipy.solving import (
     choose,
     extra_arguments,
     from_pairs,
+    not_reached,
     real_scalar,
     require,
     to_pairs,
@@ -49,27 +50,27 @@ from cotan._transforms.engine.linearize import (
 )
 
 _SCALAR = TensorType((), FLOAT64)
-_LEAST_DERIVATIVE_PIECES = 200
+_PIECES_PER_LIMIT = 8  # SciPy extrapolates round a kink, which can mislead; plain bisection needs more intervals
 
 
 @define_op
 class Integrate(Primitive):
-    """Takes `edges, epsabs, epsrel, *parameters`, and integrates the real vector `body(x, *parameters)` over `x`.
+    """Takes `edges, epsabs, epsrel, *parameters`, and integrates the real vector `body(x, *parameters)[0]` over `x`.
 
     It gives the integral, its error, and the number of intervals. The edges rise or fall. If the first or the last is
-    infinite, there are no others.
+    infinite, there are no others. The body's second result does not depend on `x`, and is the unit of `epsabs`.
     """
 
     body: Graph
     most_pieces: int
 
-    masks = True
+    masks = has_own_rule = True  # its tangent is linear in the seeds, though they set the unit of the tolerance
 
     def infer(
         self, edges: TensorType, epsabs: TensorType, epsrel: TensorType, *given: TensorType
     ) -> Sequence[TensorType]:
         (result, *others), takes = self.body.output_types, self.body.input_types == [_SCALAR, *given]
-        are_vectors = all(x.rank == 1 and x.dtype == FLOAT64 for x in (edges, result)) and not others
+        are_vectors = all(x.rank == 1 and x.dtype == FLOAT64 for x in (edges, result)) and others == [_SCALAR]
         if not (takes and are_vectors and epsabs == epsrel == _SCALAR and self.most_pieces > 0):
             raise DTypeError(f"integrate: {[edges, *given]} do not fit an integrand of {self.body.input_types}")
         return result, result, TensorType((), INT64)
@@ -92,7 +93,7 @@ class Integrate(Primitive):
         origin = xp.where(xp.isinf(low), xp.where(xp.isinf(high), 0, high), low)
 
         def integrand(t: Tensor) -> Tensor:
-            (y,) = replay(self.body, [xp.where(is_mapped, origin + (1 - abs(t)) / t, t), *parameters])
+            y, _ = replay(self.body, [xp.where(is_mapped, origin + (1 - abs(t)) / t, t), *parameters])
             return xp.where(is_mapped, sign * y / t / t, y)
 
         ends = xp.where(
@@ -100,18 +101,27 @@ class Integrate(Primitive):
         )
         mapped = xp.concat([ends[:1], xp.zeros(edges.shape[0] - 1), ends[1:]])
         edges = xp.where(is_mapped & ~xp.isnan(low), mapped, xp.append(edges, edges[-1]))
-        value, error, pieces = integrate(integrand, edges, epsabs, epsrel, self.most_pieces)
+        value, error, pieces = integrate(integrand, edges, epsabs * self._unit(parameters), epsrel, self.most_pieces)
         return value, error, pieces - xp.sum(edges[1:] == edges[:-1])
 
     def _at(self, x: Tensor) -> Flat:
-        return lambda *parameters: replay(without_effects(self.body), [x, *parameters])
+        return lambda *parameters: replay(self._part(0), [x, *parameters])
+
+    def _unit(self, parameters: Sequence[Tensor]) -> Tensor:
+        return replay(self._part(1), [xp.zeros(()), *parameters])[0]
+
+    def _part(self, at: int) -> Graph:
+        return without_effects(Graph(self.body.inputs, self.body.nodes, [self.body.outputs[at]])).pruned()
 
     def _derivative(self, at: Site, integrand: Callable[[Tensor], Tensor], seeds: Sequence[Tensor]) -> Tensor:
         """Its absolute tolerance is in proportion to the seeds, which it is linear in."""
-        edges, epsabs, epsrel = at.inputs[:3]
-        size = functools.reduce(xp.maximum, (xp.max(abs(seed), initial=0) for seed in stop_gradient(list(seeds))))
-        most_pieces = max(self.most_pieces, _LEAST_DERIVATIVE_PIECES)
-        return _integral(Closure.of(integrand, epsabs), edges, epsabs * size, epsrel, most_pieces)[0]
+        edges, epsabs, epsrel, *parameters = at.inputs
+
+        def body(x: Tensor) -> tuple[Tensor, Tensor]:
+            size = functools.reduce(xp.maximum, (xp.max(abs(seed), initial=0) for seed in stop_gradient(list(seeds))))
+            return integrand(x), self._unit(parameters) * xp.where(size > 0, size, 1)
+
+        return _integral(Closure.of(body, epsabs), edges, epsabs, epsrel, self.most_pieces)[0]
 
     def _jumps(self, at: Site) -> Tensor:
         """For each edge, the integrand just before it less the integrand just after it, which is Leibniz's rule."""
@@ -144,7 +154,7 @@ class Integrate(Primitive):
         if grad is None:
             return [None] * len(at.inputs)
         parameters, parts = at.inputs[3:], []
-        wanted = intersection(at.wanted[3:], influencing(self.body, [True])[1:])
+        wanted = intersection(at.wanted[3:], influencing(self.body, [True, False])[1:])
         if True in wanted:
             unpack = _as_real_vector(pick(parameters, wanted))[1]
 
@@ -187,14 +197,14 @@ def _carrying_singularities(f: Closure, make_edges: Callable[[], Tensor]) -> tup
     fixed = stop_gradient(edges)
     is_singular = xp.isfinite(fixed) & ~xp.all(xp.isfinite(vmap(f.quiet().detached())(fixed)), axis=1)
 
-    def stretched(x: Tensor) -> Tensor:
+    def stretched(x: Tensor) -> tuple[Tensor, Tensor]:
         shifts, at = xp.where(is_singular, make_edges() - fixed, 0), xp.sum(fixed[1:-1] < stop_gradient(x))
         low, high, first, second = fixed[at], fixed[at + 1], shifts[at], shifts[at + 1]
         is_finite = xp.isfinite(high - low) & (high > low)
         slope = xp.where(is_finite, (second - first) / xp.where(is_finite, high - low, 1), 0)
         shift = xp.where(is_finite, first + slope * xp.where(is_finite, x - low, 0), first + second)
         shift, slope = with_derivative_of((shift, slope), (xp.zeros(()), xp.zeros(())))
-        return f(x + shift) * (1 + slope)
+        return f(x + shift) * (1 + slope), xp.ones(())
 
     return Closure.of(stretched, edges[0]), with_derivative_of(xp.where(is_singular, fixed, edges), fixed)
 
@@ -218,8 +228,8 @@ def quad(
 ) -> tuple[Any, ...]:
     """The integral of `func(x, *args)` from `a` to `b`, which may be infinite, and an estimate of its error.
 
-    `points` are where the function jumps, bends or is infinite. The integral is NaN if `limit` intervals do not meet
-    the tolerance. It is differentiable in the limits and the points too.
+    `points` are where the function jumps, bends or is infinite. It is differentiable in the limits and the points too.
+    If `8 * limit` intervals miss the tolerance, the error says so. If they miss it by far, the integral is NaN.
     """
     if weight is not None:
         raise UnsupportedError(f"quad: there is no rule for weight={weight!r}", "multiply the function by the weight")
@@ -244,8 +254,13 @@ def quad(
             require(~xp.isinf(start) & ~xp.isinf(end), "quad: points need finite limits", "split the integral there")
         f, edges = _carrying_singularities(Closure.of(integrand, start), rising_edges)
         value, error, pieces = _integral(
-            f, edges, stop_gradient(absolute), stop_gradient(relative), max(operator.index(limit), 1)
+            f,
+            edges,
+            stop_gradient(absolute),
+            stop_gradient(relative),
+            _PIECES_PER_LIMIT * max(operator.index(limit), 1),
         )
+        value = xp.where(xp.isnan(value), not_reached([start, end, *f.parameters]), value)
         value, error = (from_pairs(x)[0] if complex_func else x[0] for x in (value, error))
         return xp.where(end < start, -value, value), stop_gradient(error), pieces
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor
 from cotan._scipy.integrate.methods import Curve, Method, Point, Step, Tolerance, along
+from cotan._scipy.integrate.resting import Probe, Rest
 from cotan._scipy.solving import EPSILON, TINY, choose, squared_norm, with_derivative_of
 from cotan._transforms.api.closures import Closure
 from cotan._transforms.api.control_flow import cond, while_loop
@@ -22,6 +23,7 @@ from cotan._transforms.api.derivatives import stop_gradient
 
 _SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10.0
 _SUDDEN = 300  # times the pace that would have changed the whole state once since the start
+_LEAST_PROBED = 10  # times the least step; a probe that wants a smaller one is given up, and the solution goes on
 _STRETCH = 1 + 1e-6  # a step may grow by this to reach the end, rather than leave a sliver
 
 
@@ -58,6 +60,7 @@ class Progress(NamedTuple):
     mode: Tensor
     work: Work
     outcome: Tensor
+    probe: Probe | None
 
     @property
     def is_running(self) -> Tensor:
@@ -79,6 +82,7 @@ class _Search(NamedTuple):
     h: Tensor
     is_cut: Tensor  # did the bound set the step?
     step: Step
+    probe: Probe | None
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Stepper:
     max_steps: Any = None
     breaks: Tensor | None = None  # times that no step may cross, multiplied by the direction and sorted
     follows_fronts: bool = False  # not if `f` may jump in time, as a derivative cannot see a step move across that
+    rest: Rest | None = None
 
     def start(self, y: Tensor) -> Progress:
         t, zero = self.t_start, xp.zeros_like(y)
@@ -111,6 +116,7 @@ class Stepper:
             mode=xp.asarray(0),
             work=Work(*map(xp.asarray, (0, 2 if self.first_step is None else 1, 0))),
             outcome=xp.where(is_sound, int(Outcome.RUNNING), int(Outcome.STEP_TOO_SMALL)),
+            probe=self.rest and self.rest.first_probe(self.tolerance, xp.isfinite(self.t_end)),
         )
 
     def _first_size(self, start: Point) -> Tensor:
@@ -140,14 +146,18 @@ class Stepper:
             is_cut = last.size * _STRETCH >= abs(room)
             h = xp.where(is_cut, room, (start.t + self.direction * last.size) - start.t)
             step = self.method.step(f, start, h, self.tolerance, now.mode)
+            probe = now.probe
+            if self.rest and probe:
+                probe = probe._replace(is_needed=probe.is_needed & (abs(h) > _LEAST_PROBED * least))
+                step, probe = self.rest.checked(step, probe, self.method, start, h, self.tolerance, now.mode)
             is_finite = xp.all(xp.isfinite(start.y + step.curve[0]) & xp.isfinite(step.slope))
             error = xp.where(is_finite & (step.error == step.error), step.error, math.inf)
             factor = xp.clip(_SAFETY * error**exponent, _LEAST_FACTOR, xp.where(last.attempts > 0, 1, _MOST_FACTOR))
-            return _Search(abs(h) * factor, last.attempts + 1, h, is_cut, step._replace(error=error))
+            return _Search(abs(h) * factor, last.attempts + 1, h, is_cut, step._replace(error=error), probe)
 
         zero, size = xp.zeros(()), xp.maximum(xp.minimum(now.size, self.max_step), least)
         nothing = Step(*_no_step(now), error=xp.asarray(math.inf), stiffness=zero)
-        first = _Search(size, xp.asarray(0), zero, xp.asarray(False), nothing)
+        first = _Search(size, xp.asarray(0), zero, xp.asarray(False), nothing, now.probe)
         may_step = now.is_running & ~xp.isnan(room)
         return while_loop(lambda last: may_step & (last.step.error >= 1) & (last.size >= least), attempt, first)
 
@@ -194,7 +204,7 @@ class Stepper:
         outcome = xp.where(is_accepted & (point.t == self.t_end), int(Outcome.FINISHED), outcome)
         size = xp.where(is_cut, xp.maximum(found.size, now.size), found.size)
         mode = self.method.next_mode(now.mode, found.step.stiffness)
-        return Progress(point, Segment(t, h, y, curve), size, mode, work, outcome)
+        return Progress(point, Segment(t, h, y, curve), size, mode, work, outcome, found.probe)
 
 
 def _no_step(now: Progress) -> tuple[Curve, Tensor]:

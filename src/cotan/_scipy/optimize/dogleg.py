@@ -16,6 +16,7 @@ from cotan._scipy.solving import EPSILON, TINY, choose, squared_norm
 from cotan._transforms.api.control_flow import cond, while_loop
 
 _NOISE = math.sqrt(EPSILON)
+_NUDGE = 1e-4
 
 
 class Outcome(enum.IntEnum):
@@ -65,7 +66,10 @@ def dogleg(
     """If the system is not square, it finds the least squares."""
 
     def iterate(now: Search) -> Search:
-        jacobian = structure.jacobian(f, now.x).finite()
+        # A start such as 0 is often where slopes vanish or are infinite. If it gave no step, look just beside it.
+        is_at_start = xp.all(now.x == start)
+        nudge = xp.where(is_at_start & (now.jacobians == 1), _NUDGE * xp.where(start == 0, 1, abs(start)), 0)
+        jacobian = structure.jacobian(f, now.x + nudge).finite()
         scale = xp.maximum(now.scale, jacobian.column_norms(now.value))
         scale = xp.where(scale > 0, scale, 1)
         size = _norm(scale * now.x)
@@ -76,6 +80,7 @@ def dogleg(
         cauchy = -gradient * (squared_norm(gradient) / squared_norm(jacobian.times(gradient / scale)))
         distance, before = _norm(newton), squared_norm(now.value)
         is_near = distance <= xtol * (size + xtol * xp.min(scale))
+        is_near &= xp.all(abs(newton / scale) <= xtol * (abs(now.x) + abs(start) + xtol))  # a large unknown hides none
 
         def attempt(state: tuple[Search, Any]) -> tuple[Search, Any]:
             now = state[0]
@@ -92,12 +97,12 @@ def dogleg(
             is_stuck = ~is_better & ~(radius > EPSILON * (size + xp.sqrt(before)))
             is_close = distance <= (_NOISE if is_square else math.sqrt(_NOISE)) * size
             outcome = xp.where(now.evaluations + 1 >= most_calls, int(Outcome.TOO_MANY_CALLS), int(Outcome.RUNNING))
-            outcome = xp.where(is_stuck, int(Outcome.NO_PROGRESS), outcome)
+            outcome = xp.where(is_stuck & (now.jacobians > 1), int(Outcome.NO_PROGRESS), outcome)
             has_converged = (is_near & xp.all(xp.isfinite(value))) | xp.all(now.value == 0) | (is_stuck & is_close)
             outcome = xp.where(has_converged, int(Outcome.CONVERGED), outcome)
-            return now._replace(radius=radius, evaluations=now.evaluations + 1, outcome=outcome), is_better
+            return now._replace(radius=radius, evaluations=now.evaluations + 1, outcome=outcome), is_better | is_stuck
 
-        radius = xp.where(now.jacobians == 0, factor * xp.where(size > 0, size, 1), now.radius)
+        radius = xp.where(is_at_start, factor * xp.where(size > 0, size, 1), now.radius)
         now = now._replace(scale=scale, radius=radius, jacobians=now.jacobians + 1)
         return while_loop(lambda state: is_running(state[0]) & ~state[1], attempt, (now, False))[0]
 

@@ -8,7 +8,7 @@ from cotan._array import namespace as xp
 from cotan._array import trees
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.errors import ArgumentError
-from cotan._ops.checks import conform
+from cotan._ops.checks import Assert, conform
 from cotan._scipy.messages import message_for
 from cotan._scipy.optimize.brent import brent
 from cotan._scipy.optimize.implicit import differentiated_as_root, divide_by_slope, root_or_nan, solve_by_matrix
@@ -19,6 +19,7 @@ from cotan._scipy.solving import (
     choose,
     extra_arguments,
     in_double,
+    irregular,
     not_reached,
     real_scalar,
     require,
@@ -53,7 +54,7 @@ def _traced(function: Callable[..., Any], args: Any, x: Tensor, context: str) ->
     """A function that gives a value for each element of `x`."""
 
     def like_x(x: Tensor) -> Tensor:
-        y = as_result(function(x, *extra_arguments(args)), x.dtype, context)
+        y = as_result(function(x, *args), x.dtype, context)
         if type_of(y).size == 1:
             return xp.broadcast_to(xp.reshape(y, ()), x.shape)
         return conform(y, shape_of(x), f"{context}: the function must give a value for each element of x0")
@@ -64,7 +65,7 @@ def _traced(function: Callable[..., Any], args: Any, x: Tensor, context: str) ->
 def _start(function: Callable[..., Any], args: Any, x0: Any) -> Tensor:
     """`x0` as the first step would leave it: complex if the function is, and with the shape of its results."""
     x = stop_gradient(in_double(x0))
-    (result,) = Closure.of(lambda x: xp.asarray(function(x, *extra_arguments(args))), x).graph.output_types
+    (result,) = Closure.of(lambda x: xp.asarray(function(x, *args)), x).graph.output_types
     x = xp.astype(x, xp.result_type(x.dtype, result.dtype))
     return xp.broadcast_to(x, result.shape) if type_of(x).size == 1 and result.rank > x.ndim else x
 
@@ -86,7 +87,7 @@ def brentq(
         require(xtol > 0, "brentq: xtol must be positive")
         require(rtol >= 4 * EPSILON, "brentq: rtol is less than four times the rounding error")
         ends = [stop_gradient(real_scalar(x, "brentq: an end of the bracket")) for x in (a, b)]
-        function = _traced(f, args, ends[0], "brentq")
+        function = _traced(f, extra_arguments(args), ends[0], "brentq")
         left, right = ((x, function.detached()(x)) for x in ends)
         differ = xp.sign(left[1]) * xp.sign(right[1]) <= 0
         require(differ, "brentq: f(a) and f(b) must have different signs, and not be NaN", "widen the bracket")
@@ -184,7 +185,10 @@ def newton(
         )
 
         def divide_where_found(linear: Callable[[Tensor], Tensor], b: Tensor) -> Tensor:
-            return xp.where(end.converged, divide_by_slope(linear, b), 0)
+            slopes, probe = linear(xp.ones_like(b)), irregular(b)
+            is_coupled = end.converged & (abs(linear(probe) - slopes * probe) > 1e-6 * abs(slopes))
+            check = Assert("value", "newton: an equation depends on another's unknown", "for a derivative, use fsolve")
+            return xp.where(end.converged, b / check(slopes, ~xp.any(is_coupled)), 0)
 
         x = differentiated_as_root(function, xp.where(end.converged, end.x, start), divide_where_found)
         return NewtonResult(xp.where(end.converged, x, not_reached(function.parameters)), end.converged, end.is_flat)

@@ -11,6 +11,7 @@ import numpy as np
 from cotan._array.special.ufunc import real_operands
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import FLOAT64, arithmetic_dtype
+from cotan._ir.errors import UnsupportedError
 from cotan._ops.checks import broadcast_shapes
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import exp, expm1, log, log1p
@@ -206,6 +207,14 @@ def _forwarded(name: str) -> Callable[..., Any]:
     return method
 
 
+def _lacking(name: str) -> Callable[..., Any]:
+    def method(self: "Frozen", *_: Any, **__: Any) -> Any:
+        hint = "draw with np.random or ct.random" if name == "rvs" else "write its formula, or use ct.callback"
+        raise UnsupportedError(f"{self.dist.name}.{name} is not available", hint)
+
+    return method
+
+
 class Frozen:
     """A distribution with its parameters, as `norm(1, 2)` gives."""
 
@@ -215,3 +224,5 @@ class Frozen:
     pdf, logpdf, pmf, logpmf = map(_forwarded, ("pdf", "logpdf", "pmf", "logpmf"))
     cdf, logcdf, sf, logsf, ppf, isf = map(_forwarded, ("cdf", "logcdf", "sf", "logsf", "ppf", "isf"))
     median, interval, support = map(_forwarded, ("median", "interval", "support"))
+    mean, var, std, stats, moment = map(_lacking, ("mean", "var", "std", "stats", "moment"))
+    entropy, expect, rvs = map(_lacking, ("entropy", "expect", "rvs"))

@@ -87,13 +87,20 @@ def zero_values(nodes: Sequence[Node], given: Iterable[Value]) -> set[Value]:
             zero.update([] if op.value.array.any() else node.outputs)
         elif isinstance(op, LinearSolve):
             zero.update(node.outputs[: len(flags) - op.captures] if all(flags[op.captures :]) else [])
-        elif op.graphs and (isinstance(op, Call) or not isinstance(op, Nested)):  # a call, or a custom rule's
+        elif _is_call(node):
             (body,) = op.graphs
             inside = zero_values(body.nodes, pick(body.inputs, flags))
             zero.update(y for y, result in zip(node.outputs, body.outputs) if result in inside)
         elif True in flags and not op.graphs and _keeps_zero(node, flags):
             zero.update(node.outputs)
     return zero
+
+
+def _is_call(node: Node) -> bool:
+    """A plain one, or a custom rule's."""
+    op = node.op
+    is_plain = len(op.graphs) == 1 and len(op.graphs[0].inputs) == len(node.inputs)
+    return is_plain and (isinstance(op, Call) or not isinstance(op, Nested))
 
 
 def _keeps_zero(node: Node, zero: list[bool]) -> bool:
