@@ -30,7 +30,7 @@ test-sklearn: .venv-test/ready
 test-numpy: .venv-test/ready
 	COTAN_NUMPY_SWEEP=1 .venv-test/bin/pytest -q -n auto tests/numpy $(ARGS)
 
-# With the second derivatives of every standard problem, which take minutes to compile.
+# All of ct.scipy's tests, with the second derivatives of every standard problem, which take minutes to compile.
 test-solvers: .venv-test/ready
 	COTAN_TEST_ALL_SOLVERS=1 .venv-test/bin/pytest -q -n auto tests/scipy $(ARGS)
 

@@ -6,7 +6,7 @@ from scipy.integrate import solve_ivp
 
 import cotan as ct
 from benchmarks.ode_problems import PROBLEMS
-from tests.support.sweeps import in_sweep, only_in_sweep
+from tests.support.sweeps import only_in_sweep
 
 
 def differences(f, step):
@@ -30,7 +30,8 @@ def with_derivatives(f, weights):
     return values, first, second
 
 
-@pytest.mark.parametrize("name", ["van_der_pol", *in_sweep("robertson", "hires", "pleiades", "fisher")])
+@only_in_sweep
+@pytest.mark.parametrize("name", ["van_der_pol", "robertson", "hires", "pleiades", "fisher"])
 def test_values_and_derivatives(name):
     fun, y0, end, method, scale, options = PROBLEMS[name]
     times = end * np.array([0.3, 1])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import cotan as ct
 from cotan.scipy import optimize
+from tests.support.sweeps import only_in_sweep, sample_of
 
 
 def by_python(a):
@@ -24,7 +25,7 @@ CUBE_ROOTS = {
 }
 
 
-@pytest.mark.parametrize("name", CUBE_ROOTS)
+@pytest.mark.parametrize("name", sample_of(CUBE_ROOTS, "custom_root", "brentq", "secant"))
 def test_three_derivatives_even_from_a_start_at_the_root(name):
     f, a = CUBE_ROOTS[name], np.array([1.0, 8.0])
 
@@ -56,6 +57,7 @@ def test_custom_root_on_trees_without_jit():
         ct.custom_root(lambda x: (x, x), 1.0, lambda f, x: x)
 
 
+@only_in_sweep
 def test_a_root_inside_a_root_inside_a_loop():
     def sqrt(a):
         return optimize.brentq(lambda x: x * x - a, 0, 99)
@@ -80,6 +82,7 @@ def test_shooting_has_a_gradient():
     assert_allclose(ct.jit(ct.value_and_grad(slope_at_start))(1.0), want, rtol=1e-7)
 
 
+@only_in_sweep
 def test_the_root_of_an_integral_has_a_gradient():
     def median(rate):
         return optimize.newton(lambda b: ct.scipy.integrate.quad(lambda x: rate * ct.exp(-rate * x), 0, b)[0] - 0.5, 0)
@@ -177,6 +180,7 @@ def test_least_squares():
     assert_allclose(in_residual, design @ np.linalg.pinv(design) - np.eye(5), atol=1e-12)
 
 
+@only_in_sweep
 def test_a_long_banded_system_never_makes_a_dense_matrix():
     """Bratu's problem, whose solution is known for each theta."""
     n, theta = 20_000, 1.0

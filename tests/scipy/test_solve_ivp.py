@@ -109,7 +109,7 @@ def test_events_count_and_have_directions_and_derivatives():
     assert_allclose(padded.y[:, 0], [np.cos([1.2, 6]), [np.cos(3), np.nan]], rtol=1e-8)
 
 
-@pytest.mark.parametrize("options", [{"checkpoints": 3}, {"dense_output": True}, *in_sweep({})], ids=str)
+@pytest.mark.parametrize("options", [{}, *in_sweep({"checkpoints": 3}, {"dense_output": True})], ids=str)
 def test_derivatives_in_every_argument(options):
     def solved(k, start, end, y0, times):
         sol = solve_ivp(lambda t, y: -k * t * y, (start, end), y0, t_eval=times, **TIGHT, **options)
@@ -141,6 +141,7 @@ def test_a_stiff_state_at_rest_takes_few_steps_and_an_infinite_slope_there_does_
         assert solve(power).y[0, 0] == 0 and solve(power).nfev < 2000
 
 
+@only_in_sweep
 def test_doses_between_solves():
     times, doses = np.array([0.0, 0, 1, 1, 3]), np.array([0.0, 2, 0, 1, 0])
 
@@ -159,7 +160,8 @@ def test_doses_between_solves():
     assert_allclose(np.hstack(got), np.hstack(want), rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("method", ["RK45", *in_sweep("BDF")])
+@only_in_sweep
+@pytest.mark.parametrize("method", ["RK45", "BDF"])
 def test_a_thousand_subjects_of_which_some_fail(method):
     """`y' = k y^2` ends at `t = 1 / k`. The product is there because no mask passes through one."""
     rates = np.random.default_rng(0).uniform(-1, 0.4, 1000)
@@ -203,7 +205,8 @@ def test_a_rejected_step_that_is_nan_leaves_the_gradient_alone():
     assert_allclose(ct.grad(end)(1.0), -5 * np.exp(-5), rtol=1e-8)
 
 
-@pytest.mark.parametrize("method", ["RK45", *in_sweep("Radau")])
+@only_in_sweep
+@pytest.mark.parametrize("method", ["RK45", "Radau"])
 def test_a_complex_state_with_a_function_that_is_not_holomorphic(method):
     def end(w):
         return solve_ivp(lambda t, y: 1j * w * abs(y) ** 2 * y, (0, 1), [2 + 0j], method, [1], **TIGHT).y[0, 0].real
@@ -226,9 +229,10 @@ def test_a_function_that_calls_python_gets_a_jacobian_by_differences():
     assert sol.t.size < 50
 
 
-@pytest.mark.parametrize("structure", ["pattern", *in_sweep("dense")])
+@only_in_sweep
+@pytest.mark.parametrize("structure", ["pattern", "dense"])
 def test_diffusion_on_a_ring(structure):
-    n = 60
+    n = 70
     wave, eye = np.cos(2 * np.pi * np.arange(n) / n), np.eye(n)
     pattern = scipy.sparse.csr_array(
         eye + np.roll(eye, 1, 0) + np.roll(eye, -1, 0) if structure == "pattern" else 1 + eye
@@ -278,6 +282,7 @@ def test_odeint_turns_implicit_when_it_must():
     assert info["mused"].tolist() == [1, 1, 2, 2] and info["nst"][-1] < 1000
 
 
+@only_in_sweep
 def test_odeint_stops_at_critical_times():
     pulse = ct.njit(lambda y, t: 1e3 if 5 <= t < 5.001 else 0)
     assert_allclose(odeint(pulse, 0, [0, 10], tcrit=[5, 5.001]), [[0], [1]], atol=1e-6)
@@ -290,6 +295,7 @@ def test_memory_does_not_grow_with_the_steps_and_sizes_may_be_symbolic():
     assert f.cache_info().traces == 1 and "steps" not in str(f.explain(np.ones(3), TIMES).buffers)
 
 
+@only_in_sweep
 def test_a_model_with_solvers_is_saved_and_exported(tmp_path):
     def function(k):
         y = solve_ivp(decay, (0, 2), [1], "Radau", [2], args=(k,), **TIGHT).y[0, 0]

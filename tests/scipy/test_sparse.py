@@ -9,6 +9,7 @@ import scipy.sparse.linalg
 
 import cotan as ct
 from cotan.scipy import sparse
+from tests.support.sweeps import in_sweep
 from tests.support.transform_helpers import assert_close, derivatives, eager_and_compiled, interpreted, normal
 
 # Unsorted, with a duplicate and an empty row.
@@ -52,7 +53,7 @@ def test_operations_are_scipys(format, kind):
         np.testing.assert_allclose(np.asarray(dense(a)), dense(b), atol=1e-12, err_msg=str(at), strict=True)
 
 
-@pytest.mark.parametrize("indices_are", ["constants", "arguments"])
+@pytest.mark.parametrize("indices_are", ["arguments", *in_sweep("constants")])
 def test_operations_compile(indices_are):
     def f(a):
         results = operations(sparse, a if indices_are == "arguments" else untidy(sparse, a.data))

@@ -8,6 +8,7 @@ import scipy.sparse.linalg as theirs
 import cotan as ct
 from cotan.scipy import sparse
 from cotan.scipy.sparse import linalg
+from tests.support.sweeps import only_in_sweep, sample_of
 from tests.support.transform_helpers import assert_close, derivatives, interpreted, normal
 
 N = 12
@@ -46,6 +47,7 @@ def test_derivatives_are_those_of_a_dense_solve(name, scale):
     assert_close(found, transform(loss(name, by_dense_solve, scale))(p))
 
 
+@only_in_sweep
 @pytest.mark.parametrize("name", ["gmres", "spsolve"])
 def test_compiled_over_lanes(name):
     ps = normal(3, N)
@@ -53,7 +55,7 @@ def test_compiled_over_lanes(name):
     assert_close(found, ct.vmap(ct.value_and_grad(loss(name, by_dense_solve)))(ps))
 
 
-@pytest.mark.parametrize("name", ITERATIVE)
+@pytest.mark.parametrize("name", sample_of(ITERATIVE, "cg", "bicgstab"))
 def test_iterates_info_and_callbacks_are_scipys(name):
     a, seen = matrix(name, WEIGHTS).to_scipy(), ([], [])
     options = {"restart": 2, "callback_type": "x"} if name == "gmres" else {}
@@ -202,6 +204,7 @@ def assemble(weights, b):
     return a, a.nnz, theirs.spsolve(a.tocsr(), b)
 
 
+@only_in_sweep
 def test_assembling_in_njit():
     (a, *found), (b, *expected) = ct.njit(assemble)(WEIGHTS, RIGHT), assemble(WEIGHTS, RIGHT)
     assert_close([a.toarray(), found], [b.toarray(), expected])

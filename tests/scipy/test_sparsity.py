@@ -8,6 +8,7 @@ import scipy.sparse
 import cotan as ct
 from cotan._scipy.sparsity import compression
 from cotan.scipy import sparse
+from tests.support.sweeps import in_sweep, only_in_sweep
 from tests.support.transform_helpers import assert_close, eager_and_compiled, interpreted, normal
 
 N = 70  # more than fit in registers, so that loops update in place
@@ -85,7 +86,7 @@ def places(matrix):
     )
 
 
-@pytest.mark.parametrize("mode", ["jacfwd", "hessian"])
+@pytest.mark.parametrize("mode", ["jacfwd", *in_sweep("hessian")])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_pattern_is_that_of_all_points(name, mode):
     transform, f = getattr(ct, mode), FUNCTIONS[name]
@@ -144,6 +145,7 @@ def rosenbrock(x):
     return ct.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
+@only_in_sweep
 @eager_and_compiled
 def test_it_nests_with_other_transforms(run):
     def through(hessian):

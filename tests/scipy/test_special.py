@@ -20,12 +20,13 @@ from tests.support.accuracy import SPECIAL_CASES, worst_errors
 from tests.support.cuda_helpers import OnGpu, gpu  # noqa: F401
 from tests.support.numerics import close, differences, eager_and_compiled, noise, slope
 from tests.support.saved_models import feeds_of, model_of, onnx_runner
+from tests.support.sweeps import in_sweep, only_in_sweep, sample_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:non-integer arg n:DeprecationWarning")
 special = ct.scipy.special
 
 
-@pytest.mark.parametrize("name", SPECIAL_CASES)
+@pytest.mark.parametrize("name", sample_of(SPECIAL_CASES, "gammaincc", "stdtr", "j1", "i0e", "exp1", "ellipk"))
 def test_sampled_errors_are_within_bounds(name):
     ways = (False, True) if name in ("gammaincc", "j1", "kve") else (False,)
     case = SPECIAL_CASES[name]
@@ -111,6 +112,7 @@ def test_higher_derivatives():
         differentiated(special.k0, 9)(1.0)
 
 
+@only_in_sweep
 def test_huge_shapes():
     """By quadrature of the density and of its derivative in the shape."""
     a, x = 1e18, 1e18 + 3e9
@@ -169,6 +171,7 @@ def test_lambertw_at_its_edges_and_its_derivatives():
     ct.check_grads(lambda z: sp.lambertw(z, 1) + sp.lambertw(z), (np.array([0.3 + 0.2j, -4 - 1j]),), order=2)
 
 
+@only_in_sweep
 def test_every_algorithm_gives_the_same_compiled():
     """One call has lanes in different branches, and more of them than a register holds."""
     names = [name for name in ALGORITHMS if not name.startswith(("log_gammaincc", "log_betaincc", "lambertw"))]
@@ -240,7 +243,7 @@ def with_gradient(a, x):
     return [total(a), slope(total)(a)]
 
 
-@pytest.mark.parametrize("form", ["cotan", "onnx", "c", "gpu"])
+@pytest.mark.parametrize("form", ["cotan", *in_sweep("onnx", "c", "gpu")])
 def test_saved_and_exported(form, tmp_path):
     model = model_of(with_gradient, (3,), (3,))
     if form == "gpu":
@@ -256,7 +259,7 @@ def test_saved_and_exported(form, tmp_path):
     close(np.array(got), np.array(with_gradient(ct.asarray(A), ct.asarray(X))), 1e-12)
 
 
-@pytest.mark.parametrize(("axis", "keepdims"), itertools.product([None, 0, (0, 1)], [False, True]))
+@pytest.mark.parametrize(("axis", "keepdims"), list(itertools.product([None, 0, (0, 1)], [False, True])))
 def test_logsumexp_and_softmax(axis, keepdims):
     a, b = 800 + noise(3, 4), noise(3, 4, seed=1)
     a[0, 3], b[0, 3] = 1e4, 0
@@ -284,7 +287,7 @@ def test_functions_that_are_not_ufuncs():
     close(special.factorial(np.arange(-1, 17)), sp.factorial(np.arange(-1, 17)), 0)
     k = np.arange(-1, 8)
     close(special.comb(n, k), sp.comb(n, k), 0)
-    close(special.comb(n + 1, k, repetition=True), sp.comb(n + 1, k, repetition=True), 0)
+    close(special.comb(n + 1, k, repetition=True), np.vectorize(sp.comb)(n + 1, k, exact=True, repetition=True), 0)
     close(special.perm(n, k), sp.perm(n, k), 0)
     assert (special.comb(90, 40, exact=True), special.factorial(30, True)) == (math.comb(90, 40), math.factorial(30))
     close(ct.grad(special.factorial)(3.0), 6 * sp.psi(4))

@@ -9,6 +9,7 @@ import scipy.stats
 
 import cotan as ct
 from tests.support.numerics import close, differences, noise
+from tests.support.sweeps import only_in_sweep, sample_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 stats = ct.scipy.stats
@@ -77,7 +78,7 @@ def test_continuous_values(name):
     assert np.isnan(ours.cdf(0.5, *shapes, scale=np.array([0.0, -1.0]))).all()
 
 
-@pytest.mark.parametrize("name", DISCRETE)
+@pytest.mark.parametrize("name", sample_of(DISCRETE, "bernoulli", "geom", "poisson", "randint"))
 def test_discrete_values(name):
     ours, theirs, shapes = getattr(stats, name), getattr(scipy.stats, name), columns(DISCRETE[name])
     k = np.array([np.nan, -4, 0, 1, 2, 2.5, 3, 4, 6, 7, 10, 11, 13, 31, 250, 270, 400, 540])
@@ -113,7 +114,7 @@ def check_two_derivatives(f, operands):
     close(curvature, (central(slopes) * direction).sum(axis=1), 1e-5, 1e-6)
 
 
-@pytest.mark.parametrize("name", CONTINUOUS)
+@pytest.mark.parametrize("name", sample_of(CONTINUOUS, "norm", "gamma", "weibull_min", "truncnorm"))
 def test_continuous_derivatives(name):
     ours, shapes = getattr(stats, name), [shape[0, 0] for shape in columns(CONTINUOUS[name])]
     q = np.array([0.1, 0.8])
@@ -253,6 +254,7 @@ def test_quantiles_of_huge_counts():
     close(stats.poisson.ppf(q, np.array([np.inf, np.nan, 1e300])), [np.inf, np.nan, 1e300], 1e-14)
 
 
+@only_in_sweep
 def test_compiled_in_float32_under_vmap():
     x, a = np.float32([[0.5, 2, 7], [1, 3, -1]]), np.float32([1.5, 4])
 
@@ -320,6 +322,7 @@ def test_densities_of_vectors(name, args):
         close(getattr(getattr(stats, name)(*args[1:]), method)(args[0]), want, 1e-12)
 
 
+@only_in_sweep
 def test_derivatives_of_densities_of_vectors():
     def total(x, root, positive):
         simplex = ct.nn.softmax(x)

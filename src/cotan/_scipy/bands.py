@@ -9,7 +9,7 @@ from cotan._array.arguments import is_traced
 from cotan._core import tree
 from cotan._core.tensor import Tensor
 from cotan._ir.errors import UnsupportedError
-from cotan._ir.graph import Value
+from cotan._ir.graph import SMALL, Value
 from cotan._scipy.sparsity.patterns import pattern_of
 from cotan._transforms.api.closures import Closure
 
@@ -61,7 +61,8 @@ def narrowest_band(pattern: Pattern) -> tuple[int, int, np.ndarray | None]:
 
     rows, columns, count = pattern.rows, pattern.columns, pattern.shape[0]
     given = extent(columns - rows)
-    if sum(given) < 2 * np.bincount(rows, minlength=1).max():
+    # A small vector lives in registers, and LLVM takes minutes over dozens of permutations of one.
+    if count <= SMALL or sum(given) < 2 * np.bincount(rows, minlength=1).max():
         return *given, None
     order = _cuthill_mckee(rows, columns, count)
     position = np.argsort(order)
