@@ -123,7 +123,7 @@ class SparseProducts(RoutinePrinter):
             fn.enter(done)
 
     def _any_row(self, row: _Span, data: Val, x: Val, out: Val) -> None:
-        fn = self.fn
+        fn, nothing = self.fn, self.fn.symbol(self.fn.module.data(bytes(8)))
         with self._runs() as run:
             zero = fn.const(0, self.element.times(run.lanes))
 
@@ -138,8 +138,13 @@ class SparseProducts(RoutinePrinter):
                     partial.set(plus_term(entry + at, partial.get()))
             with fn.when(row.start < row.end):  # the rest with no branch to mispredict: the last entry stands in
                 for at, partial in enumerate(sums[:-1]):
-                    added = plus_term((rest + at).intrinsic("smin", row.end - 1), partial.get())
-                    partial.set((rest + at < row.end).splat(run.lanes).select(added, partial.get()))
+                    entry, exists = (rest + at).intrinsic("smin", row.end - 1), rest + at < row.end
+                    if run.lanes > 1:
+                        partial.set(exists.splat(run.lanes).select(plus_term(entry, partial.get()), partial.get()))
+                    else:  # without AVX-512, a choice of two floats becomes a branch, but one of two addresses does not
+                        places = self._place(data, entry, run), self._place(x, self._column(entry), run)
+                        factors = [exists.select(place, nothing).load(self.element) for place in places]
+                        partial.set(multiply_add(self.target, *factors, partial.get()))
             total = sum((partial.get() for partial in sums[1:]), sums[0].get())
             access.store_run(self._place(out, row.number, run), total, run.mask)
 
@@ -153,7 +158,8 @@ class SparseProducts(RoutinePrinter):
                 with fn.when(lengths.lane(0).eq(length)):
                     self._equal_rows(rows, length, *operands)
                     fn.jump(done)
-        with fn.when(rows.end - rows.start < _LONG_ROW * _TOGETHER):
+        longest = _LONG_ROW if self.lanes >= _TOGETHER else _SUMS  # the sweep is slow unless its totals fit one register
+        with fn.when(rows.end - rows.start < longest * _TOGETHER):
             self._in_one_sweep(rows, starts, lengths, *operands)
             fn.jump(done)
 
