@@ -340,12 +340,14 @@ def worst_errors(name, dtype, count, seed=0, ways=(False, True)):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=CASES)
+    parser.add_argument("names", nargs="*", default=CASES, help='functions, or "special" for those with algorithms')
     parser.add_argument("--count", type=int, default=1000, help="samples for each function and precision")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--quick", action="store_true", help="only float64, and without compiling")
     options, failures = parser.parse_args(), []
-    for name in options.names:
-        found = [worst_errors(name, dtype, options.count, options.seed) for dtype in DTYPES]
+    dtypes, ways = ([np.float64], (False,)) if options.quick else (DTYPES, (False, True))
+    for name in SPECIAL_CASES if options.names == ["special"] else options.names:
+        found = [worst_errors(name, dtype, options.count, options.seed, ways) for dtype in dtypes]
         cells = [" / ".join(f"{error.size:.{1 if error.size < 10 else 0}f}" for error in errors) for errors in found]
         print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
         failures += [f"{name}: {error}" for errors in found for error in errors if error.size > CASES[name].bound]

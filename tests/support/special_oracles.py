@@ -248,6 +248,16 @@ def gamma_logpdf(x, a):
     return (a - 1) * j.log(x) - x - j.gammaln(a)
 
 
+def gamma_logsf(x, a):
+    """Differences of the tail itself are too coarse far out, where its logarithm is almost straight."""
+    return mp.log(gamma_tail(a, x, True)) if x > a + 0.5 else mp.log1p(-gamma_tail(a, x, False))
+
+
+def terms_of_logarithm(truth, position):
+    """A second derivative of `log(f)` is `f_ij / f` less the product of the first ones."""
+    return abs(math.prod(truth.parts[at,] for at in position)) if len(position) == 2 else 0
+
+
 def beta_logpdf(x, a, b):
     return (a - 1) * j.log(x) + (b - 1) * j.log1p(-x) + j.gammaln(a + b) - j.gammaln(a) - j.gammaln(b)
 
@@ -308,9 +318,9 @@ TABLE = {
     "stdtrit": (inverse_of(student_tails, 0, "stdtrit"), inverse_point("stdtrit", shape, probability), {"cost": 20}),
     "gamma.logpdf": (gamma_logpdf, point_first(gamma_point), {"cost": 4, "cancels": 1}),
     "gamma.logcdf": (log_of(gamma_tails, 0), point_first(gamma_point), SHAPED),
-    "gamma.logsf": (log_of(gamma_tails, 1), point_first(gamma_point), SHAPED),
+    "gamma.logsf": (by_differences(gamma_logsf), point_first(gamma_point), SHAPED),
     "beta.logpdf": (beta_logpdf, point_first(beta_point), {"cost": 4, "cancels": 1}),
-    "beta.logcdf": (log_of(beta_tails, 0), point_first(beta_point), SHAPED),
+    "beta.logcdf": (log_of(beta_tails, 0), point_first(beta_point), SHAPED | {"natural_floor": terms_of_logarithm}),
     "t.logpdf": (t_logpdf, point_first(student_point), {"cost": 4, "cancels": 1}),
     "t.logcdf": (log_of(student_tails, 0), point_first(student_point), SHAPED),
     **{
@@ -376,7 +386,7 @@ TABLE = {
     ),
 }
 
-# Where the largest errors are above 16. docs/accuracy.md gives the reasons.
+# Where the largest errors are above 16.
 BOUNDS = {
     **dict.fromkeys(["gammainc", "gammaincc", "betainc", "betaincc", "riemann zeta", "k0e", "iv"], 128),
     **dict.fromkeys(["gamma.logpdf", "gamma.logcdf", "gamma.logsf", "beta.logpdf", "beta.logcdf", "binom"], 128),
