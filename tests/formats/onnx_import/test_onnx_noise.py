@@ -28,8 +28,9 @@ def test_each_op_has_its_distribution_and_a_stream_of_its_own(tmp_path):
     assert abs(np.corrcoef(out["a"], out["b"])[0, 1]) < 0.06 and abs(out["coins"].mean() - 0.3) < 0.03
     np.testing.assert_allclose([np.bincount(row) / 4000 for row in out["classes"]], chances, atol=0.03)
     assert not np.any(model(feeds, key=ct.random.key(1))["u"] == out["u"])
-    ct.load(proto, outputs=["b"]).save(tmp_path / "cut.cotan")
-    np.testing.assert_array_equal(ct.load(tmp_path / "cut.cotan")({"p": feeds["p"]}, key=KEY)["b"], out["b"])
+    for path in tmp_path / "cut.cotan", tmp_path / "cut.onnx":
+        ct.load(proto, outputs=["coins"]).save(path)
+        np.testing.assert_array_equal(ct.load(path)({"p": feeds["p"]}, key=KEY)["coins"], out["coins"])
     with pytest.raises(ValueError, match=r"(?s)draws random numbers.*key=ct.random.key"):
         model(feeds)
 

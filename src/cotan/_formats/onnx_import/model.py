@@ -87,7 +87,7 @@ def _convert(proto: onnx.ModelProto, external: ExternalData, inputs: Names, outp
         return results
 
     declared = {name: _declared(name, types[name]) for name in fed}
-    defaults = {RANDOM_KEY: NO_KEY} if graph.draws else {}
+    defaults = {RANDOM_KEY: NO_KEY} if graph.draws or RANDOM_KEY in fed else {}
     declared |= {name: Declared(x.shape, x.dtype) for name, x in defaults.items()}
     # After a cut, the file's names for sizes may no longer be those of the inputs.
     stated = {name for name in wanted if name in types and not inputs and not _is_zipped(types[name])}
@@ -122,6 +122,7 @@ def _opset(proto: onnx.ModelProto, subject: object) -> int:
 def _boundary(graph: onnx.GraphProto, inputs: Names, outputs: Names) -> tuple[list[str], list[str]]:
     """The names to feed and to return. After a cut, those of the file's own inputs that are still needed remain."""
     weights = {tensor.name for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))}
+    weights.discard(RANDOM_KEY)  # in a file that cotan wrote, it is an input with a default
     own = [value.name for value in graph.input if value.name not in weights]
     if inputs is None and outputs is None:
         return own, list(dict.fromkeys(value.name for value in graph.output))
