@@ -158,9 +158,7 @@ class SparseProducts(RoutinePrinter):
                 with fn.when(lengths.lane(0).eq(length)):
                     self._equal_rows(rows, length, *operands)
                     fn.jump(done)
-        longest = (
-            _LONG_ROW if self.lanes >= _TOGETHER else _SUMS
-        )  # the sweep is slow unless its totals fit one register
+        longest = _LONG_ROW if self.lanes >= _TOGETHER else _SUMS  # a sweep is slow unless its totals fit a register
         with fn.when(rows.end - rows.start < longest * _TOGETHER):
             self._in_one_sweep(rows, starts, lengths, *operands)
             fn.jump(done)
