@@ -1,12 +1,15 @@
 """Products of bytes, 16-bit integers and bfloat16: their exact values, and the instructions that give them."""
 
+import dataclasses
 import re
 
 import numpy as np
 import pytest
 
 import cotan as ct
+from cotan._codegen.llvm import lanes
 from cotan._codegen.llvm.builder import Module
+from cotan._codegen.llvm.dot_products import add_bfloat16_pairs
 from cotan._codegen.llvm.program import Printed, print_program
 from cotan._compiler.pipeline import build_program, optimise
 from cotan._runtime.cpu import codegen, engine
@@ -183,3 +186,18 @@ def test_only_weights_that_cannot_saturate_get_the_quicker_instruction(largest):
     f = ct.jit(lambda a: product(a, held))
     np.testing.assert_array_equal(f(a), exact(a, w))
     assert ("pmaddubsw" in str(f.explain(a))) == (largest == 64 and "pmaddubsw" in engine.host_target().dot_products)
+
+
+def test_bfloat16_words_of_weights_and_of_a_loops_invariants(monkeypatch):
+    """The plan for a processor with the instruction, run here with plain multiply-adds in its place."""
+    target = dataclasses.replace(engine.host_target(), dot_products=("vdpbf16ps",))
+    monkeypatch.setattr(engine, "host_target", lambda: target)
+    monkeypatch.setattr(lanes, "add_dot_product", lambda name, *operands: add_bfloat16_pairs(target, *operands))
+    xs, w, v = halves(3, 70, 131), halves(131, 90), halves(131, 90)
+    held = ct.asarray(w)
+    f = ct.jit(
+        lambda xs, v: ct.scan(lambda total, x: (total + (x @ held).max(), (x @ held, x @ v)), xs[0, 0, 0], xs)[1]
+    )
+    for found, weights in zip(f(xs, v), (w, v)):
+        np.testing.assert_array_equal(np.asarray(found).astype(float), rounded_once(xs, weights).astype(float))
+    assert str(f.explain(xs, v)).count("vdpbf16ps") == 2

@@ -30,7 +30,7 @@ from cotan._statements.tree import Apply, Buffer, Const, Element, Expr, Statemen
 _WORD = np.dtype("uint32")
 _LEAST_REUSE = 16  # reads of each element, for which it is worth converting beforehand
 _PARTS = 16  # of a search for the smallest number, which threads share
-# Numbers of 8 bits have products that are multiples of 2**-126 if their biased exponents add up to this.
+# With 8 significant bits each, a product is a multiple of 2**-126 if the biased exponents add up to this.
 _LEAST_EXPONENTS = 2 * (127 + 7) - 126
 
 
