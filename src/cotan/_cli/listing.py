@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from cotan._cli.terminal import byte_count, say, show_table, working
 from cotan._core.tensor import type_of
-from cotan._formats.importing.faults import MissingOpsError
 from cotan._formats.importing.outline import FileNode, Outline
 from cotan._formats.standalone import standalone
 from cotan._ir.errors import UnsupportedError
@@ -49,9 +48,8 @@ def list_nodes(outline: Outline) -> None:
 
 
 def lacking_nodes(outline: Outline, problem: UnsupportedError) -> list[FileNode]:
-    found = problem.nodes if isinstance(problem, MissingOpsError) else ()
     # A node of a TensorFlow function is reported under its call.
-    causes = {name.rpartition(")/")[2]: op for op, name in found}
+    causes = {name.rpartition(")/")[2]: op for op, name in problem.file_nodes}
     return [x._replace(op=causes[x.name]) for x in outline.nodes if causes.get(x.name, "").split(" ")[0] == x.op]
 
 

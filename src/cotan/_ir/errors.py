@@ -1,7 +1,7 @@
 """cotan's exceptions. Each says what went wrong, on which of the user's lines, and the way out."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class FormatError(Error, ValueError):
 
 class UnsupportedError(Error, NotImplementedError):
     """Something valid that cotan cannot do."""
+
+    file_nodes: Sequence[tuple[str, str]] = ()  # the op and the name of each node of a file that is the cause
 
 
 class NestingError(UnsupportedError):

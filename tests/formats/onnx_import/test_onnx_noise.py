@@ -59,3 +59,14 @@ def test_dropout_needs_a_key_only_when_it_trains():
     assert abs(out["kept"].mean() - 0.75) < 0.03
     np.testing.assert_allclose(out["y"], out["kept"] / 0.75, rtol=1e-6)
     np.testing.assert_array_equal(ct.grad(lambda x: model({"x": x, "training": True}, key=KEY)["y"].sum())(x), out["y"])
+
+
+def test_a_model_from_the_disk_cache_takes_its_key_too():
+    data = build("g (float[n] x) => (float[n] y) { y = RandomUniformLike(x) }").SerializeToString()
+    feeds, other = {"x": np.zeros(5, np.float32)}, ct.random.key(1)
+    want = ct.load(data)(feeds, key=KEY)["y"].tolist()
+    again = ct.load(data)
+    assert again(feeds, key=KEY)["y"].tolist() == want != again(feeds, key=other)["y"].tolist()
+    assert list(again.inputs) == ["x"]
+    with pytest.raises(ValueError, match="has no key"):
+        again(feeds)

@@ -21,12 +21,6 @@ class MissingExtraError(Error, ImportError):
     """An optional dependency that is not installed."""
 
 
-class MissingOpsError(UnsupportedError):
-    """A file with ops that cotan lacks."""
-
-    nodes: Sequence[tuple[str, str]] = ()  # the op and the name of each
-
-
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
@@ -51,11 +45,11 @@ def refuse_unsupported(path: object, nodes: Sequence[tuple[str, str]]) -> None:
         for op, names in sorted(by_op.items())
     ]
     if lines:
-        error = MissingOpsError(
+        error = UnsupportedError(
             f"{path} has ops that cotan lacks:{''.join(lines)}",
             "cut them off with ct.load(..., inputs=, outputs=); `cotan show` names the tensors around them",
         )
-        error.nodes = nodes
+        error.file_nodes = nodes
         raise error
 
 

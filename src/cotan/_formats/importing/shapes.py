@@ -54,7 +54,8 @@ def reshape_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     if list(shape).count(-1) > 1:
         raise ShapeError(problem)
     if 0 in shape:  # an empty batch keeps the size of its rows
-        whole, named = (sizes.product(size for size in axes if size not in (0, -1)) for axes in (shape_of(x), shape))
+        whole = sizes.product(size for size in shape_of(x) if -1 not in shape or not decide_equal(size, 0))
+        named = sizes.product(size for size in shape if size not in (0, -1))
     else:
         whole, named = total, sizes.product(size for size in shape if size != -1)
     rest = sizes.floordiv(whole, named)
