@@ -114,7 +114,7 @@ def cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         result = function(*operands, **{name: given(x) for name, x in kwargs.items()})
     except Unreachable:  # a callback is sure to raise, and the trace that was to do so has been abandoned
-        rethrow(current().failure)
+        rethrow(current().failure or RuntimeError("a function that is given to cotan never returns"))
     if any(vars(operands[0])[name] is not x for name, x in before.items()):  # a method such as `sum_duplicates`
         if not isinstance(args[0], Instance):
             refuse("this method changes an object of the caller's", hint="call it on a copy, or before the function")

@@ -116,7 +116,7 @@ class Stepper:
             mode=xp.asarray(0),
             work=Work(*map(xp.asarray, (0, 2 if self.first_step is None else 1, 0))),
             outcome=xp.where(is_sound, int(Outcome.RUNNING), int(Outcome.STEP_TOO_SMALL)),
-            probe=self.rest and self.rest.first_probe(self.tolerance, xp.isfinite(self.t_end)),
+            probe=self.rest.first_probe(self.tolerance, xp.isfinite(self.t_end)) if self.rest else None,
         )
 
     def _first_size(self, start: Point) -> Tensor:

@@ -143,8 +143,8 @@ class SparseProducts(RoutinePrinter):
                         partial.set(exists.splat(run.lanes).select(plus_term(entry, partial.get()), partial.get()))
                     else:  # without AVX-512, a choice of two floats becomes a branch, but one of two addresses does not
                         places = self._place(data, entry, run), self._place(x, self._column(entry), run)
-                        factors = [exists.select(place, nothing).load(self.element) for place in places]
-                        partial.set(multiply_add(self.target, *factors, partial.get()))
+                        a, b = (exists.select(place, nothing).load(self.element) for place in places)
+                        partial.set(multiply_add(self.target, a, b, partial.get()))
             total = sum((partial.get() for partial in sums[1:]), sums[0].get())
             access.store_run(self._place(out, row.number, run), total, run.mask)
 
