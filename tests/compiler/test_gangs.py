@@ -109,6 +109,15 @@ def periodic(x, w):
     return y
 
 
+def divides_by_the_gap(x, w):
+    """A lane whose inner loop has ended would divide by 0."""
+    y = np.zeros(len(x))
+    for i in range(len(x)):
+        for j in range(i):
+            y[i] += w[0] * x[(j + 7) % (i - j), 0] + x[i // (i - j), 1]
+    return y
+
+
 def scatters(x, w):
     y = np.zeros(70)
     for i in range(len(x)):
@@ -129,6 +138,7 @@ def scatters(x, w):
         reads_two_behind,
         ensemble,
         periodic,
+        divides_by_the_gap,
         scatters,
     ],
 )
@@ -143,6 +153,69 @@ def test_gangs_keep_every_bit_and_gradient(whatever_the_gain, program):
     step = 1e-7 * RANDOM.normal(size=x.shape)
     above, below = (np.sum(program(x + sign * step, w) ** 2) for sign in (1, -1))
     np.testing.assert_allclose(np.sum(gradient * step), (above - below) / 2, rtol=1e-4)
+
+
+def test_a_gradient_counts_down_from_the_index_of_a_loop_that_some_lanes_have_left(whatever_the_gain):
+    def triangles(x):
+        y = np.zeros(len(x))
+        for i in range(len(x)):
+            level = 0.0
+            for j in range(len(x) - i):
+                for k in range(j):
+                    level = 0.9 * level + x[j, k]
+            y[i] = level
+        return y.sum()
+
+    x, direction = RANDOM.normal(size=(2, 30, 30))
+    gradient = ct.jit(ct.grad(ct.njit(triangles)))
+    assert "in gangs" in str(gradient.explain(x))
+    np.testing.assert_allclose(np.sum(gradient(x) * direction), triangles(direction), rtol=1e-11)  # it is linear
+
+
+def test_lanes_that_add_booleans_to_one_element(whatever_the_gain):
+    @ct.jit
+    def marked(ids, flags):
+        def step(i, seen):
+            return seen.at[ct.while_loop(lambda at: at < ids[i], lambda at: at + 1, 0)].add(flags[i])
+
+        return ct.fori_loop(0, len(ids), step, ct.zeros(100, bool))
+
+    ids, flags = RANDOM.integers(0, 100, 400), RANDOM.random(400) < 0.7
+    assert "in gangs" in str(marked.explain(ids, flags))
+    np.testing.assert_array_equal(marked(ids, flags), np.isin(np.arange(100), ids[flags]))
+
+
+def numbered(x, tickets):
+    for i in range(len(x) - 1):
+        x[i + 1] = x[i] + 1
+
+
+def ticketed(x, tickets):
+    for i in range(len(x)):
+        x[i] = tickets[5]
+        tickets[5] = tickets[5] + 2
+
+
+@pytest.mark.parametrize("program", [numbered, ticketed])
+def test_threads_count_on_from_an_element_of_an_array(program):
+    compiled = ct.njit(program, fastmath=True)
+    ours, theirs = ((np.full(300_000, 7), np.arange(100)) for _ in range(2))
+    assert "parallel loop" in str(compiled.explain(*ours))
+    compiled(*ours)
+    program(*theirs)
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_an_error_does_not_tell_of_a_step_that_ran_twice(whatever_the_gain):
+    @ct.njit
+    def counted(counts, is_bad):
+        for i in range(len(counts)):
+            counts[i] += 1
+            if is_bad[i]:
+                raise ValueError(counts[i])
+
+    with pytest.raises(ValueError, match=r"^1$"):
+        counted(np.zeros(100, int), np.arange(100) == 42)
 
 
 @pytest.mark.parametrize("length", [2, 3, 5, 7])

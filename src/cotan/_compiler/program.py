@@ -147,7 +147,7 @@ class LoopStep:
     independent: bool  # its steps may run in any order, on any thread
     prologue: list[Step] = field(default_factory=list)
     numbers: Buffer | None = None  # the row of a sequence that holds 0, 1, 2 and so on
-    counters: dict[Buffer, int] = field(default_factory=dict)  # if it is independent: what each step adds to a carry
+    counters: dict[Buffer, int] = field(default_factory=dict)  # if it is independent: what a step adds to each
     gang: Gang | None = None  # runs most steps, and leaves the last few to `body`
 
     @property

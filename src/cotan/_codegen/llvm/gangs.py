@@ -10,7 +10,7 @@ from cotan._codegen.llvm import access
 from cotan._codegen.llvm.builder import I1, I64, Type, Val, Variable
 from cotan._codegen.llvm.control import ControlPrinter
 from cotan._codegen.llvm.lanes import Lanes
-from cotan._codegen.llvm.operations import fold_lanes, from_memory, memory_type, register_type, to_memory
+from cotan._codegen.llvm.operations import combine, fold_lanes, from_memory, memory_type, register_type, to_memory
 from cotan._compiler.gangs.recurrences import serial_inputs
 from cotan._compiler.gangs.variance import address_stride, diverges, index_stride, without_wrapping, wraps_in
 from cotan._compiler.program import BranchStep, Gang, LoopStep, Serial, Step
@@ -63,8 +63,8 @@ class _GangLanes(Lanes):
 
         def add(pointer: Val, term: Val, is_taken: Val) -> None:
             with fn.scope() if active is None else fn.when(is_taken):
-                total = from_memory(pointer.load(memory_type(target.dtype)), target.dtype) + term
-                pointer.store(to_memory(total, target.dtype))
+                total = from_memory(pointer.load(memory_type(target.dtype)), target.dtype)
+                pointer.store(to_memory(combine("add", total, term, target.dtype), target.dtype))
 
         if offsets is not None:
             terms = terms if active is None else taken.select(terms, 0)
@@ -123,12 +123,11 @@ class GangPrinter(ControlPrinter):
         return position.get()
 
     def _bind(self, symbol: Symbol, value: Val) -> None:
-        if self.strides[symbol] == 0:
-            self.symbols[symbol] = value
-            return
-        value = value.splat(self.gang.width)
-        self.first_lanes[symbol] = self.bind(value.lane(0))
-        self.symbols[symbol] = value if self.mask is None else self.mask.select(value, 0)  # it may be a divisor
+        """Idle lanes keep to the stride too, even out of range: the first lane may be one of them."""
+        if self.strides[symbol] != 0:
+            value = value.splat(self.gang.width)
+            self.first_lanes[symbol] = self.bind(value.lane(0))
+        self.symbols[symbol] = value
 
     def _scalar(self, buffer: Buffer) -> Val:
         return _GangLanes(self).value(Element(buffer, 0))

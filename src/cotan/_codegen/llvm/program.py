@@ -322,7 +322,8 @@ class Frame(ControlPrinter):
         frame._stop_if(frame.context.eq(0) | fn.call(abi.FAILED, I32, parent).ne(0))
         serial = replace(step, independent=False, prologue=[])
         read, written = ({x.storage: None for x in buffers} for buffers in accesses(serial))
-        shared = [x.storage for x, _ in step.carries + step.stacks]
+        # An element that is kept in a register may be a counter, and is no carry.
+        shared = dict.fromkeys([*(x.storage for x, _ in step.carries + step.stacks), *step.counters])
         for buffer in [*(x for x in read if x not in written), *shared]:
             is_output = buffer in written and buffer not in step.counters
             frame.receive(buffer, closure.pointer(buffer), read_only=not is_output)

@@ -64,7 +64,8 @@ class Scope:
         if atom.kind == "mod" and sizes.within(atom.left + atom.right, 2 * atom.right):
             return (left < 0).select(left + right, left)
         if sizes.nonnegative(atom.left) and sizes.nonnegative(atom.right - 1):
-            return left.binary("udiv" if atom.kind == "floordiv" else "urem", right)
+            divisor = right if right.type.lanes == 1 else right.intrinsic("umax", 1)  # no proof holds in an idle lane
+            return left.binary("udiv" if atom.kind == "floordiv" else "urem", divisor)
         quotient, remainder = floor_divmod(left, right)
         return quotient if atom.kind == "floordiv" else remainder
 

@@ -164,7 +164,7 @@ class ScalarForm:
             elif isinstance(step, Check):
                 holds = self._at({})(step.condition)
                 holds = holds if taken is None else Apply("where", [taken, holds, Const(True, BOOL)], BOOL)
-                block.append(Check(holds, step.error, step.message))
+                block.append(Check(holds, step.error, step.message, tuple(map(self._at({}), step.details))))
             elif isinstance(step, BindSize):
                 block.append(BindSize(step.symbol, self._at({})(step.value)))
             elif isinstance(step, LoopStep):
