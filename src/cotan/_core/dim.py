@@ -105,7 +105,21 @@ def _comparison(name: str, sign: str, decide: Callable[[Size, Size], bool | None
 
 
 class Dim:
-    """The length of an axis that is known only when the code runs. It computes and promotes as a Python int."""
+    """A symbolic size: the length of an axis that is known only when the compiled code runs.
+
+    You meet one in `x.shape` for an axis that `jit(shapes=...)` or a `placeholder` names, that `jit` has seen to vary,
+    or whose length depends on data. It does arithmetic, goes into shapes, slices and the bounds of `fori_loop`, and
+    promotes as a Python int does.
+
+    Raises:
+        TraceError: From `int(n)`, `range(n)` or a comparison that cannot be decided, unless it was `jit` that chose
+            to make the size symbolic. Use `fori_loop` and `cond`.
+
+    Example:
+        >>> n = ct.placeholder("x", "n 3").shape[0]
+        >>> ct.zeros(2 * n + 1).shape, n >= 0
+        ((2*n + 1,), True)
+    """
 
     __slots__ = ("_size",)
     __array_ufunc__: ClassVar[Callable[..., Any] | None] = None  # installed with the methods of `Tensor`

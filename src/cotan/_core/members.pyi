@@ -14,13 +14,20 @@ class At(Generic[Tensor]):
     """`x.at[key]`, whose methods return a new tensor with those elements changed."""
 
     def __getitem__(self, key: Any) -> At[Tensor]: ...
-    def get(self) -> Tensor: ...
-    def set(self, values: Any) -> Tensor: ...
-    def add(self, values: Any) -> Tensor: ...
-    def subtract(self, values: Any) -> Tensor: ...
-    def multiply(self, values: Any) -> Tensor: ...
-    def min(self, values: Any) -> Tensor: ...
-    def max(self, values: Any) -> Tensor: ...
+    def get(self) -> Tensor:
+        """The elements at the key, as `x[key]` gives them."""
+    def set(self, values: Any) -> Tensor:
+        """A copy with `values` at the key. Of repeated indices, the last wins."""
+    def add(self, values: Any) -> Tensor:
+        """A copy with `values` added at the key."""
+    def subtract(self, values: Any) -> Tensor:
+        """A copy with `values` subtracted at the key."""
+    def multiply(self, values: Any) -> Tensor:
+        """A copy with the elements at the key multiplied by `values`."""
+    def min(self, values: Any) -> Tensor:
+        """A copy with the elements at the key lowered to `values`, where those are smaller."""
+    def max(self, values: Any) -> Tensor:
+        """A copy with the elements at the key raised to `values`, where those are larger."""
 
 class Flat(Generic[Tensor]):
     """`x.flat`: the elements in a row, to read, to iterate over and to assign into."""

@@ -49,7 +49,27 @@ class OnDevice(Value):
 
 
 class Tensor(_Declared):
-    """An immutable array of numbers. `x[i] = v` points this one object at a new array."""
+    """An array of numbers that cotan can trace and differentiate. Make one with `asarray`, `zeros` and their kin.
+
+    It has NumPy's operators, indexing, dtypes and usual methods, and NumPy's functions accept it. `np.asarray(x)` gives
+    a read-only view of its elements.
+
+    A tensor is a value, never a view. `x[i] = v` points that one object at new elements, and `x += v` is `x = x + v`,
+    keeping the shape and dtype. `x.at[i].set(v)` gives a new tensor. All three differentiate.
+
+    Raises:
+        TraceError: If one that is traced or differentiated is turned into a float or an ndarray, or a traced one
+            into an int or a bool.
+        IndexError: For an index out of range, compiled or not.
+
+    Example:
+        >>> x = ct.zeros(3)
+        >>> x[0] = 1.0
+        >>> x.at[2].add(5.0)
+        Tensor([1., 0., 5.], dtype=float64)
+        >>> np.cumsum(x)
+        Tensor([1., 1., 1.], dtype=float64)
+    """
 
     __slots__ = ("_data", "_key", "_sharing", "_missed", "__weakref__")
     _data: Any  # an ndarray that nothing writes to, or a Value
@@ -66,19 +86,23 @@ class Tensor(_Declared):
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        """The length of each axis, as an int, or a `Dim` where it is symbolic."""
         data = self._data
         return data.shape if type(data) is np.ndarray else tuple(map(as_dim, data.shape))
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of the elements."""
         return self._data.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._data.shape)
 
     @property
     def size(self) -> Any:
+        """The number of elements, as an int or a `Dim`."""
         return as_dim(sizes.product(self._data.shape))
 
     def __len__(self) -> int:

@@ -10,7 +10,23 @@ from cotan._ir.source import Source, user_source
 
 
 class Error(Exception):
-    """The base of every exception that cotan raises."""
+    """The base class of cotan's exceptions.
+
+    Each is also one of Python's own, such as `ValueError`, `TypeError` or `IndexError`, so either class catches it.
+    Its text is the message, then your line that caused it, then the hint.
+
+    Attributes:
+        message: What went wrong.
+        hint: The way out, or None.
+        source: Your line, or None if there is none.
+
+    Example:
+        >>> try:
+        ...     ct.grad(ct.sin)(1)
+        ... except ct.Error as error:
+        ...     print(error.message, error.hint, isinstance(error, TypeError), sep="; ")
+        grad: args[0] is int64[], which has no derivative; pass floats, or leave it out of what is differentiated; True
+    """
 
     def __init__(self, message: str, hint: str | None = None, source: Source | None = None) -> None:
         super().__init__(message)
@@ -25,23 +41,73 @@ class Error(Exception):
 
 
 class ShapeError(Error, ValueError):
-    """Sizes or ranks that do not fit together."""
+    """Sizes or ranks that do not fit together. It is a `ValueError`.
+
+    With symbolic sizes, it may come when compiled code runs, and not while it is traced.
+
+    Example:
+        >>> try:
+        ...     ct.ones(2) + ct.ones(3)
+        ... except ct.ShapeError as error:
+        ...     print(error.message)
+        add: the shapes [2] and [3] do not broadcast
+    """
 
 
 class TraceError(Error, TypeError):
-    """A use of a traced or differentiated tensor that needs its value, or would lose its gradient."""
+    """A use of a tensor that needs a value which it does not have yet, or would lose its gradient. It is a `TypeError`.
+
+    A traced tensor, as inside `jit`, `vmap` or a loop body, cannot decide a Python `if`: use `cond`, `where` or
+    `njit`. A differentiated one cannot become a float or an ndarray: use cotan's functions, or `stop_gradient`.
+
+    Example:
+        >>> import math
+        >>> try:
+        ...     ct.grad(lambda x: math.exp(x))(1.0)
+        ... except ct.TraceError as error:
+        ...     print(error.message)
+        turning this float64[] into a float would drop its gradient
+    """
 
 
 class LoopLimitError(Error, RuntimeError):
-    """A `while_loop` that reached `max_steps`."""
+    """A `while_loop` whose condition still holds after `max_steps` steps. It is a `RuntimeError`.
+
+    Example:
+        >>> try:
+        ...     ct.while_loop(lambda x: x > 0, lambda x: x + 1, 1.0, max_steps=10)
+        ... except ct.LoopLimitError as error:
+        ...     print(error.message)
+        while_loop: the condition still holds after max_steps=10 steps
+    """
 
 
 class FormatError(Error, ValueError):
-    """A damaged file."""
+    """A file that is damaged, or is not of a format that cotan reads. It is a `ValueError`.
+
+    Example:
+        >>> ct.save_tree("weights.bin", {"w": np.ones(2)})
+        >>> try:
+        ...     ct.load("weights.bin")
+        ... except ct.FormatError as error:
+        ...     print(error.message)
+        weights.bin: cannot tell the format from the suffix '.bin'
+    """
 
 
 class UnsupportedError(Error, NotImplementedError):
-    """Something valid that cotan cannot do."""
+    """Something valid that cotan cannot do. It is a `NotImplementedError`.
+
+    It is raised for Python that `njit` cannot compile, for a model that cannot be exported, and for a file with ops
+    that cotan lacks, all of which it lists.
+
+    Example:
+        >>> try:
+        ...     ct.jit(ct.sin, device="tpu")
+        ... except ct.UnsupportedError as error:
+        ...     print(error.message)
+        jit: there is no back end for the device 'tpu'
+    """
 
     file_nodes: Sequence[tuple[str, str]] = ()  # the op and the name of each node of a file that is the cause
 
@@ -91,7 +157,22 @@ class NanError(Error, FloatingPointError):
 
 
 class AliasWarning(UserWarning):
-    """A tensor is read that NumPy would have changed through another name."""
+    """A tensor is read that NumPy would have changed through another name.
+
+    Tensors are values, never views, so it has kept its old elements. The warning gives the lines of the write and of
+    the read. `warnings.simplefilter("error", ct.AliasWarning)` makes it an error.
+
+    Example:
+        >>> import warnings
+        >>> x = ct.zeros(3)
+        >>> tail = x[1:]
+        >>> x[2] = 5.0  # NumPy would change `tail` too
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     print(tail.sum())
+        0.0
+        >>> caught[0].category is ct.AliasWarning
+        True
+    """
 
 
 # What a run-time check may raise, by the name that graphs store.

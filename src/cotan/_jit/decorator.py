@@ -63,12 +63,45 @@ def jit(
     device: str = "cpu",
     fastmath: bool = True,
 ) -> F | _Reports:
-    """Compile `fun`, loops and derivatives included, to one native function. It also serves as a decorator.
+    """Compile a function of tensors, loops and derivatives included, to native code. It also serves as a decorator.
 
-    `shapes` names axes of arguments, as in `{"x": "batch time 64"}`; one compilation serves every size of a named
-    axis. Static arguments are part of the program, and each new value is traced anew. `donate_argnums` allows
-    cotan to overwrite those arguments, which it does not yet do. With `fastmath=False`, no product is fused into a
-    sum, so elementwise arithmetic rounds as NumPy's does.
+    The first call traces `fun`: it runs on tensors that have shapes and dtypes but no values, and its ops are recorded.
+    So Python's `if` cannot test a tensor, Python's loops are unrolled, and what `fun` closes over is read only then.
+    Use `cond` and `scan` for those, or `njit`. Once an axis has been seen to vary, one compilation serves its further
+    sizes. Calls are synchronous and thread-safe, and compiled code is kept on disk for later processes.
+
+    Args:
+        fun: A function of trees of tensors, arrays and Python numbers, which returns such a tree.
+        shapes: Names for the axes of arguments, by parameter, as in `{"x": "batch time 64"}`. One compilation serves
+            every size of a named axis, which is a `Dim` inside `fun` and never broadcasts. `_` is an axis that is
+            compiled for its size, and `...` any number of those.
+        static_argnums: The positions of arguments that are part of the program. They must be hashable, `fun` gets
+            them as they are, and each new value is traced anew.
+        static_argnames: The same, by name.
+        donate_argnums: Accepted as in JAX. It has no effect, and those arguments stay usable.
+        device: "cpu" or "cuda".
+        fastmath: Whether a product and a sum may be fused into one rounding. With False, elementwise arithmetic
+            rounds as NumPy's does. NaN and infinity are kept either way.
+
+    Returns:
+        A function with the parameters of `fun`, which returns tensors and has the methods `explain` and `cache_info`.
+        Without `fun`, a decorator.
+
+    Raises:
+        ValueError: If `fun` is no function, or an option names a parameter that it lacks.
+        UnsupportedError: For any other device.
+        TraceError: When called, if `fun` needs the value of a traced tensor or of a named size.
+        ShapeError: When called, if an argument does not match `shapes`.
+        TypeError: When called, if a static argument is not hashable, or another is not a tree of numbers.
+
+    Example:
+        >>> @ct.jit(shapes={"x": "n"})
+        ... def centre(x):
+        ...     return x - x.mean()
+        >>> print(centre(np.array([1.0, 3.0])), centre(np.array([1.0, 2.0, 6.0])))
+        [-1.  1.] [-2. -1.  3.]
+        >>> centre.cache_info().traces
+        1
     """
     if device not in ("cpu", "cuda"):
         raise UnsupportedError(f"jit: there is no back end for the device {device!r}", hint="use 'cpu' or 'cuda'")

@@ -57,7 +57,17 @@ def _line(*buffers: Buffer) -> str | None:
 
 
 class Explanation:
-    """One compilation, with sizes as in the call that was explained. Print it for all but the machine code."""
+    """What `explain` returns: one compilation, with the sizes of the call that was explained.
+
+    Printing it shows the graph, the kernels, the buffers and the peak of memory.
+
+    Example:
+        >>> explanation = ct.jit(lambda x: 2 * x + 1).explain(np.ones(1000))
+        >>> [(buffer.place, buffer.nbytes) for buffer in explanation.buffers]
+        [('argument', 8000), ('result', 8000)]
+        >>> explanation.peak_bytes
+        8000
+    """
 
     def __init__(self, executable: Executable, arguments: Sequence[TensorType]) -> None:
         self._executable, self._printed = executable, executable.printed
@@ -159,10 +169,12 @@ class Explanation:
 
     @property
     def llvm(self) -> str:
+        """The LLVM IR, as text."""
         return self._executable.llvm
 
     @cached_property
     def assembly(self) -> str:
+        """The machine code, as the text of an assembler."""
         return codegen.assembly(self.llvm, self._printed.target)
 
     def _outline(self, steps: Sequence[Step], indent: str) -> Iterator[str]:

@@ -34,6 +34,14 @@ Rest = ParamSpec("Rest")
 
 
 class CacheInfo(NamedTuple):
+    """How much work a compiled function has taken so far. Counts that keep growing show needless compiling.
+
+    Attributes:
+        traces: How often the Python function was traced.
+        compilations: How often machine code was generated.
+        disk_hits: How often machine code was read from the disk cache instead.
+    """
+
     traces: int
     compilations: int  # runs of the code generator
     disk_hits: int
@@ -97,7 +105,15 @@ def _no_match(*args: Any) -> Any:
 
 
 class Jitted(Generic[P, R]):
-    """A function that runs as native code."""
+    """What `jit` returns. Call it as you would the function.
+
+    Inside another `jit` it is inlined. It can be pickled if the function can, without its compiled code.
+
+    Example:
+        >>> double = ct.jit(lambda x: 2 * x)
+        >>> print(double(1.5), double(4.0), double.cache_info().traces)
+        3.0 8.0 1
+    """
 
     def __init__(self, fun: Callable[P, R], parameters: Parameters) -> None:
         functools.update_wrapper(self, fun, updated=())
@@ -134,10 +150,23 @@ class Jitted(Generic[P, R]):
         return importable_name(self) or (type(self), (self._fun, self._parameters))
 
     def cache_info(self) -> CacheInfo:
+        """Count the `traces`, `compilations` and `disk_hits` of this function so far."""
         return CacheInfo(self._traces, self._compilations, self._disk_hits)
 
     def explain(self, *args: P.args, **kwargs: P.kwargs) -> "Explanation":
-        """What the compiler makes of a call with these arguments: its graph, kernels, buffers and code."""
+        """Compile a call without running it, and tell what the compiler made of it.
+
+        Args:
+            *args: The arguments of the call.
+            **kwargs: Those by name.
+
+        Returns:
+            An `Explanation`, with the graph, kernels, buffers and machine code. Print it for an overview.
+
+        Example:
+            >>> len(ct.jit(lambda x: ct.exp(2 * x) + 1).explain(np.ones(1000)).kernels)
+            1
+        """
         from cotan._jit.explain import Explanation
 
         arguments = Arguments(self._parameters, args, kwargs, as_argument)

@@ -28,7 +28,13 @@ Signature = tuple[tuple[str, TensorType, bool], ...]  # each argument's name and
 
 
 class Kernel:
-    """A formula in index notation. Call it with its tensors by name; `str` gives its text."""
+    """What `kernel` returns: a formula in index notation. Call it with its tensors by name. `str` gives its text.
+
+    Example:
+        >>> window_sums = ct.kernel("Y[i] += X[i + r]")
+        >>> print(window_sums(X=np.arange(5.0), sizes={"r": 3}))
+        [3. 6. 9.]
+    """
 
     def __init__(self, formula: Text, varied: tuple[str, ...] = ()) -> None:
         """The formula, differentiated in each of `varied` in turn."""
@@ -57,6 +63,21 @@ class Kernel:
         return f"kernel({str(self)!r})"
 
     def __call__(self, /, *positional: Any, sizes: Mapping[str, Any] | None = None, **arguments: Any) -> Any:
+        """Compute the formula. Outside `jit`, it is compiled at its first call with each set of shapes and dtypes.
+
+        Args:
+            *positional: None may be given.
+            sizes: Lengths of indices and shapes of targets, which override those of the definition.
+            **arguments: The tensors that the formula reads. A reduction starts from its target, if that is passed.
+
+        Returns:
+            The last target, or a tuple of those that `outputs` names.
+
+        Raises:
+            TypeError: If a tensor is missing, unknown, or given by position.
+            ShapeError: If the axes of one index differ in length, or nothing gives an index its length.
+            IndexError: If a subscript leaves a tensor that has no `fill`.
+        """
         if positional:
             names = ", ".join(f"{name}=..." for name in self._plain.inputs)
             raise DTypeError("kernel: takes its tensors by name", hint=f"call it with {names}")
@@ -97,7 +118,23 @@ class Kernel:
         return Call(trace_closed(body, [type for _, type, _ in signature]))
 
     def gradient(self, name: str) -> "Kernel":
-        """The kernel for the gradient in the input `name`. It takes the same arguments, and `dY` for an output `Y`."""
+        """Write the gradient in one input as a kernel, for reading. `grad` needs no such step.
+
+        Args:
+            name: The input. It must be real.
+
+        Returns:
+            A kernel that takes the same arguments, and for each output `Y` its cotangent `dY`. Its text lists
+            under `ignores` those that it does not read.
+
+        Raises:
+            ValueError: If the formula has no such input.
+
+        Example:
+            >>> print(ct.kernel("C[i, j] += A[i, k] * B[k, j]").gradient("A"))
+            dA[i, k] += dC[i, j] * B[k, j]
+            ignores: A
+        """
         is_index = any(name in step.indices for step in self._plain.steps)
         if is_index or name not in self._resolved(frozenset([name]), ()).inputs:
             raise ArgumentError(f"kernel: has no input {name!r}", hint=f"it reads {', '.join(self._plain.inputs)}")
@@ -127,10 +164,32 @@ def kernel(
     fill: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | str | None = None,
 ) -> Kernel:
-    """A function from a formula such as `D[i, j] += abs(A[i, k] - B[j, k])`, which every transform applies to.
+    """Make a function from a formula in index notation. It works eagerly and under every transform.
 
-    `sizes` gives the lengths of indices and the shapes of targets, `fill` the value outside a tensor, and `outputs`
-    the tensors to return in place of the last.
+    `=` defines each element. `+=`, `*=`, `max=` and `min=` reduce over the indices that are not on the left. The right
+    side is an expression in Python's syntax, with cotan's elementwise functions by bare name, and is never run as
+    Python. A subscript may be a formula, as in `X[2*i + r]`, or a lookup, as in `T[ids[i]]`. Subscripts never wrap.
+
+    Args:
+        text: The statements, one a line. Each may read the targets of earlier ones.
+        sizes: Lengths of indices and shapes of targets, by name. Any other index is as long as the axes where it
+            stands alone, or else as long as keeps every read in bounds.
+        fill: The value outside a tensor, by its name. Without one, a read out of bounds is an error.
+        outputs: The targets to return, as a tuple, in place of the last one.
+
+    Returns:
+        A `Kernel`, which takes its tensors by name.
+
+    Raises:
+        ValueError: If the text is not a valid formula, or an option names something that it lacks. For a fault in
+            the text, the message points at the place.
+        TypeError: If `text` is no string, or a fill is no number.
+
+    Example:
+        >>> distance = ct.kernel("D[i, j] += abs(A[i, k] - B[j, k])")
+        >>> print(distance(A=np.array([[0.0, 0.0], [1.0, 1.0]]), B=np.array([[3.0, 4.0]])))
+        [[7.]
+         [5.]]
     """
     if not isinstance(text, str):
         raise DTypeError(f"kernel: takes its formula as a str, not {type(text).__name__}")

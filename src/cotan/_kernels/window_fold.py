@@ -30,10 +30,30 @@ def reduce_window(
     padding: Padding = 0,
     dilation: PerAxis = 1,
 ) -> Tensor:
-    """Fold `fn(acc, item)`, a function of scalars, over each window in row-major order from `init`.
+    """Fold a function over each position of a sliding window, visiting its elements in row-major order.
 
-    `window` is one length for every axis, or lengths for the trailing axes. Strides are 1 unless given. `padding` is
-    spelled as for `nn.conv`, and holds `init`.
+    The result has derivatives in `x`, in `init` and in what `fn` closes over.
+
+    Args:
+        x: The tensor to slide over.
+        init: The scalar that starts each fold, and fills the padding.
+        fn: A function `fn(acc, item)` of two scalars, which returns the next `acc`. It is traced.
+        window: One length for every axis of `x`, or a length for each of its last axes.
+        strides: The distance between positions, for all axes of the window or for each. By default it is 1.
+        padding: A number, "same", "valid", or for each axis a number or a `(below, above)` pair.
+        dilation: The distance between the elements of a window.
+
+    Returns:
+        A tensor with the rank of `x`, and an element for each position.
+
+    Raises:
+        ShapeError: If `init` is no scalar, or the window has more axes than `x`.
+        TypeError: If `fn` returns no scalar, or one of a wider dtype.
+        ValueError: If the strides, padding or dilation do not fit the window.
+
+    Example:
+        >>> print(ct.reduce_window(np.array([1.0, 5.0, 2.0, 3.0]), -np.inf, ct.maximum, window=2))
+        [5. 5. 3.]
     """
     x, init = promote(x, init)
     rank = len(window) if is_sequence(window) else x.ndim

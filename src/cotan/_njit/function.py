@@ -35,7 +35,18 @@ _STACK = 20_000  # Python frames: each call or branch in the user's code takes a
 
 
 class Compiled:
-    """A function of plain Python that runs as native code."""
+    """What `njit` returns. Call it as you would the function.
+
+    Attributes:
+        py_func: The plain Python function.
+
+    Example:
+        >>> @ct.njit
+        ... def halve(x):
+        ...     return x / 2
+        >>> print(halve(3.0), halve.py_func(3.0), halve.cache_info().traces)
+        1.5 1.5 1
+    """
 
     # With `__call__` as a slot, each instance has its own, and Python calls a native one with no frame in between.
     __slots__ = ("__call__", "__dict__", "__weakref__")
@@ -81,10 +92,19 @@ class Compiled:
         return name if found is self else (type(self), (self.py_func, self._options))
 
     def cache_info(self) -> CacheInfo:
+        """Count the `traces`, `compilations` and `disk_hits` of this function so far."""
         return CacheInfo(self._traces, self._compilations, self._disk_hits)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        """What the compiler makes of a call with these arguments: its graph, kernels, buffers and code."""
+        """Compile a call without running it, and tell what the compiler made of it.
+
+        Args:
+            *args: The arguments of the call.
+            **kwargs: Those by name.
+
+        Returns:
+            An `Explanation`, with the graph, kernels, buffers and machine code. Print it for an overview.
+        """
         from cotan._jit.explain import Explanation
 
         with recording_into(None):
@@ -182,11 +202,44 @@ def options_from(given: dict[str, Any], context: str, signatures: Any = ()) -> O
 
 
 def njit(function: Any = None, /, **options: Any) -> Any:
-    """Compile a function of plain Python and NumPy, loops and writes included. It also serves as a decorator.
+    """Compile plain Python and NumPy, with its loops, branches, views and writes. It also serves as a decorator.
 
-    The result means what the source means in CPython, and is an ordinary function to `grad`, `vmap` and `jit`.
-    Numba's options are accepted. Signatures and `locals` convert numbers, `fastmath=True` allows fused multiply-adds,
-    and with `error_model="numpy"` an integer division by zero does not raise.
+    The function means what CPython and NumPy make of its source, except that ints have 64 bits and wrap, and float
+    arithmetic gives infinities and NaNs where Python would raise. Its helpers need no decorator. Globals are read at
+    each call, indices are always checked, and your own exceptions arrive with their class and message. The source
+    must be in a file or a notebook cell.
+
+    It takes and returns ndarrays and numbers, and writes into its arguments in place. Under `grad`, `vmap` or `jit` it
+    takes and returns tensors, and leaves the caller's ndarrays as they are.
+
+    Args:
+        function: The function, which may be one of Numba's. Or Numba's signatures, which give a decorator that
+            converts scalar arguments and results as they declare.
+        **options: Numba's. `fastmath=True` allows fused multiply-adds, and keeps NaN. With `error_model="numpy"`, an
+            integer division by zero does not raise. `locals` converts variables as it declares. The others, such as
+            `cache`, `nogil` and `parallel`, have no effect.
+
+    Returns:
+        A function with the same parameters, and with `py_func`, `explain` and `cache_info`. Without a function, a
+        decorator.
+
+    Raises:
+        ValueError: If `function` is no function, or an option is not Numba's.
+        UnsupportedError: When called, for Python that cannot be compiled with its meaning, such as `try`. The message
+            has the line and the way out.
+
+    Example:
+        >>> @ct.njit
+        ... def sum_until_negative(x):
+        ...     total = 0.0
+        ...     for value in x:
+        ...         if value < 0:
+        ...             break
+        ...         total += value**2
+        ...     return total
+        >>> x = np.array([1.0, 2.0, -1.0, 5.0])
+        >>> print(sum_until_negative(x), ct.grad(sum_until_negative)(x))
+        5.0 [2. 4. 0. 0.]
     """
     if function is None or is_signature(function):
         options_from(options, "njit", function)

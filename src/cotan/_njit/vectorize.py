@@ -94,9 +94,30 @@ IMPORTERS.insert(0, _import_vectorized)
 
 
 def vectorize(function: Any = None, /, *, identity: Any = None, **options: Any) -> Any:
-    """Make a function of scalars broadcast over arrays, as a ufunc does. It also serves as a decorator.
+    """Compile a function of scalars as `njit` does, and broadcast it over arrays. It also serves as a decorator.
 
-    With a list of Numba's signatures, the arguments are converted to the first that holds them.
+    It is the counterpart of Numba's `vectorize`, and not of NumPy's. The result works under every transform.
+
+    Args:
+        function: The function. Or a list of Numba's signatures, which gives a decorator: the arguments are then
+            converted to the first signature that holds them.
+        identity: Accepted as in Numba. It has no effect.
+        **options: Those of `njit`.
+
+    Returns:
+        A function of arrays, which also takes `out=`. Without a function, a decorator.
+
+    Raises:
+        ValueError: If an option is not Numba's.
+        TypeError: When called, if no signature holds the arguments.
+        UnsupportedError: When called, for Python that `njit` cannot compile.
+
+    Example:
+        >>> @ct.vectorize
+        ... def huber(x, delta):
+        ...     return x * x / 2 if abs(x) < delta else delta * (abs(x) - delta / 2)
+        >>> print(huber(np.array([1.0, -4.0]), 2.0))
+        [0.5 6. ]
     """
     if function is not None and not is_signature(function):
         return vectorize(**options)(function)

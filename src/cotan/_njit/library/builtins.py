@@ -50,7 +50,28 @@ from cotan._njit.values.views import plus
 
 
 def prange(*args: Any) -> range:
-    """`range`, for a loop that `njit` may run on threads, reordering reductions such as `total += x[i]`."""
+    """A `range` whose steps `njit` may share among threads.
+
+    The steps may add to or multiply a variable, or take its `max` or `min`. Such a reduction is reordered, and gives
+    the same bits for any number of threads. Each array that is written must be touched only at the step's own index
+    along some axis. Any other loop runs in order, so it cannot race.
+
+    Args:
+        *args: Those of `range`.
+
+    Returns:
+        Outside `njit`, the plain `range`.
+
+    Example:
+        >>> @ct.njit
+        ... def sum_of_squares(x):
+        ...     total = 0.0
+        ...     for i in ct.prange(len(x)):
+        ...         total += x[i] ** 2
+        ...     return total
+        >>> print(sum_of_squares(np.arange(4.0)))
+        14.0
+    """
     return range(*args)
 
 

@@ -98,11 +98,33 @@ def custom_root(
     tangent_solve: TangentSolve | None = None,
     has_aux: bool = False,
 ) -> Any:
-    """`x = solve(f, x0)`, differentiated through `f(x) = 0` in whatever `f` closes over.
+    """Find a root with a solver of your own, and differentiate the equation `f(x) = 0`.
 
-    `solve` itself is never differentiated, so it may iterate, start at the answer or be a `ct.callback`.
-    `tangent_solve(g, y)` solves the linear system `g(x) = y`; by default, that is done with the matrix of `g`.
-    With `has_aux`, `solve` returns a pair, and so does this.
+    The solver is never differentiated, so it may iterate, start at the answer or be a `callback`. The derivative, in
+    whatever `f` closes over, costs one linear solve. Nothing checks that the solver's answer is a root.
+
+    Args:
+        f: A function from a tree like `x0` to another. It is traced.
+        x0: The first guess, any tree. The root has no derivative in it.
+        solve: A function `solve(f, x0)` that returns the root.
+        tangent_solve: A function `tangent_solve(g, y)` that solves the linear system `g(x) = y`. By default, the
+            matrix of `g` is built and factored.
+        has_aux: Whether `solve` returns a pair `(x, aux)`. `aux` has the derivative zero.
+
+    Returns:
+        The root, or with `has_aux` `(x, aux)`.
+
+    Raises:
+        TypeError: If a function returns another tree than `x0`.
+        ShapeError: If a function returns other shapes than those of `x0`.
+
+    Example:
+        >>> def square_root(a):
+        ...     def newton(f, x):
+        ...         return ct.while_loop(lambda x: abs(f(x)) > 1e-12, lambda x: (x + a / x) / 2, x)
+        ...     return ct.custom_root(lambda x: x * x - a, 1.0, newton)
+        >>> print(ct.grad(square_root)(1.0))  # right, though the loop took no step
+        0.5
     """
     start, unknowns = flatten_tensors(x0)
     found = solve(f, stop_gradient(x0))

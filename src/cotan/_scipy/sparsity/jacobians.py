@@ -23,9 +23,32 @@ def jacfwd(
     holomorphic: bool = False,
     sparse: bool = False,
 ) -> Callable[P, Any]:
-    """The Jacobian of `fun` by forward mode, which suits few inputs. Its axes are the output's, then the input's.
+    """Make a function that gives the Jacobian of `fun` by forward mode, which suits few inputs and many outputs.
 
-    With `sparse`, it is a `csr_array` with a row for each element of the output and a column for each of the input.
+    Args:
+        fun: A function of trees that returns a tree.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+        holomorphic: Whether `fun` is holomorphic, which allows complex inputs.
+        sparse: Whether to find the entries that may be nonzero, and compute only those. The search is part of
+            tracing, so put `jit` around a function that is called often.
+
+    Returns:
+        A function with the parameters of `fun`. It gives the Jacobian, whose axes are the output's and then the
+        input's, or with `has_aux` `(jacobian, aux)`. A sparse one is a `csr_array` with a row for each element of the
+        output and a column for each of the input. For trees, each leaf of the output holds a tree like the input.
+
+    Raises:
+        TypeError: When called, if an input holds integers, or is complex without `holomorphic`.
+        ValueError: When called, if `argnums` repeats a position or names one that was not passed.
+
+    Example:
+        >>> print(ct.jacfwd(lambda x: x[:-1] * x[1:])(np.array([1.0, 2.0, 3.0])))
+        [[2. 1. 0.]
+         [0. 3. 2.]]
+        >>> jacobian = ct.jacfwd(lambda x: x[:-1] * x[1:], sparse=True)(np.ones(1000))
+        >>> jacobian.shape, jacobian.nnz
+        ((999, 1000), 1998)
     """
     if not sparse:
         return dense.jacfwd(fun, argnums, has_aux, holomorphic)
@@ -39,7 +62,27 @@ def jacrev(
     holomorphic: bool = False,
     sparse: bool = False,
 ) -> Callable[P, Any]:
-    """The Jacobian of `fun` by reverse mode, which suits few outputs. It is laid out as that of `jacfwd`."""
+    """Make a function that gives the Jacobian of `fun` by reverse mode, which suits many inputs and few outputs.
+
+    Args:
+        fun: A function of trees that returns a tree.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+        holomorphic: Whether `fun` is holomorphic, which allows complex results.
+        sparse: Whether to give a `csr_array` of the entries that may be nonzero.
+
+    Returns:
+        A function with the parameters of `fun`. Its result is laid out as that of `jacfwd`.
+
+    Raises:
+        TypeError: When called, if an input or a result holds integers, or a result is complex without `holomorphic`.
+        ValueError: When called, if `argnums` repeats a position or names one that was not passed.
+
+    Example:
+        >>> print(ct.jacrev(lambda x: ct.stack([x.sum(), x.prod()]))(np.array([1.0, 2.0, 3.0])))
+        [[1. 1. 1.]
+         [6. 3. 2.]]
+    """
     if not sparse:
         return dense.jacrev(fun, argnums, has_aux, holomorphic)
     return _sparse_jacobian(jacrev, fun, argnums, has_aux, holomorphic)
@@ -52,7 +95,24 @@ def hessian(
     holomorphic: bool = False,
     sparse: bool = False,
 ) -> Callable[P, Any]:
-    """The second derivatives of `fun`, by forward mode over reverse mode. With `sparse`, as a `csr_array`."""
+    """Make a function that gives the second derivatives of `fun`. It is `jacfwd(jacrev(fun))`.
+
+    Args:
+        fun: A function of trees, which usually returns a scalar.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+        holomorphic: Whether `fun` is holomorphic, which allows complex inputs and results.
+        sparse: Whether to give a `csr_array` of the entries that may be nonzero.
+
+    Returns:
+        A function with the parameters of `fun`. It gives the Hessian, whose axes are the output's and then the input's
+        twice, or with `has_aux` `(hessian, aux)`. A call has the errors of `jacfwd` and `jacrev`.
+
+    Example:
+        >>> print(ct.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 3.0])))
+        [[6. 2.]
+         [2. 0.]]
+    """
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic, sparse)
 
 

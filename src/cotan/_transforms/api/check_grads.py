@@ -26,10 +26,28 @@ def check_grads(
     rtol: float | None = None,
     eps: float | None = None,
 ) -> None:
-    """Raise `AssertionError` unless the derivatives of `f` at `args`, up to `order`, match finite differences.
+    """Check the derivatives of `f` against central differences, along random directions with a fixed seed.
 
-    `modes` has "fwd", "rev" or both. By default it is both, or reverse alone where `f` has no forward derivative.
-    Integer arguments are held fixed. The step `eps` and the tolerances follow the least precise dtype.
+    Args:
+        f: A function of trees that returns a tree.
+        args: A tuple of its arguments. Those that are integers or bools are held fixed.
+        order: The highest order of derivative to check.
+        modes: A sequence of "fwd", "rev" or both. By default it is both, or reverse mode alone where `f` has no
+            forward derivative.
+        atol: The absolute tolerance. By default it follows the least precise dtype, as the next two do.
+        rtol: The relative tolerance. The estimated error of the differences is allowed on top of both.
+        eps: The step of the differences.
+
+    Raises:
+        AssertionError: If a derivative is wrong. The message names it, and gives both values.
+        TypeError: If `args` is no tuple or list, or holds no floats.
+        ValueError: If `order` is below 1, or `modes` is empty or names another mode.
+
+    Example:
+        >>> ct.check_grads(ct.sin, (0.5,), order=2)
+        >>> ct.check_grads(lambda x: x * ct.stop_gradient(x), (0.5,))
+        Traceback (most recent call last):
+        AssertionError: check_grads: along a random direction the vjp of f is ..., but finite differences give ...
     """
     if not isinstance(args, (tuple, list)):
         raise DTypeError("check_grads: args must be a tuple", hint="write ct.check_grads(f, (x,))")

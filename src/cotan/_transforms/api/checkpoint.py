@@ -16,7 +16,27 @@ from cotan._transforms.control.call import Call
 def checkpoint(
     fun: Callable[P, R], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
 ) -> Callable[P, R]:
-    """`fun`, but its gradient keeps only its arguments, and computes the rest again. `prevent_cse` has no effect."""
+    """Make the gradient of `fun` keep only its arguments, and compute the rest again in the reverse pass.
+
+    That saves memory, and costs a second run. `fun` is always traced, so it cannot branch on a tensor in Python. For
+    a loop, use the loop's own `checkpoints=`.
+
+    Args:
+        fun: A function of trees that returns a tree.
+        prevent_cse: Accepted as in JAX. It has no effect.
+        static_argnums: The positions of arguments that are passed as they are, and not as tensors.
+
+    Returns:
+        A function with the parameters, the values and the derivatives of `fun`.
+
+    Raises:
+        TraceError: When called, if `fun` needs the value of an argument that is not static.
+
+    Example:
+        >>> block = ct.checkpoint(lambda x: ct.sin(ct.sin(x)))
+        >>> print(ct.grad(block)(0.0))
+        1.0
+    """
     numbers = [static_argnums] if isinstance(static_argnums, int) else static_argnums
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -123,10 +123,40 @@ def scan(
     pad: bool = False,
     checkpoints: int | None = None,
 ) -> tuple[Any, ...]:
-    """Run `carry, y = f(carry, x)` over the rows of `xs`, and return the last carry and the stacked `y`s.
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`, and stack the outputs `y`.
 
-    `until(carry)` stops the loop after the step that makes it true, leaving one row per step taken. With `pad`, the
-    rows are zero-padded to the full length and the number of steps is returned too. `unroll` has no effect.
+    `f` is traced, and the loop runs as compiled code. It differentiates in both modes and to any order.
+
+    Args:
+        f: The step. The carry that it returns must have the tree, shapes and dtypes of the one that it takes. `y` is
+            any tree, or None.
+        init: The first carry. A Python number in it takes the dtype that `f` returns.
+        xs: A tree of arrays, whose first axes are scanned together. With None, `x` is None.
+        length: The number of steps. It is needed only if there are no `xs`.
+        reverse: Whether to go from the last row to the first. The outputs stay in the order of `xs`.
+        unroll: Accepted as in JAX. It has no effect.
+        until: A function of the carry. The loop stops after the step that makes it true, and the outputs have one
+            row for each step taken.
+        pad: Whether to fill the outputs up to the full length with zeros, and return the number of steps too.
+            `vmap` needs this with `until`.
+        checkpoints: If given, the gradient keeps about this many copies of the carry, and computes the others again.
+
+    Returns:
+        `(carry, ys)`, or with `pad` `(carry, ys, steps)`.
+
+    Raises:
+        ShapeError: If there is no axis to scan, the lengths of `xs` differ, or the carry changes shape.
+        TypeError: If `f` does not return a pair, or the carry changes its tree or a dtype.
+        ValueError: If `checkpoints` is not positive.
+
+    Example:
+        >>> def add(total, x):
+        ...     return total + x, total + x
+        >>> total, sums = ct.scan(add, 0.0, np.array([1.0, 2.0, 3.0, 4.0]))
+        >>> print(total, sums)
+        10.0 [ 1.  3.  6. 10.]
+        >>> print(ct.scan(add, 0.0, np.array([1.0, 2.0, 3.0, 4.0]), until=lambda total: total > 2)[1])
+        [1. 3.]
     """
     carry = _Carry(init, "scan")
     sequences, row_structure = flatten_tensors(xs)
@@ -173,7 +203,34 @@ def while_loop(
     max_steps: int | None = None,
     checkpoints: int | None = None,
 ) -> Any:
-    """Apply `body` to the state for as long as `cond` holds. It differentiates in both modes, with no step bound."""
+    """Run `state = body(state)` for as long as `cond(state)` holds.
+
+    Both functions are traced, and the loop runs as compiled code. It differentiates in both modes and to any order,
+    with no bound on its steps. The derivative is that of the steps taken: for a loop that runs until it converges,
+    use `custom_root`.
+
+    Args:
+        cond: A function from the state to one bool.
+        body: The step. It must keep the tree, shapes and dtypes of the state.
+        init: The first state, any tree. A Python number in it takes the dtype that `body` returns.
+        max_steps: The most steps to allow.
+        checkpoints: If given, the gradient keeps about this many copies of the state, and computes the others again.
+
+    Returns:
+        The first state for which `cond` is false.
+
+    Raises:
+        LoopLimitError: If `cond` still holds after `max_steps` steps.
+        ShapeError: If `cond` does not give one value, or the state changes shape.
+        TypeError: If the state changes its tree or a dtype.
+        ValueError: If `checkpoints` is not positive.
+
+    Example:
+        >>> def double_past_100(x):
+        ...     return ct.while_loop(lambda x: x < 100, lambda x: 2 * x, x)
+        >>> print(*ct.value_and_grad(double_past_100)(5.0))
+        160.0 32.0
+    """
     carry = _Carry(init, "while_loop")
     limit = None if max_steps is None else valid_size(as_size(max_steps), "while_loop")
 
@@ -209,7 +266,31 @@ def fori_loop(
     unroll: int | bool | None = None,
     checkpoints: int | None = None,
 ) -> Any:
-    """Apply `state = body(i, state)` for each `i` in `range(lower, upper)`. The bounds may be traced."""
+    """Run `state = body(i, state)` for each `i` in `range(lower, upper)`.
+
+    `body` is traced, and the loop runs as compiled code. It differentiates in both modes and to any order. An update
+    such as `x.at[i].set(v)` of an array in the state happens in place.
+
+    Args:
+        lower: The first `i`: an int, a `Dim`, or an integer scalar tensor, which may be traced.
+        upper: One past the last `i`, of the same kinds. If it is not above `lower`, no step is taken.
+        body: The step. It must keep the tree, shapes and dtypes of the state.
+        init: The first state, any tree. A Python number in it takes the dtype that `body` returns.
+        unroll: Accepted as in JAX. It has no effect.
+        checkpoints: If given, the gradient keeps about this many copies of the state, and computes the others again.
+
+    Returns:
+        The last state.
+
+    Raises:
+        TypeError: If a bound is not an integer scalar, or the state changes its tree or a dtype.
+        ShapeError: If the state changes shape.
+        ValueError: If `checkpoints` is not positive.
+
+    Example:
+        >>> print(ct.fori_loop(2, 7, lambda i, x: x.at[i].set(x[i - 1] + x[i - 2]), ct.ones(7, dtype=ct.int64)))
+        [ 1  1  2  3  5  8 13]
+    """
     if any(x.ndim or x.dtype.kind not in "iu" for x in map(as_tensor, (lower, upper))):
         raise DTypeError(f"fori_loop: the bounds must be integer scalars, not {lower!r} and {upper!r}")
     carry, count = _Carry(init, "fori_loop"), _checkpoint_count(checkpoints, "fori_loop")
@@ -243,12 +324,54 @@ def _distance(lower: Any, upper: Any) -> Size:
 
 
 def cond(pred: Any, on_true: Callable[..., Any], on_false: Callable[..., Any], *operands: Any) -> Any:
-    """`on_true(*operands)` if `pred` holds, else `on_false(*operands)`. Only that one runs."""
+    """Call one of two functions, by a condition that may be traced.
+
+    Both are traced, but only the chosen one runs. The other raises no run-time error, prints nothing and adds nothing
+    to a gradient, also under `vmap`.
+
+    Args:
+        pred: One value, which is true unless it is zero.
+        on_true: The function to call if `pred` holds.
+        on_false: The one to call if not. Both must return the same tree, shapes and dtypes. A Python number takes
+            the dtype that the other returns.
+        *operands: The trees to call it with. The functions may also close over tensors.
+
+    Returns:
+        What the chosen function returns.
+
+    Raises:
+        ShapeError: If `pred` is not one value, or the functions return different shapes.
+        TypeError: If they return different trees or dtypes.
+
+    Example:
+        >>> def root_or_zero(x):
+        ...     return ct.cond(x > 0, ct.sqrt, lambda x: 0.0, x)
+        >>> print(ct.grad(root_or_zero)(4.0), ct.grad(root_or_zero)(-4.0))
+        0.25 0.0
+    """
     return _choose("cond", cast(_predicate(pred, "cond"), INT64), [on_false, on_true], operands)
 
 
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    """`branches[index](*operands)`, with the index clamped into range."""
+    """Call one of several functions, by an index that may be traced. All are traced, but only that one runs.
+
+    Args:
+        index: An integer scalar. One below 0 chooses the first function, and one past the end the last.
+        branches: The functions. All must return the same tree, shapes and dtypes.
+        *operands: The trees to call the chosen one with.
+
+    Returns:
+        `branches[index](*operands)`.
+
+    Raises:
+        TypeError: If `index` is not an integer scalar, or the functions return different trees or dtypes.
+        ShapeError: If they return different shapes.
+        ValueError: If there are no branches.
+
+    Example:
+        >>> print(ct.switch(2, [ct.negative, ct.sqrt, ct.square], 3.0))
+        9.0
+    """
     index = as_tensor(index)
     if index.ndim or index.dtype.kind not in "iub":
         raise DTypeError(f"switch: the index must be an integer scalar, not {type_of(index)}")

@@ -134,12 +134,39 @@ class _CustomFunction(Generic[P, R]):
 
 
 class custom_vjp(_CustomFunction[P, R]):
-    """`fun`, with the reverse derivative that `defvjp` gives. Forward mode uses that rule's transpose."""
+    """A function whose reverse derivative you give, with `defvjp`. It also serves as a decorator.
+
+    Forward mode uses the transpose of that rule. On real values, the function and its rule may branch in Python and
+    use NumPy. Under `jit` and `vmap` and in loop bodies, they are traced.
+
+    Args:
+        fun: A function of trees that returns a tree.
+        nondiff_argnums: The positions, from 0, of arguments that have no derivative. They are passed as they are, so
+            they may be strings or functions.
+
+    Raises:
+        ValueError: When called before `defvjp`, or with a keyword-only argument.
+        TypeError: Under a derivative, if a rule does not return what `defvjp` describes.
+
+    Example:
+        >>> @ct.custom_vjp
+        ... def clip_gradient(x):
+        ...     return x
+        >>> clip_gradient.defvjp(lambda x: (x, None), lambda residuals, g: (ct.clip(g, -1, 1),))
+        >>> print(ct.grad(lambda x: 100 * clip_gradient(x))(2.0))
+        1.0
+    """
 
     _forward, _definer = False, "defvjp"
 
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
-        """`fwd(*args)` gives `(result, residuals)`, and `bwd(*nondiff, residuals, cotangent)` a tuple of cotangents."""
+        """Give the rule.
+
+        Args:
+            fwd: Takes the function's arguments, and returns `(result, residuals)`. The residuals are for `bwd`.
+            bwd: Takes the arguments in `nondiff_argnums`, the residuals, and the cotangent of the result. It returns a
+                tuple with a cotangent for each other argument, or None for one that is zero.
+        """
         self._rules = fwd, bwd
 
     def _fwd(self, call: _Call, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Any]:
@@ -172,17 +199,62 @@ class custom_vjp(_CustomFunction[P, R]):
 
 
 class custom_jvp(_CustomFunction[P, R]):
-    """`fun`, with the forward derivative that `defjvp` gives. Reverse mode uses that rule's transpose."""
+    """A function whose forward derivative you give, with `defjvp` or `defjvps`. It also serves as a decorator.
+
+    Reverse mode uses the transpose of that rule, so one rule serves both modes and every order. On real values, the
+    function may branch in Python and use NumPy. Under `jit` and `vmap` and in loop bodies, it is traced.
+
+    Args:
+        fun: A function of trees that returns a tree.
+        nondiff_argnums: The positions, from 0, of arguments that have no derivative. They are passed as they are, so
+            they may be strings or functions.
+
+    Raises:
+        ValueError: When called before it has a rule, or with a keyword-only argument.
+        UnsupportedError: In reverse mode, if the rule is not linear in its tangents.
+
+    Example:
+        >>> @ct.custom_jvp
+        ... def round_through(x):
+        ...     return ct.round(x)
+        >>> @round_through.defjvp
+        ... def slope_of_one(primals, tangents):
+        ...     return round_through(*primals), tangents[0]
+        >>> print(*ct.value_and_grad(round_through)(2.3))
+        2.0 1.0
+    """
 
     _forward, _definer = True, "defjvp"
 
     def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
-        """`jvp(*nondiff, primals, tangents)` gives `(result, tangent)`, with the tangent linear in `tangents`."""
+        """Give the rule. This also serves as a decorator.
+
+        Args:
+            jvp: Takes the arguments in `nondiff_argnums`, a tuple of the others, and a tuple of their tangents. It
+                returns `(result, tangent)`, where the tangent is linear in those that it was given.
+
+        Returns:
+            `jvp`.
+        """
         self._rules = (jvp,)
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
-        """For each argument, `jvp(tangent, result, *primals)` or None. Their sum is the result's tangent."""
+        """Give the rule as one term for each argument. The tangent of the result is their sum.
+
+        Args:
+            *jvps: For each argument in turn, a function `jvp(tangent, result, *primals)`. An argument with None, or
+                with no entry, has the derivative zero.
+
+        Raises:
+            ValueError: If the function has `nondiff_argnums`.
+
+        Example:
+            >>> cube = ct.custom_jvp(lambda x: x**3)
+            >>> cube.defjvps(lambda dx, result, x: 3 * x**2 * dx)
+            >>> print(ct.grad(cube)(2.0))
+            12.0
+        """
         if self._nondiff_argnums:
             raise ArgumentError(f"{self._name}: defjvps cannot be used with nondiff_argnums", hint="use defjvp")
         self._terms = jvps

@@ -81,10 +81,29 @@ class Callback(Primitive):
 
 
 def callback(fn: Callable[..., Any], result_like: Any, *args: Any, **kwargs: Any) -> Any:
-    """Call the pure Python function `fn` on NumPy arrays, from compiled code too.
+    """Call a Python function on NumPy arrays, from compiled code too.
 
-    `result_like` is a tree of anything with the `.shape` and `.dtype` of the results. `ct.custom_vjp` or
-    `ct.custom_jvp` gives it a derivative.
+    The function must be pure: a call whose result is unused may be dropped, and a derivative may repeat one.
+    `custom_vjp` or `custom_jvp` gives it a derivative. A model that holds a callback cannot be saved or exported.
+
+    Args:
+        fn: The function. It gets a copy of each tensor, as an ndarray.
+        result_like: A tree like the result of `fn`, of anything with the right `.shape` and `.dtype`.
+        *args: The trees of tensors, arrays and numbers to call `fn` with.
+        **kwargs: More of them, by name.
+
+    Returns:
+        What `fn` returns, as tensors with the dtypes of `result_like`.
+
+    Raises:
+        ShapeError: If a result has another shape than `result_like` says.
+        TypeError: If `fn` returns another tree, or another kind of number, such as floats for integers.
+        UnsupportedError: If it is differentiated without a custom rule.
+
+    Example:
+        >>> smooth = ct.jit(lambda x: ct.callback(lambda x: np.convolve(x, [0.5, 0.5], "same"), x, x))
+        >>> print(smooth(np.array([2.0, 4.0, 8.0])))
+        [1. 3. 6.]
     """
 
     def has_type(x: Any) -> bool:
@@ -116,7 +135,27 @@ class DebugPrint(Primitive):
 
 
 def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
-    """Print `format.format(*args, **kwargs)` each time that this point of the program runs, compiled or not."""
+    """Print values each time that this point of the program runs, compiled or not.
+
+    Python's `print` runs once, while a function is traced, when there are no values yet. This prints at every call
+    and every step of a loop, in order. Derivatives do not repeat it, and a branch that is not taken is silent.
+
+    Args:
+        format: A string for `str.format`.
+        *args: The values of its numbered fields. Tensors are formatted as NumPy arrays are.
+        **kwargs: The values of its named fields.
+
+    Raises:
+        ValueError: If a named field has no value.
+
+    Example:
+        >>> def double(i, x):
+        ...     ct.debug_print("step {}: x = {x:.1f}", i, x=x)
+        ...     return 2 * x
+        >>> x = ct.fori_loop(0, 2, double, 1.5)
+        step 0: x = 1.5
+        step 1: x = 3.0
+    """
     for _, field, _, _ in string.Formatter().parse(format):
         name = re.split(r"[.\[]", field or "")[0]
         if name.isidentifier() and name not in kwargs:
@@ -131,9 +170,26 @@ def debug_print(format: str, /, *args: Any, **kwargs: Any) -> None:
 
 @contextmanager
 def detect_nan() -> Iterator[None]:
-    """Raise `FloatingPointError` for the first op, or derivative of an op, that makes a NaN which nothing drops.
+    """Find the op that makes a NaN, in a `with` block. Derivatives of ops are watched too.
 
-    The error names that op's line. It comes when the NaN is converted, or the block ends. Nothing runs compiled.
+    Everything in the block runs op by op, jitted functions included, so it is slow. A NaN that came in with the data
+    is not reported, nor one that is dropped, as by the other side of a `where`. Since a later op may drop it, the
+    error waits until the tensor becomes a number or an array, or the block ends.
+
+    Raises:
+        FloatingPointError: For the first NaN that is not dropped. It names the op and your line that made it.
+
+    Example:
+        >>> x = ct.asarray([-1.0, 4.0])
+        >>> with ct.detect_nan():
+        ...     print(float(ct.where(x > 0, ct.sqrt(x), 0).sum()))
+        2.0
+        >>> try:
+        ...     with ct.detect_nan():
+        ...         total = float(ct.sqrt(x).sum())
+        ... except FloatingPointError as error:
+        ...     print(error.message)
+        sqrt(float64[2]) made a NaN
     """
     outer, state.detecting_nan = state.detecting_nan, True
     if not outer:

@@ -100,7 +100,23 @@ def select_arguments(
 def value_and_grad(
     fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives the scalar result of `fun`, and its gradient in the arguments `argnums`."""
+    """Make a function that gives both the result of `fun` and its gradient, from one run of `fun`.
+
+    Args:
+        fun: A function that returns one real scalar.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns a pair `(scalar, aux)`, of which `aux` is only passed on.
+        holomorphic: Whether `fun` is holomorphic. It may then return a complex scalar, and the gradient is `f'(z)`.
+
+    Returns:
+        A function with the parameters of `fun`. It gives `(value, gradient)`, or with `has_aux`
+        `((value, aux), gradient)`. The gradient, and the errors of a call, are those of `grad`.
+
+    Example:
+        >>> value, (dx, dy) = ct.value_and_grad(lambda x, y: x * y**2, argnums=(0, 1))(2.0, 3.0)
+        >>> print(value, dx, dy)
+        18.0 9.0 12.0
+    """
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         run = Linearized(*select_arguments(fun, args, kwargs, argnums, "grad"), has_aux, "grad")
@@ -121,7 +137,35 @@ def value_and_grad(
 def grad(
     fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False, holomorphic: bool = False
 ) -> Callable[P, Any]:
-    """A function that gives the gradient of the scalar `fun` in the arguments `argnums`."""
+    """Make a function that gives the gradient of `fun`.
+
+    Outside `jit`, `fun` runs on real values, so it may use Python's `if`, `while` and `print`. For speed, write
+    `ct.jit(ct.grad(fun))`.
+
+    Args:
+        fun: A function that returns one real scalar.
+        argnums: The position of the argument to differentiate in, or a tuple of positions. Such an argument may be
+            a tree: nested tuples, lists and dicts of floats, arrays and tensors.
+        has_aux: Whether `fun` returns a pair `(scalar, aux)`, of which `aux` is only passed on.
+        holomorphic: Whether `fun` is holomorphic. It may then return a complex scalar, and the result is `f'(z)`.
+
+    Returns:
+        A function with the parameters of `fun`. It gives a gradient with the tree, shapes and dtypes of the argument,
+        or a tuple of them for a tuple of `argnums`. With `has_aux` it gives `(gradient, aux)`.
+
+    Raises:
+        TypeError: When called, if an argument to differentiate in holds integers or bools, or if `fun` does not
+            return one real scalar.
+        ValueError: When called, if `argnums` repeats a position or names one that was not passed.
+        TraceError: When called, if `fun` turns a differentiated tensor into a float or an ndarray.
+
+    Example:
+        >>> def loss(params, x):
+        ...     return np.sum((params["w"] * x + params["b"]) ** 2)
+        >>> grads = ct.grad(loss)({"w": 1.0, "b": 0.0}, np.array([1.0, 2.0]))
+        >>> print(grads["w"], grads["b"])
+        10.0 6.0
+    """
     with_value = value_and_grad(fun, argnums, has_aux, holomorphic)
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
@@ -132,13 +176,53 @@ def grad(
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """The result of `fun(*primals)`, and a function from its cotangent to a tuple of theirs."""
+    """Run `fun`, and keep what is needed to multiply vectors by its Jacobian from the left (reverse mode).
+
+    Args:
+        fun: A function of trees that returns a tree.
+        *primals: The arguments of `fun`. Every leaf must be float or complex.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+
+    Returns:
+        `(result, pull_back)`, or with `has_aux` `(result, pull_back, aux)`. `pull_back` takes a cotangent, which is a
+        tree like the result, and gives a tuple with a gradient for each primal. For complex values it applies the
+        conjugate transpose. It may be called many times, and may be returned from `jit`.
+
+    Raises:
+        TypeError: If a primal holds integers or bools, or a cotangent is another tree than the result.
+        ShapeError: If a cotangent has another shape than the result.
+
+    Example:
+        >>> y, pull_back = ct.vjp(lambda x: x**2, np.array([1.0, 2.0, 3.0]))
+        >>> (dx,) = pull_back(np.array([1.0, 0.0, 10.0]))
+        >>> print(y, dx)
+        [1. 4. 9.] [ 2.  0. 60.]
+    """
     run = Linearized(fun, primals, has_aux, "vjp")
     return (run.value, run.pull_back, run.aux) if has_aux else (run.value, run.pull_back)
 
 
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """The result of `fun(*primals)`, and a function from their tangents to its tangent. `fun` runs once."""
+    """Run `fun` once, and keep what is needed to take its derivative in any number of directions (forward mode).
+
+    Args:
+        fun: A function of trees that returns a tree.
+        *primals: The arguments of `fun`. Every leaf must be float or complex.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+
+    Returns:
+        `(result, push_forward)`, or with `has_aux` `(result, push_forward, aux)`. `push_forward` takes a tangent for
+        each primal, and gives the tangent of the result. It may be called many times, and may be returned from `jit`.
+
+    Raises:
+        TypeError: If a primal holds integers or bools, or a tangent is another tree than its primal.
+        ShapeError: If a tangent has another shape than its primal.
+
+    Example:
+        >>> y, push_forward = ct.linearize(lambda x, y: x * y, 2.0, 3.0)
+        >>> print(y, push_forward(1.0, 0.0), push_forward(0.0, 1.0))
+        6.0 3.0 2.0
+    """
     run = Linearized(fun, primals, has_aux, "linearize")
     return (run.value, run.push_forward, run.aux) if has_aux else (run.value, run.push_forward)
 
@@ -146,7 +230,26 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """The result of `fun(*primals)`, and its derivative along `tangents`."""
+    """Run `fun`, and take its derivative in one direction (forward mode).
+
+    Args:
+        fun: A function of trees that returns a tree.
+        primals: A tuple of the arguments of `fun`. Every leaf must be float or complex.
+        tangents: The direction, as a tuple with the trees and shapes of `primals`.
+        has_aux: Whether `fun` returns a pair `(result, aux)`, of which `aux` is only passed on.
+
+    Returns:
+        `(result, tangent)`, or with `has_aux` `(result, tangent, aux)`. The tangent is the Jacobian times `tangents`.
+
+    Raises:
+        TypeError: If `primals` or `tangents` is no tuple or list, their trees differ, or a primal holds integers.
+        ShapeError: If a tangent has another shape than its primal.
+
+    Example:
+        >>> y, dy = ct.jvp(lambda x: x**2, (np.array([1.0, 2.0]),), (np.array([1.0, 0.5]),))
+        >>> print(y, dy)
+        [1. 4.] [2. 2.]
+    """
     if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
         raise DTypeError("jvp: primals and tangents must be tuples", hint="write ct.jvp(f, (x,), (dx,))")
     run = Linearized(fun, primals, has_aux, "jvp")
@@ -155,7 +258,18 @@ def jvp(
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same tree of values, as constants to every derivative."""
+    """Make values constants to every derivative.
+
+    Args:
+        x: A tensor, an array, a number or a tree of them.
+
+    Returns:
+        The same tree, with tensors of the same values.
+
+    Example:
+        >>> print(ct.grad(lambda x: x * ct.stop_gradient(x))(3.0))
+        3.0
+    """
 
     def stop(leaf: Any) -> Tensor:
         leaf = as_tensor(leaf)

@@ -44,11 +44,36 @@ def custom_linear_solve(
     symmetric: bool = False,
     has_aux: bool = False,
 ) -> Any:
-    """`x = solve(matvec, b)`, differentiated through `matvec(x) = b` in `b` and in whatever `matvec` closes over.
+    """Solve a linear system with a solver of your own, and differentiate the equation `matvec(x) = b`.
 
-    `solve` itself is never differentiated, so it may iterate or be a `ct.callback`. Reverse mode calls
-    `transpose_solve(vecmat, b)`, where `vecmat` multiplies by the transpose, or `solve` again if the matrix is
-    `symmetric`. With `has_aux`, both return a pair, and so does this.
+    The solver is traced but never differentiated, so it may iterate or be a `callback`. Each derivative, in `b` or in
+    whatever `matvec` closes over, costs one more solve.
+
+    Args:
+        matvec: The product of the matrix with a tree like `b`. It must be linear.
+        b: The right-hand side, any tree.
+        solve: A function `solve(matvec, b)` that returns `x`.
+        transpose_solve: A function `transpose_solve(vecmat, b)` that solves the transposed system, whose product is
+            `vecmat`. Reverse mode needs it, unless the matrix is symmetric.
+        symmetric: Whether the matrix equals its transpose, with no conjugation.
+        has_aux: Whether the solvers return a pair `(x, aux)`. `aux` has the derivative zero.
+
+    Returns:
+        `x`, or with `has_aux` `(x, aux)`.
+
+    Raises:
+        TypeError: If a function returns another tree than `b`, or in reverse mode if there is neither
+            `transpose_solve` nor `symmetric`.
+        ShapeError: If a function returns other shapes than those of `b`.
+
+    Example:
+        >>> a = np.array([[2.0, 0.0], [0.0, 4.0]])
+        >>> def solve(matvec, b):
+        ...     return ct.callback(np.linalg.solve, b, a, b)
+        >>> def total(b):
+        ...     return ct.custom_linear_solve(lambda x: a @ x, b, solve, symmetric=True).sum()
+        >>> print(ct.grad(total)(np.ones(2)))
+        [0.5  0.25]
     """
     leaves, structure = flatten_tensors(b)
     leaves = [convert(x, result_dtype(x, 1.0)) for x in leaves]

@@ -43,9 +43,27 @@ def _parse_axis(word: Any, spec: Any) -> Axis:
 
 
 def assert_shape(x: Any, spec: str | Iterable[Any], dims: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Check `x` against a shape such as `"batch time 64"`, and return `dims` with the sizes of the new names.
+    """Check the shape of `x`, and give its sizes by name.
 
-    `_` is any size and `...` any axes. What cannot be decided while tracing is checked when the code runs.
+    What cannot be decided while tracing is checked when the code runs.
+
+    Args:
+        x: A tensor or an array.
+        spec: A shape such as `"batch time 64"`. A number is a fixed size, a name is the same size wherever it stands,
+            `_` is any size and `...` is any number of axes. A tuple such as `("batch", None, 64)` serves too.
+        dims: Sizes that names already have, as an earlier call returned them.
+
+    Returns:
+        A new dict of `dims` and the sizes of the new names. Each is an int or a `Dim`.
+
+    Raises:
+        ShapeError: If `x` does not match.
+        ValueError: If `spec` is not a shape.
+
+    Example:
+        >>> dims = ct.assert_shape(np.ones((8, 3)), "batch 3")
+        >>> ct.assert_shape(np.ones((8, 5, 2)), "batch time ...", dims)
+        {'batch': 8, 'time': 5}
     """
     shape, pattern = shape_of(x if isinstance(x, Tensor) else as_tensor(x)), parse_shape(spec)
     written = show_shape("_" if axis is None else "..." if axis is ... else axis for axis in pattern)

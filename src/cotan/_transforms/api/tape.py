@@ -13,7 +13,20 @@ from cotan._transforms.engine.linearize import new_recording
 
 
 class Tape:
-    """Records the ops that its `with` block applies to watched tensors. Tapes nest, for higher orders."""
+    """A record of the ops that a `with` block applies to watched tensors, from which gradients are taken.
+
+    Use it where wrapping the code in a function for `grad` is awkward. Tapes nest, for higher derivatives.
+
+    Example:
+        >>> w = ct.asarray([1.0, 2.0])
+        >>> with ct.Tape() as tape:
+        ...     tape.watch(w)
+        ...     hidden = 3 * w
+        ...     loss = (hidden**2).sum()
+        >>> dw, d_hidden = tape.gradient(loss, [w, hidden])
+        >>> print(dw, d_hidden)
+        [18. 36.] [ 6. 12.]
+    """
 
     def __init__(self) -> None:
         self._recording = new_recording()
@@ -26,14 +39,33 @@ class Tape:
         self._recording.__exit__(kind, error, traceback)
 
     def watch(self, *tensors: Any) -> None:
-        """Follow these tensors, or trees of them, from here on."""
+        """Record what is computed from these tensors, from here on.
+
+        Args:
+            *tensors: Float or complex tensors, or trees of them.
+
+        Raises:
+            TypeError: If a leaf holds integers or is not a tensor. Convert an array with `asarray` before it is used.
+        """
         for x in _tensors(tensors, "watch", "args")[0]:
             self._recording.follow(x)
 
     def gradient(self, y: Any, xs: Any, seed: Any = None) -> Any:
-        """The gradient of `y` in each of `xs`, which are watched or computed from what is.
+        """Take the gradient of `y`. This may be called many times, inside the block or after it.
 
-        `y` is a real scalar unless `seed` gives its cotangent. Only ops inside the block count. It may be called again.
+        Only the ops inside the block count. If none of those that it recorded leads to `y`, it warns.
+
+        Args:
+            y: A real scalar, or with `seed` any tree of tensors.
+            xs: A tree of tensors that are watched, or were computed from watched ones.
+            seed: The cotangent of `y`: a tree like it, with a weight for each element.
+
+        Returns:
+            A tree like `xs`, with zeros for a tensor that `y` does not depend on.
+
+        Raises:
+            TraceError: If the tape did not follow one of `xs`.
+            TypeError: If `y` is not a real scalar and there is no `seed`.
         """
         (outputs, out_structure), (inputs, structure) = flatten_tensors(y), _tensors(xs, "gradient", "xs")
         for at, x in enumerate(inputs):

@@ -32,7 +32,33 @@ _FEW_LANES = 7  # which run one by one as quickly as in a vector
 
 
 def vmap(fun: Callable[P, R], in_axes: Any = 0, out_axes: Any = 0, axis_size: Any = None) -> Callable[P, R]:
-    """Map `fun` over an axis of its arguments. `in_axes` and `out_axes` are ints, None, or trees of them."""
+    """Make a function that applies `fun` to each slice of its arguments along an axis, and stacks the results.
+
+    `fun` is traced once, for one slice, so it cannot branch on a mapped value in Python: use `cond`, `where` or
+    `njit`. Each slice, called a lane, takes its own branches and its own number of loop steps.
+
+    Args:
+        fun: A function of trees that returns a tree.
+        in_axes: The axis to map in all the positional arguments, or a tuple with an entry for each. None passes an
+            argument whole to every lane. An entry may be a tree, whose leaves stand for the argument's subtrees.
+            Keyword arguments are mapped along axis 0.
+        out_axes: Where the mapped axis goes in the results, in the same form. None is for a result that does not
+            depend on a mapped argument.
+        axis_size: The number of lanes. It is needed only if no argument is mapped.
+
+    Returns:
+        A function with the parameters of `fun`.
+
+    Raises:
+        ShapeError: When called, if an argument lacks its axis, the mapped axes differ in length, or the size of a
+            result depends on mapped data.
+        ValueError: When called, if nothing is mapped, or `in_axes` or `out_axes` does not fit.
+
+    Example:
+        >>> rows = np.array([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+        >>> print(ct.vmap(ct.dot, in_axes=(0, None))(rows, np.array([1.0, 10.0])))
+        [21. 43. 65.]
+    """
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
