@@ -148,7 +148,19 @@ def set_item(x: Tensor, key: Any, values: Any) -> None:
 
 
 class At:
-    """`x.at[key]`, whose methods return a new tensor with those elements changed. Repeated indices all count."""
+    """`x.at[key]`, whose methods return a new tensor with those elements changed.
+
+    The key is any that NumPy takes, and `values` broadcast to what it selects. An index that is repeated counts each
+    time, except in `set`. In a compiled loop, an update of the carry happens in place.
+
+    Raises:
+        IndexError: For an index out of range.
+        TypeError: If floats are added to, or otherwise combined with, a tensor of integers.
+
+    Example:
+        >>> print(ct.zeros(3).at[[0, 0, 2]].add(1.0))
+        [2. 0. 1.]
+    """
 
     __slots__ = ("_x", "_key")
 
@@ -161,25 +173,31 @@ class At:
         return At(self._x, key)
 
     def get(self) -> Tensor:
+        """The elements at the key, as `x[key]` gives them."""
         return tensor(get_item(self._x, self._key))
 
     def set(self, values: Any) -> Tensor:
-        """Of repeated indices, the last wins."""
+        """A copy with `values` at the key. Of repeated indices, the last wins."""
         return _updated(self._x, self._key, values, None)
 
     def add(self, values: Any) -> Tensor:
+        """A copy with `values` added at the key."""
         return self._combine(values, "add")
 
     def subtract(self, values: Any) -> Tensor:
+        """A copy with `values` subtracted at the key."""
         return self._combine(-self._operand(values), "add")
 
     def multiply(self, values: Any) -> Tensor:
+        """A copy with the elements at the key multiplied by `values`."""
         return self._combine(values, "multiply")
 
     def min(self, values: Any) -> Tensor:
+        """A copy with the elements at the key lowered to `values`, where those are smaller."""
         return self._combine(values, "minimum")
 
     def max(self, values: Any) -> Tensor:
+        """A copy with the elements at the key raised to `values`, where those are larger."""
         return self._combine(values, "maximum")
 
     def _operand(self, values: Any) -> Tensor:
@@ -235,7 +253,26 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
 
 
 def one_hot(ids: Any, n: Any, axis: int = -1, *, dtype: Any = None) -> Tensor:
-    """A new axis of length `n` that is 1 at each id and 0 elsewhere. An id outside `range(n)` gives zeros."""
+    """Turn class numbers into vectors that are 1 at that class and 0 elsewhere.
+
+    Args:
+        ids: Integers of any shape. One outside `range(n)` gives a vector of zeros.
+        n: The number of classes.
+        axis: Where the new axis goes in the result.
+        dtype: That of the result, by default float64.
+
+    Returns:
+        A tensor with the axes of `ids`, and one of length `n`.
+
+    Raises:
+        TypeError: If `ids` are floats.
+
+    Example:
+        >>> print(ct.one_hot([2, 0, -1], 3))
+        [[0. 0. 1.]
+         [1. 0. 0.]
+         [0. 0. 0.]]
+    """
     ids, count = _integers(ids, "one_hot"), one_length(n, "one_hot")
     axis = one_axis(axis, ids, "one_hot", added=1)
     classes = reshape(iota(count), (count,) + (1,) * (ids.ndim - axis))
@@ -243,7 +280,27 @@ def one_hot(ids: Any, n: Any, axis: int = -1, *, dtype: Any = None) -> Tensor:
 
 
 def segment_sum(data: Any, segment_ids: Any, num_segments: Any = None) -> Tensor:
-    """The sums of the rows of `data` that share an id. Without `num_segments`, the largest id sets the length."""
+    """Add up the rows of `data` that have the same id.
+
+    Args:
+        data: The rows. Bools are counted.
+        segment_ids: An integer for each row, in any order. With several axes, they match the first ones of `data`.
+            A negative id counts from the end, as an index does, where JAX would drop its row.
+        num_segments: The length of the result. By default it is the largest id plus 1, which depends on data, so
+            `vmap` needs it given.
+
+    Returns:
+        The sum for each id, with zeros for one that no row has.
+
+    Raises:
+        IndexError: If an id is out of range.
+        ShapeError: If the ids do not match the rows.
+        TypeError: If the ids are floats.
+
+    Example:
+        >>> print(ct.segment_sum([1.0, 2.0, 4.0], [2, 0, 2]))
+        [2. 0. 5.]
+    """
     data, ids = tensor(data), _integers(segment_ids, "segment_sum")
     data = cast(data, INT64) if data.dtype == BOOL else data
     ids = conform(ids, shape_of(data)[: ids.ndim], "segment_sum")

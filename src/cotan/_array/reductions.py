@@ -206,7 +206,20 @@ def std(
 
 
 def logsumexp(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """`log(sum(exp(x)))` without overflow. Over nothing but `-inf` it is `-inf`, with gradient 0."""
+    """Compute `log(sum(exp(x)))` without overflow. Over nothing but `-inf` it is `-inf`, with gradient 0.
+
+    Args:
+        x: The exponents.
+        axis: The axis or axes to sum over, by default all.
+        keepdims: Whether those axes stay, with length 1.
+
+    Returns:
+        A tensor of floats.
+
+    Example:
+        >>> print(ct.logsumexp([1000.0, 1000.0]).round(3))
+        1000.693
+    """
     x, dtype = _widened(x)
     axes = some_axes(axis, x, "logsumexp")
     top = reduce("maximum", real(StopGradient()(x)), axes)

@@ -222,7 +222,24 @@ class TopK(NamedTuple):
 
 
 def top_k(x: Any, k: Any, /, axis: int = -1) -> TopK:
-    """The `k` largest values along `axis`, largest first, and their indices. Of ties, the earlier comes first."""
+    """Find the `k` largest elements along an axis.
+
+    Args:
+        x: The elements.
+        k: How many to take.
+        axis: The axis to search.
+
+    Returns:
+        A named tuple of the `values`, largest first, and their `indices`. Of ties, the earlier comes first.
+
+    Raises:
+        ShapeError: If the axis has fewer than `k` elements.
+
+    Example:
+        >>> values, indices = ct.top_k([3.0, 9.0, 1.0, 9.0], 3)
+        >>> print(values, indices)
+        [9. 9. 3.] [1 3 0]
+    """
     x = tensor(x)
     axis, count = one_axis(axis, x, "top_k"), one_length(k, "top_k")
     require_size(shape_of(x)[axis] - count, f"top_k: axis {axis} of {type_of(x)} has fewer than {{}} elements", count)

@@ -22,27 +22,99 @@ IsLeaf = Callable[[Any], bool] | None
 
 
 def flatten(value: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], Structure]:
-    """The leaves of a tree, with dict keys sorted, and its structure. None is a tree with no leaves."""
+    """Take a tree apart into its leaves and its structure.
+
+    Args:
+        value: The tree. The leaves of a dict come in the order of its sorted keys, and None has no leaves.
+        is_leaf: A function that is true of the containers to keep whole.
+
+    Returns:
+        A list of the leaves, and the structure, which `unflatten` takes.
+
+    Raises:
+        UnsupportedError: If the tree contains itself, or nests too deeply.
+
+    Example:
+        >>> leaves, structure = ct.tree.flatten({"w": [1.0, 2.0], "b": 3.0, "unused": None})
+        >>> leaves, structure.num_leaves
+        ([3.0, 1.0, 2.0], 3)
+    """
     return tree.flatten(value, is_leaf)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    """The tree that `flatten` took apart, with these leaves."""
+    """Put a tree together, undoing `flatten`.
+
+    Args:
+        structure: The structure that `flatten` or `structure` gave.
+        leaves: A value for each leaf, in the order of `flatten`.
+
+    Returns:
+        The tree.
+
+    Raises:
+        ValueError: If there are too few leaves or too many.
+
+    Example:
+        >>> ct.tree.unflatten(ct.tree.structure({"w": [0, 0], "b": 0}), "xyz")
+        {'w': ['y', 'z'], 'b': 'x'}
+    """
     return structure.unflatten(leaves)
 
 
 def leaves(value: Any, is_leaf: IsLeaf = None) -> list[Any]:
-    """The leaves of a tree."""
+    """List the leaves of a tree.
+
+    Args:
+        value: The tree.
+        is_leaf: A function that is true of the containers to keep whole.
+
+    Returns:
+        The leaves, in the order of `flatten`.
+
+    Example:
+        >>> sum(x.size for x in ct.tree.leaves({"w": np.ones((3, 2)), "b": np.ones(2)}))
+        8
+    """
     return tree.flatten(value, is_leaf)[0]
 
 
 def structure(value: Any, is_leaf: IsLeaf = None) -> Structure:
-    """The structure of a tree."""
+    """Describe the containers of a tree, without its leaves.
+
+    Args:
+        value: The tree.
+        is_leaf: A function that is true of the containers to keep whole.
+
+    Returns:
+        An `optree.PyTreeSpec`, which can be compared, hashed and given to `unflatten`.
+
+    Example:
+        >>> ct.tree.structure([1, (2, 3)]) == ct.tree.structure(["a", ("b", "c")])
+        True
+    """
     return tree.flatten(value, is_leaf)[1]
 
 
 def map(function: Callable[..., Any], value: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
-    """A tree of `function` applied to the matching leaves of one or more trees."""
+    """Apply a function to each leaf of a tree, or to the matching leaves of several.
+
+    Args:
+        function: Takes one argument from each tree.
+        value: The first tree, which decides what is a leaf.
+        *rest: Trees with the same containers. Where `value` has a leaf, they may have a subtree.
+        is_leaf: A function that is true of the containers to keep whole.
+
+    Returns:
+        A tree like `value`, of the results.
+
+    Raises:
+        ValueError: If the trees differ.
+
+    Example:
+        >>> ct.tree.map(lambda p, g: p - 0.5 * g, {"w": 1.0, "b": 2.0}, {"w": 4.0, "b": 2.0})
+        {'w': -1.0, 'b': 1.0}
+    """
     first, layout = tree.flatten(value, is_leaf)
     try:
         others = [layout.flatten_up_to(other) for other in rest]
@@ -53,17 +125,44 @@ def map(function: Callable[..., Any], value: Any, *rest: Any, is_leaf: IsLeaf = 
 
 
 def map_with_path(function: Callable[..., Any], value: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
-    """As `map`, but `function` first takes the leaf's path: its keys, joined by dots, as `ct.variables` names it.
+    """Apply a function to each leaf of a tree, as `map` does, and tell it where the leaf is.
 
-    >>> map_with_path(lambda path, x: path, {"layers": [{"w": 1.0}]})
-    {'layers': [{'w': 'layers.0.w'}]}
+    Args:
+        function: Takes the path, and then one argument from each tree. The path is the keys that lead to the leaf,
+            joined by dots, as `ct.variables` names it.
+        value: The first tree, which decides what is a leaf.
+        *rest: Trees with the same containers.
+        is_leaf: A function that is true of the containers to keep whole.
+
+    Returns:
+        A tree like `value`, of the results.
+
+    Raises:
+        ValueError: If the trees differ.
+
+    Example:
+        >>> ct.tree.map_with_path(lambda path, x: path, {"layers": [{"w": 1.0}]})
+        {'layers': [{'w': 'layers.0.w'}]}
     """
     paths = iter(tree.leaf_paths(structure(value, is_leaf)))
     return map(lambda *items: function(next(paths), *items), value, *rest, is_leaf=is_leaf)
 
 
 def ravel(value: Any) -> tuple[Tensor, Callable[[Any], Any]]:
-    """All the leaves as one vector, and the function from such a vector back to a tree. Both differentiate."""
+    """Join all the leaves of a tree into one vector, as SciPy's optimisers want their unknowns.
+
+    Args:
+        value: A tree of tensors, arrays and numbers.
+
+    Returns:
+        The vector, and a function from such a vector back to a tree. Both differentiate. If the leaves differ in dtype,
+        the vector has their common one, and the function restores each. It raises `ShapeError` for another length.
+
+    Example:
+        >>> vector, unravel = ct.tree.ravel({"b": 1.0, "w": np.array([2.0, 3.0])})
+        >>> print(vector, unravel(10 * vector)["w"])
+        [1. 2. 3.] [20. 30.]
+    """
     items, layout = tree.flatten(value)
     parts = [tensor(item) for item in items]
     types = [type_of(x) for x in parts]
@@ -80,13 +179,50 @@ def ravel(value: Any) -> tuple[Tensor, Callable[[Any], Any]]:
 
 
 def field(*, static: bool = False, **options: Any) -> Any:
-    """`dataclasses.field`. A `static` field is part of the structure, not a leaf, so it must be hashable."""
+    """Declare a field of a `tree.dataclass`.
+
+    Args:
+        static: Whether the field is part of the structure, and not a leaf. It must then be hashable. Transforms pass
+            it on as it is, and `jit` traces anew for each value.
+        **options: Those of `dataclasses.field`, such as `default`.
+
+    Returns:
+        The field, to assign in the body of the class.
+
+    Example:
+        >>> @ct.tree.dataclass
+        ... class Power:
+        ...     scale: float
+        ...     degree: int = ct.tree.field(static=True, default=2)
+        >>> ct.tree.map(lambda x: 10 * x, Power(1.5))
+        Power(scale=15.0, degree=2)
+    """
     return dataclasses.field(metadata={**options.pop("metadata", {}), "static": static}, **options)
 
 
 @dataclass_transform(field_specifiers=(field, dataclasses.field))
 def dataclass(cls: Any = None, /, **options: Any) -> Any:
-    """Make a class a dataclass, if it is not one, and a tree whose children are its fields."""
+    """Make a class a dataclass, if it is not one, and a tree whose children are its fields. It is a decorator.
+
+    An instance that a transform puts together is made without calling `__init__` or `__post_init__`, so it has only its
+    fields.
+
+    Args:
+        cls: The class.
+        **options: Those of `dataclasses.dataclass`, such as `frozen`.
+
+    Returns:
+        The class. Without `cls`, a decorator.
+
+    Example:
+        >>> @ct.tree.dataclass
+        ... class Line:
+        ...     slope: float
+        ...     offset: float
+        >>> grads = ct.grad(lambda line: line.slope * 3 + line.offset)(Line(2.0, 0.0))
+        >>> print(grads.slope, grads.offset)
+        3.0 1.0
+    """
     if cls is None:
         return lambda cls: dataclass(cls, **options)
     if "__dataclass_fields__" not in vars(cls):

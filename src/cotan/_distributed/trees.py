@@ -33,17 +33,49 @@ def _exchange(kind: str, call: str, tensors: list[Tensor], names: Sequence[str],
 
 
 def all_sum(tree: Any) -> Any:
-    """Each leaf summed over the ranks, on every rank. Bools are counted, as int64."""
+    """Sum each leaf of a tree over the ranks.
+
+    Every rank must make this call, as with `all_mean`, `all_gather` and `broadcast`. All four work inside `jit` and
+    loops. Under `grad`, each rank gets the gradient of the sum of all ranks' losses, in its own arguments.
+
+    Args:
+        tree: This rank's tensors. Bools are counted, as int64.
+
+    Returns:
+        The tree of sums, on every rank.
+
+    Raises:
+        ShapeError: If the ranks pass different trees, shapes or dtypes.
+        RuntimeError: If another rank makes another call, or has ended.
+
+    Example:
+        >>> print(ct.distributed.all_sum({"correct": 7})["correct"])  # 28 on four ranks
+        7
+    """
     tensors, names, structure = _flatten(tree)
     terms = [convert(x, INT64) if x.dtype == BOOL else x for x in tensors]
     return structure.unflatten(_exchange("sum", "all_sum", terms, names))
 
 
 def all_mean(tree: Any, weight: Any = None) -> Any:
-    """Each leaf's mean over the ranks, on every rank.
+    """Average each leaf of a tree over the ranks, as data-parallel training does with gradients.
 
-    With `weight`, such as the length of this rank's shard, it is the weighted mean. A rank whose weight is 0 adds
-    nothing, not even the NaN that is the mean of an empty shard.
+    Args:
+        tree: This rank's tensors. Integers and bools give float64.
+        weight: A scalar that weighs this rank, such as the length of its shard. A rank of weight 0 adds nothing, not
+            even the NaN that is the mean of an empty shard.
+
+    Returns:
+        The tree of means, on every rank.
+
+    Raises:
+        ShapeError: If the ranks pass different trees, shapes or dtypes, or `weight` is no scalar.
+        RuntimeError: If another rank makes another call, or has ended.
+
+    Example:
+        >>> x = ct.distributed.shard(np.arange(10.0))
+        >>> print(ct.distributed.all_mean(x.mean(), weight=len(x)))  # the mean of all ten, however they are shared
+        4.5
     """
     tensors, names, structure = _flatten(tree)
     dtypes = [x.dtype if x.dtype in INEXACT else FLOAT64 for x in tensors]
@@ -62,13 +94,45 @@ def all_mean(tree: Any, weight: Any = None) -> Any:
 
 
 def all_gather(tree: Any) -> Any:
-    """Each leaf of all ranks, stacked along a new first axis, on every rank."""
+    """Collect each leaf of a tree from all ranks.
+
+    Args:
+        tree: This rank's tensors.
+
+    Returns:
+        The tree, on every rank. Each leaf has a new first axis, with a row for each rank.
+
+    Raises:
+        ShapeError: If the ranks pass different trees, shapes or dtypes.
+        RuntimeError: If another rank makes another call, or has ended.
+
+    Example:
+        >>> ct.distributed.all_gather(np.zeros(3)).shape  # (4, 3) on four ranks
+        (1, 3)
+    """
     tensors, names, structure = _flatten(tree)
     return structure.unflatten(_exchange("gather", "all_gather", tensors, names))
 
 
 def broadcast(tree: Any, root: int = 0) -> Any:
-    """The tree of rank `root`, on every rank. The others pass one with the same shapes and dtypes."""
+    """Send the tree of one rank to all, as is done with the first params.
+
+    Args:
+        tree: On the root, the tensors to send. The other ranks pass a tree of the same shapes and dtypes.
+        root: The rank that sends.
+
+    Returns:
+        The root's tree, on every rank.
+
+    Raises:
+        ValueError: If there is no such rank.
+        ShapeError: If the ranks pass different trees, shapes or dtypes.
+        RuntimeError: If another rank makes another call, or has ended.
+
+    Example:
+        >>> print(ct.distributed.broadcast(100 + ct.distributed.rank()))
+        100
+    """
     if not 0 <= (root := operator.index(root)) < size():
         raise ArgumentError(f"broadcast: there is no rank {root} among {size()}")
     tensors, names, structure = _flatten(tree)
@@ -76,9 +140,22 @@ def broadcast(tree: Any, root: int = 0) -> Any:
 
 
 def shard(tree: Any) -> Any:
-    """This rank's run of the rows of each leaf. The runs cover all rows, and differ in length by at most 1.
+    """Take this rank's share of the rows of a data set. Nothing is sent.
 
-    An array stays an array, so a memory-mapped data set is not read. Weigh the shards with `all_mean(..., weight=)`.
+    Args:
+        tree: Arrays or tensors with the same number of rows, as every rank has them.
+
+    Returns:
+        The tree, with one run of each leaf's rows. The ranks' runs cover all rows, and differ in length by at most 1,
+        so pass that length to `all_mean` as its `weight`. An array stays an array, so a memory-mapped one is not read.
+
+    Raises:
+        ShapeError: If a leaf is a scalar, or the numbers of rows differ.
+
+    Example:
+        >>> x, y = ct.distributed.shard((np.zeros((10, 3)), np.zeros(10)))
+        >>> x.shape  # (5, 3) on two ranks
+        (10, 3)
     """
     leaves, structure = trees.flatten(tree)
     leaves = [x if isinstance(x, np.ndarray) else as_tensor(x) for x in leaves]

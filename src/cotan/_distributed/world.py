@@ -164,10 +164,36 @@ def _rank_and_size() -> tuple[int, int]:
 
 
 def rank() -> int:
-    """This process's number, from 0."""
+    """Give the number of this process in its MPI job, from 0. The first call joins the job.
+
+    Without a launcher such as `mpiexec`, the process is rank 0 of 1 and needs no MPI. A child process of a rank gets
+    that rank's answer.
+
+    Returns:
+        The number.
+
+    Raises:
+        UnsupportedError: If a launcher started the process, but MPI does not load or is not the launcher's own.
+
+    Example:
+        >>> if ct.distributed.rank() == 0:
+        ...     print("only one rank reports")
+        only one rank reports
+    """
     return _rank_and_size()[0]
 
 
 def size() -> int:
-    """The number of ranks."""
+    """Give the number of processes, called ranks, in the MPI job. The first call joins the job.
+
+    Returns:
+        The number, which is 1 without a launcher such as `mpiexec`.
+
+    Raises:
+        UnsupportedError: If a launcher started the process, but MPI does not load or is not the launcher's own.
+
+    Example:
+        >>> ct.distributed.size()  # 4 under `mpiexec -n 4`
+        1
+    """
     return _rank_and_size()[1]

@@ -24,11 +24,32 @@ def load(
     outputs: Sequence[str] | None = None,
     frozen: Sequence[str] = (),
 ) -> Model:
-    """The model in a `.cotan`, `.onnx`, `.pb` or `.pbtxt` file or a SavedModel folder.
+    """Read a model from an ONNX, TensorFlow or cotan file. Loading never runs code from the file.
 
-    In place of a path it takes an `onnx.ModelProto`, or the bytes of a `.cotan`, `.onnx` or frozen `.pb` file.
-    `inputs` and `outputs` cut the graph at named tensors. `frozen` keeps params out of `model.trainable`, by their
-    names or by patterns such as `"encoder.*"`. Loading never runs code from the file.
+    ONNX needs the extra `cotan[onnx]`, and TensorFlow's formats `cotan[tensorflow]`.
+
+    Args:
+        path: A `.cotan`, `.onnx`, `.pb` or `.pbtxt` file, or a SavedModel folder. It may also be an `onnx.ModelProto`,
+            or the bytes of a `.cotan`, `.onnx` or frozen `.pb` file.
+        inputs: The names of tensors to feed, in place of computing them.
+        outputs: The names of tensors to return, in place of the file's outputs.
+        frozen: Params to keep out of `model.trainable`, by name or by a pattern such as `"encoder.*"`.
+
+    Returns:
+        A `Model`.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        FormatError: If the file is damaged, or has another suffix.
+        UnsupportedError: If it has ops that cotan lacks. The message lists them all.
+        ValueError: If `inputs`, `outputs` or `frozen` names something that the model lacks.
+
+    Example:
+        >>> w, b = ct.variable("w", np.ones(2)), ct.variable("b", np.zeros(2))
+        >>> ct.Model({"y": w * ct.placeholder("x", "2") + b}).save("affine.cotan")
+        >>> model = ct.load("affine.cotan", frozen=["b"])
+        >>> print(model({"x": [3.0, 4.0]})["y"], list(model.trainable))
+        [3. 4.] ['w']
     """
     (format, source), cut, patterns = identify(path), (_names(inputs), _names(outputs)), _names(frozen) or ()
     if format == "onnx" and isinstance(source, (Path, bytes)) and not patterns and (model := _from_cache(source, cut)):

@@ -44,9 +44,26 @@ _OUTLINES_KEPT = 1024  # the types of feeds that have passed the checks, which c
 
 
 class Model:
-    """A function from named tensors to named tensors, with weights.
+    """A compiled function from named tensors to named tensors, with weights. `load` also gives one.
 
-    `Model({"y": y})` takes its inputs and params from the placeholders and variables that the outputs reach.
+    A model never changes: `with_params` makes a new one. To `grad`, `vmap` and `jit` it is an ordinary function.
+
+    Args:
+        outputs: Tensors of a graph, by name. The placeholders that they depend on become the inputs, and the variables
+            become the params.
+
+    Raises:
+        TypeError: If `outputs` is not a dict with strings as keys.
+        ValueError: If two different placeholders or variables have one name.
+        ShapeError: If an output uses a named size that none of its placeholders has.
+
+    Example:
+        >>> x = ct.placeholder("x", "batch 2")
+        >>> model = ct.Model({"y": x @ ct.variable("w", np.array([1.0, 10.0]))})
+        >>> model.inputs, model.outputs
+        ({'x': float64[batch, 2]}, {'y': float64[batch]})
+        >>> print(model({"x": [[1.0, 2.0], [3.0, 4.0]]})["y"])
+        [21. 43.]
     """
 
     _parse: Callable[[], Definition]
@@ -107,17 +124,17 @@ class Model:
 
     @property
     def inputs(self) -> dict[str, Signature]:
-        """The `.shape` and `.dtype` of each input."""
+        """The `.shape` and `.dtype` of each input, by name. A size is an int, a `Dim`, or None where it is open."""
         return {name: type for name, type in self._interface.inputs.items() if name != RANDOM_KEY}
 
     @property
     def outputs(self) -> dict[str, Signature]:
-        """The `.shape` and `.dtype` of each output."""
+        """The `.shape` and `.dtype` of each output, by name."""
         return dict(self._interface.outputs)
 
     @property
     def params(self) -> dict[str, Tensor]:
-        """The variables and float weights."""
+        """The variables and float weights, by name, in a new dict. A tied weight is there once."""
         return {name: snapshot(x) for name, x in self._definition.params.items()}
 
     @property
@@ -128,7 +145,28 @@ class Model:
     def __call__(
         self, feeds: Mapping[str, Any] | None = None, params: Mapping[str, Any] | None = None, key: Any = None
     ) -> Any:
-        """The outputs by name. `params` overrides those that it names, for this call. Random ops draw from `key`."""
+        """Run the model. The first call compiles it.
+
+        Args:
+            feeds: The inputs by name. One that the file gives a default may be left out. Each is converted to its
+                declared dtype, unless that would turn floats into integers or complex numbers into real ones, or would
+                change an integer.
+            params: Values for some or all of the params, for this call alone. Pass here what `grad` differentiates in.
+            key: A key of `ct.random`, from which the random ops of an imported model draw.
+
+        Returns:
+            A dict of the outputs by name.
+
+        Raises:
+            ValueError: If a name is missing or unknown.
+            ShapeError: If a feed or a param has the wrong shape.
+            TypeError: If one cannot be converted.
+
+        Example:
+            >>> model = ct.Model({"y": ct.placeholder("x", "2") @ ct.variable("w", np.ones(2))})
+            >>> ct.grad(lambda params: model({"x": [3.0, 4.0]}, params)["y"])(model.trainable)
+            {'w': Tensor([3., 4.], dtype=float64)}
+        """
         feeds = {} if feeds is None else feeds
         if key is not None and RANDOM_KEY in self._interface.inputs:
             feeds = {**feeds, RANDOM_KEY: key}
@@ -204,7 +242,24 @@ class Model:
         return self._interface, graphs.precondition(graphs.for_call(fed, {})), self._folded_graph(fed)
 
     def with_params(self, params: Mapping[str, Any]) -> Model:
-        """A model with new values for the params that are named."""
+        """Make a model with new values for some params. This one stays as it is.
+
+        Args:
+            params: The new values by name. Each keeps the shape and the dtype of the old one.
+
+        Returns:
+            The new model.
+
+        Raises:
+            ValueError: If there is no param of such a name.
+            ShapeError: If a value has the wrong shape.
+            TypeError: If it cannot be converted.
+
+        Example:
+            >>> model = ct.Model({"y": ct.placeholder("x", "2") * ct.variable("w", np.ones(2))})
+            >>> print(model.with_params({"w": [2.0, 3.0]}).params["w"], model.params["w"])
+            [2. 3.] [1. 1.]
+        """
         changed = {name: Tensor(x._data, x._key or object()) for name, x in self._checked_params(params).items()}
         model = copy.copy(self)
         model._define(self._definition.with_params(changed))
@@ -228,11 +283,48 @@ class Model:
         return _unpickled, (recipe(definition), {}, definition.trainable)
 
     def save(self, path: str | os.PathLike[str], opset: int | None = None) -> None:
-        """Write the model as `.cotan` or `.onnx`, by the suffix of `path`. An `opset` from 18 to 23 may be chosen."""
+        """Write the model and its weights to a file, which `load` reads.
+
+        Args:
+            path: A name that ends in `.cotan`, or in `.onnx`, which needs the package `onnx`.
+            opset: For ONNX, a version of the operator set from 18 to 23.
+
+        Raises:
+            ValueError: For any other suffix or opset, or an opset for a `.cotan` file.
+            UnsupportedError: If the format cannot hold one of the ops, such as a `callback`.
+
+        Example:
+            >>> ct.Model({"y": ct.tanh(ct.placeholder("x", "batch 3"))}).save("net.cotan")
+            >>> ct.load("net.cotan").outputs
+            {'y': float64[batch, 3]}
+        """
         save_definition(self._definition, path, opset)
 
     def export_c(self, folder: str | os.PathLike[str], name: str = "model", cpu: str | None = None) -> Any:
-        """Write `name.h` and `name.o`, which need only libc and libm, for the baseline CPU or an LLVM CPU name."""
+        """Compile the model to a C header and an object file, with the weights inside.
+
+        The header declares `NAME_run` and `NAME_workspace_bytes`, and states every shape. The code needs only libc and
+        libm, and is single-threaded and reentrant.
+
+        Args:
+            folder: Where to write. It is made if need be.
+            name: The stem of the files, and the prefix of the C names.
+            cpu: "native", or LLVM's name of a processor, such as "x86-64-v3" or "neoverse-v1". By default the code
+                runs on any processor of this machine's architecture.
+
+        Returns:
+            The paths of `NAME.h`, `NAME.o` and, where there is a C compiler to link it, a shared library.
+
+        Raises:
+            ValueError: If `name` is no C identifier, or LLVM does not know `cpu`.
+            UnsupportedError: If an op needs Python, the size of an output depends on data, or the weights take more
+                than 1,920 MiB.
+
+        Example:
+            >>> model = ct.Model({"y": 2 * ct.placeholder("x", "n", ct.float32)})
+            >>> [path.name for path in model.export_c("out", name="net")[:2]]
+            ['net.h', 'net.o']
+        """
         from cotan._formats.c_export import export_c
 
         return export_c(self._definition, folder, name=name, cpu=cpu)

@@ -15,7 +15,11 @@ from cotan._model.model import Model
 
 
 class PreparedModel(base.BackendRep):
-    """Runs `model` on NumPy arrays."""
+    """What `prepare` returns.
+
+    Attributes:
+        model: The `Model` that it runs.
+    """
 
     def __init__(self, model: Model, outputs: list[str]) -> None:
         self.model, self._outputs = model, outputs
@@ -23,7 +27,18 @@ class PreparedModel(base.BackendRep):
         self._results = base.namedtupledict("Outputs", outputs)
 
     def run(self, inputs: Any, **options: Any) -> tuple[Any, ...]:
-        """The outputs, by position or by name, for a dict, a list in the order of the inputs, or one array."""
+        """Run the model on NumPy arrays.
+
+        Args:
+            inputs: A dict by name, a list in the order of the inputs, or one array.
+            **options: `key`, a key of `ct.random` for the random ops. By default each run draws new numbers.
+
+        Returns:
+            A tuple of arrays, which can also be indexed by the outputs' names.
+
+        Raises:
+            ValueError: If the inputs are not those of the model.
+        """
         if not isinstance(inputs, Mapping):
             names = list(self.model.inputs)
             arrays = inputs if isinstance(inputs, (list, tuple)) else [inputs]
@@ -35,14 +50,27 @@ class PreparedModel(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """Runs `ModelProto`s on the CPU."""
+    """cotan as an `onnx.backend.base.Backend`, for tools that take one, such as ONNX's own test runner.
+
+    Its methods are also the functions of `ct.onnx`. To differentiate or save a model, use `ct.load`.
+
+    Example:
+        >>> import onnx.parser
+        >>> model = onnx.parser.parse_model(
+        ...     '<ir_version: 8, opset_import: ["": 18]> net (float[n] x) => (float[n] y) { y = Relu(x) }'
+        ... )
+        >>> print(ct.onnx.Backend.prepare(model).run(np.float32([-1, 2]))["y"])
+        [0. 2.]
+    """
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
+        """Whether `device`, such as "CPU" or "CUDA:0", is one that this backend runs on. Only the CPU is."""
         return device.partition(":")[0].upper() == "CPU"
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> bool:
+        """Whether `prepare` takes this model and device, without raising `UnsupportedError`."""
         try:
             cls.prepare(model, device)
         except UnsupportedError:
@@ -51,9 +79,18 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> PreparedModel:
+        """Import a `ModelProto`, and give an object whose `run` takes and returns NumPy arrays.
+
+        A device other than "CPU", or ops that cotan lacks, raise `UnsupportedError`. The options have no effect.
+        """
         if not cls.supports_device(device):
             raise UnsupportedError(f"the backend runs on 'CPU', not on {device!r}")
         return PreparedModel(Model._of(convert(read_model(model))), [value.name for value in model.graph.output])
+
+    @classmethod
+    def run_model(cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **options: Any) -> tuple[Any, ...]:
+        """`prepare` the model, and run it once. To run it often, keep what `prepare` returns."""
+        return cls.prepare(model, device).run(inputs, **options)
 
     @classmethod
     def run_node(

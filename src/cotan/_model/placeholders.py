@@ -45,7 +45,26 @@ def _checked_name(name: Any, context: str) -> str:
 
 
 def placeholder(name: str, shape: str | Iterable[Any] = (), dtype: Any = FLOAT64) -> Tensor:
-    """An input of a graph, with a shape such as `"batch 64"`. Ops on it build the graph."""
+    """Make a named input of a graph. Ops on it build the graph, which `Model` then runs.
+
+    Args:
+        name: The key under which a model is fed this input.
+        shape: A shape such as `"batch 64"` or `("batch", 64)`. Axes of one name are one size, in all placeholders.
+            `_` or None is a size of its own. By default it is a scalar.
+        dtype: The type of its elements.
+
+    Returns:
+        A tensor with no values.
+
+    Raises:
+        TypeError: If `name` is empty or no string.
+        ValueError: If `shape` is not a shape, or has `...`.
+
+    Example:
+        >>> x = ct.placeholder("x", "batch 3", ct.float32)
+        >>> x.sum(axis=1)
+        Tensor(traced float32[batch])
+    """
     _checked_name(name, "placeholder")
     axes: list[sizes.Size] = []
     for number, axis in enumerate(parse_shape(shape)):
@@ -57,12 +76,45 @@ def placeholder(name: str, shape: str | Iterable[Any] = (), dtype: Any = FLOAT64
 
 
 def variable(name: str, value: Any) -> Tensor:
-    """A named weight of a graph, which starts as `value` and is one of a `Model`'s params."""
+    """Make a named weight of a graph. It becomes one of the params of a `Model`.
+
+    Args:
+        name: Its key in `model.params`.
+        value: The array or tensor that it starts as.
+
+    Returns:
+        A tensor on which ops build a graph.
+
+    Raises:
+        TypeError: If `name` is empty or no string.
+        TraceError: If `value` is traced or differentiated.
+
+    Example:
+        >>> y = ct.placeholder("x", "2") * ct.variable("scale", np.array([1.0, 10.0]))
+        >>> ct.Model({"y": y}).params
+        {'scale': Tensor([ 1., 10.], dtype=float64)}
+    """
     return Tensor(Variable(_checked_name(name, "variable"), Tensor(read(as_tensor(value), "a variable"))))
 
 
 def variables(values: Any) -> Any:
-    """The tree with a `variable` for each leaf, named by its path: `{"layers": [{"w": ...}]}` gives `layers.0.w`."""
+    """Make a `variable` of each leaf of a tree, named by its path. This turns layers of `nn` into parts of a graph.
+
+    Args:
+        values: A tree of arrays or tensors. The leaf of `{"layers": [{"w": ...}]}` is named `layers.0.w`.
+
+    Returns:
+        The same tree, of variables.
+
+    Raises:
+        ValueError: If `values` is a lone tensor, which has no path.
+
+    Example:
+        >>> layers = ct.variables({"head": ct.nn.Linear.init(ct.random.key(0), 3, 2)})
+        >>> y = layers["head"](ct.placeholder("x", "batch 3", ct.float32))
+        >>> sorted(ct.Model({"y": y}).params)
+        ['head.bias', 'head.weight']
+    """
     leaves, structure = tree.flatten(values)
     if structure.is_leaf():
         raise ArgumentError("variables: a lone tensor has no path to name it by", hint="use ct.variable(name, value)")
@@ -83,7 +135,26 @@ def graph_behind(outputs: Sequence[Tensor], context: str) -> Graph:
 
 
 def gradients(y: Any, xs: Any, seed: Any = None) -> Any:
-    """More graph: the gradient of `y` in each of `xs`, which may be anywhere in the graph of `y`."""
+    """Extend a graph of placeholders and variables with the gradient of `y`. For a function, use `grad`.
+
+    Args:
+        y: A real scalar of the graph, or with `seed` any tree of its tensors.
+        xs: A tree of placeholders, variables, or tensors computed from them.
+        seed: The cotangent of `y`: a tree like it, with a weight for each element.
+
+    Returns:
+        A tree like `xs`, of tensors that may be outputs of a `Model`. Those that `y` does not depend on are zeros.
+
+    Raises:
+        TypeError: If one of `xs` holds integers or is not part of a graph, or if `y` is not a real scalar and there
+            is no `seed`.
+
+    Example:
+        >>> x = ct.placeholder("x", "n")
+        >>> (dx,) = ct.gradients((x**2).sum(), [x])
+        >>> print(ct.Model({"dx": dx})({"x": [1.0, 2.0]})["dx"])
+        [2. 4.]
+    """
     (outputs, out_structure), (inputs, structure) = flatten_tensors(y), flatten_tensors(xs)
     require_inexact(inputs, structure, "gradients", "xs")
     if any(map(is_concrete, inputs)):
@@ -106,7 +177,26 @@ def gradients(y: Any, xs: Any, seed: Any = None) -> Any:
 
 
 def replace(y: Any, arguments: Mapping[str, Any]) -> Any:
-    """A copy of the graph of `y` that reads `arguments` in place of the placeholders and variables of those names."""
+    """Copy a graph, with other tensors in place of some of its placeholders and variables.
+
+    Args:
+        y: A tree of tensors of the graph.
+        arguments: The new tensors by the names that they replace. They give the named axes their sizes.
+
+    Returns:
+        A tree like `y`. If every placeholder and variable is replaced by real values, it holds real values.
+
+    Raises:
+        ValueError: If the graph has no such name.
+        ShapeError: If an argument has the wrong shape.
+        TypeError: If it cannot be converted to the dtype without changing kind, as from floats to integers.
+
+    Example:
+        >>> y = 2 * ct.placeholder("x", "n") + 1
+        >>> twice = ct.replace(y, {"x": y})
+        >>> print(ct.replace(twice, {"x": np.array([0.0, 1.0])}))
+        [3. 7.]
+    """
     outputs, structure = flatten_tensors(y)
     graph = graph_behind(outputs, "replace")
     names = [leaf.name if isinstance(leaf, (Placeholder, Variable)) else "" for leaf in graph.inputs]

@@ -51,15 +51,31 @@ def attention(
     scale: ArrayLike | None = None,
     offset: ArrayLike | None = None,
 ) -> Tensor:
-    """Scaled dot-product attention on `[..., time, dim]`, whose leading axes broadcast.
+    """Compute scaled dot-product attention, `softmax(scale * q @ k.mT) @ v`. The leading axes broadcast.
 
-    On `[batch, heads, time, dim]`, `k` and `v` may have fewer heads than `q`: each then serves a run of its heads.
-    A boolean `mask` is true where a query may look, and a float one is added to the scores. With `causal`, query `i`
-    sees keys up to `offset + i`; `offset` is one integer or one for each sequence of the batch, and 0 unless given.
-    A query that sees no key gives zeros. `scale` is `1 / sqrt(dim)` unless given.
+    Args:
+        q: The queries, `[..., time, dim]`. The usual layout is `[batch, heads, time, dim]`.
+        k: The keys, `[..., key time, dim]`. In the usual layout they may have fewer heads than `q`, and each then
+            serves a run of its heads.
+        v: The values, `[..., key time, value dim]`, with the heads of `k`.
+        mask: Bools that are true where a query may look, or floats to add to the scores. It broadcasts to
+            `[..., time, key time]`.
+        causal: Whether query `i` sees only the keys up to `offset + i`.
+        scale: The factor of the scores, by default `1 / sqrt(dim)`.
+        offset: The position of the first query among the keys: one integer, or one for each sequence of the batch.
+            By default it is 0.
 
-    >>> attention(ct.ones((2, 8, 1, 16)), ct.ones((2, 2, 9, 16)), ct.ones((2, 2, 9, 16)), causal=True, offset=4).shape
-    (2, 8, 1, 16)
+    Returns:
+        A tensor `[..., time, value dim]`. A query that sees no key gives zeros.
+
+    Raises:
+        ShapeError: If the shapes do not fit, or the heads of `k` do not divide those of `q`.
+        ValueError: If there is an `offset` without `causal`.
+
+    Example:
+        >>> q = k = np.zeros((3, 4))
+        >>> print(ct.nn.attention(q, k, np.array([[2.0], [4.0], [9.0]]), causal=True).round(6).ravel())
+        [2. 3. 5.]
     """
     q, k, v = map(as_tensor, (q, k, v))
     if min(q.ndim, k.ndim, v.ndim) < 2:
@@ -105,14 +121,27 @@ def rotary_embedding(
     interleaved: bool = False,
     dim: int | None = None,
 ) -> Tensor:
-    """Queries or keys `[..., time, features]`, each pair of features turned by an angle (Su et al., 2021).
+    """Encode positions in queries or keys, by turning each pair of features through an angle (Su et al., 2021).
 
-    Pair `i` at position `p` turns by `p * base ** (-2 * i / dim)`. `positions` is `[time]` or `[batch, time]`, and
-    counts from 0 unless given. Only the first `dim` features turn, by default all. Feature `i` pairs with
-    `i + dim / 2`, as in Llama, or if `interleaved` with its neighbour, as in GPT-J. An odd `dim` raises `ShapeError`.
+    Pair `i` at position `p` turns by `p * base ** (-2 * i / dim)`.
 
-    >>> rotary_embedding(ct.asarray([[1.0, 0.0]]), positions=[np.pi / 2]).round().tolist()
-    [[0.0, 1.0]]
+    Args:
+        x: The queries or keys, `[..., time, features]`.
+        positions: A tensor `[time]` or `[batch, time]`. By default they count from 0.
+        base: The base of the angles.
+        interleaved: Whether a feature pairs with its neighbour, as in GPT-J. By default feature `i` pairs with
+            `i + dim / 2`, as in Llama.
+        dim: How many of the first features turn, by default all.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ShapeError: If `dim` is odd, symbolic or too large, or `positions` does not fit `x`.
+
+    Example:
+        >>> print(ct.nn.rotary_embedding([[1.0, 0.0]], positions=[np.pi / 2]).round(6))
+        [[0. 1.]]
     """
     x, dtype = real_operand(x, "rotary_embedding")
     if x.ndim < 2:
@@ -140,14 +169,21 @@ def rotary_embedding(
 
 @dataclass(eq=False)
 class KVCache:
-    """Room for the keys and values `[..., capacity, dim]` of a sequence, of which the first `length` are filled.
+    """Room for the keys and values of a sequence that is decoded step by step.
 
-    Its shapes never change, so it can be the carry of a compiled loop, which updates it in place.
+    It is a tree whose shapes never change, so it can be the carry of a compiled loop, which updates it in place.
 
-    >>> cache = KVCache.init((1, 2, 128, 16))
-    >>> y, cache = cache.attend(ct.ones((1, 8, 5, 16)), ct.ones((1, 2, 5, 16)), ct.ones((1, 2, 5, 16)))
-    >>> y.shape, int(cache.length)
-    ((1, 8, 5, 16), 5)
+    Attributes:
+        keys: A tensor `[batch, heads, capacity, dim]`.
+        values: Another of that shape.
+        length: How many positions are filled, as an integer scalar.
+
+    Example:
+        >>> cache = ct.nn.KVCache.init((1, 2, 128, 16))
+        >>> q = k = v = ct.ones((1, 2, 5, 16), dtype=ct.float32)
+        >>> y, cache = cache.attend(q, k, v)
+        >>> y.shape, int(cache.length)
+        ((1, 2, 5, 16), 5)
     """
 
     keys: Tensor
@@ -156,14 +192,34 @@ class KVCache:
 
     @classmethod
     def init(cls, shape: Any, dtype: DTypeLike = FLOAT32) -> Self:
-        """An empty cache of the shape `[batch, heads, capacity, dim]`, with the heads of the keys."""
+        """Make an empty cache.
+
+        Args:
+            shape: `(batch, heads, capacity, dim)`, with the heads of the keys.
+            dtype: The type in which keys and values are kept.
+
+        Raises:
+            ShapeError: If `shape` has fewer than two axes.
+        """
         lengths = [valid_size(size, "KVCache") for size in as_sizes(shape)]
         if len(lengths) < 2:
             raise ShapeError(f"KVCache: the shape {shape} needs a capacity and a dim")
         return cls(full(lengths, 0, as_dtype(dtype)), full(lengths, 0, as_dtype(dtype)), constant(0, INT64))
 
     def append(self, k: ArrayLike, v: ArrayLike) -> Self:
-        """The cache with these `[..., time, dim]` after what it holds. Raises `IndexError` if they do not fit."""
+        """Add keys and values after those that the cache holds.
+
+        Args:
+            k: The new keys, `[batch, heads, time, dim]`.
+            v: The new values, of the same shape.
+
+        Returns:
+            The new cache. This one stays as it is.
+
+        Raises:
+            IndexError: If they go past the capacity.
+            ShapeError: If their other axes are not those of the cache.
+        """
         keys, values, k, v = map(as_tensor, (self.keys, self.values, k, v))
         axis, capacity = keys.ndim - 2, size_value(shape_of(keys)[-2])
         if k.ndim != keys.ndim:
@@ -182,9 +238,21 @@ class KVCache:
     def attend(
         self, q: ArrayLike, k: ArrayLike, v: ArrayLike, mask: ArrayLike | None = None, scale: ArrayLike | None = None
     ) -> tuple[Tensor, Self]:
-        """Causal attention from new positions to the cached ones and themselves, and the cache with them in it.
+        """Append keys and values, and attend causally from their positions. The work follows the length so far.
 
-        The last axis of `mask` is as long as the capacity. The work follows the length, not the capacity.
+        Args:
+            q: The queries of the new positions, `[batch, query heads, time, dim]`.
+            k: Their keys, `[batch, heads, time, dim]`.
+            v: Their values, of the same shape.
+            mask: As for `attention`, with a last axis as long as the capacity.
+            scale: The factor of the scores, by default `1 / sqrt(dim)`.
+
+        Returns:
+            The result of `attention`, and the new cache.
+
+        Raises:
+            IndexError: If the new positions go past the capacity.
+            ShapeError: If the shapes do not fit.
         """
         cache = self.append(k, v)
         capacity = shape_of(cache.keys)[-2]

@@ -76,10 +76,32 @@ def conv(
     groups: int = 1,
     input_dilation: PerAxis = 1,
 ) -> Tensor:
-    """Slide the filters `[out, in / groups, ...]` over `[batch, in, ...]`, without flipping them.
+    """Slide filters over one spatial axis or more, without flipping them.
 
-    `padding` is a number, "same", "valid", or for each axis a number or a `(below, above)` pair; a negative one crops.
-    `dilation` spaces out the filters and `input_dilation` the data.
+    A stride or a dilation is one number, or one for each spatial axis.
+
+    Args:
+        x: The data, `[batch, in, ...]`.
+        w: The filters, `[out, in / groups, ...]`.
+        bias: A vector `[out]` to add.
+        stride: The distance between the positions of a filter.
+        padding: The zeros around the data: a number, or for each axis a number or a `(below, above)` pair. A negative
+            one crops. "valid" is 0, and "same" gives `ceil(n / stride)` outputs, with an odd zero above.
+        dilation: The distance between the elements of a filter.
+        groups: The number of runs of channels that are convolved separately.
+        input_dilation: The distance between the elements of the data, which zeros fill.
+
+    Returns:
+        A tensor `[batch, out, ...]`. An axis where the filter fits nowhere has length 0.
+
+    Raises:
+        ShapeError: If `x` has no spatial axis, or the filters, `groups` or `bias` do not fit it.
+        ValueError: If a setting does not fit the spatial axes, or a stride or a dilation is not positive.
+
+    Example:
+        >>> x, w = np.array([[[1.0, 2.0, 4.0, 8.0]]]), np.array([[[-1.0, 1.0]]])
+        >>> print(ct.nn.conv(x, w), ct.nn.conv(x, w, padding="same"))
+        [[[1. 2. 4.]]] [[[ 1.  2.  4. -8.]]]
     """
     x, w = promote(x, w)
     spacing = steps_per_axis(input_dilation, _spatial_rank(x, "conv"), "conv: input_dilation")
@@ -98,9 +120,31 @@ def conv_transpose(
     groups: int = 1,
     output_padding: PerAxis = 0,
 ) -> Tensor:
-    """The transpose of `conv` with these filters and settings, so the filters are `[in, out / groups, ...]`.
+    """Apply the transpose of `conv`: each element of `x` adds a scaled copy of the filter to the result.
 
-    `padding` is cut off the result; "same" leaves `stride` outputs for each input. `output_padding` lengthens it above.
+    Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: The data, `[batch, in, ...]`.
+        w: The filters, `[in, out / groups, ...]`.
+        bias: A vector `[out]` to add.
+        stride: The distance between those copies.
+        padding: How much to cut off the ends of the result, spelled as for `conv`. "same" leaves `stride` outputs for
+            each input.
+        dilation: The distance between the elements of a filter.
+        groups: The number of runs of channels that are convolved separately.
+        output_padding: How much to lengthen the result at its upper end.
+
+    Returns:
+        A tensor `[batch, out, ...]`.
+
+    Raises:
+        ShapeError: If `x` has no spatial axis, or the filters, `groups` or `bias` do not fit it.
+        ValueError: If a setting does not fit the spatial axes, or a stride or a dilation is not positive.
+
+    Example:
+        >>> print(ct.nn.conv_transpose(np.array([[[1.0, 2.0]]]), np.array([[[1.0, 3.0]]]), stride=2))
+        [[[1. 3. 2. 6.]]]
     """
     context = "conv_transpose"
     x, w = promote(x, w)
@@ -133,7 +177,28 @@ def _pool(
 def max_pool(
     x: ArrayLike, window: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1
 ) -> Tensor:
-    """The maximum of each window, ignoring the padding. Of tied elements, the first takes the gradient."""
+    """Take the maximum of each window. Of tied elements, the first takes the gradient.
+
+    Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: The data, `[batch, channels, ...]`.
+        window: The length of the window.
+        stride: The distance between windows, by default their length.
+        padding: Spelled as for `conv`. It holds `-inf`, or the least integer.
+        dilation: The distance between the elements of a window.
+
+    Returns:
+        A tensor `[batch, channels, ...]`.
+
+    Raises:
+        ShapeError: If `x` has no spatial axis.
+        ValueError: If a setting does not fit the spatial axes, or is out of range.
+
+    Example:
+        >>> print(ct.nn.max_pool(np.array([[[1.0, 5.0, 3.0, 2.0]]]), 2))
+        [[[5. 3.]]]
+    """
     x = as_tensor(x)
     at = _pool(x, window, stride, padding, dilation, "max_pool")
     return WindowMaximum(len(at.window))(at.view(x, constant(identity("maximum", x.dtype), x.dtype)))
@@ -147,7 +212,29 @@ def avg_pool(
     dilation: PerAxis = 1,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """The mean of each window. The padding counts as zeros, unless `count_include_pad` is off."""
+    """Take the mean of each window.
+
+    Each setting is one number, or one for each spatial axis.
+
+    Args:
+        x: The data, `[batch, channels, ...]`.
+        window: The length of the window.
+        stride: The distance between windows, by default their length.
+        padding: Spelled as for `conv`.
+        dilation: The distance between the elements of a window.
+        count_include_pad: Whether the padding counts, as zeros. If not, each mean is over the data alone.
+
+    Returns:
+        Floats `[batch, channels, ...]`.
+
+    Raises:
+        ShapeError: If `x` has no spatial axis.
+        ValueError: If a setting does not fit the spatial axes, or is out of range.
+
+    Example:
+        >>> print(ct.nn.avg_pool(np.array([[[1.0, 5.0, 3.0, 1.0]]]), 2))
+        [[[3. 2.]]]
+    """
     x, dtype = real_operand(x, "avg_pool")
     at = _pool(x, window, stride, padding, dilation, "avg_pool")
     rank = len(at.window)

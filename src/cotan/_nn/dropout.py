@@ -15,9 +15,25 @@ from cotan._random.samplers import ShapeLike
 def dropout(
     x: ArrayLike, rate: float | Tensor, key: ArrayLike, training: bool = True, shape: ShapeLike | None = None
 ) -> Tensor:
-    """Zero each element with probability `rate`, and scale up the rest so that the mean stays as it is.
+    """Set random elements to 0, and scale up the rest so that the expected value stays as it is.
 
-    The mask has `shape`, if that is given, and broadcasts to `x`.
+    Args:
+        x: Real numbers.
+        rate: The probability that an element is set to 0.
+        key: A key of `ct.random`. Use a new one for each call.
+        training: If False, `x` is returned as it is.
+        shape: The shape of the random mask, which broadcasts to `x`. An axis of length 1 is dropped or kept as a whole.
+
+    Returns:
+        A tensor in the shape of `x`.
+
+    Raises:
+        ValueError: If `rate` is a Python number outside 0 to 1.
+        ShapeError: If `shape` does not broadcast to `x`.
+
+    Example:
+        >>> print(ct.unique(ct.nn.dropout(np.ones(100), 0.75, ct.random.key(0))))
+        [0. 4.]
     """
     if isinstance(rate, (int, float)) and not 0 <= rate <= 1:
         raise ArgumentError(f"dropout: the rate must be between 0 and 1, not {rate}")

@@ -36,7 +36,26 @@ def _along(parameter: ArrayLike | None, shape: Shape, axes: tuple[int, ...], con
 def layer_norm(
     x: ArrayLike, scale: ArrayLike | None = None, bias: ArrayLike | None = None, axis: Axes = -1, eps: float = 1e-5
 ) -> Tensor:
-    """`x` with mean 0 and variance 1 over `axis`, times `scale`, plus `bias`. Those two have the lengths of `axis`."""
+    """Shift and scale `x` to mean 0 and variance 1 over some axes, and then apply a scale and a bias.
+
+    Args:
+        x: Real numbers.
+        scale: A factor: a scalar, or a tensor with the lengths of `axis`.
+        bias: A term to add, of the same kind.
+        axis: The axis or axes to normalise over.
+        eps: What is added to the variance before its root is taken.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ShapeError: If `x` lacks an axis, or `scale` or `bias` does not fit.
+
+    Example:
+        >>> print(ct.nn.layer_norm([[1.0, 3.0], [10.0, 50.0]]).round(3))
+        [[-1.  1.]
+         [-1.  1.]]
+    """
     x, dtype = real_operand(x, "layer_norm")
     axes = sorted_axes(axis, x, "layer_norm")
     centred = x - average(x, axes)
@@ -45,7 +64,24 @@ def layer_norm(
 
 
 def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps: float = 1e-5) -> Tensor:
-    """`x` with mean square 1 over `axis`, times `scale`."""
+    """Scale `x` to a mean square of 1 over some axes, without shifting it, and then apply a scale.
+
+    Args:
+        x: Real numbers.
+        scale: A factor: a scalar, or a tensor with the lengths of `axis`.
+        axis: The axis or axes to normalise over.
+        eps: What is added to the mean square before its root is taken.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ShapeError: If `x` lacks an axis, or `scale` does not fit.
+
+    Example:
+        >>> print(ct.nn.rms_norm([1.0, 7.0]).round(3))
+        [0.2 1.4]
+    """
     x, dtype = real_operand(x, "rms_norm")
     axes = sorted_axes(axis, x, "rms_norm")
     normal = x * (1 / sqrt(average(x * x, axes) + eps))
@@ -55,12 +91,24 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps:
 def group_norm(
     x: ArrayLike, groups: int, scale: ArrayLike | None = None, bias: ArrayLike | None = None, eps: float = 1e-5
 ) -> Tensor:
-    """`[batch, channels, ...]` with mean 0 and variance 1 in each of `groups` runs of channels (Wu and He, 2018).
+    """Shift and scale each run of channels of each example to mean 0 and variance 1 (Wu and He, 2018).
 
-    `scale` and `bias` are per channel. Raises `ShapeError` unless `groups` divides the channels.
+    Args:
+        x: The data, `[batch, channels, ...]`.
+        groups: The number of runs.
+        scale: A factor for each channel.
+        bias: A term to add to each channel.
+        eps: What is added to the variance before its root is taken.
 
-    >>> group_norm(ct.asarray([[1.0, 3.0, 10.0, 30.0]]), 2, eps=0).tolist()
-    [[-1.0, 1.0, -1.0, 1.0]]
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ShapeError: If `groups` does not divide the channels, or `scale` or `bias` does not fit.
+
+    Example:
+        >>> print(ct.nn.group_norm([[1.0, 3.0, 10.0, 30.0]], 2).round(3))
+        [[-1.  1. -1.  1.]]
     """
     x, dtype = real_operand(x, "group_norm")
     shape = shape_of(x)
@@ -73,7 +121,22 @@ def group_norm(
 
 
 def batch_statistics(x: ArrayLike, axis: int = 1) -> tuple[Tensor, Tensor]:
-    """The mean and the biased variance of each channel along `axis`, from which running averages are kept."""
+    """Compute the statistics that `batch_norm` uses, from which you can keep running averages.
+
+    Args:
+        x: Real numbers.
+        axis: The axis of the channels.
+
+    Returns:
+        The mean and the variance of each channel, over all other axes. The variance is divided by the count.
+
+    Raises:
+        ShapeError: If `x` lacks the axis.
+
+    Example:
+        >>> print(*ct.nn.batch_statistics([[1.0, 10.0], [3.0, 20.0]]))
+        [ 2. 15.] [ 1. 25.]
+    """
     x, _ = real_operand(x, "batch_norm")
     (axis,) = sorted_axes(axis, x, "batch_norm")
     others = [other for other in range(x.ndim) if other != axis]
@@ -91,7 +154,31 @@ def batch_norm(
     axis: int = 1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalise each channel along `axis` by the given `mean` and `variance`, or else by those of this batch."""
+    """Normalise each channel by a mean and a variance, and then apply a scale and a bias.
+
+    It keeps no running averages. Make those from `batch_statistics`, and pass them in when evaluating.
+
+    Args:
+        x: Real numbers.
+        scale: A factor for each channel.
+        bias: A term to add to each channel.
+        mean: The mean of each channel, by default that of this batch.
+        variance: The variance of each channel, by default that of this batch.
+        axis: The axis of the channels.
+        eps: What is added to the variance before its root is taken.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ValueError: If only one of `mean` and `variance` is given.
+        ShapeError: If `x` lacks the axis, or another argument does not fit the channels.
+
+    Example:
+        >>> print(ct.nn.batch_norm([[1.0, 10.0], [3.0, 20.0]]).round(3))
+        [[-1. -1.]
+         [ 1.  1.]]
+    """
     if (mean is None) != (variance is None):
         raise ArgumentError("batch_norm: takes both mean and variance, or neither")
     x, dtype = real_operand(x, "batch_norm")

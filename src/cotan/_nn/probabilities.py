@@ -18,13 +18,43 @@ from cotan._ops.softmax import Softmax, below_maximum, total_weight
 
 
 def softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
-    """`exp(x)` scaled to sum to 1 over one axis or several. A row of nothing but `-inf` gives zeros."""
+    """Turn scores into probabilities: `exp(x)`, scaled to sum to 1. Large scores do not overflow.
+
+    Args:
+        x: Real numbers.
+        axis: The axis or axes to sum over.
+
+    Returns:
+        Floats in the shape of `x`. A row of nothing but `-inf` gives zeros.
+
+    Raises:
+        ShapeError: If `x` lacks an axis.
+
+    Example:
+        >>> print(ct.nn.softmax([1000.0, 1000.0, -np.inf]))
+        [0.5 0.5 0. ]
+    """
     x, dtype = real_operand(x, "softmax")
     return cast(Softmax(sorted_axes(axis, x, "softmax"))(x), dtype)
 
 
 def log_softmax(x: ArrayLike, axis: Axes = -1) -> Tensor:
-    """The logarithm of `softmax`, without underflow."""
+    """Compute the logarithm of `softmax`, which stays finite where a probability underflows.
+
+    Args:
+        x: Real numbers.
+        axis: The axis or axes to sum over.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Raises:
+        ShapeError: If `x` lacks an axis.
+
+    Example:
+        >>> ct.nn.log_softmax([0.0, -1000.0]).tolist()
+        [0.0, -1000.0]
+    """
     x, dtype = real_operand(x, "log_softmax")
     axes = sorted_axes(axis, x, "log_softmax")
     shifted = below_maximum(x, axes)
@@ -38,14 +68,27 @@ def cross_entropy(
     ignore_index: int | None = None,
     label_smoothing: float | Tensor = 0.0,
 ) -> Tensor:
-    """The negative log-likelihood of `labels` under `logits`, whose last axis holds the classes.
+    """Compute the loss of a classifier: minus the logarithm of the probability that it gives each label.
 
-    Labels are class numbers, or probabilities in the shape of `logits`. `reduction` is "mean", "sum" or "none".
-    A row whose label is `ignore_index` has loss 0 and is not counted in the mean, which is 0 if no row is left. Any
-    other label out of range raises `IndexError`. `label_smoothing` spreads that share of a label over all classes.
+    Args:
+        logits: The scores before `softmax`, with the classes on the last axis.
+        labels: A class number for each row, or float probabilities in the shape of `logits`.
+        reduction: "mean" or "sum" over the rows, or "none".
+        ignore_index: A label that marks padding. Its rows have loss 0 and are left out of the mean, which is 0 if no
+            row remains.
+        label_smoothing: The share of each label to spread evenly over all classes.
 
-    >>> round(float(cross_entropy(ct.zeros((2, 4)), [3, -100], ignore_index=-100)), 3)
-    1.386
+    Returns:
+        A scalar, or with "none" the loss of each row.
+
+    Raises:
+        IndexError: If any other label is negative or too large.
+        ShapeError: If `labels` does not fit `logits`.
+        ValueError: For another `reduction`, a smoothing outside 0 to 1, or `ignore_index` with float labels.
+
+    Example:
+        >>> print(ct.nn.cross_entropy(np.zeros((2, 4)), [3, -100], ignore_index=-100).round(3))  # log(4)
+        1.386
     """
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"cross_entropy: reduction is 'mean', 'sum' or 'none', not {reduction!r}")

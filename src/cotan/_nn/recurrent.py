@@ -58,7 +58,29 @@ def lstm(
     state: Any = None,
     reverse: bool = False,
 ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-    """Each step's `h`, and the last `(h, c)`. The weights' rows are the input, forget, cell and output gates."""
+    """Run a long short-term memory over a sequence, as one compiled loop.
+
+    The rows of the weights are the input, forget, cell and output gates, as in PyTorch.
+
+    Args:
+        xs: The sequence, `[time, ..., features]`.
+        w_input: The weights of the inputs, `[4 * hidden, features]`.
+        w_hidden: Those of the state, `[4 * hidden, hidden]`.
+        bias: A vector `[4 * hidden]`. For PyTorch's weights, it is the sum of their two biases.
+        state: The first `(h, c)`, each `[..., hidden]`. By default they are zeros.
+        reverse: Whether to go from the last step to the first. The outputs stay in the order of `xs`.
+
+    Returns:
+        `(hs, (h, c))`, which are the `h` of every step as `[time, ..., hidden]`, and the last state.
+
+    Raises:
+        ShapeError: If the shapes do not fit.
+
+    Example:
+        >>> hs, (h, c) = ct.nn.lstm(np.ones((5, 3)), np.ones((4 * 2, 3)), np.ones((4 * 2, 2)))
+        >>> hs.shape, h.shape
+        ((5, 2), (2,))
+    """
     driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 4, "lstm")
 
     def step(carry: tuple[Tensor, Tensor], drive: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
@@ -82,7 +104,30 @@ def gru(
     state: Any = None,
     reverse: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Each step's `h`, and the last. The weights' rows are the reset, update and new gates."""
+    """Run a gated recurrent unit over a sequence, as one compiled loop.
+
+    The rows of the weights are the reset, update and new gates, as in PyTorch.
+
+    Args:
+        xs: The sequence, `[time, ..., features]`.
+        w_input: The weights of the inputs, `[3 * hidden, features]`.
+        w_hidden: Those of the state, `[3 * hidden, hidden]`.
+        bias: A vector `[3 * hidden]`, added to the product with the inputs.
+        hidden_bias: Another, added to the product with the state before the reset gate scales that.
+        state: The first `h`, `[..., hidden]`. By default it is zeros.
+        reverse: Whether to go from the last step to the first. The outputs stay in the order of `xs`.
+
+    Returns:
+        `(hs, h)`, which are the state after every step as `[time, ..., hidden]`, and the last one.
+
+    Raises:
+        ShapeError: If the shapes do not fit.
+
+    Example:
+        >>> hs, h = ct.nn.gru(np.ones((5, 3)), np.ones((3 * 2, 3)), np.ones((3 * 2, 2)))
+        >>> hs.shape, h.shape
+        ((5, 2), (2,))
+    """
     driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 3, "gru")
     hidden_bias = None if hidden_bias is None else convert(hidden_bias, driven.dtype)
 

@@ -34,9 +34,19 @@ def _weak(setting: Number) -> Number:
 
 
 class Optimizer:
-    """`state = opt.init(params)`, and then `params, state = opt.step(params, grads, state)`.
+    """A rule that moves params along their gradients. `sgd`, `adam` and `adamw` make one.
 
-    The state is a dict: the count of steps under "step", and a tree like the parameters for each running average.
+    It holds only its settings. What changes from step to step is in a state that you pass in and get back, so a whole
+    training step can be compiled. A numeric setting may be a tensor, so `grad` and `vmap` can tune it.
+
+    Example:
+        >>> optimizer, params = ct.optim.sgd(0.25), {"w": 8.0}
+        >>> state = optimizer.init(params)
+        >>> for _ in range(3):
+        ...     grads = ct.grad(lambda params: params["w"] ** 2)(params)
+        ...     params, state = optimizer.step(params, grads, state)
+        >>> print(params["w"], state["step"])
+        1.0 3
     """
 
     learning_rate: Rate
@@ -53,6 +63,18 @@ class Optimizer:
         raise NotImplementedError
 
     def init(self, params: Any) -> dict[str, Any]:
+        """Make the state for a first step.
+
+        Args:
+            params: A tree of float or complex tensors, such as a layer or `model.trainable`.
+
+        Returns:
+            A dict with the count of steps under "step", and a tree like `params` for each running average.
+
+        Raises:
+            ValueError: If `frozen` does not fit `params`.
+            TypeError: If a param that needs a running average holds integers.
+        """
         leaves, structure = tree.flatten(params)
         frozen = self._frozen.flags(params)
 
@@ -65,6 +87,21 @@ class Optimizer:
         return {"step": constant(0, INT64)} | averages
 
     def step(self, params: Any, grads: Any, state: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Take one step. No argument is changed.
+
+        Args:
+            params: The tree to move. Each leaf keeps its dtype.
+            grads: Its gradient, a tree like it.
+            state: What `init` or the last step gave.
+
+        Returns:
+            The new `(params, state)`.
+
+        Raises:
+            ValueError: If `grads`, `state` or a mask is another tree than `params`.
+            ShapeError: If a gradient has another shape than its param.
+            TypeError: If a param that is not frozen holds integers.
+        """
         leaves, structure = tree.flatten(params)
         if missing := [name for name in self.averages if name not in state]:
             raise ArgumentError(
@@ -167,7 +204,29 @@ def sgd(
     mask: Any = True,
     frozen: Any = False,
 ) -> Optimizer:
-    """Gradient descent. `learning_rate` is a number or a schedule. `mask` and `frozen` are as for `adamw`."""
+    """Make an optimiser for gradient descent, with or without momentum.
+
+    Args:
+        learning_rate: A number, or a schedule: a function of the count of steps taken.
+        momentum: The share of the velocity that each step keeps. The step then follows
+            `velocity = momentum * velocity + gradient`.
+        nesterov: Whether it follows `gradient + momentum * velocity` instead.
+        weight_decay: The multiple of each param that is added to its gradient.
+        mask: Which params decay, as for `adamw`.
+        frozen: Which params do not move, as for `adamw`.
+
+    Returns:
+        An `Optimizer`.
+
+    Raises:
+        TypeError: If a leaf of `mask` or `frozen` is no bool.
+
+    Example:
+        >>> optimizer = ct.optim.sgd(0.5, momentum=0.5)
+        >>> w, state = optimizer.step(0.0, 1.0, optimizer.init(0.0))
+        >>> print(w, optimizer.step(w, 1.0, state)[0])
+        -0.5 -1.25
+    """
     averages = () if _is_off(momentum) else ("velocity",)
     masks = Mask.of(mask, "mask"), Mask.of(frozen, "frozen")
     return _SGD(learning_rate, weight_decay, *masks, momentum, nesterov, averages)
@@ -176,7 +235,28 @@ def sgd(
 def adam(
     learning_rate: Rate, b1: Number = 0.9, b2: Number = 0.999, eps: Number = 1e-8, frozen: Any = False
 ) -> Optimizer:
-    """Adam (Kingma and Ba, 2015). `learning_rate` is a number or a schedule. `frozen` is as for `adamw`."""
+    """Make an Adam optimiser (Kingma and Ba, 2015), which scales each element's step by the size of its gradients.
+
+    Args:
+        learning_rate: A number, or a schedule: a function of the count of steps taken.
+        b1: The share of the running mean of the gradient that each step keeps.
+        b2: The same for the running mean of its square.
+        eps: What is added to the root of that mean square before dividing by it.
+        frozen: Which params do not move, as for `adamw`.
+
+    Returns:
+        An `Optimizer`.
+
+    Raises:
+        ValueError: Unless `b1` and `b2` are at least 0 and under 1.
+        TypeError: If a leaf of `frozen` is no bool.
+
+    Example:
+        >>> optimizer, w = ct.optim.adam(0.1), np.zeros(2)
+        >>> w, state = optimizer.step(w, np.array([1000.0, -0.01]), optimizer.init(w))
+        >>> print(w.round(4))
+        [-0.1  0.1]
+    """
     return adamw(learning_rate, b1, b2, eps, 0.0, frozen=frozen)
 
 
@@ -189,25 +269,66 @@ def adamw(
     mask: Any = True,
     frozen: Any = False,
 ) -> Optimizer:
-    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
+    """Make an Adam optimiser with decoupled weight decay (Loshchilov and Hutter, 2019).
 
-    Weights decay where `mask` is true. Those where `frozen` is true do not move, and take no room in the state. Each
-    is a tree of bools like the params, in which one bool may stand for a whole subtree, or a function from the params
-    to such a tree. One that does not fit the params raises `ValueError`.
+    Args:
+        learning_rate: A number, or a schedule: a function of the count of steps taken.
+        b1: The share of the running mean of the gradient that each step keeps.
+        b2: The same for the running mean of its square.
+        eps: What is added to the root of that mean square before dividing by it.
+        weight_decay: Each step first multiplies a param by `1 - learning_rate * weight_decay`.
+        mask: Which params decay. It is a tree of bools like the params, in which one bool may stand for a whole
+            subtree, or a function from the params to such a tree.
+        frozen: Which params do not move, in the same form. They take no room in the state.
 
-    >>> opt = adamw(1e-3, mask=lambda params: ct.tree.map(lambda p: p.ndim > 1, params))
+    Returns:
+        An `Optimizer`.
+
+    Raises:
+        ValueError: Unless `b1` and `b2` are at least 0 and under 1.
+        TypeError: If a leaf of `mask` or `frozen` is no bool.
+
+    Example:
+        >>> optimizer = ct.optim.adamw(0.5, weight_decay=0.5, mask={"w": True, "b": False})
+        >>> params = {"w": 1.0, "b": 1.0}
+        >>> params, state = optimizer.step(params, {"w": 0.0, "b": 0.0}, optimizer.init(params))
+        >>> print(params["w"], params["b"])
+        0.75 1.0
     """
     return _Adam(learning_rate, weight_decay, Mask.of(mask, "mask"), Mask.of(frozen, "frozen"), b1, b2, eps)
 
 
 def global_norm(grads: Any) -> Tensor:
-    """The Euclidean norm of all the leaves together."""
+    """Compute the Euclidean norm of all the leaves of a tree together.
+
+    Args:
+        grads: A tree of tensors, arrays and numbers.
+
+    Returns:
+        A real scalar, in float32 at least. It is 0 for a tree with no leaves.
+
+    Example:
+        >>> print(ct.optim.global_norm({"w": np.array([1.0, 2.0]), "b": 2.0}))
+        3.0
+    """
     leaves = [cast(x, arithmetic_dtype(x.dtype)) for x in map(inexact, tree.flatten(grads)[0])]
     return euclidean_norm(leaves) if leaves else constant(0, FLOAT32)
 
 
 def clip_by_global_norm(grads: Any, max_norm: Any) -> Any:
-    """The tree, scaled down if need be so that its `global_norm` is at most `max_norm`."""
+    """Scale down a tree of gradients whose `global_norm` is too large, keeping its direction.
+
+    Args:
+        grads: A tree of float or complex tensors.
+        max_norm: The largest norm to let through.
+
+    Returns:
+        A tree like `grads`, with the same dtypes.
+
+    Example:
+        >>> print(*ct.optim.clip_by_global_norm([6.0, 8.0], 5.0))
+        3.0 4.0
+    """
     norm = global_norm(grads)
     factor = where(norm <= max_norm, 1, max_norm / where(norm == 0, 1, norm))
     return tree.map_leaves(lambda g: cast(g * factor, g.dtype), tree.map_leaves(as_tensor, grads))

@@ -29,7 +29,23 @@ def _periods(step: Any, steps: int) -> Tensor:
 
 
 def linear_schedule(start: float, end: float, steps: int) -> Schedule:
-    """From `start` to `end` in a straight line over `steps`, and then constant."""
+    """Make a learning rate that changes in a straight line, and then stays constant.
+
+    Args:
+        start: The rate of the first step.
+        end: The rate once `steps` steps have been taken.
+        steps: How long the change takes.
+
+    Returns:
+        A function from the count of steps taken to the rate, which an optimiser takes as its `learning_rate`.
+
+    Raises:
+        ValueError: If `steps` is not positive.
+
+    Example:
+        >>> print(ct.optim.linear_schedule(1.0, 0.5, steps=2)(np.arange(4)))
+        [1.   0.75 0.5  0.5 ]
+    """
     return partial(_linear, start, end, _positive(steps, "linear_schedule"))
 
 
@@ -38,7 +54,23 @@ def _linear(start: float, end: float, steps: int, step: Any) -> Tensor:
 
 
 def cosine_decay(start: float, steps: int, end: float = 0.0) -> Schedule:
-    """From `start` to `end` along half a cosine over `steps`, and then constant."""
+    """Make a learning rate that falls along half a cosine, and then stays constant.
+
+    Args:
+        start: The rate of the first step.
+        steps: How long the fall takes.
+        end: The rate once `steps` steps have been taken.
+
+    Returns:
+        A function from the count of steps taken to the rate, which an optimiser takes as its `learning_rate`.
+
+    Raises:
+        ValueError: If `steps` is not positive.
+
+    Example:
+        >>> print(ct.optim.cosine_decay(1.0, steps=3)(np.arange(5)).round(3))
+        [1.   0.75 0.25 0.   0.  ]
+    """
     return partial(_cosine, start, end, _positive(steps, "cosine_decay"))
 
 
@@ -47,7 +79,24 @@ def _cosine(start: float, end: float, steps: int, step: Any) -> Tensor:
 
 
 def exponential_decay(start: float, steps: int, factor: float, staircase: bool = False) -> Schedule:
-    """`start` times `factor` for each run of `steps`, smoothly or in jumps."""
+    """Make a learning rate that is multiplied by a factor every so many steps.
+
+    Args:
+        start: The rate of the first step.
+        steps: The length of each period.
+        factor: What one period multiplies the rate by.
+        staircase: Whether the rate jumps at the end of each period. By default it changes at every step.
+
+    Returns:
+        A function from the count of steps taken to the rate, which an optimiser takes as its `learning_rate`.
+
+    Raises:
+        ValueError: If `steps` is not positive.
+
+    Example:
+        >>> print(ct.optim.exponential_decay(8.0, steps=2, factor=0.5, staircase=True)(np.arange(5)))
+        [8. 8. 4. 4. 2.]
+    """
     return partial(_exponential, start, factor, staircase, _positive(steps, "exponential_decay"))
 
 
@@ -57,7 +106,22 @@ def _exponential(start: float, factor: float, staircase: bool, steps: int, step:
 
 
 def warmup(schedule: Schedule | float, steps: int) -> Schedule:
-    """A straight rise over `steps` to the start of `schedule`, which then begins."""
+    """Make a learning rate that rises in a straight line to the start of a schedule, which then begins.
+
+    Args:
+        schedule: A schedule or a constant rate. It counts its steps from the end of the rise.
+        steps: How long the rise takes. The first step has `1 / steps` of the full rate, and the last has all of it.
+
+    Returns:
+        A function from the count of steps taken to the rate, which an optimiser takes as its `learning_rate`.
+
+    Raises:
+        ValueError: If `steps` is not positive.
+
+    Example:
+        >>> print(ct.optim.warmup(ct.optim.linear_schedule(4.0, 0.0, 4), steps=2)(np.arange(5)))
+        [2. 4. 4. 3. 2.]
+    """
     return partial(_warming, schedule, _positive(steps, "warmup"))
 
 

@@ -64,13 +64,50 @@ def _log_gamma(key: ArrayLike, shape: Shape, a: Tensor) -> Tensor:
 
 
 def loggamma(key: ArrayLike, a: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64) -> Tensor:
-    """The logarithms of what `gamma` draws, which do not underflow for a small `a`."""
+    """Draw the logarithms of what `gamma` draws. They stay finite for a small `a`, where those draws underflow to 0.
+
+    Args:
+        key: A key.
+        a: The shape parameter. A negative one gives NaN.
+        shape: The shape of the result, by default that of `a`.
+        dtype: Its float type.
+
+    Returns:
+        The draws, which differentiate in `a`.
+
+    Raises:
+        ShapeError: If `a` does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.isfinite(ct.random.loggamma(ct.random.key(0), 1e-5, 10_000)).all())
+        True
+    """
     whole, (alpha,) = _parameters("random.loggamma", shape, a)
     return cast(_log_gamma(key, whole, alpha), float_dtype(dtype, "random.loggamma"))
 
 
 def gamma(key: ArrayLike, a: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64) -> Tensor:
-    """Gamma variables with the shape parameter `a` and the scale 1."""
+    """Draw from the gamma distribution of scale 1. Multiply the draws for another scale.
+
+    A draw differentiates in `a` as the quantile of a fixed probability does. So the gradient of a mean over draws
+    estimates that of the expectation, though finite differences with one key do not give it.
+
+    Args:
+        key: A key.
+        a: The shape parameter, which is also the mean. A negative one gives NaN.
+        shape: The shape of the result, by default that of `a`.
+        dtype: Its float type.
+
+    Returns:
+        The draws.
+
+    Raises:
+        ShapeError: If `a` does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.gamma(ct.random.key(0), 2.0, 10_000).mean().round(1))
+        2.0
+    """
     whole, (alpha,) = _parameters("random.gamma", shape, a)
     return cast(exp(_log_gamma(key, whole, alpha)), float_dtype(dtype, "random.gamma"))
 
@@ -78,14 +115,49 @@ def gamma(key: ArrayLike, a: ArrayLike, shape: ShapeLike | None = None, dtype: D
 def beta(
     key: ArrayLike, a: ArrayLike, b: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64
 ) -> Tensor:
-    """Beta variables, whose mean is `a / (a + b)`."""
+    """Draw from the beta distribution, whose mean is `a / (a + b)`.
+
+    Args:
+        key: A key.
+        a: The first shape parameter. A negative one gives NaN.
+        b: The second.
+        shape: The shape of the result, by default that of `a` and `b` broadcast together.
+        dtype: Its float type.
+
+    Returns:
+        Draws from 0 to 1, which differentiate in `a` and `b` as those of `gamma` do.
+
+    Raises:
+        ShapeError: If a parameter does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.beta(ct.random.key(0), 2.0, 8.0, 10_000).mean().round(1))
+        0.2
+    """
     whole, alphas = _parameters("random.beta", shape, a, b)
     first, second = (_log_gamma(own, whole, alpha) for own, alpha in zip(split(key), alphas))
     return cast(expit(first - second), float_dtype(dtype, "random.beta"))
 
 
 def dirichlet(key: ArrayLike, alpha: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64) -> Tensor:
-    """Vectors that add up to 1, with the concentrations on the last axis of `alpha`. `shape` leaves that axis out."""
+    """Draw vectors of shares that add up to 1, from Dirichlet's distribution.
+
+    Args:
+        key: A key.
+        alpha: The concentrations, with the classes on the last axis. A negative one gives NaN.
+        shape: The shape of the result without that axis, by default that of `alpha`.
+        dtype: Its float type.
+
+    Returns:
+        The draws, `[*shape, classes]`, which differentiate in `alpha` as those of `gamma` do.
+
+    Raises:
+        ShapeError: If `alpha` is a scalar, or does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.dirichlet(ct.random.key(0), [1.0, 3.0, 6.0], 1000).mean(axis=0).round(1))
+        [0.1 0.3 0.6]
+    """
     context = "random.dirichlet"
     alphas = _float64(alpha, context)
     if not alphas.ndim:
@@ -97,7 +169,25 @@ def dirichlet(key: ArrayLike, alpha: ArrayLike, shape: ShapeLike | None = None, 
 
 
 def t(key: ArrayLike, df: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64) -> Tensor:
-    """Student's t variables with `df` degrees of freedom."""
+    """Draw from Student's t distribution.
+
+    Args:
+        key: A key.
+        df: The degrees of freedom. Infinity gives the normal distribution, and a negative number NaN.
+        shape: The shape of the result, by default that of `df`.
+        dtype: Its float type.
+
+    Returns:
+        The draws, which differentiate in `df` as those of `gamma` do.
+
+    Raises:
+        ShapeError: If `df` does not broadcast to `shape`.
+
+    Example:
+        >>> x = ct.random.t(ct.random.key(0), 1.0, 10_000)
+        >>> print((abs(x) < 1).mean().round(1))
+        0.5
+    """
     whole, (freedom,) = _parameters("random.t", shape, df)
     (first, second), is_normal = split(key), freedom == math.inf
     half = where(is_normal, 1, freedom / 2)
@@ -106,7 +196,23 @@ def t(key: ArrayLike, df: ArrayLike, shape: ShapeLike | None = None, dtype: DTyp
 
 
 def exponential(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) -> Tensor:
-    """Exponential variables with the mean 1."""
+    """Draw from the exponential distribution of mean 1. Divide the draws by a rate for another mean.
+
+    Args:
+        key: A key.
+        shape: The shape of the result.
+        dtype: Its float type.
+
+    Returns:
+        The draws.
+
+    Raises:
+        TypeError: If `dtype` is no real float.
+
+    Example:
+        >>> print(ct.random.exponential(ct.random.key(0), 10_000).mean().round(1))
+        1.0
+    """
     context = "random.exponential"
     return cast(-log(open_uniform(key, draw_shape(shape, context))), float_dtype(dtype, context))
 
@@ -114,7 +220,25 @@ def exponential(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT6
 def truncated_normal(
     key: ArrayLike, lower: ArrayLike, upper: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64
 ) -> Tensor:
-    """Standard normal variables strictly between `lower` and `upper`, which may be infinite or far in a tail."""
+    """Draw standard normal floats that lie strictly between two bounds, which may be infinite or far in a tail.
+
+    Args:
+        key: A key.
+        lower: The lower bound.
+        upper: The upper bound. One below `lower` gives NaN.
+        shape: The shape of the result, by default that of the bounds broadcast together.
+        dtype: Its float type.
+
+    Returns:
+        The draws, which differentiate in both bounds.
+
+    Raises:
+        ShapeError: If a bound does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.truncated_normal(ct.random.key(0), 10.0, np.inf, 1000).mean().round(1))
+        10.1
+    """
     context = "random.truncated_normal"
     whole, (low, high) = _parameters(context, shape, lower, upper)
     dtype, u = float_dtype(dtype, context), open_uniform(key, whole)
@@ -138,7 +262,30 @@ def multivariate_normal(
     dtype: DTypeLike | None = None,
     method: str = "cholesky",
 ) -> Tensor:
-    """Normal vectors. `shape` leaves out their own axis. A singular `cov` needs the `method` "eigh" or "svd"."""
+    """Draw normal vectors with a given mean and covariance.
+
+    Args:
+        key: A key.
+        mean: The mean, `[..., n]`.
+        cov: The covariance, `[..., n, n]`.
+        shape: The shape of the result without its last axis. By default it is that of the parameters' leading axes.
+        dtype: Its float type, by default that of `mean` and `cov`.
+        method: How `cov` is factored: "cholesky", or for a singular one "eigh" or "svd".
+
+    Returns:
+        The draws, `[*shape, n]`, which differentiate in `mean` and `cov`.
+
+    Raises:
+        numpy.linalg.LinAlgError: If the method is "cholesky" and `cov` is not positive definite.
+        ShapeError: If the shapes do not fit.
+        ValueError: For another method.
+
+    Example:
+        >>> x = ct.random.multivariate_normal(ct.random.key(0), [0.0, 0.0], [[1.0, 0.8], [0.8, 1.0]], 10_000)
+        >>> print(ct.cov(x.T).round(1))
+        [[1.  0.8]
+         [0.8 1. ]]
+    """
     context = "random.multivariate_normal"
     default = xp.result_type(*(real_operand(x, context)[1] for x in (mean, cov)))
     centre, matrix = _float64(mean, context), _float64(cov, context)
@@ -177,7 +324,25 @@ def _counted(count: Tensor, dtype: DType, context: str) -> Tensor:
 
 
 def poisson(key: ArrayLike, lam: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = INT64) -> Tensor:
-    """Poisson counts with the mean `lam`."""
+    """Draw counts from Poisson's distribution. They have no gradient.
+
+    Args:
+        key: A key.
+        lam: The mean. A negative one gives -1, or NaN in a float dtype.
+        shape: The shape of the result, by default that of `lam`.
+        dtype: Its integer or float type.
+
+    Returns:
+        The draws.
+
+    Raises:
+        OverflowError: If a draw does not fit in an integer dtype.
+        ShapeError: If `lam` does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.poisson(ct.random.key(0), 1.5, 10_000).mean().round(1))
+        1.5
+    """
     whole, parameters = _parameters("random.poisson", shape, lam)
     return _counted(each_element(poisson_count, key, whole, *parameters), as_dtype(dtype), "random.poisson")
 
@@ -185,7 +350,26 @@ def poisson(key: ArrayLike, lam: ArrayLike, shape: ShapeLike | None = None, dtyp
 def binomial(
     key: ArrayLike, n: ArrayLike, p: ArrayLike, shape: ShapeLike | None = None, dtype: DTypeLike = FLOAT64
 ) -> Tensor:
-    """How many of `n` trials succeed, each with the probability `p`. As in JAX, the counts are floats by default."""
+    """Draw how many of `n` independent trials succeed. The counts have no gradient.
+
+    Args:
+        key: A key.
+        n: The number of trials, rounded down.
+        p: The probability that each succeeds. A parameter out of range gives NaN, or -1 in an integer dtype.
+        shape: The shape of the result, by default that of `n` and `p` broadcast together.
+        dtype: Its float or integer type. The default is a float, as in JAX.
+
+    Returns:
+        The draws.
+
+    Raises:
+        OverflowError: If a draw does not fit in an integer dtype.
+        ShapeError: If a parameter does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.binomial(ct.random.key(0), 10, 0.2, 10_000).mean().round(1))
+        2.0
+    """
     whole, parameters = _parameters("random.binomial", shape, n, p)
     return _counted(each_element(binomial_count, key, whole, *parameters), as_dtype(dtype), "random.binomial")
 
@@ -193,7 +377,28 @@ def binomial(
 def choice(
     key: ArrayLike, a: Any, shape: ShapeLike = (), replace: bool = True, p: ArrayLike | None = None, axis: int = 0
 ) -> Tensor:
-    """Entries of `a` along `axis`, or for an integer `a` of `range(a)`, in proportion to the weights `p` if given."""
+    """Draw entries of a tensor.
+
+    Args:
+        key: A key.
+        a: A tensor, or an integer that stands for `range(a)`.
+        shape: The shape of the draws.
+        replace: Whether an entry may be drawn again.
+        p: A weight for each entry. They need not add up to 1. By default all are equal.
+        axis: The axis of `a` to draw along.
+
+    Returns:
+        A tensor like `a`, with `shape` in place of that axis.
+
+    Raises:
+        ShapeError: If there are too few entries, or `p` has another length.
+        ValueError: If a weight is negative or not finite, or too few are above 0.
+
+    Example:
+        >>> picks = ct.random.choice(ct.random.key(0), np.array([10, 20, 30]), 2, replace=False, p=[1.0, 0.0, 5.0])
+        >>> print(ct.sort(picks))
+        [10 30]
+    """
     context = "random.choice"
     items, whole = tensor(a), draw_shape(shape, context)
     axis = one_axis(axis, items, context) if items.ndim else 0

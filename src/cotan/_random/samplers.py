@@ -109,25 +109,96 @@ def box_muller(level: Tensor, turn: Tensor) -> Tensor:
 
 
 def key(seed: ArrayLike) -> Tensor:
-    """A key, which is two uint32 words, from an integer of up to 64 bits."""
+    """Make a key, from which random numbers are drawn.
+
+    A draw is a pure function of its key: the same uncompiled, compiled and on any number of threads. So use each key
+    once, and make more with `split` or `fold_in`. Every function here takes one key, and raises `TypeError` for
+    anything else. Map over several with `vmap`.
+
+    Args:
+        seed: An integer of up to 64 bits, which may be traced.
+
+    Returns:
+        A tensor of two uint32 words.
+
+    Raises:
+        TypeError: If `seed` is not one integer.
+        ValueError: If it does not fit in 64 bits.
+
+    Example:
+        >>> key = ct.random.key(42)
+        >>> print(ct.random.normal(key) == ct.random.normal(key))
+        True
+    """
     return stack(_halves(_scalar(seed, "random.key: the seed")))
 
 
 def split(key: ArrayLike, num: ShapeLike = 2) -> Tensor:
-    """`num` new keys, as rows. `num` may be a shape."""
+    """Make several independent keys from one.
+
+    Args:
+        key: The key, which should not be used again.
+        num: How many to make, or a shape.
+
+    Returns:
+        The keys as a tensor `[num, 2]`, which unpacks into its rows.
+
+    Example:
+        >>> first, second = ct.random.split(ct.random.key(0))
+        >>> print(ct.random.normal(first) == ct.random.normal(second))
+        False
+    """
     shape = draw_shape(num, "random.split")
     return stack(_words(key, shape), len(shape))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Tensor:
-    """A new key for the integer `data`, such as a step number."""
+    """Make a new key from a key and an integer, such as the number of a step.
+
+    It is the key that `split` puts in row `data`, so do not use both functions on one key.
+
+    Args:
+        key: The key. It may be folded with any number of different integers.
+        data: An integer of up to 64 bits, which may be traced.
+
+    Returns:
+        The new key.
+
+    Raises:
+        TypeError: If `data` is not one integer.
+
+    Example:
+        >>> key = ct.random.key(0)
+        >>> print(ct.array_equal(ct.random.fold_in(key, 7), ct.random.split(key, 8)[7]))
+        True
+    """
     return stack(_encrypt(key, _scalar(data, "random.fold_in: the data")))
 
 
 def uniform(
     key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64, minval: ArrayLike = 0.0, maxval: ArrayLike = 1.0
 ) -> Tensor:
-    """Floats from `minval` up to, but without, `maxval`."""
+    """Draw floats evenly from a range. They differentiate in its bounds.
+
+    Args:
+        key: A key.
+        shape: The shape of the result.
+        dtype: Its float type.
+        minval: The lower bound, which may be drawn. Both bounds broadcast to `shape`.
+        maxval: The upper bound, which is never drawn.
+
+    Returns:
+        The draws.
+
+    Raises:
+        TypeError: If `dtype` is no real float.
+        ShapeError: If a bound does not broadcast to `shape`.
+
+    Example:
+        >>> x = ct.random.uniform(ct.random.key(0), 10_000, minval=2, maxval=4)
+        >>> print(x.min().round(1), x.mean().round(1), x.max().round(1))
+        2.0 3.0 4.0
+    """
     shape, dtype = draw_shape(shape, "random.uniform"), float_dtype(dtype, "random.uniform")
     unit = _unit(key, shape, dtype)
     if isinstance(minval, float) and isinstance(maxval, float) and (minval, maxval) == (0, 1):
@@ -138,7 +209,24 @@ def uniform(
 
 
 def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) -> Tensor:
-    """Standard normal floats, by the Box-Muller transform."""
+    """Draw normal floats with mean 0 and variance 1.
+
+    Args:
+        key: A key.
+        shape: The shape of the result.
+        dtype: Its float type.
+
+    Returns:
+        The draws.
+
+    Raises:
+        TypeError: If `dtype` is no real float.
+
+    Example:
+        >>> x = 5 + 2 * ct.random.normal(ct.random.key(0), 10_000)
+        >>> print(x.mean().round(1), x.std().round(1))
+        5.0 2.0
+    """
     shape, dtype = draw_shape(shape, "random.normal"), float_dtype(dtype, "random.normal")
     if dtype == FLOAT64:
         level, turn = _unit(key, shape, dtype) + 2.0**-53, _unit(key, shape, dtype, stream=1)
@@ -148,7 +236,23 @@ def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) ->
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None) -> Tensor:
-    """Booleans that are true with probability `p`, in the shape of `p` unless another is given."""
+    """Draw bools.
+
+    Args:
+        key: A key.
+        p: The probability of True.
+        shape: The shape of the result, by default that of `p`.
+
+    Returns:
+        The draws.
+
+    Raises:
+        ShapeError: If `p` does not broadcast to `shape`.
+
+    Example:
+        >>> print(ct.random.bernoulli(ct.random.key(0), 0.3, 10_000).mean().round(1))
+        0.3
+    """
     p, _ = real_operand(p, "random.bernoulli")
     shape = shape_of(p) if shape is None else draw_shape(shape, "random.bernoulli")
     return _unit(key, shape, p.dtype) < broadcasts_to(p, shape, "random.bernoulli")
@@ -163,7 +267,26 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: DTypeLike = INT64) -> Tensor:
-    """Integers from `minval` up to, but without, `maxval`. An empty range gives `minval`."""
+    """Draw integers evenly from a range.
+
+    Args:
+        key: A key.
+        shape: The shape of the result.
+        minval: The least integer. Both bounds broadcast to `shape`.
+        maxval: One past the greatest. An empty range gives `minval`.
+        dtype: The integer type of the result.
+
+    Returns:
+        The draws.
+
+    Raises:
+        TypeError: If `dtype` or a bound is no integer.
+        ValueError: If the bounds are Python ints whose range does not fit in `dtype`.
+
+    Example:
+        >>> print(ct.unique(ct.random.randint(ct.random.key(0), 1000, 1, 7)))
+        [1 2 3 4 5 6]
+    """
     shape, dtype = draw_shape(shape, "random.randint"), as_dtype(dtype)
     if dtype not in INTEGERS:
         raise DTypeError(f"random.randint: draws integers, not {dtype}")
@@ -188,7 +311,25 @@ def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: D
 
 
 def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeLike | None = None) -> Tensor:
-    """Class numbers with the probabilities `softmax(logits, axis)`. The other axes broadcast to `shape`."""
+    """Draw class numbers with the probabilities `softmax(logits)`.
+
+    Args:
+        key: A key.
+        logits: The logarithms of the classes' weights. A class with `-inf` is not drawn.
+        axis: The axis of the classes.
+        shape: The shape of the result, to which the other axes of `logits` broadcast. By default it is theirs.
+
+    Returns:
+        The draws, as int64.
+
+    Raises:
+        ShapeError: If there is no class, or `logits` does not broadcast to `shape`.
+
+    Example:
+        >>> draws = ct.random.categorical(ct.random.key(0), np.log([0.2, 0.8]), shape=10_000)
+        >>> print((ct.bincount(draws) / 10_000).round(1))
+        [0.2 0.8]
+    """
     logits, _ = real_operand(logits, "random.categorical")
     logits = move_axis(logits, sorted_axes(axis, logits, "random.categorical")[0], logits.ndim - 1)
     require_size(shape_of(logits)[-1] - 1, "random.categorical: there is no class to draw")
@@ -199,7 +340,24 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeL
 
 
 def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Tensor:
-    """`x` shuffled along an axis, or for an integer `x` a shuffle of `range(x)`."""
+    """Shuffle a tensor along an axis, or the integers below a number.
+
+    Args:
+        key: A key.
+        x: A tensor, or an integer that stands for `range(x)`.
+        axis: The axis to shuffle. Each slice along it moves as a whole.
+
+    Returns:
+        The shuffled copy.
+
+    Raises:
+        ShapeError: If `x` lacks the axis.
+
+    Example:
+        >>> order = ct.random.permutation(ct.random.key(0), 5)
+        >>> print(ct.sort(order))
+        [0 1 2 3 4]
+    """
     if not getattr(x, "ndim", isinstance(x, (list, tuple))):
         return argsort(_wide_bits(key, draw_shape(x, "random.permutation")))
     x = as_tensor(x)

@@ -24,19 +24,51 @@ Place = tuple[Any, ...]  # the keys that lead to a part of a tree
 
 
 def save_tree(path: str | os.PathLike[str], value: Any) -> None:
-    """Write a tree of tensors, arrays, numbers and strings, such as `{"params": params, "state": state}`."""
+    """Write a tree, such as the params and the optimiser's state, to a file that `load_tree` reads.
+
+    An earlier file is replaced only once the new one is whole.
+
+    Args:
+        path: The file.
+        value: Tensors, arrays, bools, ints, floats, strings and None, in dicts, lists, tuples and dataclass trees.
+
+    Raises:
+        TypeError: For any other leaf, or a key that is neither a string nor an int.
+        TraceError: If a tensor is traced or differentiated.
+        ValueError: If the tree nests more than 64 deep.
+
+    Example:
+        >>> ct.save_tree("run.cotan", {"w": np.ones(2), "epoch": 3})
+        >>> ct.load_tree("run.cotan")
+        {'w': Tensor([1., 1.], dtype=float64), 'epoch': 3}
+    """
     arrays: Arrays = {}
     container.write(Path(path), {"kind": "tree", "tree": _describe(value, (), arrays)}, arrays)
 
 
 def load_tree(path: str | os.PathLike[str], like: Any = None) -> Any:
-    """The tree that `save_tree` wrote, with tensors for its arrays.
+    """Read the tree that `save_tree` wrote, or any `.safetensors` file. Loading never runs code from the file.
 
-    A file names no classes, so dataclasses and named tuples come back as dicts. With `like` they come back as they
-    are in that tree, whose keys, shapes and dtypes the file must match.
+    Args:
+        path: The file.
+        like: A tree with the keys, shapes and dtypes that the file must have, whose classes the result takes. For
+            another program's `.safetensors` file, each leaf is the tensor named by its path, such as `layers.0.weight`.
 
-    Any other `.safetensors` file gives a dict of its tensors by name. With `like` it gives that tree, each leaf being
-    the tensor whose name is the leaf's path, such as `layers.0.weight`.
+    Returns:
+        The tree, with tensors for its arrays. A file names no classes, so without `like`, dataclasses and named tuples
+        come back as dicts, and another program's file as one dict of tensors by name.
+
+    Raises:
+        FormatError: If the file is damaged.
+        ShapeError: If it does not match `like`.
+
+    Example:
+        >>> layer = ct.nn.Linear.init(ct.random.key(0), 3, 2)
+        >>> ct.save_tree("layer.cotan", layer)
+        >>> sorted(ct.load_tree("layer.cotan"))
+        ['bias', 'weight']
+        >>> ct.load_tree("layer.cotan", like=layer).weight.shape
+        (2, 3)
     """
     if (named := read_checkpoint(Path(path))) is not None:
         return _by_paths(like, {name: Tensor(array) for name, array in named.items()})
