@@ -1,4 +1,8 @@
-"""Linear algebra on matrices and stacks of them: the Array API's extension, and more of NumPy's and SciPy's."""
+"""Linear algebra on matrices and stacks of them: the Array API's extension, and more of NumPy's and SciPy's.
+
+Matrices of float16 and bfloat16 are computed in float32. Where a function takes `errors`, "nan" gives NaN for a
+singular or indefinite matrix in place of `LinAlgError`, so that one such matrix does not fail a whole stack.
+"""
 
 from cotan._array.products import cross, matmul, tensordot, vecdot
 from cotan._array.shapes import matrix_transpose

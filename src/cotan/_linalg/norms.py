@@ -109,7 +109,10 @@ def norm(x: Any, ord: float | str | None = None, axis: Axes = None, keepdims: bo
 
 
 def cond(x: Any, p: float | str | None = None) -> Tensor:
-    """The condition number in the norm `p`, by default the ratio of the extreme singular values."""
+    """The condition number in the norm `p`, by default the ratio of the extreme singular values.
+
+    For any other order than 2 and -2, a singular matrix raises `LinAlgError`.
+    """
     if p not in (None, 2, -2):
         return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     values = svdvals(x)

@@ -103,7 +103,10 @@ def isrealobj(x: Any, /) -> bool:
 
 
 def real_if_close(x: Any, /, tol: float = 100) -> Tensor:
-    """The real part if every imaginary part is below `tol`, which above 1 counts in epsilons. Otherwise `x`."""
+    """The real part if every imaginary part is below `tol`, which above 1 counts in epsilons. Otherwise `x`.
+
+    A traced complex tensor raises `TraceError`, as the result's dtype depends on its values.
+    """
     x = tensor(x)
     if x.dtype.kind != "c":
         return x

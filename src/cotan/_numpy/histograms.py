@@ -133,7 +133,10 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Tensor, Tensor]:
-    """How many values, or how much weight, each bin has, and the edges. `bins` is a count, the edges or a rule."""
+    """How many values, or how much weight, each bin has, and the edges. `bins` is a count, the edges or a rule.
+
+    The rules are NumPy's, without "stone". With a rule, the number of bins depends on the data.
+    """
     x, weights = _samples(a, bins, weights, "histogram")
     if type(bins) is int and (found := in_numpy(np.histogram, x, bins, range, density, weights)) is not None:
         return found

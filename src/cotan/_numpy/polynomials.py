@@ -52,12 +52,12 @@ def polysub(a1: Any, a2: Any) -> Tensor:
 
 
 def polymul(a1: Any, a2: Any) -> Tensor:
-    """The product of two polynomials."""
+    """The product of two polynomials. Leading zeros stay, so that its length does not depend on the values."""
     return xp.convolve(a1, a2)
 
 
 def polydiv(u: Any, v: Any) -> tuple[Tensor, Tensor]:
-    """The quotient and the remainder of two polynomials."""
+    """The quotient and the remainder of two polynomials. The remainder keeps its leading zeros."""
     u, v = (_vector(p, "polydiv") for p in promote_as_arrays(inexact(u), inexact(v)))
     require_size(sizes.minimum(shape_of(u)[0], shape_of(v)[0]) - 1, "polydiv: there are no coefficients")
     (count,), degree = shape_of(u), sizes.maximum(shape_of(v)[0] - 1, 0)
@@ -99,7 +99,10 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
 
 
 def poly(seq_of_zeros: Any) -> Tensor:
-    """The polynomial with these roots and a leading 1, or the characteristic polynomial of a matrix."""
+    """The polynomial with these roots and a leading 1, or the characteristic polynomial of a matrix.
+
+    That of complex roots is complex, also if they come in conjugate pairs.
+    """
     x = inexact(seq_of_zeros)
     if x.ndim != 2:
         return xp.copy(POWERS.fromroots(_vector(x, "poly"))[::-1])
@@ -128,7 +131,10 @@ def vander(x: Any, /, N: Any = None, increasing: bool = False) -> Tensor:
 
 
 def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False) -> Any:
-    """The least-squares polynomial through the points. `full` adds what `lstsq` reports, and `cov` the covariance."""
+    """The least-squares polynomial through the points. `full` adds what `lstsq` reports, and `cov` the covariance.
+
+    It does not warn of a low rank, but `full` gives the rank.
+    """
     x, terms = inexact(x), one_length(deg, "polyfit") + 1
     rcond = x.size * xp.finfo(x).eps if rcond is None else rcond
     found = fitted(vander(x, terms), y, w, rcond, "polyfit")

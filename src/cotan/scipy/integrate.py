@@ -1,4 +1,4 @@
-"""Differential equations and integrals, compiled and differentiable. See docs/solvers.md."""
+"""Differential equations and integrals, compiled and differentiable."""
 
 from cotan._scipy.integrate.ivp import solve_ivp
 from cotan._scipy.integrate.odeint import odeint

@@ -1,4 +1,7 @@
-"""SciPy's linear algebra, on matrices and stacks of them."""
+"""SciPy's linear algebra, on matrices and stacks of them.
+
+Nothing warns of an ill-conditioned matrix. The `overwrite_` options and the choices of a driver have no effect.
+"""
 
 from cotan._ir.errors import LinAlgError
 from cotan._scipy.linalg.spectral import (

@@ -1,4 +1,12 @@
-"""Probability distributions, compiled and differentiable in their points and in all their parameters."""
+"""Probability distributions, compiled and differentiable in their points and in all their parameters.
+
+A distribution of one variable has SciPy's densities, tails and quantiles, and can be frozen. There are no moments, no
+`fit` and no `rvs`: `ct.random` draws samples. A bad parameter gives NaN.
+
+Example:
+    >>> print(ct.grad(lambda loc: ct.scipy.stats.norm(loc, 2.0).logpdf(3.0))(1.0))
+    0.5
+"""
 
 from typing import Any as _Any
 

@@ -50,6 +50,14 @@ def solve_ivp(
 
     Beyond SciPy, the solver fails after `max_steps` steps, and `checkpoints` bounds the memory of a gradient. With
     `pad_events=k`, each event has `k` rows and `t_eval` keeps its length, with NaN for what did not happen.
+
+    A failure sets `status` to -1, and what was not reached is NaN, as is its derivative.
+
+    Example:
+        >>> def remaining(rate):
+        ...     return ct.scipy.integrate.solve_ivp(lambda t, y: -rate * y, (0, 2), [1.0], rtol=1e-6).y[0, -1]
+        >>> print(ct.jit(ct.grad(remaining))(0.5).round(4))  # -2 / e
+        -0.7358
     """
     if args is not None and not is_sequence(args):
         raise DTypeError("solve_ivp: args must be a tuple", hint="write args=(x,)")

@@ -139,7 +139,10 @@ def eig(
     a: Any, b: Any = None, left: bool = False, right: bool = True, overwrite_a: bool = False, overwrite_b: bool = False,
     check_finite: bool = True, homogeneous_eigvals: bool = False,
 ) -> Any:  # fmt: skip
-    """The eigenvalues and, with `right`, the eigenvectors of any square matrix. Both are always complex."""
+    """The eigenvalues and, with `right`, the eigenvectors of any square matrix. Both are always complex.
+
+    `b`, `left` and `homogeneous_eigvals` raise `UnsupportedError`.
+    """
     if b is not None or left or homogeneous_eigvals:
         _refuse("b, left or homogeneous_eigvals", "eig", "use eig(solve(b, a)), or eig(a.conj().mT) for left vectors")
     values, vectors = decompositions.eig(finite(a, check_finite, "eig"))
@@ -171,7 +174,10 @@ def qr(
     a: Any, overwrite_a: bool = False, lwork: int | None = None, mode: str = "full", pivoting: bool = False,
     check_finite: bool = True,
 ) -> tuple[Tensor, ...]:  # fmt: skip
-    """`q, r` for the modes "full" and "economic", and `(r,)` for "r"."""
+    """`q, r` for the modes "full" and "economic", and `(r,)` for "r".
+
+    `pivoting` and the mode "raw" raise `UnsupportedError`.
+    """
     if pivoting or mode == "raw":
         _refuse("pivoting" if pivoting else 'the mode "raw"', "qr", "svd reveals the rank")
     if mode not in ("full", "qr", "economic", "r"):
@@ -209,7 +215,10 @@ def lstsq(
     a: Any, b: Any, cond: Any = None, overwrite_a: bool = False, overwrite_b: bool = False, check_finite: bool = True,
     lapack_driver: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """As `ct.linalg.lstsq`, with a default cutoff of `eps`."""
+    """As `ct.linalg.lstsq`, with a default cutoff of `eps`.
+
+    A tall matrix and one vector always give one residual, which is NaN if the rank is not full.
+    """
     a, b = (finite(x, check_finite, "lstsq") for x in (a, b))
     x, residuals, rank, values = decompositions.lstsq(a, b, -1 if cond is None else cond)
     if (a.ndim, b.ndim) == (2, 1) and decide_nonnegative(shape_of(a)[0] - shape_of(a)[1] - 1):

@@ -81,7 +81,16 @@ def brentq(
     full_output: bool = False,
     disp: bool = True,
 ) -> Any:
-    """A root of `f(x, *args)` between `a` and `b`, where `f` must differ in sign. It is differentiated implicitly."""
+    """A root of `f(x, *args)` between `a` and `b`, where `f` must differ in sign. It is differentiated implicitly.
+
+    With `disp=False`, a search that does not converge gives NaN.
+
+    Example:
+        >>> def square_root(a):
+        ...     return ct.scipy.optimize.brentq(lambda x: x * x - a, 0.0, 10.0)
+        >>> print(ct.grad(square_root)(4.0).round(6))
+        0.25
+    """
 
     def search() -> RootResults:
         require(xtol > 0, "brentq: xtol must be positive")

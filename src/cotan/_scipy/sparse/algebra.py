@@ -97,15 +97,18 @@ class Algebra(Stored):
         )
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
+        """The matrix with its two axes exchanged."""
         if axes is not None and tuple(axes) != (1, 0):
             raise ArgumentError(f"transpose: the axes of a sparse matrix can only be swapped, not put as {axes}")
         return self._transposed()
 
     @property
     def T(self) -> Any:
+        """The transpose."""
         return self._transposed()
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool = False) -> Any:
+        """The same elements in another shape of two axes, in the format "coo"."""
         (m, n), (values, rows, columns) = self._extents(), self._entries()
         wanted = list(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape)
         if len(wanted) == 2 and -1 in wanted:
@@ -159,6 +162,7 @@ class Algebra(Stored):
         return self._class("csc" if self.format == "csc" else "csr")
 
     def dot(self, other: Any) -> Any:
+        """`self @ other`, or for a number `self * other`."""
         return self * other if np.ndim(other) == 0 else self @ other
 
     @_operator
@@ -265,28 +269,34 @@ class Algebra(Stored):
         return self._mapped(abs)
 
     def sqrt(self) -> Any:
+        """The square root of each element."""
         return self._mapped(xp.sqrt)
 
     def astype(self, dtype: Any, casting: str = "unsafe", copy: bool = True) -> Any:
+        """The matrix with entries of `dtype`. `casting` and `copy` have no effect."""
         dtype = as_dtype(dtype)
         if dtype in INEXACT or np.can_cast(self.dtype, dtype):
             return self._with_data(cast(self._values(), dtype))
         return self._mapped(lambda values: cast(values, dtype))
 
     def conjugate(self, copy: bool = True) -> Self:
+        """The complex conjugate."""
         return self._with_data(xp.conj(self._values()) if self.dtype.kind == "c" else self._values())
 
     conj = conjugate
 
     @property
     def real(self) -> Self:
+        """The real part, with the same pattern."""
         return self._with_data(xp.real(self._values()))
 
     @property
     def imag(self) -> Self:
+        """The imaginary part, with the same pattern."""
         return self._with_data(xp.imag(self._values()))
 
     def sum(self, axis: int | None = None, dtype: Any = None, out: None = None) -> Tensor:
+        """The sum over one axis or both, as a tensor. It takes no `out`."""
         if out is not None:
             raise UnsupportedError("sum: a sparse matrix's takes no out=", hint="assign the result")
         values, *indices = self._entries()
@@ -299,10 +309,12 @@ class Algebra(Stored):
         return xp.expand_dims(totals, axis=axis % 2) if self._is_matrix else totals
 
     def mean(self, axis: int | None = None, dtype: Any = None, out: None = None) -> Tensor:
+        """The average over one axis or both, zeros included, as a tensor. It takes no `out`."""
         total = self.sum(axis, dtype or result_dtype(self._values(), 1.0), out)
         return total / (self.shape[0] * self.shape[1] if axis is None else self.shape[axis])
 
     def diagonal(self, k: Any = 0) -> Tensor:
+        """The diagonal `k` places above the main one, as a dense vector."""
         (m, n), (values, rows, columns), k = self._extents(), self._entries(), one_size(k)
         with folding(rows, columns, k):
             places = where(columns - rows == size_value(k), xp.minimum(rows, columns), -1)
@@ -310,13 +322,16 @@ class Algebra(Stored):
         return tensor(summed_into(sizes.maximum(count, 0), values, places))
 
     def trace(self, offset: int = 0) -> Tensor:
+        """The sum of `diagonal(offset)`."""
         return xp.sum(self.diagonal(offset))
 
     def nonzero(self) -> tuple[Tensor, Tensor]:
+        """The rows and the columns of the stored entries that are not zero."""
         entries = self._entries()
         return selected(entries, entries.values != 0)[1:]
 
     def count_nonzero(self) -> Tensor:
+        """How many elements are not zero. It takes no axis."""
         return xp.count_nonzero(self._in_rows()._values())
 
     def sum_duplicates(self) -> None:

@@ -188,6 +188,7 @@ class Stored(Sparse):
 
     @property
     def dtype(self) -> DType:
+        """The type of the entries."""
         return self.data.dtype
 
     @property
@@ -197,9 +198,11 @@ class Stored(Sparse):
 
     @property
     def size(self) -> Any:
+        """The same as `nnz`."""
         return self.nnz
 
     def copy(self) -> Self:
+        """The same matrix as an object of its own."""
         return self._with_data(as_tensor(self.data))
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:
@@ -209,15 +212,19 @@ class Stored(Sparse):
         return self._class(str(format))._from_entries(self._entries(), self._extents())
 
     def tocsr(self, copy: bool = False) -> Any:
+        """The matrix in compressed rows. A conversion sums duplicates and sorts the indices."""
         return self.asformat("csr", copy)
 
     def tocsc(self, copy: bool = False) -> Any:
+        """The matrix in compressed columns. A conversion sums duplicates and sorts the indices."""
         return self.asformat("csc", copy)
 
     def tocoo(self, copy: bool = False) -> Any:
+        """The matrix as coordinates."""
         return self.asformat("coo", copy)
 
     def todia(self, copy: bool = False) -> Any:
+        """The matrix as diagonals. Which diagonals it has must be known while tracing."""
         return self.asformat("dia", copy)
 
     def toarray(self, order: str | None = None) -> Tensor:
@@ -228,6 +235,7 @@ class Stored(Sparse):
         return tensor(Scatter(0, "add")(full(self._extents(), 0, values.dtype), values, rows, columns))
 
     def todense(self, order: str | None = None) -> Tensor:
+        """The same as `toarray`. It is a tensor, never an `np.matrix`."""
         return self.toarray()
 
     def to_scipy(self) -> Any:

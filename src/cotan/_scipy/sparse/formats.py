@@ -61,6 +61,7 @@ class _Coordinates(Algebra):
 
     @property
     def coords(self) -> tuple[Tensor, Tensor]:
+        """The pair `(row, col)`."""
         return self.row, self.col
 
 
@@ -129,6 +130,7 @@ class _Compressed(Algebra):
         return self._of(take(data, order), (indices, indptr), self._extents())
 
     def sort_indices(self) -> None:
+        """`sorted_indices`, in place."""
         self._become(self.sorted_indices())
 
 
@@ -206,6 +208,7 @@ class _Diagonals(Algebra):
 
     @property
     def offsets(self) -> np.ndarray:
+        """The offset of each stored diagonal, as a read-only ndarray. Upper ones are positive."""
         return np.frombuffer(self._packed_offsets, INT64)
 
     @property
@@ -224,7 +227,17 @@ class coo_array(_Coordinates):
 
 
 class csr_array(_Compressed):
-    """A matrix in compressed rows, from `(data, indices, indptr)`, `(data, (row, col))`, another matrix or a shape."""
+    """A matrix in compressed rows, from `(data, indices, indptr)`, `(data, (row, col))`, another matrix or a shape.
+
+    It is a tree whose one leaf is its data, so a gradient in it is a matrix of the same pattern. Entries cannot be
+    assigned, and one that comes out as zero stays stored, as it may have a derivative.
+
+    Example:
+        >>> a = ct.scipy.sparse.csr_array(np.array([[2.0, 0.0], [0.0, 3.0]]))
+        >>> print(ct.grad(lambda a: (a @ np.array([1.0, 5.0])).sum())(a).toarray())
+        [[1. 0.]
+         [0. 5.]]
+    """
 
     format, _by_rows = "csr", True
 

@@ -90,6 +90,7 @@ class Distribution:
 
     @property
     def name(self) -> str:
+        """SciPy's name for the distribution."""
         return type(self).__name__.strip("_")
 
     def __repr__(self) -> str:

@@ -105,6 +105,7 @@ class LinearOperator:
         return tensor(reshape(y, (m, *columns)))
 
     def matvec(self, x: Any) -> Tensor:
+        """The product with a vector, or with a matrix of one column."""
         return self._apply("matvec", x)
 
     def rmatvec(self, x: Any) -> Tensor:
@@ -112,15 +113,19 @@ class LinearOperator:
         return self._apply("rmatvec", x)
 
     def matmat(self, X: Any) -> Tensor:
+        """The product with a dense matrix."""
         return self._apply("matmat", X)
 
     def rmatmat(self, X: Any) -> Tensor:
+        """The product of the conjugate transpose with a dense matrix."""
         return self._apply("rmatmat", X)
 
     def adjoint(self) -> LinearOperator:
+        """The conjugate transpose, as an operator."""
         return self._adjoint()
 
     def transpose(self) -> LinearOperator:
+        """The transpose, as an operator."""
         products = (functools.partial(_conjugated, times) for times in (self.rmatvec, self.matvec))
         return LinearOperator(self.shape[::-1], *products, dtype=self.dtype)
 
