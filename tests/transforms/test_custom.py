@@ -406,3 +406,26 @@ def test_a_self_calling_rule_whose_function_cannot_be_transposed_is_refused(run)
     solve = self_calling(lambda a, b: ct.callback(np.linalg.solve, b, a, b))
     with pytest.raises(ct.UnsupportedError, match=r"(?s)calls itself on tangents.*ct.custom_vjp"):
         run(ct.grad(loss_through(solve)))(X)
+
+
+@pytest.mark.parametrize("position", [1, -1])
+def test_nondiff_argnums_count_from_either_end(position):
+    by_vjp, by_jvp = (kind(lambda x, name: x, nondiff_argnums=(position,)) for kind in (ct.custom_vjp, ct.custom_jvp))
+    by_vjp.defvjp(lambda x, name: (x, None), lambda name, _, g: (len(name) * g,))
+    by_jvp.defjvp(lambda name, xs, ts: (xs[0], len(name) * ts[0]))
+    assert ct.grad(by_vjp)(1.0, "abc") == ct.grad(by_jvp)(1.0, "abc") == 3
+
+
+def test_a_keyword_only_parameter_may_keep_its_default():
+    f = ct.custom_jvp(lambda x, scale=2.0, *, shift=1.0: scale * x + shift)
+    f.defjvps(lambda t, _, x, scale: scale * t, None)
+    assert ct.value_and_grad(f)(3.0) == (7, 2)
+    with pytest.raises(ValueError, match=r"keyword-only \['shift'\]"):
+        f(3.0, shift=0.0)
+
+
+def test_defjvps_warns_of_an_argument_with_no_rule():
+    f = ct.custom_jvp(lambda x, y: x * y)
+    f.defjvps(lambda t, _, x, y: t * y)
+    with pytest.warns(UserWarning, match="rules for 1 of 2 arguments"):
+        assert ct.grad(f, (0, 1))(2.0, 3.0) == (3, 0)

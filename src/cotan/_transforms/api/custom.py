@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, ClassVar, Generic, SupportsIndex
@@ -29,7 +30,8 @@ class _Call:
 
     def __init__(self, args: Sequence[Any], nondiff_argnums: Sequence[int]) -> None:
         self.count = len(args)
-        self.fixed = {at: _without_gradient(x) for at, x in enumerate(args) if at in nondiff_argnums}
+        positions = {at + len(args) if at < 0 else at for at in nondiff_argnums}
+        self.fixed = {at: _without_gradient(x) for at, x in enumerate(args) if at in positions}
         self.leaves, self.structure = flatten_tensors(tuple(x for at, x in enumerate(args) if at not in self.fixed))
         self.kinds = [type(x) for x in self.leaves]
         self._out_structure: tree.Structure | None = None
@@ -93,8 +95,8 @@ class _CustomFunction(Generic[P, R]):
         if kwargs or getattr(self._fun, "__defaults__", None):
             bound = inspect.signature(self._fun).bind(*args, **kwargs)
             bound.apply_defaults()
-            if bound.kwargs:
-                raise ArgumentError(f"{self._name}: the rule cannot be given the keyword-only {list(bound.kwargs)}")
+            if named := [name for name in bound.kwargs if name in kwargs]:
+                raise ArgumentError(f"{self._name}: the rule cannot be given the keyword-only {named}")
             args = bound.args
         call = _Call(args, self._nondiff_argnums)
         outputs = self._on_values(call) if state.trace is None and all(map(is_concrete, call.leaves)) else None
@@ -141,8 +143,8 @@ class custom_vjp(_CustomFunction[P, R]):
 
     Args:
         fun: A function of trees that returns a tree.
-        nondiff_argnums: The positions, from 0, of arguments that have no derivative. They are passed as they are, so
-            they may be strings or functions.
+        nondiff_argnums: The positions of arguments that have no derivative. They are passed as they are, so they
+            may be strings or functions.
 
     Raises:
         ValueError: When called before `defvjp`, or with a keyword-only argument.
@@ -206,8 +208,8 @@ class custom_jvp(_CustomFunction[P, R]):
 
     Args:
         fun: A function of trees that returns a tree.
-        nondiff_argnums: The positions, from 0, of arguments that have no derivative. They are passed as they are, so
-            they may be strings or functions.
+        nondiff_argnums: The positions of arguments that have no derivative. They are passed as they are, so they
+            may be strings or functions.
 
     Raises:
         ValueError: When called before it has a rule, or with a keyword-only argument.
@@ -243,8 +245,8 @@ class custom_jvp(_CustomFunction[P, R]):
         """Give the rule as one term for each argument. The tangent of the result is their sum.
 
         Args:
-            *jvps: For each argument in turn, a function `jvp(tangent, result, *primals)`. An argument with None, or
-                with no entry, has the derivative zero.
+            *jvps: For each argument in turn, a function `jvp(tangent, result, *primals)`. An argument with None has
+                the derivative zero. So has one with no entry, with a warning.
 
         Raises:
             ValueError: If the function has `nondiff_argnums`.
@@ -261,6 +263,12 @@ class custom_jvp(_CustomFunction[P, R]):
         self.defjvp(self._sum_of_terms)
 
     def _sum_of_terms(self, primals: Any, tangents: Any) -> tuple[Any, Any]:
+        if len(self._terms) < len(primals):
+            warnings.warn(
+                f"{self._name}: defjvps has rules for {len(self._terms)} of {len(primals)} arguments, so the "
+                "derivative in the others is zero. If that is meant, pass None for each",
+                stacklevel=1,
+            )
         result = self._apply(primals, {})
         terms = [jvp(tangent, result, *primals) for jvp, tangent in zip(self._terms, tangents) if jvp is not None]
         add = functools.partial(tree.map_leaves, operator.add)
