@@ -212,7 +212,7 @@ class At:
 
 
 def _integers(indices: Any, context: str) -> Tensor:
-    item = index_item(indices)
+    item = index_item(indices, context)
     if isinstance(item, Tensor) and item.dtype != BOOL:
         return item
     if isinstance(item, (int, sizes.Poly)):
@@ -265,7 +265,8 @@ def one_hot(ids: Any, n: Any, axis: int = -1, *, dtype: Any = None) -> Tensor:
         A tensor with the axes of `ids`, and one of length `n`.
 
     Raises:
-        TypeError: If `ids` are floats.
+        IndexError: If `ids` are floats.
+        TypeError: If they are bools.
 
     Example:
         >>> print(ct.one_hot([2, 0, -1], 3))
@@ -293,9 +294,9 @@ def segment_sum(data: Any, segment_ids: Any, num_segments: Any = None) -> Tensor
         The sum for each id, with zeros for one that no row has.
 
     Raises:
-        IndexError: If an id is out of range.
+        IndexError: If an id is out of range, or a float.
         ShapeError: If the ids do not match the rows.
-        TypeError: If the ids are floats.
+        TypeError: If the ids are bools.
 
     Example:
         >>> print(ct.segment_sum([1.0, 2.0, 4.0], [2, 0, 2]))

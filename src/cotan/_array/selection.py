@@ -79,7 +79,7 @@ def _measured_span(part: slice, step: int, size: Size) -> Span:
     return Span(first, step, taken)
 
 
-def index_item(item: Any) -> Any:
+def index_item(item: Any, context: str = "index") -> Any:
     """One part of an index as None, `...`, a slice, a size, or a tensor of integers or bools."""
     if type(item) is int or item is None or item is Ellipsis or type(item) is slice:
         return item
@@ -93,7 +93,7 @@ def index_item(item: Any) -> Any:
     item = as_tensor(item)
     if item.dtype.kind not in "iub":
         raise OutOfRangeError(
-            f"index: an index holds integers, bools, slices, None and ..., not {item.dtype}",
+            f"{context}: an index holds integers, bools, slices, None and ..., not {item.dtype}",
             hint="convert it with astype(int)",
         )
     return item
