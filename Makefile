@@ -36,7 +36,7 @@ test-solvers: .venv-test/ready
 
 # The bridges to PyTorch, JAX and PyMC, which are too large for `make test` to install.
 test-neighbours: .venv-neighbours/ready
-	.venv-neighbours/bin/pytest -q tests/neighbours $(ARGS)
+	.venv-neighbours/bin/pytest -q tests/neighbours tests/api/test_docstrings.py $(ARGS)
 
 # Sparse Jacobians and Hessians of random programs, against dense ones.
 test-patterns: .venv-test/ready

@@ -33,6 +33,11 @@ RETURNED = {
 }
 
 
+def skip_without_libraries_in(text):
+    for library in OPTIONAL.intersection(re.findall(r"\w+", text)):
+        pytest.importorskip(library)
+
+
 def definitions(node, name):
     yield name, node
     for child in node.body:
@@ -53,9 +58,7 @@ def docstrings_with(marker):
 @pytest.mark.parametrize(("path", "node"), [pytest.param(*rest, id=name) for name, *rest in docstrings_with(">>>")])
 def test_example(path, node, tmp_path, monkeypatch):
     text = ast.get_docstring(node)
-    for line in re.findall(r">>> (?:import|from) .*", text):
-        for library in OPTIONAL.intersection(re.findall(r"\w+", line)):
-            pytest.importorskip(library)
+    skip_without_libraries_in(" ".join([path.stem, *re.findall(r">>> (?:import|from) .*", text)]))
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__", "np": np, "ct": ct}
     example = doctest.DocTestParser().get_doctest(text, names, "example", str(path), node.body[0].lineno - 1)
@@ -124,8 +127,7 @@ def gaps(value, needs_example):
 
 @pytest.mark.parametrize("module", public_api.public_modules())
 def test_public_names_are_documented(module):
-    for library in OPTIONAL.intersection(module.split(".")):
-        pytest.importorskip(library)
+    skip_without_libraries_in(module)
     imported = importlib.import_module(module)
     values = {name: getattr(imported, name) for name in public_api.public_names(imported)}
     ours = {name: x for name, x in values.items() if getattr(x, "__module__", "").startswith("cotan")}
