@@ -39,25 +39,25 @@ UINT32, UINT64 = np.dtype("uint32"), np.dtype("uint64")
 class Code:
     """A graph whose last inputs are `bound`, compiled at its first run."""
 
-    def __init__(self, graph: Graph, bound: Sequence[np.ndarray]) -> None:
-        self.graph, self.bound = graph, bound
+    def __init__(self, graph: Graph, bound: Sequence[np.ndarray], guards: Sequence[Size] = ()) -> None:
+        self.graph, self.bound, self.guards = graph, bound, guards
 
     @cached_property
-    def _executable(self) -> Executable | None:
-        return None if jit_disabled() else Executable(self.graph, bound=self.bound)
+    def executable(self) -> Executable | None:
+        return None if jit_disabled() else Executable(self.graph, self.guards, self.bound)
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The results are the caller's own."""
-        if self._executable is None:
+        if self.executable is None:
             return [np.array(y, order="C") for y in interpret(self.graph, [*arrays, *self.bound])]
-        return [y._data for y in self._executable.run(arrays)]
+        return [y._data for y in self.executable.run(arrays)]
 
     def run_into(self, arrays: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
-        if self._executable is None:
+        if self.executable is None:
             for result, y in zip(results, self.run(arrays)):
                 result[...] = y
         else:
-            run_into(self._executable, arrays, results)
+            run_into(self.executable, arrays, results)
 
     def replay(self, *inputs: Tensor) -> list[Tensor]:
         return replay(self.graph, [*inputs, *map(Tensor, self.bound)])
@@ -69,8 +69,11 @@ class _Traces(Jitted[..., Any]):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, Parameters(function, None, None, None))
 
+    def arguments(self, types: Sequence[TensorType]) -> Arguments:
+        return Arguments(self._parameters, [Tensor(Value(type)) for type in types], {}, lambda x: x)
+
     def at(self, types: Types) -> Variant:
-        return self._variant(Arguments(self._parameters, [Tensor(Value(type)) for type in types], {}, lambda x: x))
+        return self._variant(self.arguments(types))
 
 
 class _Seed(Value):
@@ -89,8 +92,8 @@ class Program:
 
     def __init__(self, function: Callable[..., Any], meaning: Flat | None = None, residuals: int = 0) -> None:
         self._traces, self._residuals, self._is_own_meaning = _Traces(function), residuals, meaning is None
-        self._function: Flat = lambda *inputs: flatten_tensors(function(*inputs))[0]
-        self._meaning = meaning or self._function
+        self.function: Flat = lambda *inputs: flatten_tensors(function(*inputs))[0]
+        self._meaning = meaning or self.function
         self._memo: dict[Hashable, Any] = {}
 
     def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -100,9 +103,13 @@ class Program:
     def variant(self, types: Types) -> Variant:
         return self.remembered(types, lambda: self._traces.at(types))
 
+    def traced_alone(self, types: Sequence[TensorType]) -> Variant:
+        """A trace for its types and its tree, which is not kept. `types` may be symbolic."""
+        return Variant(self._traces._fun, self._traces.arguments(types), types)
+
     def code(self, types: Types) -> Code:
         variant = self.variant(types)
-        return self.remembered(variant, lambda: Code(*variant.closed_graph()))
+        return self.remembered(variant, lambda: Code(*variant.closed_graph(), variant.guards))
 
     def has_fixed_results(self, types: Types) -> bool:
         graph = self.variant(types).graph
@@ -156,7 +163,7 @@ class Program:
 
         def make() -> Program:
             meaning = None if self._is_own_meaning else vmap(self._meaning, axes)
-            return Program(vmap(self._function, axes), meaning, self._residuals)
+            return Program(vmap(self.function, axes), meaning, self._residuals)
 
         return self.remembered(("batched", axes), make)
 
@@ -164,14 +171,14 @@ class Program:
         """`inputs -> (results, residuals)`, and `(residuals, cotangents, inputs) -> ` the `wanted` cotangents."""
 
         def joint(*inputs: Tensor) -> list[Tensor]:
-            tape, followed, outputs = record(self._function if self._is_own_meaning else self._repeated, inputs, wanted)
+            tape, followed, outputs = record(self.function if self._is_own_meaning else self._repeated, inputs, wanted)
             seeds: list[Maybe] = [
                 Tensor(_Seed(type_of(y), at)) if y.dtype in INEXACT else None for at, y in enumerate(outputs)
             ]
             # A result that goes unused has a cotangent of zeros, which must not meet a NaN in its slope.
             masked = sum(seed is not None for seed in seeds) > 1
             parts = tape.backward(outputs, seeds, pick(followed, wanted), masked)
-            results = outputs if self._is_own_meaning else self._function(*inputs)
+            results = outputs if self._is_own_meaning else self.function(*inputs)
             return [*results, *map(or_zeros, parts, pick(inputs, wanted))]
 
         def split() -> tuple[Code, Code]:
@@ -203,7 +210,7 @@ class Pullback:
         first, second = program.passes(types, wanted, fixed_shapes=True)
         dtypes = [y.dtype for y in first.graph.outputs[len(self.given) :]]
         count = len(dtypes)
-        gradient, tangent = program.cotangent(wanted, self.given)._function, program.tangent(wanted)._function
+        gradient, tangent = program.cotangent(wanted, self.given).function, program.tangent(wanted).function
 
         def forward(*inputs: Tensor) -> list[Tensor]:
             results, residuals = cut(first.replay(*inputs), len(self.given))

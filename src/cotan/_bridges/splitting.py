@@ -20,6 +20,7 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import Replay, blaming, replay, trace_closed
 from cotan._ir.dtypes import BOOL
 from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes
+from cotan._ir.sizes import Symbol
 from cotan._ops.elementwise import Cast, Elementwise
 from cotan._ops.movement import Pad, View, zeros
 from cotan._transforms.engine.effects import quiet
@@ -47,7 +48,7 @@ def split_passes(joint: Graph, seeds: int, results: int, fixed_shapes: bool) -> 
 def _forward_nodes(graph: Graph, seeds: int, results: int) -> list[Node] | None:
     """Those that give the results or have an effect, if none of the first kind needs a seed."""
     late = set(graph.inputs[:seeds])
-    late_sizes, early = set(), []
+    late_sizes, early = set[Symbol](), []
     for node in graph.nodes:
         if late.isdisjoint(node.inputs) and node.symbols.isdisjoint(late_sizes):
             early.append(node)

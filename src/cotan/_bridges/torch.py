@@ -72,7 +72,8 @@ class _Plan:
             self.forward, self.backward = program.passes(types, self.wanted, fixed_shapes=False)
         graph = self.forward.graph
         has_bfloat16 = any(is_bfloat16(x.dtype) for x in graph.inputs + graph.outputs)
-        self.array, self.tensor = (_array, _tensor) if has_bfloat16 else (_numpy, torch.from_numpy)
+        self.array: Callable[[torch.Tensor], np.ndarray] = _array if has_bfloat16 else _numpy
+        self.tensor: Callable[[np.ndarray], torch.Tensor] = _tensor if has_bfloat16 else torch.from_numpy
 
     def run(self, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         if self.is_recorded:
@@ -174,9 +175,8 @@ def _call(program: Program, tensors: Sequence[torch.Tensor]) -> Sequence[torch.T
         return _plan(program, tensors).run(tensors)
     types, wanted = _types(tensors), _wanted(tensors)
     count = len(program.result_types(types))
-    return CotanTransformable.apply(program, program.pullback(types, wanted) if True in wanted else None, *tensors)[
-        :count
-    ]
+    pullback = program.pullback(types, wanted) if True in wanted else None
+    return CotanTransformable.apply(program, pullback, *tensors)[:count]
 
 
 def _take_apart(leaves: Sequence[Any]) -> tuple[list[torch.Tensor], list[Any]]:
@@ -210,9 +210,8 @@ class _Bridge:
         arguments = args, kwargs or None
         leaves, structure = tree.flatten(arguments)
         tensors, roles = _take_apart(leaves)
-        return self._programs.find(
-            structure, roles, tuple([tuple(get(arguments)) for get in dicts_in(structure)])
-        ), tensors
+        orders = tuple([tuple(get(arguments)) for get in dicts_in(structure)])
+        return self._programs.find(structure, roles, orders), tensors
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not kwargs and _is_plain(args):

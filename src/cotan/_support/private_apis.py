@@ -82,6 +82,36 @@ def opaque_to_dynamo(torch: Any, function: Callable[..., T]) -> Callable[..., T]
     return torch._dynamo.nonstrict_trace(lambda *args, **kwargs: unread(*args, **kwargs))
 
 
+# nutpie
+
+
+def nutpie_graphs(model: Any, mode: Any, initial_values: Callable[..., Any], var_names: Any) -> dict[str, Any]:
+    """The fields of nutpie's compiled model that do not depend on the back end, with PyTensor's functions among them."""
+    from nutpie import compile_pymc
+
+    count, expanded, logp, expand, initial_point, shapes, *renamed = compile_pymc._make_functions(
+        model,
+        mode=mode,
+        compute_grad=True,
+        join_expanded=True,
+        pymc_initial_point_fn=initial_values,
+        var_names=var_names,
+    )
+    dims, coords = compile_pymc._prepare_dims_and_coords(model, shapes, *renamed)
+    return {
+        "_n_dim": count,
+        "n_expanded": expanded,
+        "logp_func": logp,
+        "expand_func": expand,
+        "initial_point_func": initial_point,
+        "shape_info": shapes,
+        "_shapes": {name: tuple(shape) for name, _, shape in zip(*shapes)},
+        "dims": dims,
+        "_coords": coords,
+        **dict(zip(["reparameterized_names"], renamed)),
+    }
+
+
 # llvmlite takes one lock around every call. `_cfn` is the function without it, so that threads compile side by side.
 
 

@@ -39,7 +39,7 @@ class Shortcut:
     def __init__(self, executable: Executable, count: int, otherwise: Callable[..., Any]) -> None:
         self._inputs, self._outputs = executable.inputs, executable.printed.program.outputs
         self._objects: list[Any] = [executable.entry.__self__[0], executable.entry, otherwise]  # type: ignore[attr-defined]
-        self._module = Module()
+        self._bound, self._module = executable.bound, Module()
         self._fn = fn = Function(self._module, PTR)
         self._owner, self._args, self._count, self._keywords = (fn.parameter(type) for type in (PTR, PTR, I64, PTR))
         self._miss, self._end = fn.label(), fn.label()
@@ -123,17 +123,35 @@ class Shortcut:
         self._buffers.offset(self._fed, PTR).store(data)
         self._fed += 1
 
-    def feed_array(self, x: Val) -> None:
-        (dtype, axes), fields = self._inputs[self._fed], array_fields(x)
+    def _lengths(self, x: Val, dtype: np.dtype, rank: int) -> list[Val]:
+        """Those of an array that compiled code could read as it is."""
+        fields = array_fields(x)
         self.require(class_of(x).eq(self.constant(np.ndarray)))
         is_direct = (fields.at("flags").load(I32) & dispatch.DIRECT).eq(dispatch.DIRECT)
-        self.require(is_direct & fields.at("rank").load(I32).eq(len(axes)))
+        self.require(is_direct & fields.at("rank").load(I32).eq(rank))
         with self._fn.when(fields.dtype.ne(wanted := self.constant(dtype))):  # as after pickling
             self.require(self._fn.call("PyArray_EquivTypes", I8, fields.dtype, wanted).ne(0))
-        lengths = [fields.dims.offset(axis, I64).load(I64) for axis in range(len(axes))]
+        return [fields.dims.offset(axis, I64).load(I64) for axis in range(rank)]
+
+    def require_same_array(self, x: Val, expected: np.ndarray) -> None:
+        fields = array_fields(self.constant(expected))
+        for axis, length in enumerate(self._lengths(x, expected.dtype, expected.ndim)):
+            self.require(length.eq(fields.dims.offset(axis, I64).load(I64)))
+        count = self.integer(self.constant(expected.nbytes))
+        self.require(self._fn.call("memcmp", I32, array_fields(x).data, fields.data, count).eq(0))
+
+    def feed_array(self, x: Val) -> None:
+        (dtype, axes), fields = self._inputs[self._fed], array_fields(x)
+        lengths = self._lengths(x, dtype, len(axes))
         start = fields.data.convert("ptrtoint", I64)
         self._spans[x.text] = start, start + functools.reduce(Val.__mul__, lengths, self._fn.const(dtype.itemsize))
         self._feed(fields.data, lengths)
+
+    def feed_bound(self) -> None:
+        """The program's own constants, which come last and need no test."""
+        for array in self._bound:
+            self._buffers.offset(self._fed, PTR).store(array_fields(self.constant(array)).data)
+            self._fed += 1
 
     def feed_number(self, x: Val, kind: type) -> None:
         """`kind` is its class, which has been tested: `float`, `int` or one of NumPy's."""
@@ -148,7 +166,7 @@ class Shortcut:
         """An int that stands for an input of the shape `[x, 0]`."""
         self._feed(self._buffers, [self.integer(x), self._fn.const(0)])
 
-    def run(self) -> None:
+    def run(self, scalars_as_arrays: bool = False) -> None:
         fn, table = self._fn, dispatch.table_of(self._owner)
         sizes, dims = (
             fn.alloca(f"[{len(self._sizes)} x i64]"),
@@ -159,7 +177,7 @@ class Shortcut:
         self.require(fn.call(table.shapes, I32, sizes, dims).ne(0))
         self._made: list[Val] = []
         for at, output in enumerate(self._outputs):
-            if output.shape:
+            if output.shape or scalars_as_arrays:
                 made = self._own(fn.call(dispatch.NEW_RESULT, PTR, table.pointer, fn.const(at), dims), self._end)
                 data, dims = array_fields(made).data, dims.offset(len(output.shape), I64)
             else:
@@ -193,6 +211,17 @@ class Shortcut:
         for at, item in enumerate(items):
             fn.call("PyTuple_SetItem", I32, made, fn.const(at), incref(item))
         return made
+
+    def list_of(self, items: Sequence[Val]) -> Val:
+        fn = self._fn
+        made = self._own(fn.call("PyList_New", PTR, fn.const(len(items))), self._end)
+        for at, item in enumerate(items):
+            fn.call("PyList_SetItem", I32, made, fn.const(at), incref(item))
+        return made
+
+    def set_first(self, cell: list[Any], item: Val) -> None:
+        status = self._fn.call("PyList_SetItem", I32, self.constant(cell), self._fn.const(0), incref(item))
+        jump_if(status.ne(0), self._end)
 
     def finish(self, result: Val) -> Callable[..., Any]:
         fn = self._fn

@@ -1,0 +1,1 @@
+"""PyTensor's graphs as cotan's: see `docs/pymc.md`."""

@@ -1,0 +1,155 @@
+"""A function written for cotan as an op of PyTensor's, and as the rule for one."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.gradient import DisconnectedType
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
+from pytensor.scalar.basic import ScalarOp
+from pytensor.tensor import TensorType as VariableType
+from pytensor.tensor import as_tensor_variable
+
+from cotan._bridges.arguments import Programs, Role
+from cotan._bridges.programs import Flags, Program
+from cotan._core import tree
+from cotan._core.state import recording_into
+from cotan._core.tensor import Tensor
+from cotan._ir import sizes
+from cotan._ir.errors import ArgumentError, Error
+from cotan._ir.graph import TensorType
+from cotan._ops.creation import as_tensor
+from cotan._pytensor.rules.elementwise import by_impl
+from cotan._pytensor.rules.python import in_python
+from cotan._pytensor.table import RULES, SCALAR_RULES, Rule
+from cotan._pytensor.values import tensor
+from cotan._support.locks import cached_property
+from cotan._transforms.engine.linearize import pick, spread
+
+
+class CotanOp(Op):
+    """`fun` on arguments of one structure, or the gradient that `derivatives` lead to from there.
+
+    Each of those is a pair: the inputs whose cotangents are wanted, and the outputs whose cotangents are given.
+    """
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        structure: tree.Structure,
+        leaves: Sequence[Any],
+        derivatives: tuple[tuple[Flags, Flags], ...] = (),
+    ) -> None:
+        self.fun, self.structure, self.leaves, self.derivatives = fun, structure, leaves, derivatives
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fun, self.structure, self.leaves, self.derivatives)
+
+    def __str__(self) -> str:
+        return f"Cotan{{{'gradient of ' * len(self.derivatives)}{getattr(self.fun, '__name__', 'a function')}}}"
+
+    @cached_property
+    def program(self) -> Program:
+        program = Programs(self.fun, "as_op").find(self.structure, self.leaves)
+        for wanted, given in self.derivatives:
+            program = program.cotangent(wanted, given)
+        return program
+
+    def traced(self, inputs: Sequence[Variable]) -> tuple[list[VariableType], tree.Structure]:
+        """The types of the results, and their tree."""
+        declared = tuple((x.type.shape, np.dtype(x.dtype)) for x in inputs)
+
+        def trace() -> tuple[list[VariableType], tree.Structure]:
+            open = [
+                TensorType(tuple(sizes.fresh_size() if n is None else n for n in shape), d) for shape, d in declared
+            ]
+            try:
+                variant, is_general = self.program.traced_alone(open), True
+            except Error:
+                if not any(None in shape for shape, _ in declared):
+                    raise
+                # It needs a length as a number, as `a, b = x` does. Today's lengths show the ranks of its results.
+                shapes = [tuple(x.shape.eval(mode="FAST_COMPILE").tolist()) for x in inputs]
+                variant, is_general = self.program.traced_alone([x.with_shape(s) for x, s in zip(open, shapes)]), False
+            types = [
+                VariableType(y.dtype.name, [n if is_general and isinstance(n, int) else None for n in y.shape])
+                for y in variant.graph.output_types
+            ]
+            return types, variant.results
+
+        return self.program.remembered(declared, trace)
+
+    def make_node(self, *given: Any) -> Apply:
+        inputs = list(map(as_tensor_variable, given))
+        if self.derivatives:
+            wanted = self.derivatives[-1][0]
+            return Apply(self, inputs, [x.type() for x in pick(inputs[: len(wanted)], wanted)])
+        return Apply(self, inputs, [type() for type in self.traced(inputs)[0]])
+
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: Sequence[list[Any]]) -> None:
+        arrays = [np.asarray(x, y.dtype) for x, y in zip(inputs, node.inputs)]
+        with recording_into(None):
+            code = self.program.code(tuple(TensorType(x.shape, x.dtype) for x in arrays))
+        for cell, result in zip(outputs, code.run(arrays)):
+            cell[0] = result
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[_varies(x) and _is_float(y) for y in node.outputs] for x in node.inputs]
+
+    def pullback(self, inputs: Sequence[Variable], outputs: Sequence[Variable], seeds: Sequence[Variable]) -> list[Any]:
+        wanted = tuple(map(_varies, inputs))
+        given = tuple(_is_float(y) and not isinstance(seed.type, DisconnectedType) for y, seed in zip(outputs, seeds))
+        gradient = CotanOp(self.fun, self.structure, self.leaves, (*self.derivatives, (wanted, given)))
+        cotangents = [seed.astype(y.dtype) for y, seed in pick(zip(outputs, seeds), given)]
+        parts = gradient.make_node(*inputs, *cotangents).outputs
+        return [DisconnectedType()() if part is None else part for part in spread(parts, wanted)]
+
+    L_op = pullback  # its name before PyTensor 3
+
+
+def _is_float(x: Variable) -> bool:
+    return x.dtype.startswith("float")
+
+
+def _varies(x: Variable) -> bool:
+    return _is_float(x) and not isinstance(x, Constant)
+
+
+def _inlined(node: Apply, *inputs: Any) -> list[Tensor]:
+    return list(node.op.program.function(*map(tensor, inputs)))
+
+
+RULES[CotanOp] = Rule(_inlined, folds=False)
+
+
+def applied(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    leaves, structure = tree.flatten((args, kwargs))
+    roles = [
+        Role.ARRAY if isinstance(x, (Variable, np.ndarray, np.generic)) else Role.NUMBER if type(x) is float else x
+        for x in leaves
+    ]
+    # As a Python float, PyTensor would store 0.5 in 32 bits.
+    inputs = [np.float64(x) if type(x) is float else x for x, role in zip(leaves, roles) if type(role) is Role]
+    node = CotanOp(fun, structure, roles).make_node(*inputs)
+    return node.op.traced(node.inputs)[1].unflatten(node.outputs)
+
+
+def add_rule(op_class: type, function: Callable[..., Any] | None) -> None:
+    if not (isinstance(op_class, type) and issubclass(op_class, Op)):
+        raise ArgumentError(f"register: takes a subclass of Op, not {op_class!r}", hint="pass type(op)")
+    if function is None:
+        if issubclass(op_class, ScalarOp):
+            SCALAR_RULES[op_class] = by_impl
+        else:
+            RULES[op_class] = Rule(in_python)
+        return
+
+    def translate(op: Op, inputs: Sequence[Any]) -> list[Tensor]:
+        results = function(op, *map(tensor, inputs))
+        return list(map(as_tensor, results if isinstance(results, (list, tuple)) else [results]))
+
+    if issubclass(op_class, ScalarOp):
+        SCALAR_RULES[op_class] = lambda op, _, *inputs: translate(op, inputs)
+    else:
+        RULES[op_class] = Rule(lambda node, *inputs: translate(node.op, inputs), folds=False)

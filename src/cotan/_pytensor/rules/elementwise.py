@@ -1,0 +1,264 @@
+"""Scalar ops, `Elemwise` and reductions. A scalar op's rule takes whole tensors, and broadcasts them."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Apply
+
+import cotan as ct
+from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._ir import sizes
+from cotan._ir.dtypes import BOOL, FLOAT64, DType
+from cotan._ir.errors import ShapeError, UnsupportedError
+from cotan._ir.graph import TensorType
+from cotan._ops.checks import broadcast_shapes
+from cotan._ops.creation import constant
+from cotan._ops.elementwise import cast, elementwise
+from cotan._ops.movement import broadcast_to, reshape, transpose
+from cotan._ops.reduction import reduce
+from cotan._pytensor import values
+from cotan._pytensor.table import SCALAR_RULES, find_scalar_rule, rule
+from cotan._pytensor.translation import evaluate_graph
+from cotan._pytensor.values import tensor
+from cotan._transforms.control.loop import run_loop
+
+
+def _named(names: str, function: Callable[..., Tensor], operands: str = "result") -> None:
+    """`operands` says which dtype they are given: the `result`'s, their `common` one, or their `own`."""
+
+    def translate(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
+        dtype = np.result_type(*[x.dtype for x in inputs]) if operands == "common" else dtypes[0]
+        return [function(*[tensor(x, None if operands == "own" else dtype) for x in inputs])]
+
+    SCALAR_RULES.update({name if "." in name else f"scalar.{name}": translate for name in names.split()})
+
+
+def _lookup(module: Callable[[], Any], pairs: str, operands: str = "result") -> None:
+    """`Name` or `Name:function`. The module loads at the first use."""
+    for name, _, function in (pair.partition(":") for pair in pairs.split()):
+        _named(name, functools.partial(lambda f, *xs: getattr(module(), f)(*xs), function or name.lower()), operands)
+
+
+def _folded(function: str) -> Callable[..., Tensor]:
+    return lambda *xs: functools.reduce(functools.partial(elementwise, function), xs)
+
+
+def _log1mexp(x: Tensor) -> Tensor:
+    return ct.where(x < -math.log(2), ct.log1p(-ct.exp(x)), ct.log(-ct.expm1(x)))
+
+
+def _round_half_away(x: Tensor) -> Tensor:
+    whole = ct.trunc(x)
+    return whole + ct.where(abs(x - whole) >= 0.5, ct.sign(x), 0)
+
+
+_lookup(
+    lambda: ct,
+    "Sub:subtract TrueDiv:divide IntDiv:floor_divide Mod Neg:negative Reciprocal Sqr:square Sqrt Sign Ceil Floor Trunc "
+    "RoundHalfToEven:round Log Log2 Log10 Log1p Exp Exp2 Expm1 Deg2Rad Rad2Deg Cos Sin Tan ArcCos ArcSin ArcTan ArcTan2 "
+    "Cosh Sinh Tanh ArcCosh ArcSinh ArcTanh Conj Invert OR:bitwise_or XOR:bitwise_xor AND:bitwise_and Erf Erfc GammaLn "
+    "Psi:digamma",
+)
+_lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", "common")
+_lookup(lambda: ct, "IsNan IsInf Abs Real Imag Angle", "own")
+_lookup(
+    lambda: ct.scipy.special,
+    "Erfcx Erfinv Erfcinv NdtriExp:ndtri_exp Gamma J0 J1 I0 I1 Jv Iv Ive Kve Owens_t Sigmoid:expit Softplus GammaInc "
+    "GammaIncC GammaIncInv GammaIncCInv BetaInc BetaIncInv pymc.I0e:i0e pymc.I1e:i1e",
+)
+for _name, _function in {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}.items():
+    _named(_name, _folded(_function))
+_named("Identity Cast", lambda x: x)
+_named("Log1mexp", _log1mexp)
+_named("RoundHalfAwayFromZero", _round_half_away)
+_named("Clip", lambda x, low, high: ct.where(x < low, low, ct.where(x > high, high, x)))
+_named("Complex", lambda x, y: elementwise("complex", x, y), "own")
+_named("ComplexFromPolar", lambda r, angle: elementwise("complex", r * ct.cos(angle), r * ct.sin(angle)), "own")
+_named("TriGamma", lambda x: ct.scipy.special.polygamma(1, x))
+_named("GammaU", lambda k, x: ct.scipy.special.gammaincc(k, x) * ct.scipy.special.gamma(k))
+_named("GammaL", lambda k, x: ct.scipy.special.gammainc(k, x) * ct.scipy.special.gamma(k))
+
+
+def _scalar_rule(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(translate: Callable[..., Any]) -> Callable[..., Any]:
+        SCALAR_RULES.update(dict.fromkeys(names, translate))
+        return translate
+
+    return register
+
+
+def _uniform(x: Any) -> Any:
+    """The one number that fills a known array, or None."""
+    return least.item() if values.is_known(x) and (least := values.without_repeats(x)).size == 1 else None
+
+
+@_scalar_rule("scalar.Switch")
+def _switch(op: Any, dtypes: Sequence[DType], condition: Any, x: Any, y: Any) -> list[Any]:
+    if (choice := _uniform(condition)) is not None:
+        return [x if choice else y]
+    return [ct.where(tensor(condition, BOOL), tensor(x, dtypes[0]), tensor(y, dtypes[0]))]
+
+
+@_scalar_rule("scalar.Second")
+def _second(op: Any, dtypes: Sequence[DType], x: Any, y: Any) -> list[Any]:
+    return [y]
+
+
+@_scalar_rule("scalar.Pow")
+def _power(op: Any, dtypes: Sequence[DType], x: Any, y: Any) -> list[Tensor]:
+    exponent = _uniform(y)
+    return [tensor(x, dtypes[0]) ** (tensor(y, dtypes[0]) if exponent is None or dtypes[0] == BOOL else exponent)]
+
+
+@_scalar_rule("scalar.PolyGamma")
+def _polygamma(op: Any, dtypes: Sequence[DType], n: Any, x: Any) -> list[Tensor]:
+    order = _uniform(n)
+    return [ct.scipy.special.polygamma(tensor(n) if order is None else order, tensor(x, dtypes[0]))]
+
+
+@_scalar_rule("XlogX", "XlogY0")
+def _xlogy(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
+    x, y = (tensor(inputs[at], dtypes[0]) for at in (0, -1))
+    return [ct.where(x == 0, 0, x * ct.log(y))]
+
+
+@_scalar_rule("scalar.Hyp2F1")
+def by_impl(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
+    """Compiled code calls back into the op's Python, element by element."""
+    shape = broadcast_shapes(list(map(values.shape, inputs)), str(op))
+    results = [TensorType(shape, dtype) for dtype in dtypes]
+    each = np.vectorize(op.impl, dtypes)
+    return ct.callback(lambda *xs: [each(*xs)] if len(dtypes) == 1 else list(each(*xs)), results, *map(tensor, inputs))
+
+
+@_scalar_rule("scalar.Composite")
+def _composite(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Any]:
+    return evaluate_graph(op.fgraph, [tensor(x, y.dtype) for x, y in zip(inputs, op.fgraph.inputs)])
+
+
+@_scalar_rule("scalar.ScalarLoop")
+def _scalar_loop(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
+    """Each element takes its own number of steps."""
+    graph, count = op.fgraph, len(op.fgraph.outputs) - op.is_while
+
+    def one_element(steps: Tensor, *operands: Tensor) -> list[Tensor]:
+        def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+            _, taken, _, *carries = state
+            results = list(map(tensor, evaluate_graph(graph, [*carries, *operands[count:]])))
+            is_done = results.pop() if op.is_while else constant(False)
+            return [~is_done & (taken + 1 < steps), taken + 1, is_done, *results], []
+
+        start = [steps > 0, constant(0), constant(False), *operands[:count]]
+        _, _, is_done, *carries = run_loop(step, start, [], None, conditional=True).carries
+        return [*carries, is_done][: len(graph.outputs)]
+
+    tensors = [tensor(inputs[0]), *(tensor(x, y.dtype) for x, y in zip(inputs[1:], graph.inputs))]
+    shape = broadcast_shapes(list(map(shape_of, tensors)), "ScalarLoop")
+    if sizes.product(shape) == 1:
+        return one_element(*[reshape(x, ()) for x in tensors])
+    axes = [None if type_of(x).size == 1 else 0 for x in tensors]
+    lanes = [reshape(x, ()) if axis is None else ct.ravel(broadcast_to(x, shape)) for x, axis in zip(tensors, axes)]
+    return [reshape(y, shape) for y in ct.vmap(one_element, axes)(*lanes)]
+
+
+def forbid_broadcasting(node: Apply, inputs: Sequence[Any], rank: int) -> None:
+    """PyTensor's gradients sum over an axis only if its type says that it has one element."""
+    for axis in range(rank):
+        lengths = [values.shape(x)[axis] for x in inputs]
+        stretched = [n == 1 and y.type.shape[axis] != 1 for n, y in zip(lengths, node.inputs)]
+        if True in stretched and any(sizes.provably_different(n, 1) for n in lengths):
+            raise ShapeError(
+                f"{node.op}: Runtime broadcasting not allowed, and the shapes are {list(map(values.shape, inputs))}",
+                hint="declare the axis of length 1 with specify_broadcastable",
+            )
+
+
+def _results(op: Any, node: Apply, inputs: Sequence[Any]) -> list[Any]:
+    translate = find_scalar_rule(op)
+    assert translate is not None
+    return translate(op, [np.dtype(y.dtype) for y in node.outputs], *inputs)
+
+
+@rule("scalar.ScalarOp")
+def _scalar(node: Apply, *inputs: Any) -> list[Any]:
+    return [tensor(x) if values.is_known(x) else x for x in _results(node.op, node, inputs)]
+
+
+@rule("Elemwise")
+def _elemwise(node: Apply, *inputs: Any) -> list[Any]:
+    forbid_broadcasting(node, inputs, node.outputs[0].ndim)
+    shape = broadcast_shapes(list(map(values.shape, inputs)), str(node.op))
+    return [
+        np.broadcast_to(x.astype(y.dtype, copy=False), sizes.as_ints(shape))
+        if values.is_known(x) and sizes.is_static(shape)
+        else broadcast_to(tensor(x, y.dtype), shape)
+        for x, y in zip(_results(node.op.scalar_op, node, inputs), node.outputs)
+    ]
+
+
+_COMBINERS = {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}
+
+
+@rule("CAReduce", "NonZeroDimsCAReduce")
+def _reduce(node: Apply, value: Any) -> Tensor:
+    op, name = node.op, type(node.op.scalar_op).__name__
+    x = tensor(value, op.acc_dtype or node.outputs[0].dtype)
+    axes = tuple(range(x.ndim) if op.axis is None else op.axis)
+    if name in ("Maximum", "Minimum") and not getattr(op, "initial", False):
+        return (ct.max if name == "Maximum" else ct.min)(x, axes)  # these raise for an empty axis
+    if name in _COMBINERS:
+        return reduce(_COMBINERS[name], x, axes)
+    if name == "MulWithoutZeros":
+        return ct.where(ct.any(x != 0, axes), reduce("multiply", ct.where(x == 0, 1, x), axes), 0)
+    if name not in ("AND", "OR", "XOR"):
+        raise UnsupportedError(f"{op}: there is no reduction by {name}", hint="write it as a scan")
+    if x.dtype == BOOL and name != "XOR":
+        return reduce("minimum" if name == "AND" else "maximum", x, axes)
+    return getattr(np, f"bitwise_{name.lower()}").reduce(x, axis=axes)
+
+
+@rule("Argmax")
+def _argmax(node: Apply, value: Any) -> Tensor:
+    x = tensor(value)
+    axes = list(range(x.ndim) if node.op.axis is None else node.op.axis)
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = *(shape_of(x)[axis] for axis in kept), sizes.product(shape_of(x)[axis] for axis in axes)
+    return ct.argmax(reshape(transpose(x, kept + axes), shape), -1)
+
+
+@rule("CumOp")
+def _cumulative(node: Apply, x: Any) -> Tensor:
+    return (ct.cumsum if node.op.mode == "add" else ct.cumprod)(tensor(x, node.outputs[0].dtype), node.op.axis)
+
+
+@rule("Softmax", "LogSoftmax", folds=False)
+def _softmax(node: Apply, value: Any) -> Tensor:
+    x = tensor(value, node.outputs[0].dtype)
+    axes = tuple(range(x.ndim)) if node.op.axis is None else node.op.axis
+    return (ct.nn.softmax if type(node.op).__name__ == "Softmax" else ct.nn.log_softmax)(x, axes)
+
+
+@rule("SoftmaxGrad")
+def _softmax_gradient(node: Apply, seed: Any, softmax: Any) -> Tensor:
+    weighted = tensor(seed) * tensor(softmax)
+    return weighted - ct.sum(weighted, node.op.axis, keepdims=True) * tensor(softmax)
+
+
+@rule("pymc.SplineWrapper")
+def _spline(node: Apply, value: Any) -> Tensor:
+    """A spline of FITPACK's, as a polynomial for each interval."""
+    from scipy.interpolate import PPoly
+
+    spline, x = node.op.spline, tensor(value, FLOAT64)
+    pieces = PPoly.from_spline(spline._eval_args)
+    is_real = np.diff(pieces.x) > 0
+    starts, end = pieces.x[:-1][is_real], pieces.x[-1]
+    inside = ct.clip(x, starts[0], end) if spline.ext == 3 else x
+    piece = ct.maximum(ct.searchsorted(tensor(starts), inside, side="right") - 1, 0)
+    offset = inside - tensor(starts)[piece]
+    y = functools.reduce(lambda y, c: y * offset + c, [tensor(c[is_real])[piece] for c in pieces.c])
+    outside = {1: 0.0, 2: math.nan}.get(spline.ext)
+    return cast(y if outside is None else ct.where((x < starts[0]) | (x > end), outside, y), value.dtype)
