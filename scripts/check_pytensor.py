@@ -6,6 +6,8 @@ CHECKOUT is a copy of PyTensor's repository at the installed release, of which o
 The exit status is 1 if fewer than 90% pass. Those that are skipped or expected to fail are not counted.
 """
 
+import functools
+import importlib
 import os
 import sys
 from collections import Counter
@@ -37,6 +39,9 @@ class Tally(Counter):
     def pytest_runtest_logreport(self, report):
         if not hasattr(report, "wasxfail") and (report.when == "call" or report.failed):
             self[report.outcome] += 1
+        if report.failed:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            print(f"\nfails: {report.nodeid}: {' '.join(str(crash or report.longrepr).split())[:300]}", flush=True)
 
     __hash__ = object.__hash__
 
@@ -49,9 +54,14 @@ def main(checkout, *options):
     os.chdir(checkout)
     sys.modules.pop("tests", None)
     sys.path.insert(0, os.getcwd())
+    # This helper insists on a warning that JAX cannot use shared generators, which COTAN can.
+    random_tests = importlib.import_module("tests.link.jax.test_random")
+    random_tests.compile_random_function = functools.partial(pytensor.function, mode=random_tests.jax_mode)
     tally = Tally()
     has_paths = any(option.startswith("tests") for option in options)
-    pytest.main([*([] if has_paths else ["tests/link/jax"]), "-q", "--benchmark-disable", *options], plugins=[tally])
+    pytest.main(
+        [*([] if has_paths else ["tests/link/jax"]), "-q", "--benchmark-disable", "--tb=no", *options], plugins=[tally]
+    )
     counted = tally["passed"] + tally["failed"]
     print(f"{tally['passed']} of {counted} pass: {tally['passed'] / counted:.1%}, where the target is {TARGET:.0%}")
     return tally["passed"] < TARGET * counted

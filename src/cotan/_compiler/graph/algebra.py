@@ -262,6 +262,8 @@ def _without_constants(function: str, x: Tensor, y: Any = None, z: Any = None) -
         return y if uniform(x) or y._data is z._data else None if uniform(x) is None else z
     if function == "negative" and made_by(x, Elementwise) == Elementwise("negative"):
         return operands(x)[0]
+    if function == "absolute" and made_by(x, Elementwise) == Elementwise("negative") and x.dtype.kind != "u":
+        return elementwise("absolute", operands(x)[0])
     if y is None or x.dtype.kind == "c":
         return None
     left, right = uniform(x), uniform(y)

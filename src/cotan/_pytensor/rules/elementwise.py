@@ -47,7 +47,21 @@ def _folded(function: str) -> Callable[..., Tensor]:
 
 
 def _log1mexp(x: Tensor) -> Tensor:
-    return ct.where(x < -math.log(2), ct.log1p(-ct.exp(x)), ct.log(-ct.expm1(x)))
+    """Where `1 - exp(x)` is near 1, what its rounding lost is added back, so one logarithm serves both ranges."""
+    rest = -ct.expm1(x)
+    return ct.log(rest) + ct.where(x < -math.log(2), ((1 - rest) - ct.exp(x)) / rest, 0)
+
+
+# A Bernoulli's density and its gradient take these two of both `x` and `-x`. Written so, all four share one `exp`.
+
+
+def _softplus(x: Tensor) -> Tensor:
+    return ct.maximum(x, 0) + ct.log1p(ct.exp(-abs(x)))
+
+
+def _sigmoid(x: Tensor) -> Tensor:
+    small = ct.exp(-abs(x))
+    return ct.where(x < 0, small, 1) / (1 + small)
 
 
 def _round_half_away(x: Tensor) -> Tensor:
@@ -66,13 +80,15 @@ _lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal 
 _lookup(lambda: ct, "IsNan IsInf Abs Real Imag Angle", "own")
 _lookup(
     lambda: ct.scipy.special,
-    "Erfcx Erfinv Erfcinv NdtriExp:ndtri_exp Gamma J0 J1 I0 I1 Jv Iv Ive Kve Owens_t Sigmoid:expit Softplus GammaInc "
+    "Erfcx Erfinv Erfcinv NdtriExp:ndtri_exp Gamma J0 J1 I0 I1 Jv Iv Ive Kve Owens_t GammaInc "
     "GammaIncC GammaIncInv GammaIncCInv BetaInc BetaIncInv pymc.I0e:i0e pymc.I1e:i1e",
 )
 for _name, _function in {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}.items():
     _named(_name, _folded(_function))
 _named("Identity Cast", lambda x: x)
 _named("Log1mexp", _log1mexp)
+_named("Softplus", _softplus)
+_named("Sigmoid", _sigmoid)
 _named("RoundHalfAwayFromZero", _round_half_away)
 _named("Clip", lambda x, low, high: ct.where(x < low, low, ct.where(x > high, high, x)))
 _named("Complex", lambda x, y: elementwise("complex", x, y), "own")

@@ -29,7 +29,7 @@ def _on_floats(*names: str) -> Callable[[Callable[..., Any]], None]:
     return register
 
 
-@_on_floats("Dot")
+@_on_floats("Dot", "BatchedDot")
 def _dot(op: Any, a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
@@ -66,6 +66,7 @@ def _inverse(op: Any, a: Tensor) -> Tensor:
 
 @_on_floats("MatrixPinv")
 def _pseudo_inverse(op: Any, a: Tensor) -> Tensor:
+    a = ct.tril(a) + ct.conj(ct.tril(a, k=-1).T) if op.hermitian else a
     return ct.linalg.pinv(a, hermitian=op.hermitian, errors="nan")
 
 

@@ -136,9 +136,9 @@ def _multinomial(draw: _Draws, count: Tensor, p: Tensor) -> Tensor:
 
 def _multivariate_normal(draw: _Draws, mean: Tensor, covariance: Tensor) -> Tensor:
     if draw.op.method == "cholesky":
-        factor = ct.linalg.cholesky(covariance)
+        factor = ct.linalg.cholesky(covariance, errors="nan")
     else:
-        variances, axes = ct.linalg.eigh(covariance)
+        variances, axes = ct.linalg.eigh(covariance, errors="nan")
         factor = axes * ct.sqrt(abs(variances))[..., None, :]
     return mean + (factor @ draw.normal(mean.shape[-1], 1))[..., 0]
 
