@@ -6,6 +6,7 @@ back end. "Call" is the function that PyMC's NUTS calls, until its results are N
 Targets: over the better peer, a geometric mean of 1.5 and no model under 0.8; every model ready sooner than in either.
 """
 
+import gc
 import os
 import statistics
 import sys
@@ -28,7 +29,10 @@ def measure(names):
     from pymc_models import MODELS, build, log_density_and_gradient
 
     def prepared(define, mode):
-        model, start = build(define), time.process_time()
+        model = build(define)
+        gc.collect()
+        gc.freeze()  # or a mode pays for a walk over what the others have left
+        start = time.process_time()
         function, point = log_density_and_gradient(model, mode)
         call = partial(function, point) if mode != "JAX" else lambda: list(map(np.asarray, function(point)))
         results = call()

@@ -18,7 +18,7 @@ from pytensor.compile.mode import Mode  # noqa: E402
 import cotan.pytensor  # noqa: E402
 from benchmarks.pymc_models import MODELS, build, eight_schools, log_density_and_gradient  # noqa: E402
 
-PYTHON = Mode("py", "fast_run").excluding("fusion", "inplace")
+PYTHON = Mode("vm", "fast_run").excluding("fusion", "inplace")
 rng = np.random.default_rng(0)
 DATA, RING = rng.normal(size=20), np.roll(np.eye(6), 1, 0) + np.roll(np.eye(6), -1, 0)
 

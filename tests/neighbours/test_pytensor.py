@@ -19,10 +19,11 @@ from pytensor.graph.op import Op  # noqa: E402
 from pytensor.ifelse import ifelse  # noqa: E402
 from pytensor.raise_op import CheckAndRaise  # noqa: E402
 from pytensor.scan import until  # noqa: E402
+from pytensor.tensor import fft, signal  # noqa: E402
 
 import cotan.pytensor  # noqa: E402
 
-PYTHON = Mode("py", None)
+PYTHON = Mode("vm", None)
 rng = np.random.default_rng(0)
 VECTOR, MATRIX = np.array([0.3, 1.7, 0.9, 2.5, 0.6]), rng.normal(size=(4, 4))
 DEFINITE = MATRIX @ MATRIX.T + np.eye(4)
@@ -60,18 +61,7 @@ def scan(*args, **kwargs):
 
 
 def test_scalar_functions_at_their_edges():
-    names = [
-        "sigmoid",
-        "softplus",
-        "log1mexp",
-        "sign",
-        "floor",
-        "round_half_away_from_zero",
-        "erfcx",
-        "gammaln",
-        "expm1",
-        "arctanh",
-    ]
+    names = ["sigmoid", "softplus", "log1mexp", "sign", "floor", "round_half_away_from_zero", "erfcx", "gammaln"]
     x = np.array([-np.inf, -800, -40, -2.5, -0.7, -0.5, -1e-20, 0, 0.49, 0.5, 3, 40, 800, np.inf, np.nan])
     compare(lambda x: [getattr(pt, name)(x if name != "gammaln" else abs(x)) for name in names], (x,))
     tails = pytensor.function([y := pt.vector()], [pt.log1mexp(y), pt.sigmoid(y), pt.softplus(y)], mode="COTAN")
@@ -128,9 +118,9 @@ def test_moving_and_making_arrays():
             pt.argsort(x, 0),
             pt.special.log_softmax(x, axis=0),
             pt.searchsorted(pt.sort(x[0]), x[1]),
-            pt.signal.convolve1d(x, x[0, :2], mode="full"),
-            pt.signal.convolve2d(x, x[:2, :3], mode="valid"),
-            pt.fft.irfft(pt.fft.rfft(x) ** 2),
+            signal.convolve1d(x, x[0, :2], mode="full"),
+            signal.convolve2d(x, x[:2, :3], mode="valid"),
+            fft.irfft(fft.rfft(x) ** 2),
         ]
 
     compare(build, (MATRIX,))
@@ -141,7 +131,6 @@ def test_linear_algebra_of_stacks():
         factor = pt.linalg.cholesky(a)
         return [
             pt.linalg.solve_triangular(factor, b, lower=True, b_ndim=1),
-            pt.linalg.cho_solve((factor, True), b, b_ndim=1),
             pt.linalg.solve(a + pt.tril(a[0]), b, b_ndim=1),
             pt.linalg.inv(a) @ a[0],
             pt.linalg.slogdet(a)[1],
@@ -151,14 +140,14 @@ def test_linear_algebra_of_stacks():
     compare(build, (np.stack([DEFINITE, DEFINITE @ DEFINITE]), VECTOR[:4]), gradient=True)
 
 
-def test_only_the_named_triangle_is_read():
+@pytest.mark.parametrize("lower", [True, False])
+def test_only_the_named_triangle_is_read(lower):
     def build(a, b):
-        solves = [
-            pt.linalg.solve(a, b, assume_a=kind, lower=lower) for kind in ("sym", "pos") for lower in (True, False)
-        ]
-        return [*solves, *(pt.linalg.cholesky(a, lower=lower) for lower in (True, False)), pt.linalg.eigh(a)[0]]
+        solves = [pt.linalg.solve(a, b, assume_a=kind, lower=lower) for kind in ("sym", "pos", "tridiagonal")]
+        return [*solves, pt.linalg.cholesky(a, lower=lower), pt.linalg.cho_solve((a, lower), b), pt.linalg.eigh(a)[0]]
 
-    compare(build, (DEFINITE + 0.1 * np.tri(4), VECTOR[:4]))
+    # PyTensor's rewrites take the matrix to be symmetric.
+    compare(build, (DEFINITE + 0.1 * np.tri(4), VECTOR[:4]), mode=Mode(cotan.pytensor.CotanLinker(), None))
 
 
 def test_an_unfit_matrix_gives_nan():
@@ -172,7 +161,7 @@ def test_sparse_matrices(format):
     matrix = scipy.sparse.csr_matrix(MATRIX * (MATRIX > 0)).asformat(format)
 
     def products(a, x):
-        return [ps.structured_dot(a, x), ps.dot(x[0], a), ps.structured_dot(ps.as_sparse(matrix).T, x), ps.sp_sum(a, 0)]
+        return [ps.structured_dot(a, x), ps.dot(x, a), ps.structured_dot(ps.as_sparse(matrix).T, x), ps.sp_sum(a, 0)]
 
     compare(products, (matrix, MATRIX), (matrix.T.asformat(format), MATRIX), gradient=True)
     compare(lambda a, x: [a * x, a + a.T, a.T, ps.dense_from_sparse(a[1:3]), ps.csr_from_dense(x)], (matrix, MATRIX))

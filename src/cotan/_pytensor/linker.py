@@ -1,6 +1,7 @@
 """The linker, and the function that it gives PyTensor to call."""
 
 import functools
+import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,14 +15,16 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
 from cotan._bridges.programs import Code, Program
+from cotan._compiler.collector import collector_paused
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
+from cotan._core.trace import blaming
 from cotan._ir.errors import TraceError
 from cotan._ir.graph import TensorType
 from cotan._pytensor import rules as rules
 from cotan._pytensor import values
 from cotan._pytensor.rewriting import LEFT_TO_COTAN
-from cotan._pytensor.translation import evaluate_graph, require_rules, shaping_inputs
+from cotan._pytensor.translation import evaluate_graph, require_rules, shaping_inputs, users_line
 from cotan._runtime.cpu.shortcut import Shortcut
 
 _MOST_STATIC = 16  # elements of an input that is compiled in
@@ -34,7 +37,8 @@ def traced(graph: FunctionGraph, known: dict[int, Any], outputs: Sequence[int]) 
     def function(*tensors: Tensor) -> list[Tensor]:
         given = iter(tensors)
         inputs = [known[at] if at in known else values.from_parts(given, x.type) for at, x in enumerate(graph.inputs)]
-        with values.sharing_constants():
+        caller = users_line((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+        with values.sharing_constants(), blaming(caller), collector_paused():
             results = evaluate_graph(graph, inputs)
             return [part for at in outputs for part in values.parts(results[at], graph.outputs[at].type)]
 

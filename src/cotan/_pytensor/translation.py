@@ -1,5 +1,7 @@
 """Running a graph of PyTensor's on values. What is known is computed at once, and the rest is traced."""
 
+import os
+import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import suppress
@@ -18,13 +20,12 @@ from pytensor.tensor.type import DenseTensorType
 from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import blaming
 from cotan._ir.errors import UnsupportedError
-from cotan._ir.source import Source, blame
+from cotan._ir.source import Source, blame, is_library
 from cotan._ops.checks import conform
 from cotan._pytensor import values
 from cotan._pytensor.table import find_rule, find_scalar_rule, is_a
 
 Scope = MutableMapping[Variable, Any]
-_LIBRARIES = ("/pytensor/", "/pymc/", "/cotan/_", "functools.py")
 
 
 def evaluate(inputs: Sequence[Variable], outputs: Sequence[Variable], given: Iterable[Any]) -> list[Any]:
@@ -112,11 +113,15 @@ def _as_declared(value: Any, variable: Variable) -> Any:
 
 def _source(node: Apply) -> Source | None:
     """The user's line that made the node, if PyTensor still knows it."""
-    for stack in getattr(node.outputs[0].tag, "trace", ()):
-        for file, line, *_ in reversed(stack):
-            if not any(part in file.replace("\\", "/") for part in _LIBRARIES):
-                return Source(file, line)
-    return None
+    stacks = getattr(node.outputs[0].tag, "trace", ())
+    return users_line((file, line) for stack in stacks for file, line, *_ in reversed(stack))
+
+
+def users_line(frames: Iterable[tuple[str, int]]) -> Source | None:
+    packages = [
+        sys.modules[name].__path__[0] + os.sep for name in ("pytensor", "pymc", "nutpie") if name in sys.modules
+    ]
+    return next((Source(*at) for at in frames if not is_library(at[0]) and not at[0].startswith(tuple(packages))), None)
 
 
 def _missing_in(op: Any) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """What a variable of PyTensor's holds while its graph is traced.
 
-A value is known, and then it is what PyTensor's own Python code would hold, such as an array. Or it is traced: a tensor,
+A value is known, and then it is what PyTensor's Python code would hold, such as an array. Or it is traced: a tensor,
 a `Compressed` matrix, or in the place of a generator a key. Shapes are known wherever they do not depend on data.
 """
 

@@ -86,7 +86,7 @@ def opaque_to_dynamo(torch: Any, function: Callable[..., T]) -> Callable[..., T]
 
 
 def nutpie_graphs(model: Any, mode: Any, initial_values: Callable[..., Any], var_names: Any) -> dict[str, Any]:
-    """The fields of nutpie's compiled model that do not depend on the back end, with PyTensor's functions among them."""
+    """The fields of nutpie's compiled model that any back end has, PyTensor's functions among them."""
     from nutpie import compile_pymc
 
     count, expanded, logp, expand, initial_point, shapes, *renamed = compile_pymc._make_functions(

@@ -14,7 +14,7 @@ from cotan._compiler.scheduling.axes import stride
 from cotan._compiler.scheduling.overwrites import Overwrites
 from cotan._ir import sizes
 from cotan._ir.sizes import Size
-from cotan._statements.costs import TRANSCENDENTAL, arithmetic
+from cotan._statements.costs import TRANSCENDENTAL, arithmetic, cost_of
 from cotan._statements.rewrite import Rewriter, address, as_index, element_at, is_widening
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Load, Statement, walk
 
@@ -54,6 +54,11 @@ def _is_strided_vector(statement: Statement) -> bool:
     if len(statement.axes) != 1 or is_small(statement.target.buffer) or not isinstance(statement.value, Load):
         return False
     return stride(address(statement.value), statement.axes[0]) not in (0, 1)
+
+
+def _is_serial(statement: Statement) -> bool:
+    """A scatter of a vector, or its running sum, takes one element at a time."""
+    return len(statement.axes) == len(statement.ordered) == 1
 
 
 def fold_into_transposes(steps: Sequence[Step], exported: Collection[Buffer]) -> list[Step]:
@@ -148,6 +153,8 @@ class Inliner:
             return len(uses) == 1 and work[0] <= size and not any(use.root.update for use in uses)
         if max(work) > 1.3 * size:
             return False
+        if arithmetic(statement.value) >= cost_of("divide") and any(_is_serial(use.root) for use in uses):
+            return False  # on its own, it runs on vectors
         if sum(work) <= 1.3 * size:
             return True
         if self.is_expansive(buffer) and (not cone.expensive or buffer in recompute):

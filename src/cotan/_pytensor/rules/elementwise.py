@@ -72,9 +72,9 @@ def _round_half_away(x: Tensor) -> Tensor:
 _lookup(
     lambda: ct,
     "Sub:subtract TrueDiv:divide IntDiv:floor_divide Mod Neg:negative Reciprocal Sqr:square Sqrt Sign Ceil Floor Trunc "
-    "RoundHalfToEven:round Log Log2 Log10 Log1p Exp Exp2 Expm1 Deg2Rad Rad2Deg Cos Sin Tan ArcCos ArcSin ArcTan ArcTan2 "
+    "RoundHalfToEven:round Log Log2 Log10 Log1p Exp Exp2 Expm1 Deg2Rad Rad2Deg Cos Sin Tan ArcCos ArcSin ArcTan "
     "Cosh Sinh Tanh ArcCosh ArcSinh ArcTanh Conj Invert OR:bitwise_or XOR:bitwise_xor AND:bitwise_and Erf Erfc GammaLn "
-    "Psi:digamma",
+    "ArcTan2 Psi:digamma",
 )
 _lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", "common")
 _lookup(lambda: ct, "IsNan IsInf Abs Real Imag Angle", "own")

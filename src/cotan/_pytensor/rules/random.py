@@ -59,7 +59,7 @@ class _Draws:
 
 
 def _variable(name: str, parameters: str, sample: Callable[..., Tensor]) -> None:
-    """`parameters` has a letter for each: `x` for any float, `i` for any integer, `k` for a count, or one of `_OUTSIDE`."""
+    """Each parameter has a letter: `x` for a float, `i` for an integer, `k` for a count, or one of `_OUTSIDE`."""
 
     def translate(node: Apply, generator: Any, size: Any, *given: Any) -> list[Tensor]:
         op, tensors = node.op, []

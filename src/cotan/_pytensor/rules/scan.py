@@ -136,7 +136,7 @@ def _scan(node: Apply, count: Any, *inputs: Any) -> list[Any]:
 
 
 def _stored(rows: Tensor, room: Size, skipped: Size) -> Tensor:
-    """What PyTensor leaves in a buffer of `room` rows: the last ones, or all and then zeros, less the `skipped` steps."""
+    """What is left in a buffer of `room` rows: the last ones, or all and then zeros, less the `skipped` steps."""
     count = shape_of(rows)[0]
     if room - skipped == count:
         return rows

@@ -152,10 +152,10 @@ def _join(node: Apply, *given: Any) -> Any:
 def _split(node: Apply, *given: Any) -> list[Tensor]:
     inputs = list(given)
     axis = _axis(node, inputs, 1) % node.inputs[0].ndim
-    x, counts = tensor(inputs[0]), conform(tensor(inputs[1]), (node.op.len_splits,), "Split: the lengths")
-    lengths = [
-        values.size(n) for n in values.elements(inputs[1] if values.shape(inputs[1]) == counts.shape else counts)
-    ]
+    x, counts = tensor(inputs[0]), inputs[1]
+    if values.shape(counts) != (node.op.len_splits,):
+        counts = conform(tensor(counts), (node.op.len_splits,), "Split: the number of lengths")
+    lengths = list(map(values.size, values.elements(counts)))
     total, whole = sum(lengths), shape_of(x)[axis]
     for spare in (total - whole, whole - total):
         require_size(spare, "Split: the lengths sum to {}, and the axis has {}", total, whole)
