@@ -118,10 +118,9 @@ def _source(node: Apply) -> Source | None:
 
 
 def users_line(frames: Iterable[tuple[str, int]]) -> Source | None:
-    packages = [
-        sys.modules[name].__path__[0] + os.sep for name in ("pytensor", "pymc", "nutpie") if name in sys.modules
-    ]
-    return next((Source(*at) for at in frames if not is_library(at[0]) and not at[0].startswith(tuple(packages))), None)
+    loaded = sys.modules.keys() & {"pytensor", "pymc", "nutpie"}
+    packages = tuple(sys.modules[name].__path__[0] + os.sep for name in loaded)
+    return next((Source(*at) for at in frames if not is_library(at[0]) and not at[0].startswith(packages)), None)
 
 
 def _missing_in(op: Any) -> Iterator[Any]:

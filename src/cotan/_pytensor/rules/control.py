@@ -34,12 +34,10 @@ def _check(node: Apply, x: Any, *conditions: Any) -> Any:
     if getattr(op, "can_be_replaced_by_ninf", False) and x.dtype.kind == "f":
         return ct.where(holds, tensor(x), -math.inf)  # PyMC asks for this too, but not inside every inner graph
     error = PythonError("value", functools.partial(op.exc_type, op.msg))
-    # A result may be used for its shape alone, which takes nothing from the check.
+    # It runs `always`, as `x` may be used for its shape alone.
     check = Assert(error, f"{op.exc_type.__name__}: {op.msg}", always=True)
-    first, *others = values.parts(x, node.inputs[0].type)
-    checked = check(first, holds)
-    is_size = x.dtype.kind in "iu" if isinstance(x, (Tensor, np.ndarray)) else False
-    return x if is_size else values.from_parts(iter([checked, *others]), node.inputs[0].type)
+    check(holds, holds)
+    return x
 
 
 @rule("IfElse", folds=False)

@@ -161,7 +161,7 @@ def _scalar_loop(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]
     graph, count = op.fgraph, len(op.fgraph.outputs) - op.is_while
 
     def one_element(steps: Tensor, *operands: Tensor) -> list[Tensor]:
-        def step(state: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
             _, taken, _, *carries = state
             results = list(map(tensor, evaluate_graph(graph, [*carries, *operands[count:]])))
             is_done = results.pop() if op.is_while else constant(False)

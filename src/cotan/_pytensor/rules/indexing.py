@@ -69,7 +69,7 @@ def _with_known_steps(key: tuple[Any, ...], x: Tensor) -> tuple[Any, ...]:
         return key
     if not all(isinstance(item, (slice, int)) or (isinstance(item, Tensor) and not item.ndim) for item in key):
         return key  # it raises, and the step becomes static
-    items, after = [], sum(isinstance(item, slice) for item in key)
+    items, after = list[Any](), sum(isinstance(item, slice) for item in key)
     for item, length in zip(key, x.shape):
         if isinstance(item, slice):
             after -= 1

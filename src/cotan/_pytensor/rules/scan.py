@@ -94,7 +94,7 @@ def _scan(node: Apply, count: Any, *inputs: Any) -> list[Any]:
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         _, *carries, others = cut(state, info.as_while, *widths)
         own, entering = rows[: len(sequences)], [*rows[len(sequences) :], *[None] * len(behind)]
-        read = [x for window, *given in zip(windows, carries, entering) for x in window.read(*given)]
+        read = [x for window, carry, new in zip(windows, carries, entering) for x in window.read(carry, new)]
         results = iter(
             evaluate_graph(graph, [*own, *read, *values.from_all_parts(others, untraced_outputs), *invariants])
         )

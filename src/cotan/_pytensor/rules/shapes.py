@@ -22,7 +22,8 @@ _ALL, _REST = slice(None), slice(1, None)
 
 
 @rule("TypeCastingOp", "ViewOp", "DeepCopyOp", "TensorFromScalar", "ScalarFromTensor", "CpuContiguous", folds=False)
-def _same(node: Apply, x: Any) -> Any:
+@rule("pymc.DiracDelta", "pymc.MinibatchRandomVariable", folds=False)
+def _same(node: Apply, x: Any, *_: Any) -> Any:
     return x
 
 
@@ -78,8 +79,8 @@ def _empty(node: Apply, *lengths: Any) -> Any:
 
 @rule("ARange", shaping=_ALL)
 def _arange(node: Apply, *bounds: Any) -> Tensor:
-    numbers = [values.number(x) if x.dtype.kind in "iu" else tensor(x) for x in bounds]
-    return ct.arange(*numbers, dtype=node.op.dtype)
+    start, stop, step = (values.number(x) if x.dtype.kind in "iu" else tensor(x) for x in bounds)
+    return ct.arange(start, stop, step, dtype=node.op.dtype)
 
 
 @rule("Eye", shaping=slice(2))
@@ -143,7 +144,9 @@ def _join(node: Apply, *given: Any) -> Any:
     inputs, out = list(given), node.outputs[0]
     axis = _axis(node, inputs, 0) % out.ndim
     lengths = [values.shape(x)[0] for x in inputs]
-    if out.ndim == 1 and out.dtype == "int64" and sizes.is_static(lengths) and sum(lengths) <= 8:  # likely a shape
+    if (
+        out.ndim == 1 and out.dtype == "int64" and sizes.is_static(lengths) and sizes.at_most(sum(lengths), 8)
+    ):  # likely a shape
         return values.vector([item for x in inputs for item in values.elements(x)], out.dtype)
     return concat([tensor(x, out.dtype) for x in inputs], axis)
 

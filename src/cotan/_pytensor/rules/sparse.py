@@ -44,6 +44,7 @@ def _operand(value: Any, variable: Variable, dtype: str | None = None) -> Any:
 
 def _coordinates(indices: Any, indptr: Any, format: str) -> tuple[Any, Any]:
     """The row and the column of each entry."""
+    major: Any
     if values.is_known(indptr):
         major = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
     else:
