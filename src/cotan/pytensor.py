@@ -1,8 +1,6 @@
 """cotan as a back end of PyTensor's, and so of PyMC's. Importing this registers the mode `"COTAN"`.
 
->>> import cotan.pytensor
->>> with model:
-...     posterior = pm.sample(compile_kwargs={"mode": "COTAN"})
+Pass it as `pm.sample(compile_kwargs={"mode": "COTAN"})`, or as `mode=` to `pytensor.function`.
 """
 
 import functools
@@ -23,15 +21,26 @@ _modes.predefined_modes["COTAN"], _modes.predefined_linkers["cotan"] = COTAN, CO
 
 
 def as_op(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`fun`, which may be an `njit` function, as a differentiable function of trees of PyTensor's variables.
+    """Make a function written for cotan a differentiable function of PyTensor's variables.
 
-    The mode `"COTAN"` compiles it together with the graph around it, and any other mode calls it. Arrays and floats
-    are inputs as variables are. Any other argument, such as an int or a string, is part of the op.
+    The mode `"COTAN"` compiles it together with the graph around it, and any other mode calls it.
 
-    >>> running_total = cotan.pytensor.as_op(ct.cumsum)
-    >>> x = pt.vector("x")
-    >>> pt.grad(running_total(x).sum(), x).eval({x: [1.0, 1.0, 1.0]})
-    array([3., 2., 1.])
+    Args:
+        fun: Anything that `jit` takes, an `njit` function included.
+
+    Returns:
+        A function of trees of variables. Arrays and floats are inputs as variables are. Any other argument, such as
+        an int or a string, is part of the op.
+
+    Raises:
+        ValueError: If `fun` is no function.
+
+    Example:
+        >>> import pytensor.tensor as pt
+        >>> from cotan.pytensor import as_op
+        >>> x = pt.vector("x")
+        >>> pt.grad(as_op(ct.cumsum)(x).sum(), x).eval({x: np.ones(3)}, mode="COTAN")
+        array([3., 2., 1.])
     """
     if not callable(fun):
         raise _ArgumentError(f"as_op: takes a function, not {type(fun).__name__}")
@@ -41,10 +50,26 @@ def as_op(fun: Callable[..., Any]) -> Callable[..., Any]:
 def register(op_class: type, function: Callable[..., Any] | None = None) -> None:
     """Teach the mode an `Op` of your own.
 
-    `function(op, *tensors)` computes its output, or a list of them, with cotan. Without one, compiled code calls
-    back into the op's `perform`. Anything but a subclass of `Op` raises `ct.Error`.
+    Args:
+        op_class: A subclass of PyTensor's `Op`.
+        function: `function(op, *tensors)` computes the op's output, or a list of them, with cotan. Without one,
+            compiled code calls back into the op's `perform`.
 
-    >>> cotan.pytensor.register(Double, lambda op, x: 2 * x)
+    Raises:
+        ValueError: If `op_class` is no such class.
+
+    Example:
+        >>> import pytensor.tensor as pt
+        >>> from cotan.pytensor import register
+        >>> from pytensor.graph.op import Op
+        >>> class Double(Op):
+        ...     itypes, otypes = [pt.dscalar], [pt.dscalar]
+        ...     def perform(self, node, inputs, outputs):
+        ...         outputs[0][0] = 2 * inputs[0]
+        >>> register(Double, lambda op, x: 2 * x)
+        >>> x = pt.dscalar()
+        >>> Double()(x).eval({x: 4.0}, mode="COTAN")
+        array(8.)
     """
     _op.add_rule(op_class, function)
 
@@ -57,12 +82,29 @@ def nutpie_model(
     jitter_rvs: Iterable[Any] | None = None,
     default_initialization_strategy: str = "support_point",
 ) -> Any:
-    """A PyMC model, by default that of the `with` block, compiled for `nutpie.sample`.
+    """Compile a PyMC model for `nutpie.sample`, whose threads then call it without Python's lock.
 
-    The options are those of `nutpie.compile_pymc_model`. Its threads call the code without Python's lock.
-    Ops that have no rule raise `ct.UnsupportedError`, which names them all.
+    Args:
+        model: The model, by default that of the `with` block.
+        var_names: The variables to record, by default all.
+        initial_points: Values to start from, by variable.
+        jitter_rvs: The variables whose start is jittered, by default all that start from a support point.
+        default_initialization_strategy: "support_point" or "prior".
 
-    >>> posterior = nutpie.sample(cotan.pytensor.nutpie_model(model), chains=4)
+    Returns:
+        nutpie's compiled model. Its `with_data` compiles again.
+
+    Raises:
+        UnsupportedError: If ops have no rule, all of which it names, or if the log density draws random numbers.
+
+    Example:
+        >>> import nutpie, pymc
+        >>> from cotan.pytensor import nutpie_model
+        >>> with pymc.Model() as model:
+        ...     x = pymc.Normal("x", 3, 0.1)
+        >>> trace = nutpie.sample(nutpie_model(model), chains=2, progress_bar=False)
+        >>> round(float(trace.posterior["x"].mean()))
+        3
     """
     import pymc
 

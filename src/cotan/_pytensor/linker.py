@@ -164,7 +164,18 @@ def _is_drawn_from(successor: Any, generator: Any) -> bool:
 
 
 class CotanLinker(PerformLinker):
-    """Compiles a whole graph, at its first call, to one native function."""
+    """Compiles a whole graph, at its first call, to one native function.
+
+    The mode `"COTAN"` holds one. Make your own to choose PyTensor's rewrites.
+
+    Example:
+        >>> import pytensor.tensor as pt
+        >>> from pytensor.compile.mode import Mode
+        >>> from cotan.pytensor import CotanLinker
+        >>> x = pt.dscalar()
+        >>> (x + 1).eval({x: 2.0}, mode=Mode(CotanLinker(), "fast_compile"))
+        array(3.)
+    """
 
     required_rewrites = ("minimum_compile",)
     incompatible_rewrites = LEFT_TO_COTAN
@@ -172,6 +183,7 @@ class CotanLinker(PerformLinker):
     def make_all(
         self, input_storage: Any = None, output_storage: Any = None, storage_map: Any = None
     ) -> tuple[Any, ...]:
+        """The function to call, its containers of inputs and outputs, and what PyTensor's profiler lists."""
         graph = self.fgraph
         require_rules(graph)
         nodes = self.schedule(graph)

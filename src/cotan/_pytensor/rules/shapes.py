@@ -144,9 +144,8 @@ def _join(node: Apply, *given: Any) -> Any:
     inputs, out = list(given), node.outputs[0]
     axis = _axis(node, inputs, 0) % out.ndim
     lengths = [values.shape(x)[0] for x in inputs]
-    if (
-        out.ndim == 1 and out.dtype == "int64" and sizes.is_static(lengths) and sizes.at_most(sum(lengths), 8)
-    ):  # likely a shape
+    is_like_a_shape = out.ndim == 1 and out.dtype == "int64" and sizes.is_static(lengths)
+    if is_like_a_shape and sizes.at_most(sum(lengths), 8):
         return values.vector([item for x in inputs for item in values.elements(x)], out.dtype)
     return concat([tensor(x, out.dtype) for x in inputs], axis)
 
