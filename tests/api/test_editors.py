@@ -16,10 +16,11 @@ PROGRAM = Path(__file__).with_name("typed_program.py")
 
 
 def test_a_users_program_passes_a_strict_type_check(tmp_path, monkeypatch):
-    monkeypatch.setenv("MYPYPATH", str(public_api.SOURCE))
+    if public_api.SOURCE.name != "site-packages":  # where mypy looks by itself
+        monkeypatch.setenv("MYPYPATH", str(public_api.SOURCE))
     options = ["--strict", "--follow-imports=silent", f"--config-file={os.devnull}", f"--cache-dir={tmp_path}"]
     done = subprocess.run([sys.executable, "-m", "mypy", *options, PROGRAM], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
     assert runpy.run_path(PROGRAM)["w"].shape == (2, 3)
 
 

@@ -1,5 +1,8 @@
 """Complex values: their derivatives, and the real code that is generated for them."""
 
+import cmath
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +16,7 @@ from cotan._ir.interpreter import interpret
 from cotan._ir.verify import verify
 from cotan._ops.elementwise import FUNCTIONS, elementwise
 from cotan._transforms.control.loop import run_loop
+from tests.support.systems import IS_WINDOWS
 
 UNARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 1]
 BINARY = [name for name in COMPLEX_FUNCTIONS if len(FUNCTIONS[name].partials) == 2 and name != "complex"]
@@ -61,16 +65,28 @@ def test_compiled_functions_match_numpy(dtype):
         assert_allclose(got, expected, rtol=20 * np.finfo(dtype).eps, err_msg=name)
 
 
+def reference(name, z):
+    """The places in `z` at which the function is known, and its values there."""
+    if not IS_WINDOWS or name == "absolute":
+        return np.arange(len(z)), getattr(np, name)(z)
+    # NumPy's functions there overflow early, and halve a part of a huge square root. Python's raise at an infinity.
+    values = {}
+    for at in np.flatnonzero(np.isfinite(z)):
+        with suppress(OverflowError, ValueError):
+            values[at] = getattr(cmath, name)(z[at])
+    return list(values), np.array(list(values.values()), z.dtype)
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_branch_cuts_overflow_and_special_values(dtype):
     names = ["sqrt", "log", "exp", "sinh", "cosh", "tanh", "sin", "cos", "tan", "absolute"]
     limits = np.finfo(dtype)
     barely_overflows = np.log(limits.max) + 0.5
     z = grid([*both_signs(0.0, 1e-6, 1.0, 2.5, 30.0, barely_overflows, limits.max / 1.5, np.inf), np.nan], dtype)
-    finite = np.isfinite(z)
     for name, got in zip(names, ct.jit(lambda z: [elementwise(each, z) for each in names])(z)):
         with np.errstate(all="ignore"):
-            got, expected = np.asarray(got), getattr(np, name)(z)
+            known, expected = reference(name, z)
+        got, finite = np.asarray(got)[known], np.isfinite(z[known])
         assert_parts_close(got[finite], expected[finite], 20 * limits.eps, name)
         # C99 leaves the sign of some of these open.
         for part in (np.real, np.imag):

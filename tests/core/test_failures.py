@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cotan as ct
+from tests.support.systems import IS_WINDOWS
 
 
 @pytest.fixture(autouse=True)
@@ -65,15 +66,15 @@ def deep_list(depth):
 
 
 def test_a_tree_past_the_limit_is_named():
-    endless = []
+    limit, endless = 500 if IS_WINDOWS else 1000, []
     endless.append(endless)
     warm = ct.jit(lambda tree: 0)
     warm([1.0])
     for f in (warm, ct.tree.leaves, ct.stop_gradient, ct.grad(ct.sum), ct.vmap(ct.sum)):
         for tree in (deep_list(2000), endless):
-            with pytest.raises(ct.Error, match="more than 1000 levels deep, or contains itself"):
+            with pytest.raises(ct.Error, match=f"more than {limit} levels deep, or contains itself"):
                 f(tree)
-    assert float(ct.jit(lambda tree: ct.tree.leaves(tree)[0])(deep_list(990))) == 1
+    assert float(ct.jit(lambda tree: ct.tree.leaves(tree)[0])(deep_list(limit - 10))) == 1
 
 
 def test_a_list_with_too_many_levels_for_a_tensor_is_named():

@@ -60,7 +60,7 @@ def frexp(x: Any, /) -> tuple[Tensor, Tensor]:
     """A mantissa, whose magnitude is from 0.5 up to 1, and the power of 2 that gives `x` back."""
     x = _real_floats(x, "frexp")
     if (found := in_numpy(np.frexp, x)) is not None:
-        return found
+        return found[0], xp.where(xp.isfinite(x), found[1], 0)  # C leaves that exponent open, and Windows has -1
     size = abs(cast(x, FLOAT64))
     lift = xp.where(size < 1, 64, 0)  # which makes a subnormal normal
     field = Bitcast(INT64)(ldexp(size, lift)) >> _FRACTION_BITS
