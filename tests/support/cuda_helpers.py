@@ -54,6 +54,7 @@ class OnGpu:
     """Stands in for `ct.jit`. Results come back to the CPU, and each compilation's PTX is assembled."""
 
     def __init__(self, fun, **options):
+        pytest.importorskip("cuda.pathfinder")
         skip_on_old_llvm()
         self.compiled = jit(fun, **options, device="cuda")
         self.cache_info, self.explain = self.compiled.cache_info, self.compiled.explain
