@@ -30,6 +30,7 @@ from cotan._statements.tree import Apply, BindSize, Buffer, Check, Element, Expr
 _WORTH_COMPILING = 5000  # cycles in all runs of a loop
 _WORTH_THREADS = 50_000  # cycles in one run
 _LEAST_GAIN = 1.25
+_FEW_POINTS = 32  # of statements, which are quick to survey
 _LATENCY = 2.5  # cycles that a step takes at least, as it mostly waits for the last one
 _WHILE_STEPS, _SYMBOLIC_STEPS = 10, 200  # guesses; a size that was small while tracing may be large later
 
@@ -49,6 +50,24 @@ def _steps_of(loop: LoopStep) -> int:
 
 def _touched(steps: Sequence[Step]) -> Counter[Buffer]:
     return Counter(x.storage for step in all_steps(steps) for buffers in own_accesses(step) for x in buffers)
+
+
+def _is_one_recurrence(loop: LoopStep) -> bool:
+    """Is most of its work on small tensors that wait for the last step, as in a filter? Surveying that takes long."""
+    statements = [
+        (x, *({y.storage for y in z} for z in own_accesses(x))) for x in loop.body if isinstance(x, Statement)
+    ]
+    carries = [(x.storage, y.storage) for x, y in loop.carries if is_small(x) and x.dtype != INT64]
+    fed, needed = {x for x, _ in carries}, {y for _, y in carries}
+    for _, reads, writes in statements:
+        fed |= writes if reads & fed else set()
+    waiting = 0
+    for statement, reads, writes in reversed(statements):
+        if writes & needed:
+            needed |= reads
+            waiting += sizes.as_int(statement.work) if writes & fed and statement.axes else 0
+    points = sum(sizes.as_int(x.work) for x in all_steps(loop.body) if isinstance(x, Statement))
+    return waiting > max(points // 2, _FEW_POINTS)
 
 
 class _Chooser:
@@ -76,7 +95,7 @@ class _Chooser:
         each = max(self.block(loop.body, runs * count), _LATENCY)
         is_brief = isinstance(loop.length, int) and runs * count * each < _WORTH_COMPILING
         is_counted = loop.running is None and not loop.resized and not loop.moves
-        if not is_counted or count < 2 or is_brief or not is_scalar_code(loop.body):
+        if not is_counted or count < 2 or is_brief or not is_scalar_code(loop.body) or _is_one_recurrence(loop):
             return count * each
         inner = [x for x in all_steps(loop.body) if isinstance(x, LoopStep)]
         # Two vectors hide each other's wait for the last step of an inner loop.
