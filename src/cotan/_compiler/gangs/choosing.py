@@ -54,18 +54,17 @@ def _touched(steps: Sequence[Step]) -> Counter[Buffer]:
 
 def _is_one_recurrence(loop: LoopStep) -> bool:
     """Is most of its work on small tensors that wait for the last step, as in a filter? Surveying that takes long."""
-    statements = [
-        (x, *({y.storage for y in z} for z in own_accesses(x))) for x in loop.body if isinstance(x, Statement)
-    ]
+    statements = [step for step in loop.body if isinstance(step, Statement)]
+    reads = {step: {x.storage for x in own_accesses(step)[0]} for step in statements}
     carries = [(x.storage, y.storage) for x, y in loop.carries if is_small(x) and x.dtype != INT64]
-    fed, needed = {x for x, _ in carries}, {y for _, y in carries}
-    for _, reads, writes in statements:
-        fed |= writes if reads & fed else set()
-    waiting = 0
-    for statement, reads, writes in reversed(statements):
-        if writes & needed:
-            needed |= reads
-            waiting += sizes.as_int(statement.work) if writes & fed and statement.axes else 0
+    fed, needed, waiting = {x for x, _ in carries}, {y for _, y in carries}, 0
+    for step in statements:
+        if reads[step] & fed:
+            fed.add(step.target.buffer.storage)
+    for step in reversed(statements):
+        if step.target.buffer.storage in needed:
+            needed |= reads[step]
+            waiting += sizes.as_int(step.work) if step.axes and step.target.buffer.storage in fed else 0
     points = sum(sizes.as_int(x.work) for x in all_steps(loop.body) if isinstance(x, Statement))
     return waiting > max(points // 2, _FEW_POINTS)
 
