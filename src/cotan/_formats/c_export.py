@@ -21,11 +21,11 @@ from cotan._compiler.target import Target
 from cotan._formats.atomic import replacing
 from cotan._formats.c_interface import Interface
 from cotan._formats.c_runtime import PrivateModule, assembly_for, define_runtime
+from cotan._ir.dtypes import as_native
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph
 from cotan._model_ir.definition import Definition
 from cotan._runtime.cpu import codegen, engine
-from cotan._runtime.cpu.image import as_native
 
 MOST_WEIGHT_BYTES = 1920 << 20  # code reaches its data by 32-bit offsets, and the rest of the program needs room
 _ARM_FAMILIES = re.compile(

@@ -64,6 +64,11 @@ def as_dtype(spec: Any) -> DType:
     return bfloat16() if known is None else known
 
 
+def as_native(array: np.ndarray) -> np.ndarray:
+    """`array` as compiled code reads it: in C order, aligned, in this machine's byte order."""
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
+
+
 def kind(dtype: DType) -> str:
     """NumPy's letter for the kind of `dtype`, with bfloat16 among the floats."""
     return "f" if is_bfloat16(dtype) else dtype.kind

@@ -10,12 +10,11 @@ import numpy as np
 from cotan._codegen.llvm.builder import I64, PTR, Function
 from cotan._compiler.program import LoopStep, Nest, Rows, Step, accesses, all_steps
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOATS
+from cotan._ir.dtypes import FLOATS, as_native
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._jit.explain import Explanation
 from cotan._runtime.cpu.executable import Executable
-from cotan._runtime.cpu.image import as_native
 from cotan._runtime.cpu.system import system
 from cotan._statements.tree import Apply, Routine, Statement, extent, walk
 

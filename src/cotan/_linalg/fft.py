@@ -27,7 +27,7 @@ from cotan._ops.checks import require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, complex_dtype, where
 from cotan._ops.functions import adjoint as conjugate
-from cotan._ops.movement import pad_axis, slice_axis
+from cotan._ops.movement import resize_axis
 
 Norm = fourier.Norm | None
 Pass = tuple[object, int]  # the length that the user gave, and the axis
@@ -46,11 +46,6 @@ def _points(n: object, default: Size, context: str) -> Size:
     return points if n is None and sizes.nonnegative(points) else sizes.maximum(points, 0)
 
 
-def _resized(x: Tensor, axis: int, length: Size) -> Tensor:
-    """`x` cut, or padded with zeros, at the end of `axis`."""
-    return pad_axis(slice_axis(x, axis, 0, sizes.minimum(length, shape_of(x)[axis])), axis, 0, length)
-
-
 def _as_complex(x: object) -> Tensor:
     x = inexact(x)
     return cast(x, complex_dtype(x.dtype))
@@ -59,7 +54,7 @@ def _as_complex(x: object) -> Tensor:
 def _complex_transform(x: object, n: object, axis: int, norm: Norm, inverse: bool) -> Tensor:
     x, context = _as_complex(x), "ifft" if inverse else "fft"
     axis = one_axis(axis, x, context)
-    return Fft(axis, _scaling(norm, context), inverse)(_resized(x, axis, _points(n, shape_of(x)[axis], context)))
+    return Fft(axis, _scaling(norm, context), inverse)(resize_axis(x, axis, _points(n, shape_of(x)[axis], context)))
 
 
 def fft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -78,7 +73,7 @@ def rfft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> T
     if x.dtype not in FLOATS:
         raise DTypeError(f"rfft: takes a real signal, not {x.dtype}", hint="use fft")
     x, axis = cast(x, arithmetic_dtype(x.dtype)), one_axis(axis, x, "rfft")
-    return Rfft(axis, _scaling(norm, "rfft"))(_resized(x, axis, _points(n, shape_of(x)[axis], "rfft")))
+    return Rfft(axis, _scaling(norm, "rfft"))(resize_axis(x, axis, _points(n, shape_of(x)[axis], "rfft")))
 
 
 def irfft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
@@ -86,7 +81,7 @@ def irfft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> 
     x = _as_complex(x)
     axis = one_axis(axis, x, "irfft")
     length = _points(n, 2 * (shape_of(x)[axis] - 1), "irfft")
-    return Irfft(axis, _scaling(norm, "irfft"), length)(_resized(x, axis, sizes.floordiv(length, 2) + 1))
+    return Irfft(axis, _scaling(norm, "irfft"), length)(resize_axis(x, axis, sizes.floordiv(length, 2) + 1))
 
 
 def hfft(x: Any, /, n: Any = None, axis: int = -1, norm: Norm = "backward") -> Tensor:

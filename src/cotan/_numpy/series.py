@@ -22,7 +22,7 @@ from cotan._numpy.support import short_scan
 from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, promote, real_dtype, where
-from cotan._ops.movement import broadcast_to, full, insert_axes, move_axis, pad_axis, slice_axis
+from cotan._ops.movement import broadcast_to, full, insert_axes, move_axis, pad_axis, resize_axis, slice_axis
 
 Factor = Callable[[Tensor], Any]  # of the degree, k
 
@@ -58,10 +58,6 @@ def _series(context: str, *given: Any, is_vector: bool = True) -> list[Tensor]:
             raise ShapeError(f"{context}: the coefficients must be a vector, not {type_of(c)}")
         require_size(shape_of(c)[0] - 1, f"{context}: there are no coefficients")
     return [conform(c, (sizes.maximum(shape_of(c)[0], 1), *shape_of(c)[1:]), context) for c in found]
-
-
-def _resized(c: Tensor, count: Size) -> Tensor:
-    return pad_axis(slice_axis(c, 0, 0, sizes.minimum(shape_of(c)[0], count)), 0, 0, count)
 
 
 def _count(value: Any, name: str) -> int:
@@ -182,7 +178,7 @@ class Basis:
         a, b = _series(f"{self._prefix}mul", c1, c2)
         if self._times_x[1:] == (None, None):
             return xp.convolve(a, b)
-        b = _resized(b, shape_of(a)[0] + shape_of(b)[0] - 1)
+        b = resize_axis(b, 0, shape_of(a)[0] + shape_of(b)[0] - 1)
         return xp.copy(self._summed(a, b, self._raised, xp.zeros_like(b)))
 
     def pow(self, c: Any, pow: int, maxpower: int | None = None) -> Tensor:
@@ -200,11 +196,11 @@ class Basis:
         a, b = _series(f"{self._prefix}div", c1, c2)
         (count,), degree = shape_of(a), shape_of(b)[0] - 1
         terms = sizes.maximum(count - degree, 1)
-        a, b = _resized(a, degree + terms), _resized(b, degree + terms)
+        a, b = resize_axis(a, 0, degree + terms), resize_axis(b, 0, degree + terms)
         multiples = self._each(terms, b, self._raised)
         quotient = solve_triangular(slice_axis(multiples, 0, degree, terms), slice_axis(a, 0, degree, terms))
         rest = slice_axis(a - multiples @ quotient, 0, 0, degree)
-        return quotient, _resized(rest, sizes.maximum(sizes.minimum(degree, count), 1))
+        return quotient, resize_axis(rest, 0, sizes.maximum(sizes.minimum(degree, count), 1))
 
     def der(self, c: Any, m: int = 1, scl: Any = 1, axis: int = 0) -> Tensor:
         """The `m`th derivative of the series along `axis`, times `scl` at each turn."""
@@ -225,7 +221,7 @@ class Basis:
             count, zero = shape_of(c)[0], full(shape_of(c)[1:], 0, c.dtype)
             over, same, below = band.table(count + 1, c.dtype)
             columns = (x[::-1] for x in (c[1:], over[:-2], same[1:-1], below[2:]))
-            c = _resized(short_scan(step, (zero, zero), *columns)[1][::-1], sizes.maximum(count - 1, 1))
+            c = resize_axis(short_scan(step, (zero, zero), *columns)[1][::-1], 0, sizes.maximum(count - 1, 1))
         return xp.copy(move_axis(c, 0, axis))
 
     def int(self, c: Any, m: Any = 1, k: Any = (), lbnd: Any = 0, scl: Any = 1, axis: Any = 0) -> Tensor:

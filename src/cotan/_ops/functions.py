@@ -302,7 +302,3 @@ def adjoint(x: Tensor) -> Tensor:
 
 def isnan(x: Tensor) -> Tensor:
     return x != x
-
-
-def indicator(condition: Tensor, like: Tensor) -> Tensor:
-    return cast(condition, like.dtype)

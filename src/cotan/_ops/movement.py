@@ -383,6 +383,11 @@ def pad_axis(x: Tensor, axis: int, start: Size, total: Size, step: int = 1) -> T
     )
 
 
+def resize_axis(x: Tensor, axis: int, length: Size) -> Tensor:
+    """`x` cut, or padded with zeros, at the end of `axis`."""
+    return pad_axis(slice_axis(x, axis, 0, sizes.minimum(length, shape_of(x)[axis])), axis, 0, length)
+
+
 def flip(x: Tensor, axis: int) -> Tensor:
     length = shape_of(x)[axis]
     return slice_axis(x, axis, length - 1, length, -1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, is_concrete, shape_of
-from cotan._ir.dtypes import BOOL, as_dtype
+from cotan._ir.dtypes import BOOL, as_dtype, as_native
 from cotan._ir.sizes import Shape
 from cotan._njit.boundary import overlap
 from cotan._njit.boundary.ledger import Ledger
@@ -37,7 +37,7 @@ class ArrayInputs:
             probe.require(f"(flags := {name}.flags).c_contiguous and flags.aligned", by_entry=True)
         shape = self.ledger.shape(read.path, shape_of(x) if isinstance(x, Tensor) else x.shape)
         storage = Storage(
-            self.ledger.feed(name if is_direct else f"{probe.constant(_native)}({name})", shape, as_dtype(x.dtype)),
+            self.ledger.feed(name if is_direct else f"{probe.constant(as_native)}({name})", shape, as_dtype(x.dtype)),
             in_c_order,
         )
         if read.path in self.ledger.read_only:
@@ -100,7 +100,3 @@ class ArrayInputs:
 
 def _is_direct(x: np.ndarray) -> bool:
     return type(x) is np.ndarray and x.dtype.isnative and x.flags.c_contiguous and x.flags.aligned
-
-
-def _native(array: np.ndarray) -> np.ndarray:
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])

@@ -13,10 +13,11 @@ from cotan._compiler.program import LoopStep, Program, Return, all_steps
 from cotan._compiler.scheduling.schedule import work_of
 from cotan._compiler.target import Target
 from cotan._ir import sizes
+from cotan._ir.dtypes import as_native
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size, Symbol
 from cotan._runtime.cpu import engine
-from cotan._runtime.cpu.image import Failure, Image, Request, Runnable, as_native
+from cotan._runtime.cpu.image import Failure, Image, Request, Runnable
 from cotan._statements.tree import Check
 from cotan._support.debug import debugging
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Val
+from cotan._ir.dtypes import as_native
 from cotan._runtime.cpu import dispatch, engine
 from cotan._runtime.cpu.context import Context
 from cotan._runtime.cpu.executable import Executable
-from cotan._runtime.cpu.image import as_native
 from cotan._runtime.cpu.native import View, atomic_load, compare_and_swap, define, return_if
 from cotan._runtime.cpu.system import system
 

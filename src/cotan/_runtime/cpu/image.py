@@ -11,7 +11,7 @@ from cotan._codegen import abi
 from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
 from cotan._ir import sizes
-from cotan._ir.dtypes import DType
+from cotan._ir.dtypes import DType, as_native
 from cotan._ir.errors import OutOfMemoryError
 from cotan._ir.graph import Op, TensorType
 from cotan._ir.interpreter import evaluate
@@ -92,11 +92,6 @@ def _in_order(entry: Callable[..., Any], order: Sequence[int], *arguments: Any) 
     """Results of data-dependent size come back last."""
     results = entry(*arguments)
     return results if results is NotImplemented else tuple(results[at] for at in order)
-
-
-def as_native(array: np.ndarray) -> np.ndarray:
-    """`array` as compiled code reads it: in C order, aligned, in this machine's byte order."""
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A", "E"])
 
 
 def _failure(sites: Sequence[Failure | Request], site: int, a: int, b: int) -> BaseException:

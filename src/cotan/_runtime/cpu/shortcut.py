@@ -206,17 +206,16 @@ class Shortcut:
         return self._own(number, self._end)
 
     def tuple_of(self, items: Sequence[Val]) -> Val:
-        fn = self._fn
-        made = self._own(fn.call("PyTuple_New", PTR, fn.const(len(items))), self._end)
-        for at, item in enumerate(items):
-            fn.call("PyTuple_SetItem", I32, made, fn.const(at), incref(item))
-        return made
+        return self._filled("PyTuple", items)
 
     def list_of(self, items: Sequence[Val]) -> Val:
+        return self._filled("PyList", items)
+
+    def _filled(self, kind: str, items: Sequence[Val]) -> Val:
         fn = self._fn
-        made = self._own(fn.call("PyList_New", PTR, fn.const(len(items))), self._end)
+        made = self._own(fn.call(f"{kind}_New", PTR, fn.const(len(items))), self._end)
         for at, item in enumerate(items):
-            fn.call("PyList_SetItem", I32, made, fn.const(at), incref(item))
+            fn.call(f"{kind}_SetItem", I32, made, fn.const(at), incref(item))
         return made
 
     def set_first(self, cell: list[Any], item: Val) -> None:

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from cotan._core.tensor import OnDevice
-from cotan._ir.dtypes import as_dtype, bfloat16, is_bfloat16
+from cotan._ir.dtypes import as_dtype, as_native, bfloat16, is_bfloat16
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import as_int, as_ints
-from cotan._runtime.cpu.image import as_native
 from cotan._runtime.cuda.device import Device, Memory, current_device
 
 _CPU, _CUDA = 1, 2  # DLDeviceType
