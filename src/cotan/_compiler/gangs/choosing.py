@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from cotan._compiler.gangs import Unsuitable, require
 from cotan._compiler.gangs.addresses import accesses_in, conflicts_between_lanes, expressions_of
-from cotan._compiler.gangs.recurrences import around_recurrences, find_counters, serial_inputs
+from cotan._compiler.gangs.costs import LATENCY, GangCosts, steps_of
+from cotan._compiler.gangs.recurrences import around_recurrences, find_counters
 from cotan._compiler.gangs.scalars import ScalarForm, is_scalar_code
-from cotan._compiler.gangs.variance import address_stride, diverges, find_strides, stride_of, without_wrapping, wraps_in
+from cotan._compiler.gangs.variance import find_strides
 from cotan._compiler.program import (
     BranchStep,
     Gang,
     LoopStep,
     Program,
-    Serial,
     Step,
     accesses,
     all_steps,
@@ -24,15 +24,13 @@ from cotan._compiler.program import (
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
-from cotan._statements.costs import arithmetic, cost_of
-from cotan._statements.tree import Apply, BindSize, Buffer, Check, Element, Expr, Statement, walk
+from cotan._statements.costs import arithmetic
+from cotan._statements.tree import BindSize, Buffer, Check, Statement
 
 _WORTH_COMPILING = 5000  # cycles in all runs of a loop
 _WORTH_THREADS = 50_000  # cycles in one run
 _LEAST_GAIN = 1.25
 _FEW_POINTS = 32  # of statements, which are quick to survey
-_LATENCY = 2.5  # cycles that a step takes at least, as it mostly waits for the last one
-_WHILE_STEPS, _SYMBOLIC_STEPS = 10, 200  # guesses; a size that was small while tracing may be large later
 
 
 def form_gangs(program: Program, target: Target) -> None:
@@ -40,12 +38,6 @@ def form_gangs(program: Program, target: Target) -> None:
         chooser = _Chooser(program, target)
         chooser.block(program.steps, runs=1)
         chooser.share_among_threads(program.steps)
-
-
-def _steps_of(loop: LoopStep) -> int:
-    if loop.running is not None or loop.length is None:
-        return _WHILE_STEPS
-    return loop.length if isinstance(loop.length, int) else max(sizes.estimate(loop.length), _SYMBOLIC_STEPS)
 
 
 def _touched(steps: Sequence[Step]) -> Counter[Buffer]:
@@ -90,8 +82,8 @@ class _Chooser:
         return cycles
 
     def _loop(self, loop: LoopStep, runs: int) -> float:
-        count, lanes = _steps_of(loop), max(self.target.vector_bytes // 8, 4)
-        each = max(self.block(loop.body, runs * count), _LATENCY)
+        count, lanes = steps_of(loop), max(self.target.vector_bytes // 8, 4)
+        each = max(self.block(loop.body, runs * count), LATENCY)
         is_brief = isinstance(loop.length, int) and runs * count * each < _WORTH_COMPILING
         is_counted = loop.running is None and not loop.resized and not loop.moves
         if not is_counted or count < 2 or is_brief or not is_scalar_code(loop.body) or _is_one_recurrence(loop):
@@ -104,7 +96,7 @@ class _Chooser:
         except Unsuitable:
             return count * each
         left = count % width if isinstance(loop.length, int) else width // 2
-        cycles = (count - left) / width * _Costs(gang, width / lanes).block(gang.body) + left * each
+        cycles = (count - left) / width * GangCosts(gang, width / lanes).block(gang.body) + left * each
         is_long = min(cycles, count * each) > _WORTH_THREADS or not isinstance(loop.length, int)
         if is_independent and is_long and all(x.buffer.type == ((), INT64) for x in gang.homes.values()):
             self.independent[loop] = gang
@@ -154,56 +146,3 @@ def _fails_again(form: ScalarForm) -> bool:
     steering = [x for step in steps if isinstance(step, (Check, BindSize, BranchStep)) for x in own_accesses(step)[0]]
     steering += [step.running for step in steps if isinstance(step, LoopStep) and step.running]
     return changed.isdisjoint(x.storage for x in steering)
-
-
-class _Costs:
-    """The cycles of a gang that is `vectors` registers wide."""
-
-    def __init__(self, gang: Gang, vectors: float) -> None:
-        self.gang, self.vectors = gang, vectors
-
-    def block(self, steps: Sequence[Step | Serial]) -> float:
-        return sum(map(self._step, steps))
-
-    def _step(self, step: Step | Serial) -> float:
-        gang = self.gang
-        if isinstance(step, Serial):
-            inputs, values = serial_inputs(step), [x.value for x in step.statements]
-            scalar = 0.4 * (arithmetic(*values) - arithmetic(*inputs)) + 0.5 * len(inputs)
-            return self._values(inputs) + gang.width * max(scalar, _LATENCY)
-        if isinstance(step, LoopStep):
-            each = max(self.block(step.body), _LATENCY)
-            return _steps_of(step) * (1.5 * each + 3 if diverges(step, gang.strides) else each)
-        if isinstance(step, BranchStep):
-            arms = sum(map(self.block, step.branches))
-            return 2 + (arms if diverges(step, gang.strides) else arms / len(step.branches))
-        cycles = self._values(expressions_of(step))
-        if isinstance(step, Statement) and step.update:
-            assert isinstance(step.target, Element)
-            is_one_element = address_stride(step.target, gang.strides) == 0
-            return cycles + (
-                4 + self.vectors if is_one_element else (2 + bool(step.combiner)) * self._access(step.target)
-            )
-        return cycles + isinstance(step, Check)
-
-    def _values(self, roots: Sequence[Expr]) -> float:
-        cycles = 0.0
-        for expr in walk(*roots):
-            if isinstance(expr, Apply):
-                is_scalar = stride_of(expr, self.gang.strides) == 0
-                is_by_lane = expr.function in ("floor_divide", "remainder", "fmod") and not (
-                    expr.dtype.kind == "i" and expr.args[1].args == ()
-                )
-                each = 0.4 if is_scalar else 0.4 * self.gang.width if is_by_lane else 0.6 * self.vectors
-                cycles += each * cost_of(expr.function)
-            elif isinstance(expr, Element) and expr.buffer not in self.gang.strides:
-                cycles += self._access(expr)
-        return cycles
-
-    def _access(self, element: Element) -> float:
-        stride = address_stride(
-            without_wrapping(element, {x: x.left for x in wraps_in([element], self.gang.strides)}), self.gang.strides
-        )
-        if stride is not None and abs(stride) <= 4:
-            return 0.5 + 0.8 * abs(stride) * self.vectors
-        return self.gang.width * (1.0 if stride else 1.5)
