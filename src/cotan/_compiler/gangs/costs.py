@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from cotan._compiler.gangs.addresses import expressions_of
 from cotan._compiler.gangs.recurrences import serial_inputs
 from cotan._compiler.gangs.variance import address_stride, diverges, stride_of, without_wrapping, wraps_in
-from cotan._compiler.program import (
-    BranchStep,
-    Gang,
-    LoopStep,
-    Serial,
-    Step,
-)
+from cotan._compiler.program import BranchStep, Gang, LoopStep, Serial, Step
 from cotan._ir import sizes
 from cotan._statements.costs import arithmetic, cost_of
 from cotan._statements.tree import Apply, Check, Element, Expr, Statement, walk

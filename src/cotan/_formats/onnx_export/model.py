@@ -13,7 +13,7 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import replay, trace_closed
 from cotan._formats.atomic import replacing
 from cotan._formats.onnx_export.fourier import with_dft
-from cotan._formats.onnx_export.layers import Rewriter
+from cotan._formats.onnx_export.layers.rewriter import Rewriter
 from cotan._formats.onnx_export.original import Unwritten, with_weights
 from cotan._formats.onnx_export.printer import Block, value_info
 from cotan._formats.onnx_export.rules import PRINTED
