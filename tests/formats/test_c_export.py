@@ -243,11 +243,18 @@ def test_decompositions_sorts_and_transforms(arm, tmp_path):
             np.testing.assert_allclose(found, y, rtol=1e-6 if name == "spectrum" else 1e-9, atol=1e-9, err_msg=name)
 
 
-def test_a_frame_of_many_pages(tmp_path):
-    x = ct.placeholder("x", "256 40", ct.float64)
-    model, given = ct.Model({"y": ct.fft.fft(x, axis=0)}), np.random.default_rng(0).normal(size=(256, 40))
-    expected = np.fft.fft(given, axis=0)
-    np.testing.assert_allclose(export(model, tmp_path)([given], [], [expected])[0], expected, atol=1e-12)
+def test_a_frame_of_several_pages(tmp_path):
+    """Small carries are on the stack. On Windows, a frame this large goes through the object's own stack probe."""
+
+    def step(_, rows):
+        return [a + b for a, b in zip(rows, [*rows[1:], rows[0]])]
+
+    x, count = ct.placeholder("x", "12 64", ct.float64), ct.placeholder("count", (), ct.int64)
+    model = ct.Model({"y": ct.stack(ct.fori_loop(0, count, step, list(x)))})
+    feeds = {"x": np.arange(12 * 64.0).reshape(12, 64), "count": np.int64(2)}
+    expected = np.stack(step(1, step(0, list(feeds["x"]))))
+    (found,) = export(model, tmp_path)([feeds[name] for name in model.inputs], [], [expected])
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_what_cannot_be_exported(tmp_path, monkeypatch):
