@@ -1,10 +1,14 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu test-windows lint sweep accuracy bench clean
+.PHONY: demo docs test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu test-windows lint sweep accuracy bench clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
+
+docs: .venv-docs/ready
+	.venv-docs/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+	@echo "Open build/docs/index.html"
 
 test: lint
 	PATH="$(CURDIR)/.venv-test/bin:$$PATH" .venv-test/bin/pytest -q -n auto --dist worksteal $(ARGS)
@@ -37,6 +41,7 @@ test-solvers: .venv-test/ready
 # The bridges to PyTorch, JAX and PyMC, which are too large for `make test` to install.
 test-neighbours: .venv-neighbours/ready
 	.venv-neighbours/bin/pytest -q tests/neighbours tests/api/test_docstrings.py $(ARGS)
+	.venv-neighbours/bin/pytest -q tests/docs/test_examples.py -k neighbours $(ARGS)
 
 # Sparse Jacobians and Hessians of random programs, against dense ones.
 test-patterns: .venv-test/ready

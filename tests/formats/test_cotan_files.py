@@ -71,7 +71,7 @@ def test_every_op_is_in_the_vocabulary_or_left_out_on_purpose():
 
 
 def test_the_docs_list_the_vocabulary():
-    page = (ROOT / "docs" / "files.md").read_text("utf-8")
+    page = (ROOT / "docs" / "internals" / "file-format.md").read_text("utf-8")
     for name, row in VOCABULARY.items():
         lines = [line for line in page.splitlines() if f"`{name}`" in line]
         assert any(all(f"`{key}`" in line for key in row.attributes) for line in lines), name

@@ -534,7 +534,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Tensor:
 def nan_to_num(x: Any, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
     """`x` with NaN and the infinities replaced, by default with 0 and the largest finite values.
 
-    With `copy=False`, a tensor is itself changed, as by `x[...] = `.
+    With `copy=False`, a tensor is itself changed, as by `x[...] = y`.
     """
     if copy is False and isinstance(x, Tensor):
         x[...] = nan_to_num(x, True, nan, posinf, neginf)

@@ -1,4 +1,4 @@
-"""The names that a compiled program and the runtime share. `docs/runtime.md` gives the contract of each."""
+"""The names that a compiled program and the runtime share. `docs/internals/runtime.md` has their contracts."""
 
 # Exported by a program.
 SHAPES = "cotan_shapes"  # i32 (ptr sizes, ptr dims)

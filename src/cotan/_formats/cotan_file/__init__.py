@@ -1,1 +1,1 @@
-"""The `.cotan` file, which holds a model or a tree of tensors. docs/files.md specifies it."""
+"""The `.cotan` file, which holds a model or a tree of tensors. docs/internals/file-format.md specifies it."""
