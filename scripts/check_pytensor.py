@@ -10,9 +10,9 @@ import functools
 import importlib
 import os
 import sys
+import types
 from collections import Counter
 
-import jax
 import numpy as np
 import pytensor.compile.mode as modes
 import pytensor.link.jax
@@ -50,10 +50,11 @@ def main(checkout, *options):
     modes.JAX = modes.predefined_modes["JAX"] = modes.Mode(StandIn(), COTAN.provided_optimizer)
     modes.predefined_linkers["jax"] = modes.JAX.linker
     modes.JAXLinker = pytensor.link.jax.JAXLinker = pytensor.link.jax.linker.JAXLinker = StandIn
-    jax.Array = np.ndarray | np.generic  # what the tests expect results to be
     os.chdir(checkout)
     sys.modules.pop("tests", None)
     sys.path.insert(0, os.getcwd())
+    basic_tests = importlib.import_module("tests.link.jax.test_basic")
+    basic_tests.jax = types.SimpleNamespace(Array=np.ndarray | np.generic)  # what they expect results to be
     # This helper insists on a warning that JAX cannot use shared generators, which COTAN can.
     random_tests = importlib.import_module("tests.link.jax.test_random")
     random_tests.compile_random_function = functools.partial(pytensor.function, mode=random_tests.jax_mode)

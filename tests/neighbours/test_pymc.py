@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
 
 import cotan as ct
 from tests.support.paths import ROOT
@@ -81,6 +82,32 @@ def test_a_parameter_out_of_bounds_inside_a_scan_is_rejected():
     scale = pt.scalar()
     terms = pytensor.scan(lambda y: pm.logp(pm.Normal.dist(0, scale * y**2), y), [DATA], return_updates=False)
     assert terms.sum().eval({scale: -1.0}, mode="COTAN") == -np.inf
+
+
+@ct.njit
+def decayed(rate, times):
+    options = {"rtol": 1e-10, "atol": 1e-12, "max_steps": 1000}
+    return solve_ivp(lambda t, y: -rate * y**2, (0.0, times[-1]), np.ones(1), t_eval=times, **options).y[0]
+
+
+def test_an_ode_has_the_gradient_of_its_exact_solution_and_is_solved_once():
+    times = np.linspace(0.1, 5, 20)
+
+    def compiled(solution):
+        with pm.Model() as model:
+            pm.Normal("y", solution(pm.HalfNormal("rate"), times), 0.1, observed=DATA)
+        return log_density_and_gradient(model, "COTAN")
+
+    def loops(graph):
+        return sum(node.op.name == "loop" for node in graph.walk())
+
+    function, point = compiled(cotan.pytensor.as_op(decayed))
+    for found, exact in zip(function(point), compiled(lambda rate, times: 1 / (1 + rate * times))[0](point)):
+        assert_allclose(found, exact, rtol=1e-7)
+    assert np.isnan(function(np.array([800.0]))[0])  # the rate overflows
+    alone = ct.jit(ct.value_and_grad(lambda rate: ct.sum(decayed(rate, times) ** 2))).explain(1.0)
+    (code,) = function.vm._calls
+    assert loops(code.executable.graph) <= str(alone.graph).count("= loop(")
 
 
 def assert_is_the_published_posterior(posterior):

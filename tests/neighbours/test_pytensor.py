@@ -1,6 +1,7 @@
 """The mode COTAN, against PyTensor's own Python."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -197,9 +198,13 @@ def test_the_gradient_of_a_scan_keeps_one_sum_for_a_weight():
     x, w = pt.matrix(), pt.matrix()
     states = scan(lambda x, h, w: pt.tanh(x + w @ h), sequences=[x], outputs_info=[x[0]], non_sequences=[w])
     function = pytensor.function([x, w], pt.grad(states.sum(), w), mode="COTAN")
-    function(np.ones((500, 20)), np.eye(20))
+    tracemalloc.start()
+    function(np.ones((4000, 50)), np.eye(50))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 50 * 50 * 8 / 2
     (code,) = function.vm._calls
-    assert max(y.type.size for node in code.executable.graph.walk() for y in node.outputs) <= 501 * 20
+    assert max(y.type.size for node in code.executable.graph.walk() for y in node.outputs) <= 4001 * 50
 
 
 def test_a_branch_that_is_not_taken_does_not_run():

@@ -1,5 +1,6 @@
 """Running a graph of PyTensor's on values. What is known is computed at once, and the rest is traced."""
 
+import math
 import os
 import sys
 from collections import ChainMap
@@ -83,7 +84,7 @@ def perform(node: Apply, data: Sequence[Any]) -> list[Any]:
 def _apply(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     rule = find_rule(node.op)
     assert rule is not None
-    if rule.folds and all(map(values.is_known, inputs)):
+    if rule.folds and all(map(values.is_known, inputs)) and not any(map(_is_large_broadcast, inputs)):
         # What fails may be in code that never runs, so it is left to the rule.
         with suppress(Exception), np.errstate(all="ignore"):
             results = perform(node, [values.as_data(x, y.type) for x, y in zip(inputs, node.inputs)])
@@ -95,6 +96,15 @@ def _apply(node: Apply, inputs: Sequence[Any]) -> list[Any]:
     except Exception as error:
         error.add_note(f"while cotan traced {node.op} on the shapes {[getattr(x, 'shape', None) for x in inputs]}")
         raise
+
+
+def _is_large_broadcast(value: Any) -> bool:
+    """Such as a scan's room for all its steps, which NumPy would fill, and compiled code never makes."""
+    return isinstance(value, np.ndarray) and value.size > 1 << 16 and value.size > 16 * _stored_size(value)
+
+
+def _stored_size(array: np.ndarray) -> int:
+    return math.prod(length for length, stride in zip(array.shape, array.strides) if stride)
 
 
 def _as_declared(value: Any, variable: Variable) -> Any:
