@@ -82,7 +82,7 @@ def main(folder: Path, text: str, count: int) -> bool:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-    end = json.loads((folder / "config.json").read_text())["eos_token_id"]
+    end = json.loads((folder / "config.json").read_bytes())["eos_token_id"]
     prompt = np.array(tokenizer.encode(text).ids or [end], np.int64)
     model, session = ct.load(folder / "model.onnx"), onnxruntime.InferenceSession(folder / "model.onnx")
     generate, results = generator(model, count, end), {}
