@@ -237,3 +237,7 @@ def test_the_gradient_of_reduceat_is_linear_in_time(ufunc):
     x = np.arange(2_000_000.0)  # a pass over it for each segment would not end
     slope = ct.jit(ct.grad(lambda x, starts: ufunc.reduceat(x, starts).sum()))(x, np.arange(0, len(x), 4))
     assert_array_equal(slope, np.resize([1.0] if ufunc is np.add else [0.0, 0, 0, 1], len(x)))
+
+
+def test_a_narrow_integer_spacing_does_not_wrap():
+    assert_allclose(ct.gradient(M, np.uint8(200), axis=1), np.gradient(M, 200, axis=1))

@@ -193,3 +193,10 @@ def test_njit_draws_numpys_distributions_with_these_samplers():
     assert counts_fit(waits, stats.nbinom(3, 0.4))
     with pytest.raises(ValueError, match="shape < 0"):
         ct.njit(lambda a: np.random.gamma(a))(-1.0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("method", ["eigh", "svd"])
+@pytest.mark.parametrize("cov", [[[1.0, 2], [2, 1]], [[0.0, 1], [1, 0]]])
+def test_an_indefinite_covariance_gives_nan(cov, method):
+    assert ct.isnan(random.multivariate_normal(KEY, np.zeros(2), cov, method=method)).all()

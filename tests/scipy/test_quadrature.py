@@ -137,3 +137,9 @@ def test_simpson_compiles_once_for_every_length():
     for count in 2, 5, 8:
         x = np.arange(count) ** 1.5
         assert_allclose(f(x, x), scipy.integrate.simpson(np.eye(count), x))
+
+
+@pytest.mark.parametrize("initial", [1, np.float32(1), ct.asarray(1.0)])
+def test_a_start_other_than_zero_is_refused(initial):
+    with pytest.raises(ValueError, match="must be None or 0"):
+        integrate.cumulative_trapezoid(np.ones(3), initial=initial)

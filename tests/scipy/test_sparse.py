@@ -237,3 +237,50 @@ def test_named_sizes_and_files(tmp_path):
     band = ct.jit(lambda d: sparse.diags_array([d, -1.0], offsets=[0, 1]), shapes={"d": "n"})
     for n in (2, 6):
         assert_close(band(np.ones(n)).toarray(), np.eye(n) - np.eye(n, k=1))
+
+
+@pytest.mark.parametrize(("entry", "dtype"), [(True, int), (np.int8(100), float), (0.6, int)])
+def test_duplicates_add_up_in_the_dtype_that_is_asked_for(entry, dtype):
+    def made(sp):
+        arrays = np.full(4, entry), ([0, 0, 1, 0], [1, 1, 0, 1])
+        built = [kind(arrays, dtype=dtype) for kind in (sp.csr_array, sp.csc_matrix, sp.coo_array)]
+        return [
+            *built,
+            sp.bmat([[sp.coo_array(arrays)]], "csr", dtype),
+            sp.vstack([sp.coo_array(arrays)], "csc", dtype),
+        ]
+
+    for a, b in zip(made(sparse), made(theirs), strict=True):
+        np.testing.assert_array_equal(np.asarray(a.toarray()), b.toarray(), strict=True)
+
+
+def test_subscripts_and_zeros_mean_what_they_do_in_scipy():
+    def made(sp):
+        a = untidy(sp, DATA.copy())
+        return [
+            a[()],
+            a[...],
+            a[..., [1]],
+            a[[2], ...],
+            a[1:, ..., :2],
+            a + 0,
+            0.0 + a,
+            a - 0,
+            0 - a,
+            sp.csr_matrix(DATA),
+        ]
+
+    assert_close([*map(dense, made(sparse))], [*map(dense, made(theirs))])
+
+
+def test_what_has_no_meaning_is_refused():
+    a = untidy(sparse)
+    for key in (0, 1, 2), (..., ..., 1):
+        with pytest.raises(IndexError, match="has two axes"):
+            a[key]
+    for compare in lambda: a == 0, lambda: a != a, lambda: a == np.ones(SHAPE):
+        with pytest.raises(ct.UnsupportedError, match="no comparisons"):
+            compare()
+    with pytest.raises(ValueError, match="order must be"):
+        a.reshape(2, 10, order="c")
+    assert a not in (None, "csr") and a in {a}

@@ -212,3 +212,9 @@ def test_assembling_in_njit():
         assert_close(ct.njit(lambda a, x: a @ x + a.T @ x)(ours, RIGHT), ours @ RIGHT + RIGHT @ ours)
     with pytest.raises(ct.UnsupportedError, match="changes an object of the caller's"):
         ct.njit(lambda a: a.eliminate_zeros())(b)
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1), (2, 3)])
+def test_factorized_keeps_the_shape_of_the_right_side(shape):
+    a, b = np.array([[2.0, 1], [0, 3]]), np.ones(shape)
+    assert_close(linalg.factorized(a)(b), np.linalg.solve(a, b))

@@ -340,3 +340,26 @@ def test_derivatives_of_densities_of_vectors():
         stats.multivariate_normal.pdf(POINTS, cov=COVARIANCE),
     )
     assert stats.dirichlet.logpdf([0.5, 0.6], [2, 2]) == -np.inf
+
+
+def test_a_frozen_distribution_takes_no_more_parameters():
+    frozen = stats.gamma(2)
+    for call in lambda: frozen.pdf(0.5, scale=2), lambda: frozen.cdf(1, 3), lambda: frozen.median(3), frozen.ppf:
+        with pytest.raises(TypeError, match="parameters are frozen"):
+            call()
+    close(frozen.ppf(q=frozen.cdf(x=1.5)), 1.5)
+
+
+def test_intervals_of_several_confidences():
+    found, wanted = stats.norm.interval([0.5, 0, -0.5, 1.5], 1), scipy.stats.norm.interval([0.5, 0], 1)
+    np.testing.assert_allclose(found, np.pad(wanted, ((0, 0), (0, 2)), constant_values=np.nan))
+    assert stats.norm.interval(0.9, np.float32(1))[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("allow_singular", [False, True])
+def test_a_covariance_is_read_from_its_lower_triangle(allow_singular):
+    def density(cov):
+        return stats.multivariate_normal.logpdf(POINTS[0, 0], None, cov, allow_singular)
+
+    close(density(np.tril(COVARIANCE)), scipy.stats.multivariate_normal.logpdf(POINTS[0, 0], None, COVARIANCE))
+    ct.check_grads(density, (COVARIANCE,), order=1)

@@ -3,7 +3,6 @@
 Leading zeros are kept, where NumPy drops some: so no shape depends on a value, and each has its gradient.
 """
 
-import operator
 from typing import Any
 
 from cotan._array import namespace as xp
@@ -18,7 +17,7 @@ from cotan._linalg.decompositions import eigvals
 from cotan._linalg.systems import inv
 from cotan._numpy.arranging import trim_zeros
 from cotan._numpy.series import POWERS, fitted
-from cotan._numpy.support import short_scan
+from cotan._numpy.support import natural_number, short_scan
 from cotan._ops.checks import require_size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, promote_as_arrays, where
@@ -74,16 +73,10 @@ def polydiv(u: Any, v: Any) -> tuple[Tensor, Tensor]:
     return quotient, _widened(slice_axis(rest, 0, degree - kept, kept), sizes.maximum(kept, 1))
 
 
-def _order(m: Any, context: str) -> int:
-    if operator.index(m) < 0:
-        raise ArgumentError(f"{context}: the order cannot be {m}")
-    return operator.index(m)
-
-
 def polyder(p: Any, m: int = 1) -> Tensor:
     """The `m`th derivative of a polynomial."""
     p = _vector(p, "polyder")
-    for _ in range(_order(m, "polyder")):
+    for _ in range(natural_number(m, "polyder: the order")):
         p = p[:-1] * iota(shape_of(p)[0])[:0:-1]
     return p
 
@@ -91,7 +84,7 @@ def polyder(p: Any, m: int = 1) -> Tensor:
 def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
     """The `m`th integral of a polynomial. `k` has a constant for each turn, or one for all."""
     p, constants = _vector(p, "polyint"), several(0.0 if k is None else k)
-    if 1 != len(constants) < _order(m, "polyint") or m < 0:
+    if natural_number(m, "polyint: the order") > len(constants) != 1:
         raise ArgumentError(f"polyint: there are {len(constants)} constants for {m} integrations")
     for constant in (constants * m)[:m]:
         p = xp.append(p / (iota(shape_of(p)[0])[::-1] + 1), constant)
@@ -149,6 +142,4 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: 
         misses = vander(x, terms) @ found.coefficients - y
         misses = misses if w is None else (misses.T * tensor(w)).T
         variance = xp.sum(abs(misses) ** 2, 0) / (x.size - found.scale.size)
-    return found.coefficients, covariance * variance if found.coefficients.ndim == 1 else covariance[
-        ..., None
-    ] * variance
+    return found.coefficients, insert_axes(covariance, range(2, found.coefficients.ndim + 1)) * variance

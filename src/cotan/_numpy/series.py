@@ -3,7 +3,6 @@
 Zeros at the high end are kept, where NumPy drops them: so no shape depends on a value, and each has its gradient.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.sizes import Size
 from cotan._linalg.decompositions import eigvals, lstsq
 from cotan._linalg.systems import solve_triangular
-from cotan._numpy.support import short_scan
+from cotan._numpy.support import natural_number, short_scan
 from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, promote, real_dtype, where
@@ -58,12 +57,6 @@ def _series(context: str, *given: Any, is_vector: bool = True) -> list[Tensor]:
             raise ShapeError(f"{context}: the coefficients must be a vector, not {type_of(c)}")
         require_size(shape_of(c)[0] - 1, f"{context}: there are no coefficients")
     return [conform(c, (sizes.maximum(shape_of(c)[0], 1), *shape_of(c)[1:]), context) for c in found]
-
-
-def _count(value: Any, name: str) -> int:
-    if operator.index(value) < 0:
-        raise ArgumentError(f"{name} cannot be {value}")
-    return operator.index(value)
 
 
 class Fit(NamedTuple):
@@ -152,7 +145,7 @@ class Basis:
 
     def fit(self, x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None) -> Any:
         """The least-squares series through the points, of the degree `deg` or with just the degrees that it lists."""
-        degrees = sorted(_count(k, f"{self._prefix}fit: a degree") for k in deg) if is_sequence(deg) else None
+        degrees = sorted(natural_number(k, f"{self._prefix}fit: a degree") for k in deg) if is_sequence(deg) else None
         design = self.vander(x, deg if degrees is None else degrees[-1])
         found = fitted(design if degrees is None else design[..., degrees], y, w, rcond, f"{self._prefix}fit")
         c = found.coefficients
@@ -187,7 +180,7 @@ class Basis:
         if maxpower is not None and pow > maxpower:
             raise ArgumentError(f"{self._prefix}pow: the power {pow} is above maxpower={maxpower}")
         result = full((1,), 1, c.dtype)
-        for _ in range(_count(pow, f"{self._prefix}pow: the power")):
+        for _ in range(natural_number(pow, f"{self._prefix}pow: the power")):
             result = self.mul(c, result)
         return result
 
@@ -216,7 +209,7 @@ class Basis:
             found = (rest if band.below is None else rest - below * older) * over
             return (found, last), found
 
-        for _ in range(_count(m, f"{context}: the order")):
+        for _ in range(natural_number(m, f"{context}: the order")):
             c = c * scl
             count, zero = shape_of(c)[0], full(shape_of(c)[1:], 0, c.dtype)
             over, same, below = band.table(count + 1, c.dtype)
@@ -228,7 +221,7 @@ class Basis:
         """The `m`th integral of the series along `axis`, times `scl` at each turn. Each has its `k` at `lbnd`."""
         context, constants = f"{self._prefix}int", several(k)
         (c,) = _series(context, c, is_vector=False)
-        if len(constants) > _count(m, f"{context}: the order"):
+        if len(constants) > natural_number(m, f"{context}: the order"):
             raise ArgumentError(f"{context}: there are {len(constants)} constants for {m} integrations")
         axis = one_axis(axis, c, context)
         c = move_axis(c, axis, 0)

@@ -29,7 +29,7 @@ def _slopes(y: Tensor, spacing: Any, axis: int, edge_order: int) -> Tensor:
         inner = (sides[..., :-1] * gaps[1:] + sides[..., 1:] * gaps[:-1]) / (gaps[1:] + gaps[:-1])
     else:
         gaps = full((sizes.maximum(size - 1, 0),), 1, y.dtype)  # only their ratios count below
-        sides, inner = xp.diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
+        sides, inner = xp.diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
 
     def at_end(last: int, before: int) -> Tensor:
         slope = sides[..., last]

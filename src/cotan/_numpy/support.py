@@ -1,5 +1,6 @@
 """What the modules of this package share."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,6 +45,12 @@ def integers(x: Any, context: str) -> Tensor:
     if x.dtype.kind not in "iub" and type_of(x).size != 0:
         raise DTypeError(f"{context}: takes integers, not {type_of(x)}", hint="convert with astype")
     return cast(x, INT64)
+
+
+def natural_number(value: Any, name: str) -> int:
+    if operator.index(value) < 0:
+        raise ArgumentError(f"{name} cannot be {value}")
+    return operator.index(value)
 
 
 def within(indices: Tensor, size: Size, mode: str, context: str) -> Tensor:

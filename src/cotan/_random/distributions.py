@@ -310,6 +310,9 @@ def _factor(cov: Tensor, method: str) -> Tensor:
         raise ArgumentError(f"random.multivariate_normal: method must be 'cholesky', 'eigh' or 'svd', not {method!r}")
     variances, axes = eigh(cov) if method == "eigh" else svd(cov)[1::-1]
     rounding = 1e-8 * xp.max(abs(variances), -1, keepdims=True, initial=0)
+    if method == "svd":  # a singular value hides the sign of the variance along its axis
+        is_negative = xp.sum(axes * (cov @ axes), -2) < variances - 2 * rounding
+        variances = where(is_negative, -variances, variances)
     is_flat = (variances <= 0) & (variances >= -rounding)
     return axes * where(is_flat, 0, sqrt(where(is_flat, 1, variances)))[..., None, :]
 

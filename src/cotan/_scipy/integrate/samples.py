@@ -5,8 +5,9 @@ from typing import Any
 from cotan._array import namespace as xp
 from cotan._array.arguments import inexact, one_axis
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ir.errors import ShapeError
 from cotan._ops.checks import conform, require_size
+from cotan._scipy.solving import require
 
 
 def _along_last(y: Any, x: Any, dx: Any, axis: int, context: str) -> tuple[Tensor, Tensor]:
@@ -31,8 +32,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 
 def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Tensor:
     """The integral up to each sample but the first. With `initial=0`, up to that one too."""
-    if isinstance(initial, int | float) and initial != 0:
-        raise ArgumentError(f"cumulative_trapezoid: initial must be None or 0, not {initial}", "add it to the result")
+    require(initial is None or initial == 0, "cumulative_trapezoid: initial must be None or 0", "add it to the result")
     y, widths = _along_last(y, x, dx, axis, "cumulative_trapezoid")
     areas = widths * (y[..., 1:] + y[..., :-1]) / 2
     return xp.moveaxis(xp.cumulative_sum(areas, axis=-1, include_initial=initial is not None), -1, axis)

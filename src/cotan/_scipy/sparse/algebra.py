@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -41,6 +41,16 @@ def _operator(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         return method(self, as_tensor(other)) if isinstance(other, _DENSE) else NotImplemented
 
     return checked
+
+
+def _is_zero(x: Any) -> bool:
+    """Python's own, from which sums start. A tensor that is 0 may have a derivative."""
+    return type(x) in (int, float) and x == 0
+
+
+def _difference(a: Any, b: Any) -> Any:
+    """Integers are widened before they are negated, which could wrap."""
+    return a + -(b if b.dtype in INEXACT else b.astype(np.result_type(a.dtype, b.dtype)))
 
 
 def joined(parts: list[Entries]) -> Entries:
@@ -109,6 +119,8 @@ class Algebra(Stored):
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool = False) -> Any:
         """The same elements in another shape of two axes, in the format "coo"."""
+        if order not in ("C", "F"):
+            raise ArgumentError(f"reshape: order must be 'C' or 'F', not {order!r}")
         (m, n), (values, rows, columns) = self._extents(), self._entries()
         wanted = list(shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape)
         if len(wanted) == 2 and -1 in wanted:
@@ -166,7 +178,7 @@ class Algebra(Stored):
         return self * other if np.ndim(other) == 0 else self @ other
 
     @_operator
-    def __add__(self, other: Any) -> Any:
+    def _plus(self, other: Any) -> Any:
         if isinstance(other, Stored):
             if self._has_pattern_of(other):
                 return self._with_data(self._values() + other._values())
@@ -176,19 +188,26 @@ class Algebra(Stored):
             return self.toarray() + other
         raise UnsupportedError("adding a number to a sparse matrix would fill it", hint="add it to .toarray()")
 
-    def __radd__(self, other: Any) -> Any:
-        return self.copy() if type(other) is int and other == 0 else self.__add__(other)  # Python's `sum` starts at 0
+    def __add__(self, other: Any) -> Any:
+        return self.copy() if _is_zero(other) else self._plus(other)
+
+    __radd__ = __add__
 
     def __neg__(self) -> Self:
         return self._with_data(-self._values())
 
-    @_operator
     def __sub__(self, other: Any) -> Any:
-        return self + -(other if other.dtype in INEXACT else other.astype(np.result_type(self.dtype, other.dtype)))
+        return self.copy() if _is_zero(other) else _operator(_difference)(self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self if _is_zero(other) else _operator(lambda b, a: _difference(a, b))(self, other)
 
     @_operator
-    def __rsub__(self, other: Any) -> Any:
-        return -(self if self.dtype in INEXACT else self.astype(np.result_type(self.dtype, other.dtype))) + other
+    def __eq__(self, other: Any) -> NoReturn:
+        """Python's own answer, by identity, would pass for a mask."""
+        raise UnsupportedError("a sparse matrix has no comparisons", hint="compare its .toarray() or its .data")
+
+    __hash__ = Stored.__hash__
 
     def _combined(self, function: Callable[[Tensor, Tensor], Tensor], dense: Tensor) -> Any:
         if not dense.ndim:
@@ -344,7 +363,7 @@ class Algebra(Stored):
         self._become(self._from_entries(selected(entries, entries.values != 0), self._extents()))
 
     def __getitem__(self, key: Any) -> Any:
-        keys = (*key, slice(None))[:2] if isinstance(key, tuple) and 0 < len(key) < 3 else (key, slice(None))
+        keys = _two_subscripts(key)
         rows, columns = map(_picked, keys, self._extents(), (0, 1))
         if not any(isinstance(part, slice) for part in keys):
             own, shape = self._in_rows(), np.broadcast_shapes(rows.shape, columns.shape)
@@ -363,6 +382,15 @@ class Algebra(Stored):
             picks = reshape(picks, (type_of(picks).size,))
             entries = Entries(full(shape_of(picks), True, BOOL), iota(length(picks)), picks)
         return self._class("coo")._from_entries(entries, (length(picks), extent))
+
+
+def _two_subscripts(key: Any) -> list[Any]:
+    given = key if isinstance(key, tuple) else (key,)
+    own = [part for part in given if part is not ...]
+    if len(own) > 2 or len(given) > len(own) + 1:
+        raise AxisError(f"index: a sparse matrix has two axes, which {len(given)} subscripts do not fit")
+    whole = [slice(None)] * (2 - len(own))
+    return whole + own if given and given[0] is ... else own + whole
 
 
 def _picked(key: Any, extent: Size, axis: int) -> Tensor:

@@ -12,6 +12,7 @@ import optree
 
 from cotan._array.arguments import one_length, tensor
 from cotan._array.searching import nonzero
+from cotan._array.shapes import atleast_2d
 from cotan._core.dim import as_dim
 from cotan._core.sparse import Sparse, adopted
 from cotan._core.state import state
@@ -110,13 +111,12 @@ class Stored(Sparse):
     ) -> None:
         given, wanted = adopted(arg1), None if shape is None else extents(shape)
         if isinstance(given, tuple) and any(isinstance(part, tuple | list) or np.ndim(part) for part in given):
-            made = self._from_arrays(given, wanted)
+            made = self._from_arrays(given, wanted)._cast(dtype)  # duplicates then add up in `dtype`
         else:
             made = self._from_shape(extents(given)) if isinstance(given, tuple) else self._from_matrix(given)
             if wanted is not None and tuple(map(as_dim, wanted)) != made.shape:
                 raise ShapeError(f"{type(self).__name__}: the matrix has the shape {made.shape}, not {shape}")
-        made = made.asformat(self.format)
-        self._become(made if dtype is None else made._with_data(cast(made._values(), as_dtype(dtype))))
+        self._become(made.asformat(self.format)._cast(dtype))
 
     @classmethod
     def _from_arrays(cls, arrays: tuple[Any, ...], shape: Extents | None) -> Stored:
@@ -138,7 +138,7 @@ class Stored(Sparse):
     def _from_matrix(cls, given: Any) -> Stored:
         if isinstance(given, Stored):
             return given
-        if (x := as_tensor(given)).ndim != 2:
+        if (x := atleast_2d(given) if cls._is_matrix else as_tensor(given)).ndim != 2:
             raise ShapeError(f"{cls.__name__}: takes a matrix, not {type_of(x)}")
         rows, columns = nonzero(x)
         return cls._from_entries(Entries(Gather(0)(x, rows, columns), rows, columns), extents(x.shape))
@@ -180,6 +180,10 @@ class Stored(Sparse):
 
     def _with_data(self, data: Tensor) -> Self:
         return self._of(data, self._indices(), self._extents())
+
+    def _cast(self, dtype: Any) -> Self:
+        """Each stored entry on its own, also where several are at one place."""
+        return self if dtype is None else self._with_data(cast(self._values(), as_dtype(dtype)))
 
     def _class(self, format: str) -> Any:
         if (format, self._is_matrix) not in CLASSES:

@@ -103,8 +103,7 @@ def identity(n: Any, dtype: Any = "d", format: str | None = None) -> Any:
 def _assembled(entries: Entries, shape: Extents, given: Sequence[Any], format: str | None, dtype: Any = None) -> Any:
     """The result is a `*_matrix` if all that was sparse among `given` was."""
     kinds = {adopted(x)._is_matrix for x in given if is_sparse(x)}
-    made = CLASSES["coo", kinds == {True}]._from_entries(entries, shape).asformat(format)
-    return made if dtype is None else made.astype(dtype)
+    return CLASSES["coo", kinds == {True}]._from_entries(entries, shape)._cast(dtype).asformat(format)
 
 
 def kron(A: Any, B: Any, format: str | None = None) -> Any:

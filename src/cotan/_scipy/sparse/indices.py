@@ -51,11 +51,6 @@ def _is_plain_list(given: Any) -> bool:
     return isinstance(given, list | tuple) and all(isinstance(item, int | np.integer) for item in given)
 
 
-def wide(x: Tensor) -> Tensor:
-    with folding(x):
-        return cast(x, INT64)
-
-
 def stored(x: Tensor, *bounds: Size) -> Tensor:
     """Indices that are known to be within `bounds`, in 32 bits if those allow."""
     with folding(x):

@@ -13,7 +13,15 @@ from cotan._ops.elementwise import where
 from cotan._ops.functions import exp, floor, log, log1p, logaddexp, maximum, minimum, sqrt
 from cotan._ops.movement import StopGradient
 from cotan._ops.special import special
-from cotan._scipy.stats.distribution import Distribution, Probability, Support, exp_of_log, log_complement, log_density
+from cotan._scipy.stats.distribution import (
+    Distribution,
+    Probability,
+    Support,
+    exp_of_log,
+    log_complement,
+    log_density,
+    sided,
+)
 from cotan._transforms.api.control_flow import while_loop
 
 _SLACK = 2e-13  # of a tail's logarithm, so that ppf(cdf(k)) is k however cdf was rounded
@@ -25,10 +33,6 @@ def _is_count(n: Tensor) -> Tensor:
 
 def _is_probability(p: Tensor) -> Tensor:
     return (p >= 0) & (p <= 1)
-
-
-def _sided(name: str, complement: bool) -> str:
-    return name + "c" * complement
 
 
 class Discrete(Distribution):
@@ -134,10 +138,10 @@ class _binom(Discrete):
         return special("beta_pdf", k + 1, n - k + 1, p) / (n + 1)
 
     def _tail(self, upper: bool, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special(_sided("betainc", not upper), k + 1, n - k, p)
+        return special(sided("betainc{}", not upper), k + 1, n - k, p)
 
     def _log_tail(self, upper: bool, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special(_sided("log_betainc", not upper), k + 1, n - k, p)
+        return special(sided("log_betainc{}", not upper), k + 1, n - k, p)
 
     def _guess(self, score: Tensor, n: Tensor, p: Tensor) -> Tensor:
         return n * p + score * sqrt(n * p * (1 - p)) + (1 - 2 * p) * (score * score - 1) / 6 + 0.5
@@ -183,10 +187,10 @@ class _poisson(Discrete):
         return special("gamma_pdf", k + 1, mu)
 
     def _tail(self, upper: bool, k: Tensor, mu: Tensor) -> Tensor:
-        return special(_sided("gammainc", not upper), k + 1, mu)
+        return special(sided("gammainc{}", not upper), k + 1, mu)
 
     def _log_tail(self, upper: bool, k: Tensor, mu: Tensor) -> Tensor:
-        return special(_sided("log_gammainc", not upper), k + 1, mu)
+        return special(sided("log_gammainc{}", not upper), k + 1, mu)
 
     def _guess(self, score: Tensor, mu: Tensor) -> Tensor:
         return mu + score * sqrt(mu) + (score * score - 1) / 6 + 0.5
@@ -207,10 +211,10 @@ class _nbinom(Discrete):
         return special("beta_pdf", n, k + 1, p) * (p / (n + k))
 
     def _tail(self, upper: bool, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special(_sided("betainc", upper), n, k + 1, p)
+        return special(sided("betainc{}", upper), n, k + 1, p)
 
     def _log_tail(self, upper: bool, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        return special(_sided("log_betainc", upper), n, k + 1, p)
+        return special(sided("log_betainc{}", upper), n, k + 1, p)
 
     def _guess(self, score: Tensor, n: Tensor, p: Tensor) -> Tensor:
         return (n * (1 - p) + score * sqrt(n * (1 - p)) + (2 - p) * (score * score - 1) / 6) / p + 0.5

@@ -13,6 +13,7 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import FLOAT64, arithmetic_dtype
 from cotan._ir.errors import UnsupportedError
 from cotan._ops.checks import broadcast_shapes
+from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, where
 from cotan._ops.functions import exp, expm1, log, log1p
 from cotan._ops.movement import broadcast_to
@@ -36,6 +37,16 @@ class Probability(NamedTuple):
 
     def mirrored(self) -> "Probability":
         return Probability(self.value, not self.is_upper)
+
+
+def nan_unless(condition: Tensor, x: Tensor) -> Tensor:
+    """A product, unlike a choice, makes the derivatives NaN too."""
+    return x * where(condition, x.dtype.type(1), math.nan)
+
+
+def sided(name: str, complement: bool) -> str:
+    """The name of a special function, or with a "c" in its braces that of its complement."""
+    return name.format("c" * complement)
 
 
 def log_complement(logarithm: Tensor) -> Tensor:
@@ -124,8 +135,7 @@ class Distribution:
         operands = [cast(x, FLOAT64 if self._is_wide else arithmetic_dtype(dtype)) for x in operands]
         *shapes, loc, scale = operands[len(points) :]
         with np.errstate(all="ignore"):
-            # A product, unlike a choice, makes the derivatives NaN too.
-            scale = scale * where((scale > 0) & self._is_valid(*shapes), scale.dtype.type(1), math.nan)
+            scale = nan_unless((scale > 0) & self._is_valid(*shapes), scale)
             return broadcast_to(cast(formula(*operands[: len(points)], loc, scale, shapes), dtype), shape)
 
     def _any_tail(self, method: str, x: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor:
@@ -145,7 +155,7 @@ class Distribution:
 
         def formula(q: Tensor, loc: Tensor, scale: Tensor, shapes: Sequence[Tensor]) -> Tensor:
             first, last = self._ends_of_quantiles(*shapes)[:: -1 if upper else 1]
-            q = q * where((q >= 0) & (q <= 1), q.dtype.type(1), math.nan)
+            q = nan_unless((q >= 0) & (q <= 1), q)
             inside = self._quantile(Probability(where((q == 0) | (q == 1), 0.5, q), upper), *shapes)
             return where(q == 0, first, where(q == 1, last, where(q == q, inside, q))) * scale + loc
 
@@ -181,7 +191,9 @@ class Distribution:
 
     def interval(self, confidence: Any, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """The range with this probability that leaves equal tails."""
-        return self.ppf((1 - confidence) / 2, *args, **kwargs), self.isf((1 - confidence) / 2, *args, **kwargs)
+        tail = (1 - as_tensor(confidence)) / 2
+        low, high = self.ppf(tail, *args, **kwargs), self.isf(tail, *args, **kwargs)
+        return nan_unless(tail <= 0.5, low), nan_unless(tail <= 0.5, high)
 
     def support(self, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
         """The least and the greatest value."""
@@ -200,8 +212,13 @@ class Distribution:
     __call__ = freeze
 
 
-def _forwarded(name: str) -> Callable[..., Any]:
+def _forwarded(name: str, *keywords: str) -> Callable[..., Any]:
+    """The method takes one point, by position or by any of the `keywords`. Without those it takes nothing."""
+
     def method(self: "Frozen", *points: Any, **named: Any) -> Any:
+        if len(points) + len(named) != bool(keywords) or not named.keys() <= set(keywords):
+            wanted = f"{keywords[0]} alone" if keywords else "no arguments"
+            raise TypeError(f"{name}: takes {wanted}, as the parameters are frozen; pass them to the distribution")
         return getattr(self.dist, name)(*points, *named.values(), *self.args, **self.kwds)
 
     method.__name__, method.__doc__ = name, f"The distribution's `{name}` with the frozen parameters."
@@ -222,8 +239,9 @@ class Frozen:
     def __init__(self, dist: Any, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
         self.dist, self.args, self.kwds = dist, args, kwds
 
-    pdf, logpdf, pmf, logpmf = map(_forwarded, ("pdf", "logpdf", "pmf", "logpmf"))
-    cdf, logcdf, sf, logsf, ppf, isf = map(_forwarded, ("cdf", "logcdf", "sf", "logsf", "ppf", "isf"))
-    median, interval, support = map(_forwarded, ("median", "interval", "support"))
+    pdf, logpdf, pmf, logpmf = (_forwarded(name, "x", "k") for name in ("pdf", "logpdf", "pmf", "logpmf"))
+    cdf, logcdf, sf, logsf = (_forwarded(name, "x", "k") for name in ("cdf", "logcdf", "sf", "logsf"))
+    ppf, isf, interval = _forwarded("ppf", "q"), _forwarded("isf", "q"), _forwarded("interval", "confidence")
+    median, support = map(_forwarded, ("median", "support"))
     mean, var, std, stats, moment = map(_lacking, ("mean", "var", "std", "stats", "moment"))
     entropy, expect, rvs = map(_lacking, ("entropy", "expect", "rvs"))

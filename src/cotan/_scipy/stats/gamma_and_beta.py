@@ -11,17 +11,13 @@ from cotan._ops.elementwise import where
 from cotan._ops.functions import exp, expit, gammaln, log, log1p
 from cotan._ops.special import special
 from cotan._scipy.stats.continuous import WHOLE_LINE, Continuous, Symmetric
-from cotan._scipy.stats.distribution import Probability, Support, exp_of_log, log_density
+from cotan._scipy.stats.distribution import Probability, Support, exp_of_log, log_density, sided
 
 _LOG_TWO = math.log(2)
 
 
-def _sided(name: str, upper: bool) -> str:
-    return name.format("c" if upper else "")
-
-
 def _log_gamma_quantile(p: Probability, a: Tensor) -> Tensor:
-    return special(_sided("log_gammainc{}inv", p.is_upper), a, p.value)
+    return special(sided("log_gammainc{}inv", p.is_upper), a, p.value)
 
 
 def _logit_beta_quantile(p: Probability, a: Tensor, b: Tensor) -> Tensor:
@@ -52,10 +48,10 @@ class _OfGamma(Continuous):
         return where(y == math.inf, -math.inf, where(y < 1, plain, peaked)) + math.log(abs(self._power))
 
     def _tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
-        return special(_sided("gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
+        return special(sided("gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
 
     def _log_tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
-        return special(_sided("log_gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
+        return special(sided("log_gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
 
     def _quantile(self, p: Probability, *shapes: Tensor) -> Tensor:
         a, rate = self._shape_and_rate(*shapes)
@@ -137,7 +133,7 @@ class _loggamma(Continuous):
         return where(x < 0, c * x - exp(x) - gammaln(c), log_density("gamma", c, exp(x)) + x)
 
     def _log_tail(self, upper: bool, x: Tensor, c: Tensor) -> Tensor:
-        return special(_sided("log_gammainc{}_exp", upper), c, x)
+        return special(sided("log_gammainc{}_exp", upper), c, x)
 
     def _quantile(self, p: Probability, c: Tensor) -> Tensor:
         return _log_gamma_quantile(p, c)
@@ -184,10 +180,10 @@ class _beta(Continuous):
         return special("beta_pdf", a, b, x)
 
     def _tail(self, upper: bool, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return special(_sided("betainc{}", upper), a, b, x)
+        return special(sided("betainc{}", upper), a, b, x)
 
     def _log_tail(self, upper: bool, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return special(_sided("log_betainc{}", upper), a, b, x)
+        return special(sided("log_betainc{}", upper), a, b, x)
 
     def _quantile(self, p: Probability, a: Tensor, b: Tensor) -> Tensor:
         return expit(_logit_beta_quantile(p, a, b))

@@ -14,16 +14,13 @@ from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.errors import ShapeError
 from cotan._linalg.decompositions import eigvalsh, pinv
+from cotan._linalg.matrices import from_lower
 from cotan._linalg.systems import cholesky, solve_triangular
 from cotan._ops.elementwise import where
 from cotan._ops.functions import floor, gammaln, log, log1p
 from cotan._ops.movement import StopGradient
 from cotan._ops.special import special
-from cotan._scipy.stats.distribution import Frozen, exp_of_log
-
-
-def _nan_unless(condition: Tensor, x: Tensor) -> Tensor:
-    return x * where(condition, x.dtype.type(1), math.nan)
+from cotan._scipy.stats.distribution import Frozen, exp_of_log, nan_unless
 
 
 def _is_one(total: Tensor) -> Tensor:
@@ -53,7 +50,7 @@ def _whitened(context: str, x: Tensor, centre: Tensor | None, matrix: Tensor, al
     if allow_singular:
         return _on_range(offset, matrix * xp.eye(centre.shape[-1], dtype=x.dtype) if matrix.ndim < 2 else matrix)
     if matrix.ndim < 2:
-        variances = _nan_unless(matrix > 0, matrix) * xp.ones(centre.shape[-1], x.dtype)
+        variances = nan_unless(matrix > 0, matrix) * xp.ones(centre.shape[-1], x.dtype)
         return xp.sum(offset * offset / variances, axis=-1), xp.sum(log(variances)) / 2, rank
     factor = cholesky(matrix, errors="nan")
     if matrix.ndim == 2:  # one solve serves all points
@@ -71,11 +68,11 @@ def _on_range(offset: Tensor, matrix: Tensor) -> Sequence[Tensor]:
     cutoff = relative * StopGradient()(xp.max(abs(values), axis=-1, keepdims=True))
     half_log = xp.sum(where(values > cutoff, log(values), 0), axis=-1) / 2
     solved = xp.sum(pinv(matrix, relative, hermitian=True, errors="nan") * offset[..., None, :], axis=-1)
-    residual = offset - xp.sum(matrix * solved[..., None, :], axis=-1)
+    residual = offset - xp.sum(from_lower(matrix) * solved[..., None, :], axis=-1)
     is_outside = xp.sum(residual * residual, axis=-1) > 1e3 * relative**2 * xp.sum(offset * offset + cutoff, axis=-1)
     distance = where(is_outside, math.inf, xp.sum(offset * solved, axis=-1))
     rank = xp.sum((values > cutoff).astype(matrix.dtype), axis=-1)
-    return distance, _nan_unless(xp.all(values >= -cutoff, axis=-1), half_log), rank
+    return distance, nan_unless(xp.all(values >= -cutoff, axis=-1), half_log), rank
 
 
 class _multivariate_normal:
@@ -130,7 +127,7 @@ class _dirichlet:
         _require_fit("dirichlet.logpdf", x, 0, alpha, "alpha")
         x = xp.moveaxis(x, 0, -1)
         with np.errstate(all="ignore"):
-            total, wide = xp.sum(x, axis=-1), _nan_unless(alpha > 0, alpha.astype(xp.float64))
+            total, wide = xp.sum(x, axis=-1), nan_unless(alpha > 0, alpha.astype(xp.float64))
             log_beta = xp.sum(gammaln(wide), axis=-1) - gammaln(xp.sum(wide, axis=-1))
             is_outside = xp.any(x < 0, axis=-1) | (~_is_one(total) & (total == total))
             powers = where(is_outside, -math.inf, xp.sum(xlogy(wide - 1, x), axis=-1))
@@ -158,7 +155,7 @@ class _multinomial:
             is_outside = xp.any((x < 0) | (x > floor(x)), axis=-1) | (abs(xp.sum(x, axis=-1) - n) > 0)
             inside = gammaln(n + 1) + xp.sum(xlogy(x, p) - gammaln(x + 1), axis=-1)
             is_valid = xp.all((p >= 0) & (p <= 1), axis=-1) & (n >= 0) & (n == floor(n))
-            return _nan_unless(is_valid, where(is_outside, -math.inf, inside)).astype(operands[0].dtype)
+            return nan_unless(is_valid, where(is_outside, -math.inf, inside)).astype(operands[0].dtype)
 
     def pmf(self, x: Any, n: Any, p: Any) -> Tensor:
         """The probability."""

@@ -88,5 +88,6 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
 
 
 def factorized(A: Any) -> Callable[[Any], Tensor]:
-    """The function from `b` to `spsolve(A, b)`. Calls that follow each other share the factors."""
-    return partial(spsolve, as_sparse(A).copy())
+    """The function from `b` to `spsolve(A, b)` in the shape of `b`. Calls in a row share the factors."""
+    matrix = as_sparse(A).copy()
+    return lambda b: spsolve(matrix, b)[:, None] if np.shape(b)[1:] == (1,) else spsolve(matrix, b)
