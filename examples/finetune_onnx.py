@@ -1,6 +1,6 @@
 """Fine-tune a published ONNX sentence encoder to match the summary of a NumPy function with its description.
 
-Needs `pip install 'cotan[onnx]' huggingface_hub 'tokenizers>=1'`. The whole training step is one compiled call.
+Needs `pip install '.[onnx]' huggingface_hub 'tokenizers>=1'`. The whole training step is one compiled call.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Generate text from distilgpt2 with a key-value cache, all in one compiled call, and compare with ONNX Runtime.
 
-    pip install 'cotan[examples]' onnxruntime
+    pip install '.[examples]' onnxruntime
     optimum-cli export onnx --model distilbert/distilgpt2 --task text-generation-with-past distilgpt2
     python examples/generate_text.py distilgpt2 "The lighthouse keeper"
 
