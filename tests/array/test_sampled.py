@@ -1,4 +1,4 @@
-"""Interpolation beside samples that are infinite, NaN or huge."""
+"""Interpolation and filters beside samples that are infinite, NaN or huge."""
 
 import numpy as np
 import pytest
@@ -35,3 +35,18 @@ def test_quantiles_whose_gap_overflows_or_swamps_an_end(run):
     close(run(slope(np.median), np.array([-1.5e308, 1.5e308])), [0.5, 0.5])
     x, q = np.array([-1e17, 1.0]), 1 - 2.0**-53
     close(run(lambda x: np.quantile(x, q), x), np.quantile(x, q), rtol=1e-15)
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("tap", [nan, inf, 2.0])
+def test_a_tap_touches_only_the_results_that_it_takes_part_in(run, mode, tap):
+    def filtered(a, v):
+        return np.stack([np.convolve(a, v, mode), np.convolve(v, a, mode), np.correlate(a, v, mode)])
+
+    a, v = np.arange(1.0, 6), np.array([tap, 1, 3])
+    close(run(filtered, a, v), filtered(a, v))
+
+
+def test_the_gradient_of_a_result_that_a_nan_tap_misses(run):
+    a, v = np.arange(1.0, 6), np.array([nan, 1, 3])
+    close(run(slope(lambda v: np.convolve(a, v)[-2]), v), [0, 5, 4])

@@ -9,21 +9,21 @@ from cotan._array.arguments import inexact, one_axis, tensor
 from cotan._array.creation import progression
 from cotan._array.elementwise import clip, isfinite
 from cotan._array.joining import concat, diff
-from cotan._array.reductions import sum
+from cotan._array.reductions import all, sum
 from cotan._array.shapes import with_rank
 from cotan._array.sorting import argsort, searchsorted
-from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import FLOAT64
+from cotan._ir.dtypes import FLOAT64, INEXACT
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.contraction import contract
-from cotan._ops.creation import iota
+from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import convert, promote_as_arrays, result_dtype, where
 from cotan._ops.functions import adjoint, imag, make_complex, real
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
-from cotan._transforms.api.control_flow import scan
+from cotan._transforms.api.control_flow import cond, scan
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "trapezoid"]
 
@@ -109,8 +109,23 @@ def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> 
     start, count = windows[mode]
     if sizes.estimate(n) > sizes.estimate(m):
         a, v, n = v, a, m
-    positions = insert_axes(progression(start, 1, sizes.maximum(count, 0)), [1]) - iota(n)
-    return contract(Gather(0)(a, positions), "ik", v, "k", "i", context)
+
+    def positions() -> Tensor:
+        return insert_axes(progression(start, 1, sizes.maximum(count, 0)), [1]) - iota(n)
+
+    def padded(a: Tensor, v: Tensor) -> Tensor:
+        return contract(Gather(0)(a, positions()), "ik", v, "k", "i", context)
+
+    def masked(a: Tensor, v: Tensor) -> Tensor:
+        """Slower, but a NaN or an infinity in `v` never meets the zeros beyond the ends of `a`."""
+        at = positions()
+        return sum(Gather(0)(a, at) * where((at >= 0) & (at < size_value(shape_of(a)[0])), v, 0), 1)
+
+    if mode == "valid" or v.dtype not in INEXACT:
+        return padded(a, v)
+    if is_concrete(v):
+        return padded(a, v) if np.isfinite(v._data).all() else masked(a, v)
+    return cond(all(isfinite(v)), padded, masked, a, v)
 
 
 def convolve(a: Any, v: Any, /, mode: str = "full") -> Tensor:
