@@ -1,5 +1,7 @@
 """Padded labels, group norms, rotary positions, grouped and cached attention, and masks for optimisers."""
 
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -107,6 +109,14 @@ def test_a_mask_over_the_cache_hides_padding():
     mask = np.arange(8) != np.array([1, 2]).reshape(2, 1, 1, 1)
     found, _ = nn.KVCache.init((2, 2, 8, 4), ct.float64).attend(q, k, v, mask)
     assert_allclose(found, attended(q, k, v, mask[..., :3] & np.tri(3, dtype=bool)))
+
+
+def test_masks_follow_the_keys_of_an_ordered_dict():
+    params = OrderedDict(weight=1.0, bias=1.0, fixed=1.0)
+    mask, frozen = ({name: name == chosen for name in params} for chosen in ("weight", "fixed"))
+    optimizer = optim.sgd(0.25, weight_decay=1.0, mask=mask, frozen=frozen)
+    moved, _ = optimizer.step(params, params, optimizer.init(params))
+    assert {name: float(p) for name, p in moved.items()} == {"weight": 0.5, "bias": 0.75, "fixed": 1.0}
 
 
 @pytest.mark.parametrize("make", [optim.adamw, optim.sgd])

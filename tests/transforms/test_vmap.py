@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,12 @@ from tests.support.transform_helpers import assert_close, derivatives, eager_and
 
 def looped(f, *args):
     return ct.tree.map(lambda *lanes: np.stack(lanes), *(f(*lane) for lane in zip(*args)))
+
+
+def test_axes_follow_the_keys_of_an_ordered_dict():
+    w, b, axes = normal(3, 3), normal(3, 3, seed=1), {"b": 0, "w": 1}
+    assert_close(ct.vmap(lambda p: p["w"] + 2 * p["b"], [axes])(OrderedDict(w=w, b=b)), w.T + 2 * b)
+    assert_close(ct.vmap(lambda x: OrderedDict(w=x, b=x), out_axes=axes)(w)["w"], w.T)
 
 
 @eager_and_compiled

@@ -40,6 +40,17 @@ def map_leaves(function: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     return structure.unflatten(map(function, leaves, *map(structure.flatten_up_to, rest)))
 
 
+def per_leaf(prefix: Structure, items: Iterable[Any], tree: Any) -> list[Any]:
+    """For each leaf of `tree`, the item at the leaf of `prefix` above it. A `ValueError` if it is no prefix."""
+    prefix.flatten_up_to(tree)
+    # By path, as an ordered dict may list the same keys in another order.
+    found = dict(zip(prefix.paths(), items))
+    return [
+        next(found[path[:depth]] for depth in range(len(path) + 1) if path[:depth] in found)
+        for path in flatten(tree)[1].paths()
+    ]
+
+
 def leaf_names(structure: Structure, root: str) -> list[str]:
     """How a message names each leaf, such as `init[0]['h']`."""
     return [accessor.codify(root) for accessor in structure.accessors()]

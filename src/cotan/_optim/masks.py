@@ -36,8 +36,7 @@ class Mask:
         if self.function is not None:
             return Mask.of(self.function(params), self.name).flags(params)
         try:
-            parts = self.structure.flatten_up_to(params)
+            return tree.per_leaf(self.structure, self.chosen, params)
         except ValueError:
             found, own = tree.show_structure(tree.flatten(params)[1]), tree.show_structure(self.structure)
             raise ArgumentError(f"optimiser: params is {found}, but {self.name} is {own}") from None
-        return [flag for flag, part in zip(self.chosen, parts) for _ in tree.flatten(part)[0]]

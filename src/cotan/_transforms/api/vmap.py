@@ -91,10 +91,9 @@ def vmap(fun: Callable[P, R], in_axes: Any = 0, out_axes: Any = 0, axis_size: An
 def _axes_per_leaf(axes: Any, value: Any, name: str) -> list[int | None]:
     prefix, structure = tree.flatten(axes, is_leaf=lambda axis: axis is None)
     try:
-        parts = structure.flatten_up_to(value)
+        return tree.per_leaf(structure, prefix, value)
     except ValueError:
         raise ArgumentError(f"vmap: {name} is not a prefix of {tree.show_structure(tree.flatten(value)[1])}") from None
-    return [axis for axis, part in zip(prefix, parts) for _ in tree.flatten(part)[0]]
 
 
 def _checked(axis: int, x: Tensor) -> int:
