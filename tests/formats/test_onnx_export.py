@@ -201,6 +201,15 @@ def test_attention_keeps_its_rows_that_see_nothing(opset, path):
     assert (operators(path)["Attention"], operators(path)["Softmax"]) == ((4, 1) if opset else (0, 5))
 
 
+@pytest.mark.parametrize("opset", [None, 23])
+def test_attention_ignores_a_bias_that_its_mask_hides(opset, path):
+    def attend(q, distances):
+        return ct.nn.attention(q, q, q, -ct.log1p(distances), causal=True)  # infinite or NaN above the diagonal
+
+    distances = np.subtract.outer(*[np.arange(5, dtype=np.float32)] * 2)
+    check(attend, path, normal(2, 4, 5, 8), distances, rtol=1e-5, atol=2e-6, opset=opset)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-11)])
 @pytest.mark.parametrize("length", [1, 11, 1024])
 def test_fourier_transforms(dtype, tolerance, length, path):

@@ -30,8 +30,7 @@ def attention(past: History, made: Made, opset: int) -> Tensor | None:
     shape = shape_of(scores[0])
     if shape[-1] != shape_of(weights)[-1] or (found := _unmasked(past, scores[0])) is None:
         return None
-    products, terms = found
-    bias = sum(terms[1:], terms[0]) if terms else None
+    products, bias = found
     if bias is not None:
         bias = broadcast_to(bias, broadcast_shapes([shape_of(bias), (1,) * (len(shape) - 1) + shape[-1:]], "mask"))
     mixed = _one_attention(past, mixing, products, bias, weights, values) if opset >= LAYER_OPSET else None
@@ -46,16 +45,21 @@ def attention(past: History, made: Made, opset: int) -> Tensor | None:
     return where(blind, 0, mixed)
 
 
-def _unmasked(past: History, scores: Tensor) -> tuple[Tensor, list[Tensor]] | None:
-    """The products of queries and keys, and the masks as terms to add to them."""
+def _unmasked(past: History, scores: Tensor) -> tuple[Tensor, Tensor | None] | None:
+    """The products of queries and keys, and the masks as one term to add to them."""
     if isinstance(past.made(_unscaled(past, scores)[0])[0], Contract):
-        return scores, []
-    options = list(past.either_way(past.made(scores), "add"))
-    if (choice := past.of(scores, "where")) and not choice[2].ndim and past.number(choice[2]) == -math.inf:
-        options = [(choice[1], where(choice[0], 0, choice[2]))]
-    for y, term in options:
-        if shape_of(y) == shape_of(scores) and (found := _unmasked(past, y)):
-            return found[0], [*found[1], term]
+        return scores, None
+
+    def inside(y: Tensor) -> tuple[Tensor, Tensor | None] | None:
+        return _unmasked(past, y) if shape_of(y) == shape_of(scores) else None
+
+    choice = past.of(scores, "where")
+    if choice and not choice[2].ndim and past.number(choice[2]) == -math.inf and (found := inside(choice[1])):
+        # Selected and not added, as an earlier term may be NaN or infinite where it is hidden.
+        return found[0], where(choice[0], 0 if found[1] is None else found[1], choice[2])
+    for y, term in past.either_way(past.made(scores), "add"):
+        if found := inside(y):
+            return found[0], term if found[1] is None else found[1] + term
     return None
 
 
