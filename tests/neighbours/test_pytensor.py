@@ -18,9 +18,12 @@ import pytensor.tensor as pt  # noqa: E402
 from pytensor.compile.mode import Mode  # noqa: E402
 from pytensor.graph.op import Op  # noqa: E402
 from pytensor.ifelse import ifelse  # noqa: E402
+from pytensor.link.c.type import Generic  # noqa: E402
 from pytensor.raise_op import CheckAndRaise  # noqa: E402
 from pytensor.scan import until  # noqa: E402
 from pytensor.tensor import fft, signal  # noqa: E402
+from pytensor.tensor.type_other import make_slice  # noqa: E402
+from pytensor.typed_list import TypedListType  # noqa: E402
 
 import cotan.pytensor  # noqa: E402
 
@@ -72,6 +75,11 @@ def test_scalar_functions_at_their_edges():
 def test_integers_and_narrow_types():
     a, b = np.array([-7, 0, 100], np.int8), np.array([2, -3, 100], np.int8)
     compare(lambda a, b: [a // b, a % b, a * b, a & b, ~a, (a > b).sum(), a.prod(), a**2, pt.clip(a, b, 1)], (a, b))
+
+
+def test_signed_and_unsigned_integers_compare_exactly():
+    a, b = np.array([2**63 + 1, 2**53 + 1], np.uint64), np.array([-1, 2**53])
+    compare(lambda a, b: [a > b, pt.eq(a, b)], (a, b))
 
 
 def test_special_functions_whose_gradients_are_loops():
@@ -295,6 +303,27 @@ def test_an_njit_function_as_an_op_to_second_order(mode):
         assert_allclose(ours, theirs)
 
 
+def test_an_op_on_fixed_shapes_runs_in_another_mode():
+    x, y = pt.vector(shape=(2,)), pt.scalar()
+    result = cotan.pytensor.as_op(lambda x, y: ct.cumsum(x) * y)(x, y)
+    assert_array_equal(pytensor.function([x, y], result, mode=PYTHON)([1.0, 2.0], 2.0), [2, 6])
+
+
+def test_a_gradient_through_complex_values_is_refused_and_not_dropped():
+    x, z = pt.vector(), pt.zvector()
+    turn, size = cotan.pytensor.as_op(lambda x: x * 2j), cotan.pytensor.as_op(lambda z, x: ct.sum(abs(z) * x))
+    with pytest.raises(TypeError, match="no complex gradients"):
+        pt.grad(size(turn(x), x), x)
+    assert_allclose(pytensor.function([z, x], pt.grad(size(z, x), x), mode="COTAN")([3 + 4j], [1.0]), [5])
+
+
+def test_objects_are_refused_as_inputs_and_outputs():
+    count, vectors, anything = pt.lscalar(), TypedListType(pt.dvector)(), Generic()()
+    for x, y in (count, make_slice(count, None, None)), (vectors, vectors), (anything, anything):
+        with pytest.raises(ct.UnsupportedError, match=f"a {type(y.type).__name__}, into or out of"):
+            pytensor.function([x], y, mode="COTAN")
+
+
 def test_generators_advance_only_when_they_are_updated():
     generator = pytensor.shared(np.random.default_rng(1))
     following, first = pt.random.normal(size=3, rng=generator).owner.outputs
@@ -333,6 +362,11 @@ def test_random_variables_have_their_distributions():
         distribution = SAMPLED[name][1]
         points = distribution.ppf(np.linspace(0.05, 0.95, 19))
         assert_allclose((sample[:, None] <= points).mean(0), distribution.cdf(points), atol=0.014, err_msg=name)
+
+
+def test_the_last_class_of_a_multinomial_has_the_remaining_probability():
+    counts = pt.random.multinomial(10**6, [[0.2, 0.3, 0], [0.5, 0.5, 0]], rng=pytensor.shared(np.random.default_rng(0)))
+    assert_allclose(counts.eval(mode="COTAN") / 10**6, [[0.2, 0.3, 0.5], [0.5, 0.5, 0]], rtol=0.01)
 
 
 def test_a_parameter_that_numpy_refuses():

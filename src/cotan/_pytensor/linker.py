@@ -19,11 +19,12 @@ from cotan._compiler.collector import collector_paused
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
 from cotan._core.trace import blaming
-from cotan._ir.errors import TraceError
+from cotan._ir.errors import TraceError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._pytensor import rules as rules
 from cotan._pytensor import values
 from cotan._pytensor.rewriting import LEFT_TO_COTAN
+from cotan._pytensor.table import is_a
 from cotan._pytensor.translation import evaluate_graph, require_rules, shaping_inputs, users_line
 from cotan._runtime.cpu.shortcut import Shortcut
 
@@ -150,7 +151,18 @@ def _identity(x: Any) -> tuple[Any, ...]:
 
 def _has_parts(type: Any) -> bool:
     """Slices and None do not."""
-    return hasattr(type, "dtype") or isinstance(type, RandomType)
+    return isinstance(getattr(type, "dtype", None), str) or isinstance(type, RandomType)
+
+
+def _require_arrays(graph: FunctionGraph) -> None:
+    """What has no parts is compiled in, so it must be a value that its `repr` tells from any other."""
+    for variables, constants in (graph.inputs, ("NoneTypeT", "SliceType")), (graph.outputs, ("NoneTypeT",)):
+        for x in variables:
+            if not _has_parts(x.type) and not is_a(x.type, *constants):
+                raise UnsupportedError(
+                    f"the mode COTAN cannot pass {x}, a {type(x.type).__name__}, into or out of compiled code",
+                    hint="pass tensors, sparse matrices and generators",
+                )
 
 
 def _may_be_static(type: Any) -> bool:
@@ -186,6 +198,7 @@ class CotanLinker(PerformLinker):
         """The function to call, its containers of inputs and outputs, and what PyTensor's profiler lists."""
         graph = self.fgraph
         require_rules(graph)
+        _require_arrays(graph)
         nodes = self.schedule(graph)
         inputs, outputs, storage_map = map_storage(graph, nodes, input_storage, output_storage, storage_map)
         thunk = Thunk(graph, inputs, outputs)

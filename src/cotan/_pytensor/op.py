@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from pytensor.gradient import DisconnectedType
+from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.scalar.basic import ScalarOp
@@ -78,7 +78,7 @@ class CotanOp(Op):
             ]
             return types, variant.results
 
-        return self.program.remembered(declared, trace)
+        return self.program.remembered(("declared", declared), trace)
 
     def make_node(self, *given: Any) -> Apply:
         inputs = list(map(as_tensor_variable, given))
@@ -95,25 +95,31 @@ class CotanOp(Op):
             cell[0] = result
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[_varies(x) and _is_float(y) for y in node.outputs] for x in node.inputs]
+        return [[_varies(x) and _is_inexact(y) for y in node.outputs] for x in node.inputs]
 
     def pullback(self, inputs: Sequence[Variable], outputs: Sequence[Variable], seeds: Sequence[Variable]) -> list[Any]:
-        wanted = tuple(map(_varies, inputs))
-        given = tuple(_is_float(y) and not isinstance(seed.type, DisconnectedType) for y, seed in zip(outputs, seeds))
+        wanted = tuple(_varies(x) and x.dtype.startswith("float") for x in inputs)
+        given = tuple(_is_inexact(y) and not isinstance(seed.type, DisconnectedType) for y, seed in zip(outputs, seeds))
         gradient = CotanOp(self.fun, self.structure, self.leaves, (*self.derivatives, (wanted, given)))
         cotangents = [seed.astype(y.dtype) for y, seed in pick(zip(outputs, seeds), given)]
         parts = gradient.make_node(*inputs, *cotangents).outputs
-        return [DisconnectedType()() if part is None else part for part in spread(parts, wanted)]
+        absent = [
+            grad_not_implemented(self, at, x, "PyTensor has no complex gradients")
+            if _varies(x)
+            else DisconnectedType()()
+            for at, x in enumerate(inputs)
+        ]
+        return [other if part is None else part for part, other in zip(spread(parts, wanted), absent)]
 
     L_op = pullback  # its name before PyTensor 3
 
 
-def _is_float(x: Variable) -> bool:
-    return x.dtype.startswith("float")
+def _is_inexact(x: Variable) -> bool:
+    return x.dtype.startswith(("float", "complex"))
 
 
 def _varies(x: Variable) -> bool:
-    return _is_float(x) and not isinstance(x, Constant)
+    return _is_inexact(x) and not isinstance(x, Constant)
 
 
 def _inlined(node: Apply, *inputs: Any) -> list[Tensor]:

@@ -27,11 +27,10 @@ from cotan._transforms.control.loop import run_loop
 
 
 def _named(names: str, function: Callable[..., Tensor], operands: str = "result") -> None:
-    """`operands` says which dtype they are given: the `result`'s, their `common` one, or their `own`."""
+    """`operands` says which dtype they are given: the `result`'s, or their `own`."""
 
     def translate(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
-        dtype = np.result_type(*[x.dtype for x in inputs]) if operands == "common" else dtypes[0]
-        return [function(*[tensor(x, None if operands == "own" else dtype) for x in inputs])]
+        return [function(*[tensor(x, None if operands == "own" else dtypes[0]) for x in inputs])]
 
     SCALAR_RULES.update({name if "." in name else f"scalar.{name}": translate for name in names.split()})
 
@@ -76,7 +75,7 @@ _lookup(
     "Cosh Sinh Tanh ArcCosh ArcSinh ArcTanh Conj Invert OR:bitwise_or XOR:bitwise_xor AND:bitwise_and Erf Erfc GammaLn "
     "ArcTan2 Psi:digamma",
 )
-_lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", "common")
+_lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", "own")
 _lookup(lambda: ct, "IsNan IsInf Abs Real Imag Angle", "own")
 _lookup(
     lambda: ct.scipy.special,

@@ -120,8 +120,9 @@ def _categorical(draw: _Draws, p: Tensor) -> Tensor:
 
 
 def _multinomial(draw: _Draws, count: Tensor, p: Tensor) -> Tensor:
-    """Each class takes a binomial share of what the earlier ones have left."""
+    """Each class takes a binomial share of what the earlier ones have left. As in NumPy, the last has the rest."""
     p = ct.moveaxis(p, -1, 0)
+    p = p.at[-1].set(ct.maximum(1 - ct.sum(p[:-1], 0), 0))
     later = ct.cumsum(p[::-1], 0)[::-1]
 
     def take(left: Tensor, row: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
