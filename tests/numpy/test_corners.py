@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cotan as ct
 from tests.support.cpython import cases
 from tests.support.numerics import eager_and_compiled, noise
+from tests.support.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -91,7 +92,14 @@ def test_the_parts_of_extreme_floats(run, dtype):
     limits = np.finfo(dtype)
     x = np.array([0, 1, 2, 0.75, limits.max, limits.tiny, 3 * limits.smallest_subnormal, np.inf], dtype)
     powers = np.array([[0], [-1], [-24], [-149], [-1074], [-1075], [1074], [2097], [-2098], [2**31 - 1]], np.int32)
-    same(run, lambda x, n: (np.frexp(x), np.modf(x), np.ldexp(x, n), np.spacing(abs(x))), np.append(x, -x), powers)
+
+    def parts(x, n):
+        mantissa, exponent = np.frexp(x)
+        if IS_WINDOWS and isinstance(x, np.ndarray):  # where NumPy gives infinity the exponent -1
+            exponent[np.isinf(x)] = 0
+        return mantissa, exponent, np.modf(x), np.ldexp(x, n), np.spacing(abs(x))
+
+    same(run, parts, np.append(x, -x), powers)
 
 
 @eager_and_compiled

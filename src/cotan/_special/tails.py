@@ -112,7 +112,8 @@ def quantile(
         newton, rate = (target - logarithm) / slope, at.density_slope - slope
         bend = maximum(rate * newton, -0.99)
         change = newton * where(abs(bend) > 1e-9, log1p(bend) / bend, 1 - bend / 2)
-        is_inside = (u + change >= low) & (u + change <= high)
+        # Rounding could otherwise send the steps from one end of the bracket to the other for ever.
+        is_inside = ((u + change > low) & (u + change < high)) | (u + change == u)
         following = where(is_inside, u + change, low / 2 + high / 2)
         is_close = is_inside & (abs(change) * (1 + abs(slope) + abs(rate)) < 3e-6)
         return (following, low, high), ~is_close & (abs(following - u) > 2.0**-52 * abs(u))
