@@ -46,6 +46,8 @@ def test_scipys_ufuncs_take_tensors(name):
     want, got = ufunc(*grids), np.asarray(ufunc(*map(ct.asarray, grids)))
     if name in ("ive", "yv", "jv"):  # at 0, SciPy has NaN or any infinity for some negative orders
         want = np.where((grids[1] == 0) & (grids[0] < 0) & ~np.isfinite(want), got, want)
+    if name == "betaincc":  # on Windows, SciPy's loses digits in the tail
+        want = np.where((want > 0) & (want < 1), sp.betainc(grids[1], grids[0], 1 - grids[2]), want)
     np.testing.assert_allclose(got, want, 1e-12, 1e-14 if name == "betaln" else 1e-290)
     assert ufunc(*[ct.asarray(np.float32([0.5]))] * ufunc.nin).dtype == np.float32
     assert np.isnan(ufunc(*[ct.asarray(np.nan)] * ufunc.nin))
