@@ -11,6 +11,7 @@ from tests.support.paths import ROOT
 # Processes that tests start import from `tests` too.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
 os.environ.setdefault("COTAN_DEBUG", "verify")
+os.environ["MPLBACKEND"] = "agg"  # examples that plot open no window
 if "COTAN_CACHE_DIR" not in os.environ:
     os.environ["COTAN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cotan-tests-")
     atexit.register(shutil.rmtree, os.environ["COTAN_CACHE_DIR"], ignore_errors=True)
