@@ -23,7 +23,7 @@ from cotan._ir.dtypes import as_dtype
 from cotan._ir.graph import TensorType
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast
-from cotan._transforms.engine.linearize import pick, spread
+from cotan._support.lists import pick, spread
 
 _primitive = Primitive("cotan")
 _primitive.multiple_results = True

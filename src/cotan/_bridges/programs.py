@@ -24,11 +24,12 @@ from cotan._ops.elementwise import Bitcast, cast, elementwise, real_dtype
 from cotan._ops.movement import or_zeros, stack
 from cotan._runtime.cpu.executable import Executable
 from cotan._runtime.cpu.foreign import run_into
+from cotan._support.lists import cut, pick, spread
 from cotan._support.locks import cached_property
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.api.vmap import vmap
 from cotan._transforms.engine.effects import without_effects
-from cotan._transforms.engine.linearize import cut, pick, pull_back, push_forward, record, spread
+from cotan._transforms.engine.linearize import pull_back, push_forward, record
 
 T = TypeVar("T")
 Types = tuple[TensorType, ...]

@@ -23,8 +23,8 @@ from cotan._ir.graph import Graph, Node, TensorType, Value, needed_nodes
 from cotan._ir.sizes import Symbol
 from cotan._ops.elementwise import Cast, Elementwise
 from cotan._ops.movement import Pad, View, zeros
+from cotan._support.lists import cut
 from cotan._transforms.engine.effects import quiet
-from cotan._transforms.engine.linearize import cut
 
 
 def split_passes(joint: Graph, seeds: int, results: int, fixed_shapes: bool) -> tuple[Graph, Graph]:

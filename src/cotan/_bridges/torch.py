@@ -21,8 +21,8 @@ from cotan._ir.dtypes import DType, bfloat16, is_bfloat16
 from cotan._ir.errors import DeviceError, DTypeError
 from cotan._ir.graph import TensorType
 from cotan._jit.signature import dicts_in
+from cotan._support.lists import nonzero, pick, present, spread
 from cotan._support.private_apis import opaque_to_dynamo, torch_is_transforming
-from cotan._transforms.engine.linearize import nonzero, pick, present, spread
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 _DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}

@@ -16,6 +16,24 @@ from cotan._ir.graph import Graph, Node, TensorType, Value, bind_shape, needed_n
 from cotan._ir.sizes import Bindings, Size
 from cotan._ir.source import Source, blame, user_source
 
+Traced = tuple[Graph, list[Tensor]]  # a graph, and the tensors that it captured, which stand for its first inputs
+
+
+def capture_key(x: Tensor) -> tuple[int, object]:
+    """What tells captures apart: the same data under another identity on the tape has a derivative of its own."""
+    return id(x._data), x._key
+
+
+def distinct_captures(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return list({capture_key(x): x for x in tensors}.values())
+
+
+def with_captures(graph: Graph, captured: Sequence[Tensor], operands: Iterable[Tensor]) -> Graph:
+    """`graph`, whose first inputs are `captured`, taking all of `operands` there instead."""
+    own = dict(zip(map(capture_key, captured), graph.inputs))
+    inputs = [own.get(capture_key(x)) or Value(type_of(x)) for x in operands]
+    return Graph([*inputs, *graph.inputs[len(captured) :]], graph.nodes, graph.outputs)
+
 
 class Trace:
     """Collects the ops of one function. Tensors from outside are captured, and become its first inputs.
@@ -46,12 +64,12 @@ class Trace:
                 raise escaped(data)
         if x._key is None:
             x._key = object()  # a graph may be kept, and a tape that watches `x` later has to recognise it there
-        identity = id(data), x._key
-        if identity not in self.captures:
-            self.captures[identity] = snapshot(x), Value(type_of(x), None, self)
+        key = capture_key(x)
+        if key not in self.captures:
+            self.captures[key] = snapshot(x), Value(type_of(x), None, self)
             if isinstance(data, Value) and data.dtype.kind == "i":
-                self.origins[self.captures[identity][1]] = data
-        return self.captures[identity][1]
+                self.origins[self.captures[key][1]] = data
+        return self.captures[key][1]
 
     def add(self, op: Primitive, inputs: Sequence[Tensor]) -> list[Tensor]:
         values = [self.value(x) for x in inputs]
@@ -59,7 +77,7 @@ class Trace:
         self.nodes.append(node)
         return [Tensor(value) for value in node.outputs]
 
-    def finish(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tuple[Graph, list[Tensor]]:
+    def finish(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Traced:
         results = [self.value(x) for x in outputs]
         nodes = needed_nodes(self.nodes, results)
         used = {*results, *(value for node in nodes for value in node.inputs)}
@@ -76,10 +94,7 @@ class Trace:
 Flat = Callable[..., Sequence[Tensor]]
 
 
-def trace_function(
-    function: Flat, types: Iterable[TensorType], trace: Trace | None = None
-) -> tuple[Graph, list[Tensor]]:
-    """The graph of `function`, and the tensors that it captured, which stand for the graph's first inputs."""
+def trace_function(function: Flat, types: Iterable[TensorType], trace: Trace | None = None) -> Traced:
     trace = trace or Trace()
     try:
         with clear_errors, recording_into(trace):

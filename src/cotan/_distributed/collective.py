@@ -12,7 +12,7 @@ from cotan._ir.dtypes import DType, arithmetic_dtype
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size, as_ints
 from cotan._ops.movement import move_axis, or_zeros, with_lanes
-from cotan._transforms.engine.linearize import pick, present, spread
+from cotan._support.lists import pick, present, spread
 
 # Each kind is a linear map from all ranks' inputs to all ranks' results. `reduce` gives zeros except on the root.
 _TRANSPOSES = {"sum": "sum", "broadcast": "reduce", "reduce": "broadcast", "gather": "scatter", "scatter": "gather"}

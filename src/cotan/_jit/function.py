@@ -23,7 +23,7 @@ from cotan._jit import eager as eager  # installs the executor
 from cotan._jit.signature import Arguments, Parameters, as_argument, dicts_in
 from cotan._ops.creation import LITERAL_LIMIT, as_tensor, constant
 from cotan._support.locks import new_lock
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.control.call import Call
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from cotan._ir.graph import Graph, TensorType, Value
 from cotan._model_ir.arguments import check_names, with_dtype, with_shapes
 from cotan._ops.creation import as_tensor
 from cotan._ops.movement import or_zeros
-from cotan._transforms.api.control_flow import flatten_tensors
 from cotan._transforms.api.derivatives import output_seeds, require_inexact
 from cotan._transforms.api.shapes import parse_shape
+from cotan._transforms.api.trees import flatten_tensors
 
 
 class Placeholder(Value):

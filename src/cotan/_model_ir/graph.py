@@ -18,9 +18,9 @@ from cotan._model_ir.arguments import with_shapes
 from cotan._ops.creation import constant
 from cotan._ops.elementwise import Cast
 from cotan._ops.movement import View
+from cotan._support.lists import cut
 from cotan._support.locks import cached_property
 from cotan._transforms.control.call import Call
-from cotan._transforms.engine.linearize import cut
 
 if TYPE_CHECKING:
     from cotan._runtime.cpu.executable import Executable

@@ -24,8 +24,8 @@ from cotan._pytensor.rules.elementwise import by_impl
 from cotan._pytensor.rules.python import in_python
 from cotan._pytensor.table import RULES, SCALAR_RULES, Rule
 from cotan._pytensor.values import tensor
+from cotan._support.lists import pick, spread
 from cotan._support.locks import cached_property
-from cotan._transforms.engine.linearize import pick, spread
 
 
 class CotanOp(Op):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cotan._ir.graph import Graph
 from cotan._ir.sizes import Symbol
-from cotan._transforms.engine.linearize import pick
+from cotan._support.lists import pick
 from cotan._transforms.engine.nested import Nested
 
 

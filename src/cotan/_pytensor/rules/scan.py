@@ -26,8 +26,8 @@ from cotan._pytensor.rewriting import inner_graph
 from cotan._pytensor.table import rule
 from cotan._pytensor.translation import evaluate_graph
 from cotan._pytensor.values import WithRows, tensor
+from cotan._support.lists import cut
 from cotan._transforms.control.loop import run_loop
-from cotan._transforms.engine.linearize import cut
 
 _MOST_CARRIES = 8  # a longer window is one tensor
 

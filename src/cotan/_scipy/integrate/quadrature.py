@@ -34,20 +34,13 @@ from cotan._scipy.solving import (
     to_pairs,
     with_derivative_of,
 )
+from cotan._support.lists import intersection, nonzero, pick, present, spread
 from cotan._transforms.api.closures import Closure, as_one_call
 from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.api.vmap import vmap
+from cotan._transforms.engine.activity import influencing
 from cotan._transforms.engine.effects import without_effects
-from cotan._transforms.engine.linearize import (
-    influencing,
-    intersection,
-    nonzero,
-    pick,
-    present,
-    pull_back,
-    push_forward,
-    spread,
-)
+from cotan._transforms.engine.linearize import pull_back, push_forward
 
 _SCALAR = TensorType((), FLOAT64)
 _PIECES_PER_LIMIT = 8  # SciPy extrapolates round a kink, which can mislead; plain bisection needs more intervals

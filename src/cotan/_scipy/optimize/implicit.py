@@ -19,8 +19,9 @@ from cotan._ops.movement import or_zeros
 from cotan._scipy.jacobians import Structure, structure_of
 from cotan._scipy.solving import not_reached
 from cotan._transforms.api.closures import Closure
-from cotan._transforms.api.control_flow import cond, flatten_tensors
+from cotan._transforms.api.control_flow import cond
 from cotan._transforms.api.derivatives import stop_gradient
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.custom.tracing import call_traced
 from cotan._transforms.engine.linearize import record
 

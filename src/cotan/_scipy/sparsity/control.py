@@ -24,11 +24,11 @@ from cotan._ops.movement import full, reshape
 from cotan._ops.updating import Update
 from cotan._scipy.sparsity.dependences import Listed, Logged
 from cotan._scipy.sparsity.flow import Abstract, Flow, Nodes, is_followed, rule
+from cotan._support.lists import cut, pick, settle
 from cotan._transforms.control.branch import Branch, run_branch
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.engine.in_place import chain_to
-from cotan._transforms.engine.linearize import cut, pick, settle
 from cotan._transforms.engine.nested import Nested
 
 KNOWN, UNKNOWN, FOLLOWED = range(3)  # where paths meet, a value has the greater of its kinds

@@ -10,9 +10,9 @@ from cotan._core import tree
 from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import COMPLEX128, INEXACT, DType, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError, UnsupportedError
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._support.lists import cut, pick, spread
 from cotan._transforms.api.derivatives import jvp, vjp
-from cotan._transforms.engine.linearize import cut, pick, spread
+from cotan._transforms.api.trees import flatten_tensors
 
 Flat = Callable[..., list[Tensor]]
 

@@ -9,7 +9,7 @@ from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
 from cotan._core.transformed import P, R, Transformed
-from cotan._transforms.api.control_flow import flatten_tensors, traced_copy
+from cotan._transforms.api.trees import flatten_tensors, traced_copy
 from cotan._transforms.control.call import Call
 
 

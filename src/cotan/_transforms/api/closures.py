@@ -13,7 +13,7 @@ from cotan._core.tensor import Tensor, type_of
 from cotan._core.trace import Trace, replay, trace_function
 from cotan._ir.graph import Graph
 from cotan._ops.movement import StopGradient
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.control.call import Call
 from cotan._transforms.engine.effects import without_effects
 

@@ -7,10 +7,9 @@ from typing import Any
 from cotan._core import tree
 from cotan._core.dim import Dim, as_size, decide_equal
 from cotan._core.primitive import apply
-from cotan._core.sparse import flatten_adopting, flatten_whole
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
-from cotan._core.trace import replay, trace_function
+from cotan._core.trace import Traced, replay, trace_function
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64, DType
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
@@ -21,21 +20,11 @@ from cotan._ops.creation import as_tensor, constant, size_value, weak
 from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype, where
 from cotan._ops.index_arithmetic import known_size
 from cotan._ops.movement import flip, pad_axis, reshape
+from cotan._transforms.api.trees import as_pair, flatten_tensors, traced_copy
 from cotan._transforms.control.branch import apply_branches
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.counted import run_counted
 from cotan._transforms.control.loop import Results, run_loop
-
-
-def flatten_tensors(value: Any, whole: bool = False) -> tuple[list[Tensor], tree.Structure]:
-    leaves, structure = (flatten_whole if whole else flatten_adopting)(value)
-    return [as_tensor(leaf) for leaf in leaves], structure
-
-
-def traced_copy(x: Tensor) -> Tensor:
-    """An argument for the function being traced: its own object, which it may assign into."""
-    assert state.trace is not None
-    return type(x)(state.trace.value(x))
 
 
 def _predicate(value: Any, context: str) -> Tensor:
@@ -172,10 +161,9 @@ def scan(
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         returned = f(carry.unflatten(state[len(control) :]), row_structure.unflatten(rows))
-        if not isinstance(returned, (tuple, list)) or len(returned) != 2:
-            raise DTypeError("scan: the body must return a pair", hint="return (carry, y), with None for no y")
-        leaves = carry.flatten(returned[0])
-        ys, structure = flatten_tensors(returned[1])
+        following, y = as_pair(returned, "scan: the body must return a pair", "return (carry, y), with None for no y")
+        leaves = carry.flatten(following)
+        ys, structure = flatten_tensors(y)
         structures.append(structure)
         if until is not None:
             leaves = [~_predicate(until(carry.unflatten(leaves)), "scan"), state[1] + 1, *leaves]
@@ -401,7 +389,7 @@ def _choose(context: str, index: Tensor, branches: Sequence[Callable[..., Any]],
         _common_type(f"{context}: {name}", options, [g for g, _ in traced]) for name, options in zip(names, zip(*kinds))
     ]
 
-    def with_dtypes(graph: Graph, captured: list[Tensor]) -> tuple[Graph, list[Tensor]]:
+    def with_dtypes(graph: Graph, captured: list[Tensor]) -> Traced:
         if graph.output_types == types:
             return graph, captured
         return trace_function(

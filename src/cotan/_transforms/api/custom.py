@@ -14,9 +14,8 @@ from cotan._core.tensor import Tensor, is_concrete, is_differentiated, snapshot
 from cotan._core.transformed import P, R, importable_name
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.movement import or_zeros
-from cotan._transforms.api.control_flow import flatten_tensors
 from cotan._transforms.api.derivatives import stop_gradient
-from cotan._transforms.api.linear_maps import seeds_like
+from cotan._transforms.api.trees import as_pair, flatten_tensors, seeds_like
 from cotan._transforms.custom.ops import RuleOnValues
 from cotan._transforms.custom.tracing import call_traced
 from cotan._transforms.engine.effects import raised, repeating
@@ -64,12 +63,6 @@ def _without_gradient(value: Any) -> Any:
     if not any(isinstance(x, Tensor) for x in tree.flatten(value)[0]):
         return value
     return tree.map_leaves(lambda x: stop_gradient(x) if isinstance(x, Tensor) else x, value)
-
-
-def _pair(returned: Any, context: str, parts: str) -> Any:
-    if not isinstance(returned, (tuple, list)) or len(returned) != 2:
-        raise DTypeError(f"{context} must return a pair, ({parts})")
-    return returned
 
 
 class _CustomFunction(Generic[P, R]):
@@ -173,7 +166,8 @@ class custom_vjp(_CustomFunction[P, R]):
 
     def _fwd(self, call: _Call, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Any]:
         context = f"{self._name}: fwd"
-        result, residuals = _pair(self._rules[0](*call.all_arguments(inputs)), context, "result, residuals")
+        returned = self._rules[0](*call.all_arguments(inputs))
+        result, residuals = as_pair(returned, f"{context} must return a pair, (result, residuals)")
         return call.results(result, context), residuals
 
     def _bwd(self, call: _Call, inputs: list[Tensor], residuals: Any, cotangents: Sequence[Tensor]) -> list[Tensor]:
@@ -278,6 +272,6 @@ class custom_jvp(_CustomFunction[P, R]):
         context = f"{self._name}: the rule"
         with raised(_in_jvp_rule):
             returned = self._rules[0](*call.fixed.values(), call.varied(inputs), call.varied(parts))
-        result, tangent = _pair(returned, context, "result, tangent")
+        result, tangent = as_pair(returned, f"{context} must return a pair, (result, tangent)")
         outputs = call.results(result, context)
         return list(map(or_zeros, seeds_like(tangent, call.out_structure, outputs, context), outputs))

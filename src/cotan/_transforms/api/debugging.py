@@ -19,7 +19,7 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.source import user_frame
 from cotan._ops.creation import as_tensor
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.engine.effects import repeating
 from cotan._transforms.nans.tape import NanCheckingRecording
 from cotan._transforms.nans.tracker import NanTracker

@@ -13,8 +13,8 @@ from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ops.creation import as_tensor, constant, weak
 from cotan._ops.elementwise import elementwise
 from cotan._ops.movement import StopGradient, or_zeros
-from cotan._transforms.api.control_flow import flatten_tensors
-from cotan._transforms.api.linear_maps import LinearMap, Signature, seeds_like
+from cotan._transforms.api.linear_maps import LinearMap, Signature
+from cotan._transforms.api.trees import as_pair, flatten_tensors, seeds_like
 from cotan._transforms.engine.linearize import record
 
 
@@ -27,10 +27,10 @@ class Linearized:
 
         def flat(*inputs: Tensor) -> Any:
             kept_weak = [weak(x) if type(leaf) is WeakTensor else x for x, leaf in zip(inputs, leaves)]
-            result = fun(*self.in_structure.unflatten(kept_weak))
-            if has_aux and (not isinstance(result, (tuple, list)) or len(result) != 2):
-                raise DTypeError(f"{context}: with has_aux=True, the function must return a pair")
-            return *flatten_tensors(result[0] if has_aux else result), result[1] if has_aux else None
+            result, aux = fun(*self.in_structure.unflatten(kept_weak)), None
+            if has_aux:
+                result, aux = as_pair(result, f"{context}: with has_aux=True, the function must return a pair")
+            return *flatten_tensors(result), aux
 
         self.context = context
         self.tape, self.inputs, (outputs, self.out_structure, self.aux) = record(flat, leaves, [True] * len(leaves))

@@ -8,34 +8,17 @@ from typing import Any
 
 from cotan._core import tree
 from cotan._core.primitive import Maybe, apply
-from cotan._core.tensor import Tensor, shape_of, snapshot, type_of
+from cotan._core.tensor import Tensor, snapshot, type_of
 from cotan._core.trace import Trace, trace_function
 from cotan._ir.dtypes import BOOL, INEXACT
-from cotan._ir.errors import DTypeError, ShapeError
+from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, Value, bind_shape
 from cotan._ir.printer import structure
 from cotan._ir.sizes import Size, Symbol
-from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor
-from cotan._ops.elementwise import convert
 from cotan._ops.movement import or_zeros, zeros
+from cotan._transforms.api.trees import seeds_like
 from cotan._transforms.control.call import Call
-
-
-def seeds_like(seeds: Any, structure: tree.Structure, like: Sequence[Tensor], context: str) -> list[Maybe]:
-    """A user's tree of tangents or cotangents in the types of `like`, with None for those that are zero."""
-    try:
-        leaves = structure.flatten_up_to(seeds)
-    except ValueError:
-        given = tree.show_structure(tree.flatten(seeds)[1])
-        raise DTypeError(f"{context}: expected a tree like {tree.show_structure(structure)}, not {given}") from None
-    return [seed_like(seed, x, context) for seed, x in zip(leaves, like)]
-
-
-def seed_like(seed: Any, x: Tensor, context: str) -> Maybe:
-    if seed is None or x.dtype not in INEXACT:
-        return None
-    return conform(convert(seed, x.dtype), shape_of(x), context)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from cotan._ir.errors import DTypeError, UnsupportedError
 from cotan._ops.checks import conform
 from cotan._ops.elementwise import cast, convert, result_dtype
 from cotan._ops.functions import adjoint as conjugate
-from cotan._transforms.api.control_flow import flatten_tensors
+from cotan._transforms.api.trees import as_pair, flatten_tensors
 from cotan._transforms.custom.linear_solve import adjoint_product, solve_implicitly, trace_on
 
 _NAME = "custom_linear_solve"
@@ -95,10 +95,9 @@ def custom_linear_solve(
         return structure.unflatten(map(conjugate, parts))
 
     def solved(solver: Solver, times: Product, name: str, *right: Tensor) -> list[Tensor]:
-        returned = solver(times, structure.unflatten(map(snapshot, right)))
-        if has_aux and (not isinstance(returned, (tuple, list)) or len(returned) != 2):
-            raise DTypeError(f"{_NAME}: with has_aux=True, {name} must return a pair")
-        x, aux = returned if has_aux else (returned, None)
+        x, aux = solver(times, structure.unflatten(map(snapshot, right))), None
+        if has_aux:
+            x, aux = as_pair(x, f"{_NAME}: with has_aux=True, {name} must return a pair")
         aux_leaves, aux_structure = flatten_tensors(aux)
         aux_structures.append(aux_structure)
         solution = [_in_dtype(y, x, name) for y, x in zip(_leaves_like(x, structure, leaves, name), leaves)]

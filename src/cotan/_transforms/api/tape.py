@@ -7,8 +7,8 @@ from cotan._core import tree
 from cotan._core.tensor import Tensor, snapshot
 from cotan._ir.errors import DTypeError, TraceError
 from cotan._ops.movement import or_zeros
-from cotan._transforms.api.control_flow import flatten_tensors
 from cotan._transforms.api.derivatives import output_seeds, require_inexact
+from cotan._transforms.api.trees import flatten_tensors
 from cotan._transforms.engine.linearize import new_recording
 
 

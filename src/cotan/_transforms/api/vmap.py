@@ -21,10 +21,10 @@ from cotan._ops.creation import as_tensor, iota, size_value
 from cotan._ops.elementwise import elementwise
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import move_axis, reshape, slice_axis
+from cotan._support.lists import pick
 from cotan._transforms.control.batching import LanesDiverge, batch_graph, lane_by_lane, lane_type
 from cotan._transforms.control.history_batching import batch_histories, only_scans_histories
 from cotan._transforms.control.loop import Loop
-from cotan._transforms.engine.linearize import pick
 
 BLOCK = 32  # lanes that run a loop together: enough vectors to hide latency, few enough to stay in registers
 _SMALL_STATE, _THREAD_STATE = 16, 64  # elements per lane, on a CPU and on a GPU

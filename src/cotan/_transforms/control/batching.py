@@ -8,8 +8,8 @@ from cotan._core.trace import Flat, replay, trace_closed
 from cotan._ir.graph import Graph, Node, TensorType, Value
 from cotan._ir.sizes import Size
 from cotan._ops.movement import with_lanes
+from cotan._support.lists import pick, spread
 from cotan._transforms.control.loop import run_loop
-from cotan._transforms.engine.linearize import pick, spread
 
 
 class LanesDiverge(Exception):

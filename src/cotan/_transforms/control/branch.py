@@ -8,7 +8,7 @@ import numpy as np
 from cotan._core.primitive import Maybe, Site, apply
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
-from cotan._core.trace import replay, trace_function
+from cotan._core.trace import Traced, distinct_captures, replay, trace_function, with_captures
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import ShapeError
@@ -19,22 +19,13 @@ from cotan._ops.elementwise import Cast, Elementwise, cast, where
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import Concat, Pad, View, align_lanes, or_zeros, zeros
 from cotan._ops.reduction import reduce
+from cotan._support.lists import cut, intersection, pick, present, spread
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import batch_graph
+from cotan._transforms.engine.activity import drops_elements, influencing
 from cotan._transforms.engine.effects import without_effects
 from cotan._transforms.engine.in_place import updated_input
-from cotan._transforms.engine.linearize import (
-    cut,
-    drops_elements,
-    identity,
-    influencing,
-    intersection,
-    pick,
-    present,
-    pull_back,
-    spread,
-    with_captures,
-)
+from cotan._transforms.engine.linearize import pull_back
 from cotan._transforms.engine.nested import Nested, Uses, replay_with_tangents
 from cotan._transforms.engine.running import run_graph
 
@@ -171,6 +162,6 @@ def run_branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Tensor]]]
     return apply_branches(index, [trace_function(branch, []) for branch in branches])
 
 
-def apply_branches(index: Tensor, traced: Sequence[tuple[Graph, list[Tensor]]]) -> list[Tensor]:
-    operands = list({identity(x): x for _, captured in traced for x in captured}.values())
+def apply_branches(index: Tensor, traced: Sequence[Traced]) -> list[Tensor]:
+    operands = distinct_captures(x for _, captured in traced for x in captured)
     return apply(Branch(tuple(with_captures(*pair, operands) for pair in traced)), [index, *operands])

@@ -14,22 +14,13 @@ from cotan._ir import sizes
 from cotan._ir.graph import Graph, TensorType, bind_shape, define_op
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.movement import Identity, or_zeros
+from cotan._support.lists import cut, intersection, nonzero, pick, present, spread
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import batch_graph, lane_type
+from cotan._transforms.engine.activity import drops_elements, influenced, influencing
 from cotan._transforms.engine.effects import without_effects
 from cotan._transforms.engine.in_place import updated_input
-from cotan._transforms.engine.linearize import (
-    cut,
-    drops_elements,
-    influenced,
-    influencing,
-    intersection,
-    nonzero,
-    pick,
-    present,
-    pull_back,
-    spread,
-)
+from cotan._transforms.engine.linearize import pull_back
 from cotan._transforms.engine.nested import Nested, replay_with_tangents
 from cotan._transforms.engine.running import run_graph
 

@@ -18,11 +18,11 @@ from cotan._ops.elementwise import cast
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import move_axis, with_lanes
 from cotan._ops.reduction import reduce
+from cotan._support.lists import cut
 from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.control.loop_batching import choose_lanes, run_until_all_lanes_end
-from cotan._transforms.engine.linearize import cut
 
 
 def only_scans_histories(graph: Graph) -> bool:

@@ -18,9 +18,10 @@ from cotan._ir.graph import Graph, TensorType, Value, define_op
 from cotan._ir.sizes import Size, Symbol
 from cotan._ops.creation import Constant, SizeValue
 from cotan._ops.elementwise import Elementwise
+from cotan._support.lists import cut, pick, settle
 from cotan._support.locks import cached_property
+from cotan._transforms.engine.activity import influenced
 from cotan._transforms.engine.in_place import updated_input
-from cotan._transforms.engine.linearize import cut, influenced, pick, settle
 from cotan._transforms.engine.nested import Nested, Pruned, Uses, read_inputs, uses_of
 from cotan._transforms.engine.running import run_graph
 

@@ -10,10 +10,10 @@ from cotan._ops.elementwise import where
 from cotan._ops.movement import align_lanes, move_axis, with_lanes
 from cotan._ops.reduction import reduce
 from cotan._support.late_methods import implements
+from cotan._support.lists import settle
 from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
 from cotan._transforms.control.loop import Loop, Results, run_loop
-from cotan._transforms.engine.linearize import settle
 from cotan._transforms.engine.nested import uses_of
 
 

@@ -12,23 +12,16 @@ from cotan._core.state import state
 from cotan._core.tensor import Tensor, type_of
 from cotan._ops.movement import or_zeros
 from cotan._support.late_methods import implements
+from cotan._support.lists import cut, nonzero, pick, present, spread
 from cotan._transforms.control.call import Call
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.control.loop_flow import Flow
 from cotan._transforms.control.loop_lengths import of_any_length
 from cotan._transforms.control.loop_padding import run_padded
 from cotan._transforms.control.loop_recomputing import recomputing_vjp
+from cotan._transforms.engine.activity import drops_elements, influenced
 from cotan._transforms.engine.effects import quiet, without_effects
-from cotan._transforms.engine.linearize import (
-    cut,
-    drops_elements,
-    influenced,
-    nonzero,
-    pick,
-    present,
-    pull_back,
-    spread,
-)
+from cotan._transforms.engine.linearize import pull_back
 from cotan._transforms.engine.nested import replay_with_tangents
 
 

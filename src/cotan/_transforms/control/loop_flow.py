@@ -8,8 +8,9 @@ from cotan._core.tensor import Tensor
 from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.graph import TensorType
 from cotan._ops.movement import zeros
+from cotan._support.lists import intersection, pick, settle
 from cotan._transforms.control.loop import Loop, Operands
-from cotan._transforms.engine.linearize import drops_elements, influenced, influencing, intersection, pick, settle
+from cotan._transforms.engine.activity import drops_elements, influenced, influencing
 
 
 class Flow(NamedTuple):

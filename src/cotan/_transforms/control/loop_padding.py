@@ -9,8 +9,8 @@ from cotan._ops.checks import measure
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import elementwise
 from cotan._ops.movement import pad_axis, slice_axis
+from cotan._support.lists import cut
 from cotan._transforms.control.loop import Loop, Results, Step, run_loop
-from cotan._transforms.engine.linearize import cut
 
 
 def run_padded(loop: Loop, values: Sequence[Tensor], *inputs: Tensor) -> list[Tensor]:

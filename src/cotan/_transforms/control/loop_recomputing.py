@@ -18,10 +18,11 @@ from cotan._ops.creation import constant, size_value
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import broadcast_to, full, or_zeros, zeros
+from cotan._support.lists import cut, pick, spread
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.control.loop import Loop, run_loop
 from cotan._transforms.control.loop_flow import Flow, starting_total
-from cotan._transforms.engine.linearize import cut, pick, pull_back, spread
+from cotan._transforms.engine.linearize import pull_back
 
 
 class _Sweep(NamedTuple):

@@ -11,26 +11,26 @@ import numpy as np
 
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.tensor import Tensor, type_of
-from cotan._core.trace import Flat, Trace, replay, trace_closed, trace_function
+from cotan._core.trace import (
+    Flat,
+    Trace,
+    Traced,
+    distinct_captures,
+    replay,
+    trace_closed,
+    trace_function,
+    with_captures,
+)
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._ops.movement import or_zeros, with_lanes, zeros
+from cotan._support.lists import cut, intersection, pick, present, spread
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import over_lanes
 from cotan._transforms.control.call import outer_types
-from cotan._transforms.engine.linearize import (
-    cut,
-    identity,
-    influencing,
-    intersection,
-    pick,
-    present,
-    pull_back,
-    push_forward,
-    spread,
-    with_captures,
-)
+from cotan._transforms.engine.activity import influencing
+from cotan._transforms.engine.linearize import pull_back, push_forward
 from cotan._transforms.engine.running import run_graph
 
 
@@ -141,9 +141,6 @@ def _for_lanes(graph: Graph, batched: Sequence[bool], size: Size, *inputs: Tenso
     return over_lanes(graph, inputs, batched, size)
 
 
-Traced = tuple[Graph, list[Tensor]]
-
-
 def trace_on(function: Flat, vector: Sequence[Tensor]) -> Traced:
     return trace_function(function, map(type_of, vector), Trace(is_reused=True))
 
@@ -153,7 +150,7 @@ def solve_implicitly(
 ) -> list[Tensor]:
     """Apply a `LinearSolve` of functions that were traced on `b`. Only `solve` may give more than `x`."""
     parts = [matvec, solve, tangent_solve, *([adjoint_solve] if adjoint_solve else [])]
-    operands = list({identity(x): x for _, captured in parts for x in captured}.values())
+    operands = distinct_captures(x for _, captured in parts for x in captured)
     graphs = {graph: with_captures(graph, captured, operands) for graph, captured in parts}
     adjoint = graphs[adjoint_solve[0]] if adjoint_solve else None
     op = LinearSolve(graphs[matvec[0]], graphs[solve[0]], graphs[tangent_solve[0]], adjoint, len(operands))

@@ -10,9 +10,9 @@ from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Node, Value
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Elementwise
+from cotan._support.lists import intersection, pick
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linear_solve import LinearSolve
-from cotan._transforms.engine.linearize import intersection, pick
 from cotan._transforms.engine.nested import Nested
 
 # The operands in which each is linear, alone or together.

@@ -24,20 +24,14 @@ from cotan._ir.sizes import Shape, Size, Symbol
 from cotan._ops.checks import Assert
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
+from cotan._support.lists import pick, present, spread
 from cotan._support.locks import cached_property
 from cotan._transforms.control.batching import over_lanes
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linearity import LinearityCheck, zero_values
+from cotan._transforms.engine.activity import drops_elements, influencing
 from cotan._transforms.engine.effects import raised, repeating, without_effects
-from cotan._transforms.engine.linearize import (
-    drops_elements,
-    fit,
-    influencing,
-    pick,
-    present,
-    record,
-    spread,
-)
+from cotan._transforms.engine.linearize import fit, record
 from cotan._transforms.engine.running import run_graph
 
 T = TypeVar("T")

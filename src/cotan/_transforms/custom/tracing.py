@@ -12,15 +12,23 @@ from dataclasses import dataclass
 
 from cotan._core.primitive import apply, escaped
 from cotan._core.tensor import Tensor, is_concrete, type_of
-from cotan._core.trace import Flat, Trace, replay, trace_closed, trace_function
+from cotan._core.trace import (
+    Flat,
+    Trace,
+    Traced,
+    capture_key,
+    distinct_captures,
+    replay,
+    trace_closed,
+    trace_function,
+    with_captures,
+)
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.printer import structure
 from cotan._ops.creation import constant
+from cotan._support.lists import cut
 from cotan._transforms.control.call import outer_types
 from cotan._transforms.custom.ops import Custom, LazyGraph
-from cotan._transforms.engine.linearize import cut, identity, with_captures
-
-Traced = tuple[Graph, list[Tensor]]
 
 
 @dataclass
@@ -58,7 +66,7 @@ def call_traced(
 
     if outer := _open.by_code.get(code):
         outer.recursed = True
-        operands = _distinct([*closure, *outer.closure])
+        operands = distinct_captures([*closure, *outer.closure])
         rule = LazyGraph(trace_later, body.symbols, code)
     else:
         try:
@@ -66,16 +74,12 @@ def call_traced(
         except Exception:  # It may never be needed. If it is, it fails again then.
             operands, rule = closure, LazyGraph(trace_later, body.symbols, code)
         else:
-            operands = _distinct([*closure, *captured])
+            operands = distinct_captures([*closure, *captured])
             graph = with_captures(graph, captured, operands)
             defined_sizes = frozenset().union(*(type.symbols for type in rule_types)) - body.symbols
             rule = LazyGraph(lambda: graph, graph.symbols - defined_sizes, structure(graph))
     op = Custom.of(with_captures(body, closure, operands), rule, forward, len(operands))
     return apply(op, [*operands, *arguments])
-
-
-def _distinct(tensors: Sequence[Tensor]) -> list[Tensor]:
-    return list({identity(x): x for x in tensors}.values())
 
 
 def _trace_rule(function: Flat, types: Sequence[TensorType], code: Hashable, known: list[Tensor]) -> Traced:
@@ -109,12 +113,12 @@ def _reading(operands: Sequence[Tensor], graph: Graph, captured: Sequence[Tensor
 
     def function(*flat: Tensor) -> list[Tensor]:
         given, rest = cut(flat, len(operands))
-        known = dict(zip(map(identity, operands), given))
+        known = dict(zip(map(capture_key, operands), given))
         for x in captured:
-            if identity(x) not in known and not is_concrete(x):
+            if capture_key(x) not in known and not is_concrete(x):
                 raise escaped(x._data)
         return replay(
-            graph, [known[identity(x)] if identity(x) in known else constant(x._data) for x in captured] + rest
+            graph, [known[capture_key(x)] if capture_key(x) in known else constant(x._data) for x in captured] + rest
         )
 
     return trace_closed(function, [*map(type_of, operands), *graph.input_types[len(captured) :]])

@@ -10,8 +10,10 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import replay
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.graph import Graph, Node, Value
+from cotan._support.lists import pick, present
 from cotan._support.locks import cached_property
-from cotan._transforms.engine.linearize import fit, influenced, new_recording, pick, present, useful_values
+from cotan._transforms.engine.activity import influenced, useful_values
+from cotan._transforms.engine.linearize import fit, new_recording
 
 
 class Uses(NamedTuple):

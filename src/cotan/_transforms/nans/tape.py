@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.recording import Recording
 from cotan._core.tensor import Tensor
-from cotan._core.trace import trace_function
+from cotan._core.trace import capture_key, trace_function
 from cotan._ir.graph import define_op
 from cotan._ir.sizes import Size
+from cotan._support.lists import present, spread
 from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.ops import Rule
-from cotan._transforms.engine.linearize import identity, present, spread
 
 
 @define_op
@@ -66,8 +66,8 @@ class _Checked(Primitive):
             return [part for part in parts if part is not None]
 
         graph, captured = trace_function(traced, [])
-        own = set(map(identity, [*at.inputs, *at.outputs]))
-        primals = tuple(position for position, x in enumerate(captured) if identity(x) in own)
+        own = set(map(capture_key, [*at.inputs, *at.outputs]))
+        primals = tuple(position for position, x in enumerate(captured) if capture_key(x) in own)
         return spread(apply(Derivative(graph, of=self.op.name, primals=primals), captured), present(parts))
 
 

@@ -21,13 +21,14 @@ from cotan._ir.sizes import Symbol
 from cotan._ir.source import blame
 from cotan._ops.movement import Reshape, or_zeros
 from cotan._ops.updating import Update
+from cotan._support.lists import pick, present
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.control.loop_flow import Flow
 from cotan._transforms.control.reverse.logs import Log
 from cotan._transforms.control.reverse.preparing import prepared
 from cotan._transforms.engine.in_place import Chain, chain_to
-from cotan._transforms.engine.linearize import fit, new_recording, pick, present
+from cotan._transforms.engine.linearize import fit, new_recording
 
 END = -1  # the time at which the reverse pass leaves a block
 

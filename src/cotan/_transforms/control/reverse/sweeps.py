@@ -15,13 +15,13 @@ from cotan._ir.source import blame
 from cotan._ops.checks import conform, measure
 from cotan._ops.creation import constant, size_value
 from cotan._ops.movement import pad_axis, slice_axis, zeros
+from cotan._support.lists import cut, nonzero, pick
 from cotan._transforms.control.branch import run_branch
 from cotan._transforms.control.loop import Loop, Results, run_loop
 from cotan._transforms.control.loop_flow import Flow, starting_total
 from cotan._transforms.control.reverse.blocks import Block, Nest
 from cotan._transforms.control.reverse.logs import Logs
 from cotan._transforms.control.reverse.residuals import choose_residuals
-from cotan._transforms.engine.linearize import cut, nonzero, pick
 
 
 def saving_vjp(loop: Loop, at: Site, flow: Flow, cotangents: Sequence[Maybe]) -> list[Tensor]:
