@@ -55,7 +55,7 @@ from cotan._array.elementwise import (
     nan_to_num, negative, nextafter, not_equal, positive, pow, power, rad2deg, real, reciprocal, remainder, right_shift,
     rint, round, sign, signbit, sin, sinc, sinh, sqrt, square, subtract, tan, tanh, true_divide, trunc,
 )
-from cotan._array.indexing import bincount, one_hot, segment_sum, take, take_along_axis
+from cotan._array.gathering import bincount, one_hot, segment_sum, take, take_along_axis
 from cotan._array.joining import (
     append, array_split, column_stack, concat, concatenate, diff, hstack, repeat, roll, split, stack, tile, unstack,
     vstack,

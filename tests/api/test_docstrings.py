@@ -2,7 +2,6 @@
 
 import ast
 import doctest
-import functools
 import importlib
 import inspect
 import pkgutil
@@ -93,22 +92,13 @@ def is_mirror(module, name):
     return f"{module}.{name}" not in FALSE_FRIENDS and any(hasattr(owner, name) for owner in owners)
 
 
-@functools.cache
-def declared_members():
-    """The stub documents the members of `Tensor` that other modules install."""
-    stub = ast.parse((public_api.SOURCE / "cotan/_core/members.pyi").read_text("utf-8"))
-    return {node.name for name, node in definitions(stub, "") if ".Members." in name and ast.get_docstring(node)}
-
-
 def undocumented_members(cls):
     names = {name for base in cls.__mro__ if base.__module__.startswith("cotan") for name in vars(base)}
     members = {name: getattr(cls, name) for name in names if not name.startswith("_")}
     return sorted(
         name
         for name, member in members.items()
-        if (inspect.isroutine(member) or isinstance(member, property))
-        and not inspect.getdoc(member)
-        and not (cls is ct.Tensor and name in declared_members())
+        if (inspect.isroutine(member) or isinstance(member, property)) and not inspect.getdoc(member)
     )
 
 

@@ -32,14 +32,11 @@ def test_the_declared_members_are_the_installed_ones():
     )
     for declared, installed in (stub["Members"], ct.Tensor), (stub["At"], type(ct.ones(1).at)):
         names = {name for name in vars(declared) if not name.startswith("_")}
-        assert names == {name for name in dir(installed) if not name.startswith("_")} - {
-            "shape",
-            "dtype",
-            "ndim",
-            "size",
-        }
+        own = {"shape", "dtype", "ndim", "size"}  # which the class defines itself
+        assert names == {name for name in dir(installed) if not name.startswith("_")} - own
         for name in names - {"reshape"}:  # which passes its options on
             ours, theirs = getattr(declared, name), getattr(installed, name)
+            assert ours.__doc__, name
             if isinstance(ours, property):
                 assert isinstance(theirs, property)
             else:

@@ -89,6 +89,11 @@ def test_released_pickles_load():
         np.testing.assert_array_equal(np.asarray(found[name]), array, strict=True)
 
 
+@pytest.mark.parametrize("name", ["Linear", "Conv", "Embedding", "LayerNorm", "LSTM", "GRU", "MultiHeadAttention"])
+def test_released_pickles_find_their_layers(name):
+    assert pickle.loads(f"ccotan._nn.layers\n{name}\n.".encode()) is getattr(ct.nn, name)
+
+
 @pytest.mark.parametrize("path", public_api.public_files(), ids=public_api.public_modules())
 def test_a_public_module_lists_its_names(path):
     targets = [node.targets[0] for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.Assign)]

@@ -10,8 +10,6 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.integrate
-import scipy.optimize
 import scipy.special
 
 import cotan as ct
@@ -204,57 +202,6 @@ def test_einops(module):
     close(ct.jit(f)(x), f(x))
     close(ct.jit(f, shapes={"x": "batch 6"})(x), f(x))
     close(ct.grad(lambda x: f(x).sum())(x), np.array([[0.0, 0, 0, 0, 3, 3]] * 2))
-
-
-def rosenbrock(x):
-    return ct.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
-
-
-@pytest.fixture(scope="module")
-def objective():
-    return ct.jit(ct.value_and_grad(rosenbrock)), ct.jit(ct.hessian(rosenbrock))
-
-
-@pytest.mark.parametrize("method", [None, "CG", "L-BFGS-B", "TNC", "SLSQP"])
-def test_minimize_with_gradients(objective, method):
-    options = {"maxfun": 1000} if method == "TNC" else {}
-    found = scipy.optimize.minimize(objective[0], [0.8, 1.2, 0.7], jac=True, method=method, tol=1e-9, options=options)
-    close(found.x, np.ones(3), 1e-3)
-    assert type(found.x) is np.ndarray
-
-
-@pytest.mark.parametrize("method", ["Newton-CG", "dogleg", "trust-ncg", "trust-krylov", "trust-exact", "trust-constr"])
-def test_minimize_with_hessians(objective, method):
-    found = scipy.optimize.minimize(objective[0], [0.8, 0.6, 0.3], jac=True, hess=objective[1], method=method)
-    close(found.x, np.ones(3), 1e-3)
-    assert type(found.x) is np.ndarray
-
-
-def test_minimize_with_hessian_products(objective):
-    product = ct.jit(lambda x, v: ct.jvp(ct.grad(rosenbrock), (x,), (v,))[1])
-    for method in ("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr"):
-        found = scipy.optimize.minimize(objective[0], [0.8, 0.6, 0.3], jac=True, hessp=product, method=method)
-        close(found.x, np.ones(3), 1e-3)
-
-
-def test_least_squares_and_roots():
-    def residuals(p):
-        return p[0] * ct.exp(-p[1] * X) - 2 * np.exp(-0.5 * X)
-
-    f, jacobian = ct.jit(residuals), ct.jit(ct.jacfwd(residuals))
-    for method in ("trf", "dogbox", "lm"):
-        close(scipy.optimize.least_squares(f, [1.0, 1.0], jac=jacobian, method=method).x, [2, 0.5], 1e-6)
-    close(scipy.optimize.root(lambda p: f(p)[:2], [1.0, 1.0], jac=lambda p: jacobian(p)[:2]).x, [2, 0.5], 1e-6)
-
-
-def test_solve_ivp():
-    def slope(t, y):
-        return ct.stack([-50 * y[0], y[0] * 0 - t * y[1]])
-
-    f, jacobian = ct.jit(slope), ct.jit(ct.jacfwd(slope, argnums=1))
-    for method in ("Radau", "BDF", "LSODA"):
-        path = scipy.integrate.solve_ivp(f, (0, 1), [1.0, 1.0], method=method, jac=jacobian, rtol=1e-6, atol=1e-9)
-        close(path.y[1, -1], np.exp(-0.5), 1e-4)
 
 
 def test_trees():

@@ -1,10 +1,13 @@
 """Interpolation and filters beside samples that are infinite, NaN or huge."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy import inf, nan
 
-from tests.support.numerics import close, eager_and_compiled, slope
+import cotan as ct
+from tests.support.numerics import close, eager_and_compiled, noise, slope
 
 pytestmark = [eager_and_compiled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -50,3 +53,22 @@ def test_a_tap_touches_only_the_results_that_it_takes_part_in(run, mode, tap):
 def test_the_gradient_of_a_result_that_a_nan_tap_misses(run):
     a, v = np.arange(1.0, 6), np.array([nan, 1, 3])
     close(run(slope(lambda v: np.convolve(a, v)[-2]), v), [0, 5, 4])
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_a_long_filter_takes_memory_for_its_samples_not_its_products(run, name):
+    a, v = noise(20_000), noise(2000)
+
+    def both(a, v):
+        return getattr(np, name)(a, v, "full"), ct.grad(lambda *xs: getattr(np, name)(*xs, "full").sum(), (0, 1))(a, v)
+
+    tracemalloc.start()
+    try:
+        value, (in_a, in_v) = run(both, a, v)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < a.size * v.size  # an eighth of what the products would take
+    close(value, getattr(np, name)(a, v, "full"), atol=1e-10)
+    close(in_a, np.full(a.shape, v.sum()))
+    close(in_v, np.full(v.shape, a.sum()))

@@ -1,4 +1,4 @@
-"""Network functions, layers and optimisers against NumPy and SciPy."""
+"""Network functions and layers against NumPy and SciPy."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import cotan as ct
-from cotan import nn, optim
+from cotan import nn
 
 
 def close(actual, expected):
@@ -176,54 +176,3 @@ def test_dropout(run):
     close(nn.dropout(x, 1.0, key), 0 * x)
     close(nn.dropout(x, 0.0, key), x)
     close(nn.dropout(x, 0.5, None, training=False), x)
-
-
-def adam_by_hand(p, g, t, memory, decay):
-    memory[:] = 0.9 * memory[0] + 0.1 * g, 0.999 * memory[1] + 0.001 * g * g
-    return p - 0.1 * (memory[0] / (1 - 0.9**t) / (np.sqrt(memory[1] / (1 - 0.999**t)) + 1e-8) + decay * p)
-
-
-def nesterov_by_hand(p, g, t, memory):
-    memory[0] = 0.5 * memory[0] + g + 0.1 * p
-    return p - 0.1 * (g + 0.1 * p + 0.5 * memory[0])
-
-
-@pytest.mark.parametrize(
-    ("optimizer", "by_hand"),
-    [
-        (optim.sgd(optim.exponential_decay(0.1, 1, 0.5)), lambda p, g, t, memory: p - 0.1 * 0.5 ** (t - 1) * g),
-        (optim.sgd(0.1, momentum=0.5, nesterov=True, weight_decay=0.1), nesterov_by_hand),
-        (optim.adam(0.1), lambda *state: adam_by_hand(*state, 0)),
-        (optim.adamw(0.1, weight_decay=0.2), lambda *state: adam_by_hand(*state, 0.2)),
-    ],
-    ids=["sgd", "nesterov", "adam", "adamw"],
-)
-def test_optimizer_matches_its_formula(optimizer, by_hand, run):
-    params = {"w": normal(3), "small": [np.ones(2, np.float16), np.float32(1)]}
-    state, expected, memory, step = optimizer.init(params), params["w"], [0, 0], run(optimizer.step)
-    for t in range(1, 5):
-        params, state = step(params, ct.tree.map(ct.sin, params), state)
-        expected = by_hand(expected, np.sin(expected), t, memory)
-        close(params["w"], expected)
-    assert [x.dtype for x in params["small"]] == [np.float16, np.float32]
-    with pytest.raises(ValueError, match="but grads is"):
-        optimizer.step(params, {"w": normal(3)}, state)
-    with pytest.raises(ct.ShapeError, match=r"params\['w'\]: \[1\] does not match \[3\]"):
-        optimizer.step(params, params | {"w": normal(1)}, state)
-
-
-def test_schedules():
-    steps = np.array([0, 1, 2, 4, 9])
-    close(optim.linear_schedule(1, 3, 4)(steps), [1, 1.5, 2, 3, 3])
-    close(optim.cosine_decay(3, 4, end=1)(steps), [3, 2 + np.sqrt(0.5), 2, 1, 1])
-    close(optim.exponential_decay(1, 2, 0.5, staircase=True)(steps), [1, 1, 0.5, 0.25, 0.0625])
-    close(optim.warmup(optim.linear_schedule(4, 0, 4), 2)(steps), [2, 4, 4, 2, 0])
-
-
-def test_clip_by_global_norm():
-    grads = {"a": np.array([3.0], np.float32), "b": np.array([0.0, 4.0])}
-    clipped = optim.clip_by_global_norm(grads, 2.5)
-    assert_array_equal(clipped["a"], np.array([1.5], np.float32), strict=True)
-    close(clipped["b"], [0, 2])
-    close(optim.clip_by_global_norm(grads, 9)["b"], [0, 4])
-    close(ct.grad(lambda x: ct.sum(optim.clip_by_global_norm(x, 1.0)))(np.zeros(2)), [1, 1])

@@ -1,6 +1,4 @@
-"""Padded labels, group norms, rotary positions, grouped and cached attention, and masks for optimisers."""
-
-from collections import OrderedDict
+"""Padded labels, group norms, rotary positions, and grouped and cached attention."""
 
 import numpy as np
 import pytest
@@ -8,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import cotan as ct
-from cotan import nn, optim
+from cotan import nn
 
 
 def normal(*shape, seed=0):
@@ -109,26 +107,3 @@ def test_a_mask_over_the_cache_hides_padding():
     mask = np.arange(8) != np.array([1, 2]).reshape(2, 1, 1, 1)
     found, _ = nn.KVCache.init((2, 2, 8, 4), ct.float64).attend(q, k, v, mask)
     assert_allclose(found, attended(q, k, v, mask[..., :3] & np.tri(3, dtype=bool)))
-
-
-def test_masks_follow_the_keys_of_an_ordered_dict():
-    params = OrderedDict(weight=1.0, bias=1.0, fixed=1.0)
-    mask, frozen = ({name: name == chosen for name in params} for chosen in ("weight", "fixed"))
-    optimizer = optim.sgd(0.25, weight_decay=1.0, mask=mask, frozen=frozen)
-    moved, _ = optimizer.step(params, params, optimizer.init(params))
-    assert {name: float(p) for name, p in moved.items()} == {"weight": 0.5, "bias": 0.75, "fixed": 1.0}
-
-
-@pytest.mark.parametrize("make", [optim.adamw, optim.sgd])
-def test_masks_choose_what_decays_and_what_moves(make):
-    params = {"head": nn.Linear(np.ones((2, 3)), np.ones(2)), "body": [np.ones(4), np.ones(4)]}
-    decayed = ct.tree.map_with_path(lambda path, p: path != "head.bias", params)
-    for mask in decayed, lambda params: ct.tree.map(lambda p: p.ndim > 1, params):
-        optimizer = make(0.1, weight_decay=0.5, mask=mask, frozen={"head": False, "body": True})
-        grads = {"head": ct.tree.map(np.zeros_like, params["head"]), "body": params["body"]}
-        moved, _ = ct.jit(optimizer.step)(params, grads, optimizer.init(params))
-        assert_allclose(moved["head"].weight, 0.95)
-        assert_allclose(np.concatenate([moved["head"].bias, *moved["body"]]), 1)
-    assert optim.adam(0.1, frozen=True).init(params)["mean"]["head"].weight.size == 0
-    with pytest.raises(ValueError, match="but mask is"):
-        make(0.1, mask={"head": True}).step(params, params, make(0.1).init(params))

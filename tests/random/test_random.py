@@ -97,3 +97,28 @@ def test_bad_arguments():
         random.randint(KEY, 3, 0, 257, np.uint8)
     with pytest.raises(ct.ShapeError, match="cannot be -1"):
         random.uniform(KEY, -1)
+
+
+def test_permutation_shuffles_any_sequence():
+    assert_array_equal(random.permutation(KEY, range(3, 9)), random.permutation(KEY, np.arange(3, 9)), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_uniform_over_a_range_whose_width_overflows(dtype):
+    top = np.finfo(dtype).max
+    draws = np.asarray(random.uniform(KEY, 2000, dtype, -top, top))
+    assert stats.kstest(draws / top, "uniform", (-1, 2)).pvalue > 0.001
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ct.jit], ids=["eager", "jit"])
+def test_randint_holds_arrays_to_the_range_of_its_dtype(transform):
+    draw = transform(lambda low, high: random.randint(KEY, 3, low, high, np.uint8))
+    assert_array_equal(draw(np.array(255), np.array([256])), [255] * 3)
+    for low, high in (0, 257), (-1, 5):
+        with pytest.raises(OverflowError, match="does not fit in uint8"):
+            draw(np.array(low), np.array([high]))
+
+
+def test_a_traced_integer_may_be_a_size():
+    draw = ct.jit(lambda n: (random.uniform(KEY, n), random.permutation(KEY, n)))
+    ct.tree.map(assert_array_equal, draw(np.array(5)), (random.uniform(KEY, 5), random.permutation(KEY, 5)))

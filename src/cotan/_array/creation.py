@@ -1,12 +1,13 @@
 """Making tensors: from other objects, filled with one value, and as ranges and grids."""
 
+import math
 import typing
 from typing import Any
 
 import numpy as np
 
 from cotan._array import regions
-from cotan._array.arguments import check_device, flattened, new_shape, one_axis, one_length, tensor
+from cotan._array.arguments import check_choice, check_device, flattened, new_shape, one_axis, one_length, tensor
 from cotan._array.devices import DLPACK_CUDA, borrowed, moved
 from cotan._array.views import unread, viewing
 from cotan._core.dim import Dim, as_dim, as_size
@@ -18,7 +19,16 @@ from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape, Size
 from cotan._ops import movement
 from cotan._ops.checks import measure
-from cotan._ops.creation import LITERAL_LIMIT, PYTHON_SCALARS, _holds_tensors, as_tensor, constant, iota, unmasked
+from cotan._ops.creation import (
+    LITERAL_LIMIT,
+    PYTHON_SCALARS,
+    _holds_tensors,
+    as_tensor,
+    constant,
+    iota,
+    size_value,
+    unmasked,
+)
 from cotan._ops.elementwise import cast, convert, elementwise, result_dtype, where
 
 __all__ = [
@@ -199,7 +209,9 @@ def linspace(
     if dtype is not None:
         values = cast(elementwise("floor", values) if np.dtype(dtype).kind in "iu" else values, as_dtype(dtype))
     values = movement.move_axis(values, 0, one_axis(axis, values, "linspace"))
-    return (values, step) if retstep else values
+    if not retstep:
+        return values
+    return values, where(size_value(count) > (1 if endpoint else 0), step, math.nan)
 
 
 def logspace(
@@ -214,8 +226,7 @@ def logspace(
 
 def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> list[Tensor]:
     """Coordinate grids from vectors. With "xy" indexing the first two axes are swapped, as in a plot."""
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    check_choice(indexing, ("xy", "ij"), "meshgrid: indexing")
     vectors = [flattened(tensor(x)) for x in arrays]
     axes = list(range(len(vectors)))
     if indexing == "xy":

@@ -30,23 +30,16 @@ def _on_arrays(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 # These return no array, so they may have the values, unless reading those is itself refused.
-_CONSUMERS = frozenset(
-    [
-        "array2string",
-        "array_repr",
-        "array_str",
-        "may_share_memory",
-        "save",
-        "savetxt",
-        "savez",
-        "savez_compressed",
-        "shares_memory",
-    ]
-)
+_CONSUMERS = frozenset({
+    "array2string", "array_repr", "array_str", "may_share_memory", "save", "savetxt", "savez", "savez_compressed",
+    "shares_memory",
+})  # fmt: skip
 _UNRELATED = frozenset({"load", "vectorize"})  # cotan's functions of these names are not NumPy's
 _UFUNC_METHODS = "accumulate", "at", "outer", "reduce", "reduceat"
-_SIZE_OPERATORS = {
-    "add": "add", "subtract": "sub", "multiply": "mul", "floor_divide": "floordiv", "remainder": "mod", "power": "pow",
+# For a ufunc, the methods of `Dim` that stand for it when the size is on the left and on the right.
+_SIZE_ARITHMETIC = {
+    "add": ("add", "radd"), "subtract": ("sub", "rsub"), "multiply": ("mul", "rmul"), "power": ("pow", "rpow"),
+    "floor_divide": ("floordiv", "rfloordiv"), "remainder": ("mod", "rmod"),
 }  # fmt: skip
 _SIZE_COMPARISONS = {
     "equal": ("eq", "eq"), "not_equal": ("ne", "ne"), "less": ("lt", "gt"), "greater": ("gt", "lt"),
@@ -58,7 +51,7 @@ def _lacking(name: str) -> DTypeError:
     return DTypeError(f"{name} is not available for cotan's tensors", hint=_WAY_OUT)
 
 
-def _normaliser(name: str) -> Callable[..., Any]:
+def _giving_ndarrays(name: str) -> Callable[..., Any]:
     """SciPy and matplotlib call the likes of `atleast_1d` on what users hand them, and expect ndarrays back."""
 
     def call(*arrays: Any) -> Any:
@@ -69,7 +62,7 @@ def _normaliser(name: str) -> Callable[..., Any]:
     return call
 
 
-def _verdict(function: Callable[..., Tensor]) -> Callable[..., Any]:
+def _giving_bool(function: Callable[..., Tensor]) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
@@ -92,12 +85,12 @@ def counterpart_of(function: Any) -> Callable[..., Any]:
     if module == "numpy" and name in _CONSUMERS:
         return partial(_on_arrays, function)
     if module == "numpy" and name in ("atleast_1d", "atleast_2d", "broadcast_arrays"):
-        return _normaliser(name)
+        return _giving_ndarrays(name)
     is_shared = re.fullmatch(r"numpy(|\.fft|\.linalg|\.lib\.stride_tricks|\.polynomial\.\w+)", module or "")
     found = _exported(module, name) if is_shared and name not in _UNRELATED else None
     if found is None:
         raise _lacking(f"{module}.{name}")
-    return _verdict(found) if name in ("allclose", "array_equal", "array_equiv") else found
+    return _giving_bool(found) if name in ("allclose", "array_equal", "array_equiv") else found
 
 
 def array_function(self: Tensor, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -185,11 +178,11 @@ def _for_result(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: np.dtype, casti
 
 def size_ufunc(self: Dim, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     """`np.sqrt(n)` for a symbolic `n`. NumPy's scalars spell their operators this way too, and those stay `Dim`'s."""
-    name = ufunc.__name__
-    own = _SIZE_OPERATORS.get(name)
-    pair = _SIZE_COMPARISONS.get(name, own and (own, f"r{own}"))
+    is_comparison = ufunc.__name__ in _SIZE_COMPARISONS
+    pair = (_SIZE_COMPARISONS if is_comparison else _SIZE_ARITHMETIC).get(ufunc.__name__)
     if pair and method == "__call__" and not kwargs:
         other, operator = (inputs[1], pair[0]) if inputs[0] is self else (inputs[0], pair[1])
-        if isinstance(other, (np.generic, np.ndarray)) and not other.ndim and (not own or other.dtype.kind in "iu"):
+        is_scalar = isinstance(other, (np.generic, np.ndarray)) and not other.ndim
+        if is_scalar and (is_comparison or other.dtype.kind in "iu"):
             return getattr(self, f"__{operator}__")(other.item())
     return array_ufunc(self, ufunc, method, *inputs, **kwargs)

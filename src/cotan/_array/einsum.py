@@ -44,7 +44,10 @@ def _split(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[list[Any]], li
 
 
 def _spelled_out(labels: list[Any], count: int) -> list[Hashable]:
-    """`labels` with `count` axes for the ellipsis, which are numbered from the right so that they broadcast."""
+    """`labels` with `count` axes for the ellipsis, which are numbered from the right so that they broadcast.
+
+    With a count of 2, `[..., "i"]` becomes `[(..., -2), (..., -1), "i"]`.
+    """
     return [x for label in labels for x in ([(..., at) for at in range(-count, 0)] if label is ... else [label])]
 
 
@@ -118,6 +121,7 @@ def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
     x = transpose(x, map(labels.index, result))
     if len(operands) > 1 or dtype is not None or set(result) != known:
         return x
+    # One operand that is only rearranged would be a view in NumPy.
     numbers = {label: label if label is ... else at for at, label in enumerate(dict.fromkeys([*given[0], ...]))}
     subscripts = tuple(tuple(numbers[label] for label in side) for side in (given[0], wanted))
     return viewing(operands[0], x, (regions.rearranged, subscripts))

@@ -13,6 +13,7 @@ from cotan._array.arguments import (
     flattened,
     is_traced,
     new_shape,
+    on_axis,
     one_axis,
     one_length,
     several,
@@ -91,7 +92,7 @@ def unstack(x: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
     """The tensors that `stack` would join along `axis`."""
     x = as_tensor(x)
     axis = one_axis(axis, x, "unstack")
-    return tuple(get_item(x, (*[slice(None)] * axis, i)) for i in range(x.shape[axis]))
+    return tuple(get_item(x, on_axis(axis, i)) for i in range(x.shape[axis]))
 
 
 def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
@@ -100,7 +101,7 @@ def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tens
     axis = one_axis(axis, x, "split")
     if is_sequence(indices_or_sections):
         cuts = [None, *indices_or_sections, None]
-        return [get_item(x, (*[slice(None)] * axis, slice(a, b))) for a, b in itertools.pairwise(cuts)]
+        return [get_item(x, on_axis(axis, slice(a, b))) for a, b in itertools.pairwise(cuts)]
     count, size = _sections(indices_or_sections), shape_of(x)[axis]
     starts = [i * sizes.floordiv(size, count) + sizes.minimum(i, sizes.mod(size, count)) for i in range(count + 1)]
     return [_part(x, axis, a, b - a) for a, b in itertools.pairwise(starts)]
@@ -118,7 +119,7 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 
 
 def _part(x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
-    key = *[slice(None)] * axis, slice(start, start + length)
+    key = on_axis(axis, slice(start, start + length))
     return viewing(x, slice_axis(tensor(x), axis, start, length), (regions.index, key))
 
 
@@ -154,11 +155,14 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None, *, total_repeat_len
     total = None if total_repeat_length is None else one_length(total_repeat_length, "repeat")
     if total is None and is_concrete(counts) and shape_of(counts) == (shape[axis],):
         total = max(int(counts._data.sum()), 0)
-    return Gather(axis)(x, _owners(broadcast_to(cast(counts, INT64), (shape[axis],)), total))
+    return Gather(axis)(x, _repeated_positions(broadcast_to(cast(counts, INT64), (shape[axis],)), total))
 
 
-def _owners(counts: Tensor, total: Size | None) -> Tensor:
-    """Each position `i`, `counts[i]` times over. The last position fills what remains of `total`."""
+def _repeated_positions(counts: Tensor, total: Size | None) -> Tensor:
+    """Each position `i`, `counts[i]` times over. The last position fills what remains of `total`.
+
+    The counts `[2, 0, 1]` end at `[2, 2, 3]`. Adding 1 at each end gives `[0, 0, 2]`, whose running sum is the result.
+    """
     counts = checked_nonnegative(counts, "repeat: a count cannot be {}", always=True)
     total = measure(reduce("add", counts)) if total is None else total
     steps = scatter(full((total,), 0, INT64), convert(1, INT64), [Cumulative("add", 0)(counts)], "add")

@@ -53,7 +53,8 @@ def diag(x: Any, /, k: Any = 0) -> Tensor:
 def _numbered(x: Tensor, context: str) -> Tensor:
     if not x.ndim:
         raise ShapeError(f"{context}: takes a matrix, not {type_of(x)}")
-    return diagonal_numbers(*(shape_of(x) * 2)[-2:])
+    rows, columns = shape_of(x)[-2:] if x.ndim > 1 else shape_of(x) * 2  # a vector is each row of a square
+    return diagonal_numbers(rows, columns)
 
 
 def tril(x: Any, /, k: Any = 0) -> Tensor:

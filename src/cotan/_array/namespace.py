@@ -5,7 +5,7 @@ from cotan._array.creation import *
 from cotan._array.dtypes import *
 from cotan._array.einsum import *
 from cotan._array.elementwise import *
-from cotan._array.indexing import *
+from cotan._array.gathering import *
 from cotan._array.joining import *
 from cotan._array.matrices import *
 from cotan._array.padding import *

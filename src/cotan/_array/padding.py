@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._array.arguments import one_axis, one_length, several, tensor
+from cotan._array.arguments import check_choice, one_axis, one_length, several, tensor
 from cotan._array.creation import linspace, progression
 from cotan._array.shapes import squeeze
 from cotan._core.dim import as_dim, is_sequence
@@ -94,10 +94,8 @@ def pad(
 ) -> Tensor:
     """`x` with `(before, after)` elements added to each axis, by any of NumPy's named modes. "empty" adds zeros."""
     x = tensor(x)
-    if mode not in _MODES:
-        raise ArgumentError(f"pad: mode must be one of {', '.join(_MODES)}, not {mode!r}")
-    if reflect_type not in ("even", "odd"):
-        raise ArgumentError(f"pad: reflect_type must be 'even' or 'odd', not {reflect_type!r}")
+    check_choice(mode, _MODES, "pad: mode")
+    check_choice(reflect_type, ("even", "odd"), "pad: reflect_type")
     widths = _widths(pad_width, x)
     totals = tuple(before + size + after for (before, after), size in zip(widths, shape_of(x)))
     if mode == "empty" or (mode == "constant" and type(constant_values) is int and constant_values == 0):

@@ -43,14 +43,18 @@ def _key_dtype(dtype: DType) -> DType:
 
 
 def _in_order(bits: Tensor, dtype: DType) -> Tensor:
-    """From the bits of a number to its key, and back."""
+    """From the bits of a number to its key, and back.
+
+    The bits of a negative float grow with its magnitude, so all but the sign are flipped: those of -0.0 become -1.
+    """
     limits = np.iinfo(bits.dtype)
     if dtype in FLOATS:
         return bits ^ ((bits >> (limits.bits - 1)) & limits.max)
     return bits ^ limits.min if dtype.kind == "u" and dtype.itemsize >= 4 else bits
 
 
-def _keys(x: Tensor) -> Tensor:
+def sort_keys(x: Tensor) -> Tensor:
+    """Signed integers in the order of the real numbers `x`, with NaN last."""
     if x.dtype not in FLOATS:
         return _in_order(cast(x, _key_dtype(x.dtype)), x.dtype)
     x = cast(x, arithmetic_dtype(x.dtype))
@@ -59,12 +63,12 @@ def _keys(x: Tensor) -> Tensor:
 
 
 def sorted_values(x: Tensor, axis: int) -> Tensor:
-    bits = _in_order(SortRows(positions=False).along(_keys(x), axis), x.dtype)
+    bits = _in_order(SortRows(positions=False).along(sort_keys(x), axis), x.dtype)
     return cast(Bitcast(arithmetic_dtype(x.dtype))(bits) if x.dtype in FLOATS else bits, x.dtype)
 
 
 def stable_order(x: Tensor, axis: int) -> Tensor:
-    keys = _keys(x)
+    keys = sort_keys(x)
     if x.dtype in FLOATS:
         keys = where(keys == -1, 0, keys)  # the two zeros are equal
     return SortRows(positions=True).along(cast(keys, INT64), axis)

@@ -1,21 +1,24 @@
 """Functions given by samples or coefficients: interpolation, quadrature, polynomials and filters."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cotan._array.arguments import inexact, one_axis, tensor
+from cotan._array.arguments import check_choice, in_numpy, inexact, one_axis, tensor
 from cotan._array.creation import progression
 from cotan._array.elementwise import clip, isfinite
 from cotan._array.joining import concat, diff
 from cotan._array.reductions import all, sum
 from cotan._array.shapes import with_rank
 from cotan._array.sorting import argsort, searchsorted
+from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT
-from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ir.errors import ShapeError
+from cotan._jit.decorator import jit
 from cotan._ops.checks import broadcast_shapes, conform, require_size
 from cotan._ops.contraction import contract
 from cotan._ops.creation import iota, size_value
@@ -26,6 +29,8 @@ from cotan._ops.movement import broadcast_to, flip, full, insert_axes, move_axis
 from cotan._transforms.api.control_flow import cond, scan
 
 __all__ = ["convolve", "correlate", "interp", "polyval", "trapezoid"]
+
+_MOST_EAGER_PRODUCTS = 2**20
 
 
 def _vector(x: Tensor, context: str) -> Tensor:
@@ -98,14 +103,12 @@ def polyval(p: Any, x: Any, /) -> Tensor:
     return total
 
 
-def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> Tensor:
-    """The convolution of two vectors. If `mirrored`, "same" breaks its tie as NumPy's `correlate` does."""
-    (m,), (n,) = shape_of(_vector(a, context)), shape_of(_vector(v, context))
+def _convolved(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> Tensor:
+    """Result `i` is the sum of `a[i - k] * v[k]`. If `mirrored`, "same" breaks its tie as NumPy's `correlate` does."""
+    (m,), (n,) = shape_of(a), shape_of(v)
     short, long = sizes.minimum(m, n), sizes.maximum(m, n)
     late = sizes.minimum(sizes.maximum(n - m, 0), 1) if mirrored else 0
     windows = {"full": (0, m + n - 1), "same": ((short - 1 + late) // 2, long), "valid": (short - 1, long - short + 1)}
-    if mode not in windows:
-        raise ArgumentError(f"{context}: mode must be 'full', 'same' or 'valid', not {mode!r}")
     start, count = windows[mode]
     if sizes.estimate(n) > sizes.estimate(m):
         a, v, n = v, a, m
@@ -128,13 +131,30 @@ def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> 
     return cond(all(isfinite(v)), padded, masked, a, v)
 
 
+@cache
+def _compiled() -> Any:
+    return jit(_convolved, static_argnames=("mode", "mirrored", "context"))
+
+
+def _filtered(a: Tensor, v: Tensor, mode: str, mirrored: bool, context: str) -> Tensor:
+    check_choice(mode, ("full", "same", "valid"), f"{context}: mode")
+    a, v = _vector(a, context), _vector(v, context)
+    # Op by op, each product would have a place in memory.
+    is_long = state.trace is None and is_concrete(a) and is_concrete(v) and a.size * v.size > _MOST_EAGER_PRODUCTS
+    return (_compiled() if is_long else _convolved)(a, v, mode, mirrored, context)
+
+
 def convolve(a: Any, v: Any, /, mode: str = "full") -> Tensor:
     """The convolution of two vectors. `ct.nn.conv` has channels and more axes."""
     a, v = promote_as_arrays(a, v)
+    if (found := in_numpy(np.convolve, a, v, mode)) is not None:
+        return found
     return _filtered(with_rank(a, 1), with_rank(v, 1), mode, False, "convolve")
 
 
 def correlate(a: Any, v: Any, /, mode: str = "valid") -> Tensor:
     """The cross-correlation of two vectors."""
     a, v = promote_as_arrays(a, v)
+    if (found := in_numpy(np.correlate, a, v, mode)) is not None:
+        return found
     return _filtered(a, flip(adjoint(_vector(v, "correlate")), 0), mode, True, "correlate")

@@ -4,7 +4,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from cotan._array.arguments import flattened, new_shape, one_length, several, tensor
+from cotan._array.arguments import check_choice, checked, flattened, integers, new_shape, one_length, several, tensor
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, is_concrete, shape_of
 from cotan._ir import sizes
@@ -12,12 +12,10 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Shape
-from cotan._ops.checks import Assert
 from cotan._ops.creation import as_tensor, iota
 from cotan._ops.elementwise import cast, elementwise
 from cotan._ops.movement import stack
 from cotan._ops.positions import count_true, first_positions, positions
-from cotan._ops.reduction import reduce
 
 __all__ = ["argwhere", "flatnonzero", "nonzero", "unravel_index", "where"]
 
@@ -70,11 +68,12 @@ def argwhere(x: Any, /, *, size: Any = None, fill_value: Any = 0) -> Tensor:
 
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
     """Positions in a flattened tensor as an index per axis of `shape`. In order "F" the first axis is the fastest."""
-    if order not in ("C", "F"):
-        raise ArgumentError(f"unravel_index: order must be 'C' or 'F', not {order!r}")
-    places, lengths = cast(tensor(indices), INT64), new_shape(shape, "unravel_index")
-    is_inside = reduce("minimum", (places >= 0) & (places < as_dim(sizes.product(lengths))))
-    places = Assert("value", f"unravel_index: a position is outside the shape {show_shape(lengths)}")(places, is_inside)
+    check_choice(order, ("C", "F"), "unravel_index: order")
+    places, lengths = integers(indices, "unravel_index"), new_shape(shape, "unravel_index")
+    is_inside = (places >= 0) & (places < as_dim(sizes.product(lengths)))
+    places = checked(places, is_inside, f"unravel_index: a position is outside the shape {show_shape(lengths)}")
+    if not lengths:
+        return ()
     return _unravelled(places, lengths) if order == "C" else _unravelled(places, lengths[::-1])[::-1]
 
 

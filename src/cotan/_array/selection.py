@@ -122,40 +122,72 @@ def _position(index: Size, size: Size, axis: int) -> Size | None:
     return None if not inside else index if forward else index + size
 
 
+def _with_vector_masks(shape: Shape, items: list[Any], spare: int) -> tuple[Shape, list[Any]]:
+    """The same index, into a reshaped tensor, where a mask of no axes or a traced one of several has one axis.
+
+    `x[True]` becomes `x[None][[True]]`. For `x` of the shape `[2, 3, 4]`, `x[m]` becomes `x.reshape(6, 4)[m.ravel()]`.
+    """
+    items = list(items)
+    for number, item in enumerate(items):
+        if is_mask(item) and (not item.ndim or (item.ndim > 1 and not is_concrete(item))):
+            axis = sum(spare if before is Ellipsis else _axes_taken(before) for before in items[:number])
+            masked = shape[axis : axis + item.ndim]
+            shape = (*shape[:axis], sizes.product(masked), *shape[axis + item.ndim :])
+            if is_concrete(item):
+                items[number] = Tensor(item._data.reshape(1))
+            else:
+                items[number] = reshape(fitted_mask(item, masked), (shape[axis],))
+    return shape, items
+
+
+def _integer_index(item: Any, size: Size, axis: int) -> Size | Tensor:
+    """Counted from the front: as a size if it is one number that is proved in range, or else as a checked tensor."""
+    if not isinstance(item, Tensor):
+        position = _position(item, size, axis)
+        return checked_index(as_tensor(as_dim(item)), size, axis) if position is None else position
+    # It may be out of range in a step that is never taken, so only a proof of success counts.
+    formula = known_size(item)
+    if formula is None:
+        return checked_index(item, size, axis)
+    if sizes.within(formula, size):
+        return formula
+    if sizes.within(formula + size, 2 * size):
+        return sizes.mod(formula, size)
+    return checked_index(size_value(formula), size, axis)
+
+
 class Selection:
-    """An index, worked out for a shape. Each axis has a span, and those that tensors index have a pick as well."""
+    """An index, worked out for a shape. Each axis has a span, and some have one of NumPy's advanced indices too.
+
+    For `x[1:, i, 0]`, where `x` has the shape `[5, 6, 7]` and `i` the shape `[2, 3]`:
+
+        spans           4 elements from 1, and the two other axes whole
+        advanced        {1: i, 2: 0}, as an integer beside a tensor is an advanced index too
+        advanced_shape  [2, 3], to which those broadcast
+        advanced_axis   1: in the result, those axes come before what this axis and the later ones give
+        shape           [4, 2, 3]
+    """
 
     def __init__(self, shape: Shape, key: Any) -> None:
         items = [index_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-        spare = len(shape) - sum(map(_axes_taken, items))
+        spare = len(shape) - sum(map(_axes_taken, items))  # the axes that ... stands for
         ellipses = sum(item is Ellipsis for item in items)
         if spare < 0 or ellipses > 1:
             many = "... more than once" if ellipses > 1 else f"{len(shape) - spare} axes"
             raise OutOfRangeError(f"index: cannot take {many} of the shape {show_shape(shape)}")
-        for number, item in enumerate(items):
-            # A mask of no axes masks a new one. One of several is best left to index them as one.
-            if is_mask(item) and (not item.ndim or (item.ndim > 1 and not is_concrete(item))):
-                axis = sum(spare if before is Ellipsis else _axes_taken(before) for before in items[:number])
-                masked = shape[axis : axis + item.ndim]
-                shape = (*shape[:axis], sizes.product(masked), *shape[axis + item.ndim :])
-                flat = (
-                    Tensor(item._data.reshape(1))
-                    if is_concrete(item)
-                    else reshape(fitted_mask(item, masked), shape[axis : axis + 1])
-                )
-                items[number] = flat
-        self.source = shape  # the shape that the spans and picks refer to
+        shape, items = _with_vector_masks(shape, items, spare)
+        self.source = shape  # the shape that the spans and the advanced indices refer to
         self.spans = [Span(0, 1, size) for size in shape]
-        self.picks: dict[int, Tensor] = {}
+        self.advanced: dict[int, Tensor] = {}
         self.may_repeat = any(isinstance(x, Tensor) and x.ndim and not is_mask(x) for x in items)
-        self.block: Shape = ()  # the shape that the picks broadcast to
-        self.block_axis = 0  # the block comes before what this axis gives
+        self.advanced_shape: Shape = ()
+        self.advanced_axis = 0
         self.shape: Shape = ()
         self._read(shape, items if ellipses else [*items, ...], spare)
 
     def _read(self, shape: Shape, items: list[Any], spare: int) -> None:
-        kept: list[Size] = []  # the result's shape, but for the block
-        picking: list[tuple[int, int, int]] = []  # for each item that picks: its number, its axis, its place in `kept`
+        kept: list[Size] = []  # the result's shape, but for the advanced indices
+        places: list[tuple[int, int, int]] = []  # for each integer or tensor: its number, its axis, its place in `kept`
         positions: dict[int, Size] = {}
         axis = 0
         for number, item in enumerate(items):
@@ -168,39 +200,30 @@ class Selection:
                 self.spans[axis] = span_of(item, shape[axis])
                 kept.append(self.spans[axis].count)
             else:
-                picking.append((number, axis, len(kept)))
+                places.append((number, axis, len(kept)))
                 if is_mask(item):
-                    self.picks.update(enumerate(nonzero(fitted_mask(item, shape[axis : axis + item.ndim])), axis))
-                elif isinstance(item, Tensor):
-                    # It may be out of range in a step that is never taken, so only a proof of success counts.
-                    formula = known_size(item)
-                    if formula is not None and sizes.within(formula, shape[axis]):
-                        positions[axis] = formula
-                    elif formula is not None and sizes.within(formula + shape[axis], 2 * shape[axis]):
-                        positions[axis] = sizes.mod(formula, shape[axis])
-                    else:
-                        index = item if formula is None else size_value(formula)
-                        self.picks[axis] = checked_index(index, shape[axis], axis)
-                elif (position := _position(item, shape[axis], axis)) is None:
-                    self.picks[axis] = checked_index(as_tensor(as_dim(item)), shape[axis], axis)
+                    self.advanced.update(enumerate(nonzero(fitted_mask(item, shape[axis : axis + item.ndim])), axis))
+                elif isinstance(index := _integer_index(item, shape[axis], axis), Tensor):
+                    self.advanced[axis] = index
                 else:
-                    positions[axis] = position
+                    positions[axis] = index
             axis += _axes_taken(item)
-        if not self.picks:
+        if not self.advanced:
             for axis, position in positions.items():
                 self.spans[axis] = Span(position, 1, 1)
             self.shape = tuple(kept)
             return
-        self.picks.update({axis: size_value(position) for axis, position in positions.items()})
+        self.advanced.update({axis: size_value(position) for axis, position in positions.items()})
         try:
-            self.block = broadcast_shapes([shape_of(pick) for pick in self.picks.values()], "index")
+            self.advanced_shape = broadcast_shapes([shape_of(index) for index in self.advanced.values()], "index")
         except ShapeError as error:
             raise OutOfRangeError(error.message, error.hint) from None
-        self.picks = {axis: broadcasts_to(pick, self.block, "index") for axis, pick in self.picks.items()}
-        # NumPy leaves the block in place if the items that pick are neighbours, and otherwise puts it first.
-        together = picking[-1][0] - picking[0][0] == len(picking) - 1
-        _, self.block_axis, place = picking[0] if together else (0, 0, 0)
-        self.shape = (*kept[:place], *self.block, *kept[place:])
+        for axis, index in self.advanced.items():
+            self.advanced[axis] = broadcasts_to(index, self.advanced_shape, "index")
+        # NumPy leaves their axes in place if the advanced indices are neighbours, and otherwise puts them first.
+        are_neighbours = places[-1][0] - places[0][0] == len(places) - 1
+        _, self.advanced_axis, place = places[0] if are_neighbours else (0, 0, 0)
+        self.shape = (*kept[:place], *self.advanced_shape, *kept[place:])
 
     @property
     def window(self) -> tuple[Shape, tuple[int, ...], Shape]:
@@ -209,18 +232,23 @@ class Selection:
         return starts, steps, counts
 
     def indices(self, shape: Shape, spans: list[Span]) -> tuple[int, list[Tensor], Shape]:
-        """For `Gather` and `Scatter`: the first axis that is not taken whole, the indices, and the shape they take."""
-        needed = [axis for axis, span in enumerate(spans) if axis in self.picks or span != (0, 1, shape[axis])]
-        first, end = min([*needed, self.block_axis] if self.block else needed), max(needed) + 1
-        sliced = [axis for axis in range(first, end) if axis not in self.picks]
-        place = sum(axis < self.block_axis for axis in sliced)
+        """For `Gather` and `Scatter`: the first axis that is not taken whole, the indices, and the shape they take.
+
+        Slices among those axes become indices too, each along its own axis of the result. In the example above, the
+        indices are `arange(1, 5)[:, None, None]`, `i` and `0`.
+        """
+        advanced, rank = self.advanced, len(self.advanced_shape)
+        needed = [axis for axis, span in enumerate(spans) if axis in advanced or span != (0, 1, shape[axis])]
+        first, end = min([*needed, self.advanced_axis] if rank else needed), max(needed) + 1
+        sliced = [axis for axis in range(first, end) if axis not in advanced]
+        place = sum(axis < self.advanced_axis for axis in sliced)
         indices = []
         for axis in range(first, end):
-            if axis in self.picks:
-                index, after = self.picks[axis], len(sliced) - place
+            if axis in advanced:
+                index, after = advanced[axis], len(sliced) - place
             else:
                 index = progression(*spans[axis])
-                after = len(sliced) - sliced.index(axis) - 1 + (len(self.block) if axis < self.block_axis else 0)
+                after = len(sliced) - sliced.index(axis) - 1 + (rank if axis < self.advanced_axis else 0)
             indices.append(insert_axes(index, range(index.ndim, index.ndim + after)) if index.ndim else index)
-        counts = [spans[axis].count for axis in range(len(spans)) if axis not in self.picks]
-        return first, indices, (*counts[: first + place], *self.block, *counts[first + place :])
+        counts = [spans[axis].count for axis in range(len(spans)) if axis not in advanced]
+        return first, indices, (*counts[: first + place], *self.advanced_shape, *counts[first + place :])

@@ -4,7 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 from cotan._array.arguments import flattened, one_axis, tensor
-from cotan._array.indexing import take_along_axis
+from cotan._array.gathering import take_along_axis
 from cotan._array.joining import diff
 from cotan._array.searching import nonzero
 from cotan._array.sorting import argsort, searchsorted, sort

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from cotan._array import regions
-from cotan._array.arguments import Axes, flattened, new_shape, one_axis, one_size, several, some_axes, tensor
+from cotan._array.arguments import (
+    Axes,
+    check_choice,
+    flattened,
+    new_shape,
+    one_axis,
+    one_size,
+    several,
+    some_axes,
+    tensor,
+)
 from cotan._array.views import unread, viewing
 from cotan._core.dim import as_dim, decide_equal
 from cotan._core.tensor import Tensor, shape_of, type_of
@@ -59,10 +69,9 @@ def completed_shape(shape: Shape, wanted: Shape) -> Shape:
 
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """`x` in `shape`, where one size may be -1. Order "F" reads and writes the first axis fastest."""
-    if order == "F":
-        return transpose(reshape(transpose(tensor(x) if copy else x), several(shape)[::-1]))
     if order != "C":
-        raise ArgumentError(f"reshape: order must be 'C' or 'F', not {order!r}")
+        check_choice(order, ("C", "F"), "reshape: order")
+        return transpose(reshape(transpose(tensor(x) if copy else x), several(shape)[::-1]))
     y = tensor(x if copy else unread(x))
     result = movement.reshape(y, completed_shape(shape_of(y), tuple(map(one_size, several(shape)))))
     return result if copy else _reshaped_view(x, result)

@@ -5,13 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cotan._array.arguments import along, one_axis, one_length, tensor
-from cotan._array.indexing import indices_along, take
+from cotan._array.arguments import along, check_choice, checked, one_axis, one_length, tensor
+from cotan._array.gathering import indices_along, take
 from cotan._core.dim import as_dim
 from cotan._core.primitive import Maybe, Primitive, Site
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import INT64, arithmetic_dtype
-from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._ops.checks import require_size
@@ -74,7 +74,10 @@ def _order_by(long_order: Callable[[Tensor, int], Tensor], x: Tensor, axis: int)
 
 
 def _counted_order(x: Tensor, axis: int) -> Tensor:
-    """Each element's place is the number of those that are ahead of it."""
+    """Each element's rank is the number of those that are ahead of it, and the order is the inverse of the ranks.
+
+    `[5, 7, 2]` has the ranks `[1, 2, 0]`, and so the order `[2, 0, 1]`.
+    """
     rows, last = move_axis(x, axis, x.ndim - 1), x.ndim - 1
     column = iota(shape_of(x)[axis])
     row, other, own = insert_axes(column, [1]), insert_axes(rows, [last + 1]), insert_axes(rows, [last])
@@ -249,13 +252,14 @@ def top_k(x: Any, k: Any, /, axis: int = -1) -> TopK:
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
     """Where each of `x2` would go in the sorted vector `x1`: to the left or to the right of its equals."""
-    if side not in ("left", "right"):
-        raise ArgumentError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
+    check_choice(side, ("left", "right"), "searchsorted: side")
     return SearchSorted(side == "right")(*promote(x1 if sorter is None else take(x1, sorter), tensor(x2)))
 
 
 def digitize(x: Any, /, bins: Any, right: bool = False) -> Tensor:
     """The bin that each value is in, for edges that rise or fall."""
     bins, side = tensor(bins), "left" if right else "right"
+    is_monotonic = ~reduce("maximum", bins[:-1] < bins[1:]) | ~reduce("maximum", bins[:-1] > bins[1:])
+    bins = checked(bins, is_monotonic, "digitize: the edges must rise or fall", "sort them")
     rising, falling = searchsorted(bins, x, side), bins.shape[0] - searchsorted(bins[::-1], x, side)
     return where(reduce("maximum", bins[:1] > bins[::-1][:1]), falling, rising)

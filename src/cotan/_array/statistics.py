@@ -4,7 +4,7 @@ import math
 from typing import Any, overload
 
 from cotan._array import reductions
-from cotan._array.arguments import Axes, inexact, some_axes, tensor
+from cotan._array.arguments import Axes, checked, inexact, some_axes, tensor
 from cotan._array.creation import full_like
 from cotan._array.elementwise import clip, conj, floor, real, sqrt
 from cotan._array.joining import concat
@@ -15,7 +15,7 @@ from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INEXACT, as_dtype
 from cotan._ir.errors import ShapeError
-from cotan._ops.checks import Assert, conform
+from cotan._ops.checks import conform
 from cotan._ops.elementwise import cast, convert, promote, real_dtype, result_dtype, where
 from cotan._ops.movement import broadcast_to, insert_axes, transpose
 from cotan._ops.reduction import reduce
@@ -60,7 +60,7 @@ def _observation_weights(given: Any, rows: Tensor, name: str) -> Tensor:
     weights = conform(convert(given, real_dtype(rows.dtype)), shape_of(rows)[1:], f"cov: {name}")
     is_valid = (weights >= 0) & (weights == floor(weights)) if name == "fweights" else weights >= 0
     problem = f"cov: {name} must be {'counts' if name == 'fweights' else 'at least 0'}"
-    return Assert("value", problem)(weights, reductions.all(is_valid))
+    return checked(weights, is_valid, problem)
 
 
 def cov(

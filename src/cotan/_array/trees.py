@@ -12,7 +12,7 @@ from cotan._array.creation import zeros
 from cotan._array.joining import concat
 from cotan._core import tree
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._core.tree import NAMESPACE, Structure
+from cotan._core.tree import Structure
 from cotan._ir.errors import ArgumentError
 from cotan._ops.checks import conform
 from cotan._ops.elementwise import cast
@@ -239,6 +239,4 @@ def dataclass(cls: Any = None, /, **options: Any) -> Any:
             object.__setattr__(instance, name, value)
         return instance
 
-    return optree.register_pytree_node(
-        cls, take_apart, put_together, path_entry_type=optree.GetAttrEntry, namespace=NAMESPACE
-    )
+    return tree.register(cls, take_apart, put_together, path_entry_type=optree.GetAttrEntry)

@@ -52,10 +52,21 @@ class StaleTensor(Tensor):
         return Tensor(*fields)  # `type(x)(...)` makes a copy, which has missed nothing
 
     def _as_operand(self) -> Tensor:
-        missed, sharing = self._missed, getattr(self, "_sharing", None)
+        missed = self._missed
         _set_missed(self, [write for write in missed if not write.has_happened()])
-        _warn_of_overlap(self, missed, () if sharing is None else sharing[3], False)
+        _warn_of_overlap(self, missed, _region_of(self), False)
         return unread(self)
+
+
+def _shared(x: Tensor) -> Sharing:
+    """`x._sharing`, also where nothing shares with `x`. The results of compiled code leave that slot unset."""
+    return getattr(x, "_sharing", None) or (None, [], type_of(x), ())
+
+
+def _region_of(x: Tensor) -> Region:
+    """The steps that lead to `x` from the tensor that would own its memory."""
+    sharing: Sharing | None = getattr(x, "_sharing", None)
+    return () if sharing is None else sharing[-1]
 
 
 def _set_missed(x: Tensor, writes: list[Write]) -> None:
@@ -68,8 +79,7 @@ def _both_ends(items: list[Any], count: int) -> list[Any]:
 
 
 def _warn_of_overlap(x: Tensor, writes: list[Write], read: Region, gathers: bool) -> None:
-    sharing = getattr(x, "_sharing", None)
-    owner = type_of(x) if sharing is None else sharing[2]
+    _, _, owner, _ = _shared(x)
     for write in reversed(writes):
         if write.has_happened() and regions.overlap(owner, write.region, read, gathers or write.scatters):
             frame, level = user_frame()
@@ -102,14 +112,15 @@ def viewing(base: object, result: Tensor, step: Step, assignable: bool = False) 
     if is_scalar or not base._data.shape or len(region) == _MOST_STEPS:  # NumPy's scalars share nothing
         if type(base) is StaleTensor:
             _warn_of_overlap(base, base._missed, (*region, step), False)
-        result._sharing = (
-            (original, [], owner, ()) if is_scalar else (original, [weakref.ref(result)], type_of(result), ())
-        )
+        if is_scalar:
+            result._sharing = original, [], owner, ()
+        else:  # it counts as the owner of new memory
+            result._sharing = original, [weakref.ref(result)], type_of(result), ()
         return result
     result._sharing = original, members, owner, (*region, step)
     _join(members, result)
     if type(base) is StaleTensor:
-        if regions.ends_in_copy(owner, result._sharing[3]):
+        if regions.ends_in_copy(owner, _region_of(result)):
             _warn_of_overlap(base, base._missed, region, False)
         else:
             _set_missed(result, base._missed)
@@ -138,8 +149,7 @@ def unread(x: Any) -> Any:
 def note_gather(x: Tensor, key: Any) -> None:
     """`x[key]` copies the elements that arrays in `key` pick."""
     if type(x) is StaleTensor:
-        sharing = getattr(x, "_sharing", None)
-        _warn_of_overlap(x, x._missed, (*(sharing[3] if sharing else ()), (regions.index, key)), True)
+        _warn_of_overlap(x, x._missed, (*_region_of(x), (regions.index, key)), True)
 
 
 def note_operator_in_place(x: Tensor, result: Tensor) -> None:
@@ -147,17 +157,19 @@ def note_operator_in_place(x: Tensor, result: Tensor) -> None:
     frame = frame_above(2)
     file, trace = frame.f_code.co_filename, state.trace
     sharing: Sharing | None = getattr(x, "_sharing", None)
-    is_scalar = not x._data.shape and not (sharing and sharing[3])  # which is immutable in NumPy too
+    region = () if sharing is None else _region_of(x)
+    is_scalar = not x._data.shape and not region  # which is immutable in NumPy too
     if is_scalar or is_library(file) or type(x) not in (Tensor, StaleTensor):
         return
-    write = Write(file, frame.f_lineno, sharing[3] if sharing else (), False, trace, trace and trace.parent)
+    write = Write(file, frame.f_lineno, region, False, trace, trace and trace.parent)
     _miss(x, write)
     if sharing is not None:
-        for member in _live(sharing[1]):
+        _, members, owner, _ = sharing
+        for member in _live(members):
             if member is not x:
                 _miss(member, write)
-        result._sharing = None, *sharing[1:]
-        _join(sharing[1], result)
+        result._sharing = None, members, owner, region
+        _join(members, result)
 
 
 def _miss(x: Tensor, write: Write) -> None:
@@ -172,7 +184,7 @@ def note_assignment(x: Tensor, key: Any, values: Any) -> None:
     sharing: Sharing | None = getattr(x, "_sharing", None)
     if (sharing is None and type(x) is not StaleTensor) or not x._data.shape:
         return
-    _, members, owner, own = sharing or (None, [], type_of(x), ())
+    _, members, owner, own = _shared(x)
     if _is_stored_back(x, key, values):
         _set_missed(x, x._missed[:-1])
         return
@@ -183,7 +195,7 @@ def note_assignment(x: Tensor, key: Any, values: Any) -> None:
     if not others:
         return
     if not scatters and any(member is values for member in others):
-        stored = values._sharing[3]
+        stored = _region_of(values)
         if regions.covers(owner, region, stored) and regions.covers(owner, stored, region):
             return  # a view is stored onto itself
     frame, trace = user_frame()[0], state.trace
@@ -196,16 +208,16 @@ def _is_stored_back(x: Tensor, key: Any, values: Any) -> bool:
     """Is this the end of `x[key] += v`, which takes a view, updates it, and stores it under the very same key?"""
     if type(x) is not StaleTensor or type(values) is not Tensor or not (region := x._missed[-1].region):
         return False
-    sharing: Sharing | None = getattr(values, "_sharing", None)
-    if sharing is None or x._sharing is None or sharing[3] is not region or region[-1][1] is not key:
+    (_, last_key), own = region[-1], _region_of(x)
+    if _region_of(values) is not region or last_key is not key:
         return False
-    own = x._sharing[3]
     return len(region) == len(own) + 1 and all(map(operator.is_, region, own))
 
 
 def check_assignable(x: Tensor) -> None:
     sharing: Sharing | None = getattr(x, "_sharing", None)
-    if sharing and sharing[0] and (original := sharing[0]()) is not None:
+    reference = None if sharing is None else sharing[0]
+    if reference is not None and (original := reference()) is not None:
         raise TraceError(
             f"index: this {type_of(x)} was taken from a {type_of(original)}, which assigning into it would not change",
             hint="index the original once, as in P[i, j] = v, or assign into a .copy()",

@@ -221,7 +221,7 @@ class Members(Generic[Tensor]):
     def sort(self, /, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """`x[...] = ct.sort(x, axis)`."""
     def view(self, /, dtype: Any = None) -> Tensor:
-        """The same bits as another dtype of that width, where one of the two is an integer."""
+        """The same bits as another dtype of that width. One of the two must be an integer, and neither `bool`."""
     def tobytes(self, /, order: str = "C") -> bytes:
         """The bytes of the elements."""
     def item(self, *position: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cotan._array.indexing import indices_along
+from cotan._array.gathering import indices_along
 from cotan._core.primitive import Maybe, Primitive, Site, apply
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes

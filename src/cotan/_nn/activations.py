@@ -4,12 +4,13 @@ import math
 
 from numpy.typing import ArrayLike
 
-from cotan._array.operands import real_operand
+from cotan._array.arguments import real_operand
 from cotan._core.tensor import Tensor
 from cotan._ops import functions
 from cotan._ops.creation import as_tensor
 from cotan._ops.elementwise import cast, where
 
+# `ct.kernel` takes these by bare name.
 __all__ = ["elu", "gelu", "leaky_relu", "log_sigmoid", "relu", "sigmoid", "silu", "softplus"]
 
 

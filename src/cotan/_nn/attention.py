@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from cotan._array.operands import real_operand
+from cotan._array.arguments import real_operand
 from cotan._array.trees import dataclass
 from cotan._core.dim import as_sizes
 from cotan._core.tensor import Tensor, shape_of, type_of
@@ -259,6 +259,7 @@ class KVCache:
         length = sizes.minimum(measure(cache.length), capacity)
         keys, values = (slice_axis(x, x.ndim - 2, 0, length) for x in (cache.keys, cache.values))
         if mask is not None:
-            mask = conform(mask := as_tensor(mask), (*shape_of(mask)[:-1], capacity), "KVCache: mask")
+            mask = as_tensor(mask)
+            mask = conform(mask, (*shape_of(mask)[:-1], capacity), "KVCache: mask")
             mask = slice_axis(mask, mask.ndim - 1, 0, length)
         return attention(q, keys, values, mask, True, scale, self.length), cache

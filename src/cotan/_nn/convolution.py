@@ -2,7 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from cotan._array.operands import mean, real_operand
+from cotan._array import namespace as xp
+from cotan._array.arguments import real_operand
 from cotan._core.dim import Dim, as_size
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -240,6 +241,6 @@ def avg_pool(
     rank = len(at.window)
     axes = range(x.ndim, x.ndim + rank)
     if count_include_pad:
-        return cast(mean(at.view(x), axes, keepdims=False), dtype)
+        return cast(xp.mean(at.view(x), axes), dtype)
     counts = reduce("add", at.view(full(shape_of(x)[2:], 1, x.dtype)), range(rank, 2 * rank))
     return cast(reduce("add", at.view(x), axes) / counts, dtype)

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from cotan._array.operands import real_operand
+from cotan._array.arguments import real_operand
 from cotan._core.tensor import Tensor, shape_of, snapshot
 from cotan._ir.errors import ArgumentError
 from cotan._ops.creation import as_tensor

@@ -1,10 +1,11 @@
 """Normalising layers, as functions."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
-from cotan._array.arguments import Axes
-from cotan._array.operands import mean as average
-from cotan._array.operands import real_operand, sorted_axes
+from cotan._array import namespace as xp
+from cotan._array.arguments import Axes, one_axis, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import DType
 from cotan._ir.errors import ArgumentError, ShapeError
@@ -16,7 +17,10 @@ from cotan._ops.functions import sqrt
 from cotan._ops.movement import broadcasts_to, insert_axes, reshape
 
 
-def _finish(x: Tensor, dtype: DType, scale: Tensor | None, bias: Tensor | None) -> Tensor:
+def _affine(x: Tensor, dtype: DType, scale: Any, bias: Any, axes: tuple[int, ...], context: str) -> Tensor:
+    """`x * scale + bias`, where those lie along `axes`, rounded to what `dtype` and theirs promote to."""
+    scale = _along(scale, shape_of(x), axes, f"{context}: scale")
+    bias = _along(bias, shape_of(x), axes, f"{context}: bias")
     dtype = result_dtype(dtype.type(0), *(part for part in (scale, bias) if part is not None))
     x = x if scale is None else x * scale
     return cast(x if bias is None else x + bias, dtype)
@@ -58,9 +62,9 @@ def layer_norm(
     """
     x, dtype = real_operand(x, "layer_norm")
     axes = sorted_axes(axis, x, "layer_norm")
-    centred = x - average(x, axes)
-    normal = centred * (1 / sqrt(average(centred * centred, axes) + eps))
-    return _finish(normal, dtype, *(_along(p, shape_of(x), axes, "layer_norm: scale or bias") for p in (scale, bias)))
+    centred = x - xp.mean(x, axes, keepdims=True)
+    normal = centred * (1 / sqrt(xp.mean(centred * centred, axes, keepdims=True) + eps))
+    return _affine(normal, dtype, scale, bias, axes, "layer_norm")
 
 
 def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps: float = 1e-5) -> Tensor:
@@ -84,8 +88,8 @@ def rms_norm(x: ArrayLike, scale: ArrayLike | None = None, axis: Axes = -1, eps:
     """
     x, dtype = real_operand(x, "rms_norm")
     axes = sorted_axes(axis, x, "rms_norm")
-    normal = x * (1 / sqrt(average(x * x, axes) + eps))
-    return _finish(normal, dtype, _along(scale, shape_of(x), axes, "rms_norm: scale"), None)
+    normal = x * (1 / sqrt(xp.mean(x * x, axes, keepdims=True) + eps))
+    return _affine(normal, dtype, scale, None, axes, "rms_norm")
 
 
 def group_norm(
@@ -115,9 +119,10 @@ def group_norm(
     if x.ndim < 2 or groups < 1 or (isinstance(shape[1], int) and shape[1] % groups):
         raise ShapeError(f"group_norm: {type_of(x)} is not [batch, channels, ...] in {groups} equal groups")
     batch, channels, *rest = shape
-    x = conform(x, shape := (batch, channels // groups * groups, *rest), "group_norm: channels")
+    shape = (batch, channels // groups * groups, *rest)
+    x = conform(x, shape, "group_norm: channels")
     normal = reshape(layer_norm(reshape(x, (batch, groups, channels // groups * product(rest))), eps=eps), shape)
-    return _finish(normal, dtype, *(_along(p, shape, (1,), "group_norm: scale or bias") for p in (scale, bias)))
+    return _affine(normal, dtype, scale, bias, (1,), "group_norm")
 
 
 def batch_statistics(x: ArrayLike, axis: int = 1) -> tuple[Tensor, Tensor]:
@@ -138,11 +143,11 @@ def batch_statistics(x: ArrayLike, axis: int = 1) -> tuple[Tensor, Tensor]:
         [ 2. 15.] [ 1. 25.]
     """
     x, _ = real_operand(x, "batch_norm")
-    (axis,) = sorted_axes(axis, x, "batch_norm")
+    axis = one_axis(axis, x, "batch_norm")
     others = [other for other in range(x.ndim) if other != axis]
-    mean = average(x, others, keepdims=False)
+    mean = xp.mean(x, others)
     centred = x - insert_axes(mean, others)
-    return mean, average(centred * centred, others, keepdims=False)
+    return mean, xp.mean(centred * centred, others)
 
 
 def batch_norm(
@@ -189,4 +194,4 @@ def batch_norm(
         for part in (batch_statistics(x, axis) if mean is None else (mean, variance))
     )
     normal = (x - mean) * (1 / sqrt(variance + eps))
-    return _finish(normal, dtype, *(_along(p, shape, axes, "batch_norm: scale or bias") for p in (scale, bias)))
+    return _affine(normal, dtype, scale, bias, axes, "batch_norm")

@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from cotan._array.arguments import Axes
-from cotan._array.operands import mean, real_operand, sorted_axes
+from cotan._array import namespace as xp
+from cotan._array.arguments import Axes, check_choice, real_operand, sorted_axes
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import INEXACT, INT64
 from cotan._ir.errors import ArgumentError, ShapeError
@@ -90,8 +90,7 @@ def cross_entropy(
         >>> print(ct.nn.cross_entropy(np.zeros((2, 4)), [3, -100], ignore_index=-100).round(3))  # log(4)
         1.386
     """
-    if reduction not in ("mean", "sum", "none"):
-        raise ArgumentError(f"cross_entropy: reduction is 'mean', 'sum' or 'none', not {reduction!r}")
+    check_choice(reduction, ("mean", "sum", "none"), "cross_entropy: reduction")
     if not isinstance(label_smoothing, Tensor) and not 0 <= label_smoothing <= 1:
         raise ArgumentError(f"cross_entropy: label_smoothing must be between 0 and 1, not {label_smoothing}")
     logits, dtype = real_operand(logits, "cross_entropy")
@@ -126,15 +125,16 @@ def _row_losses(logits: Tensor, labels: Tensor, smoothing: float | Tensor) -> Te
     else:
         shifted = below_maximum(logits, last)
         # A comparison and a sum fuse into the pass over each row, where a gather's gradient would not.
-        picked = reduce("add", where(insert_axes(_checked(labels, logits), last) == iota(shape[-1]), shifted, 0), last)
+        is_label = insert_axes(_checked_labels(labels, logits), last) == iota(shape[-1])
+        picked = reduce("add", where(is_label, shifted, 0), last)
         losses = reshape(log(total_weight(exp(shifted), last)), shape[:-1]) - picked
     if not isinstance(smoothing, Tensor) and not smoothing:
         return losses
-    share, even = convert(smoothing, logits.dtype), -mean(log_softmax(logits), last, keepdims=False)
+    share, even = convert(smoothing, logits.dtype), -xp.mean(log_softmax(logits), last)
     return masked_multiply(1 - share, losses) + masked_multiply(share, even)
 
 
-def _checked(labels: Tensor, logits: Tensor) -> Tensor:
+def _checked_labels(labels: Tensor, logits: Tensor) -> Tensor:
     labels, classes = cast(labels, INT64), size_value(shape_of(logits)[-1])
     low, high = reduce("minimum", labels), reduce("maximum", labels)
     hint = "if it marks padding, pass it as ignore_index="

@@ -1,4 +1,4 @@
-"""Recurrent layers over `[time, ..., features]`, with PyTorch's layout of the weights."""
+"""Recurrent networks over `[time, ..., features]`, with PyTorch's layout of the weights."""
 
 from typing import Any
 
@@ -7,21 +7,13 @@ from numpy.typing import ArrayLike
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.errors import ShapeError
 from cotan._ir.sizes import Shape
+from cotan._nn.dense import linear
 from cotan._ops.checks import conform
-from cotan._ops.contraction import contract
 from cotan._ops.creation import as_tensor
-from cotan._ops.elementwise import convert, promote, result_dtype
+from cotan._ops.elementwise import convert, result_dtype
 from cotan._ops.functions import sigmoid, tanh
 from cotan._ops.movement import full, slice_axis
 from cotan._transforms.api.control_flow import scan
-
-
-def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, context: str = "linear") -> Tensor:
-    """`x @ weight.T + bias`."""
-    x, weight = promote(x, weight)
-    rows = range(x.ndim - 1)
-    y = contract(x, [*rows, "in"], weight, ["out", "in"], [*rows, "out"], context)
-    return y if bias is None else y + conform(as_tensor(bias), shape_of(y)[-1:], f"{context}: bias")
 
 
 def _prepare(
@@ -40,7 +32,7 @@ def _prepare(
     return linear(xs, w_input, bias, context), w_hidden, (*shape_of(xs)[1:-1], hidden)
 
 
-def _start(given: Any, shape: Shape, like: Tensor, context: str) -> Tensor:
+def _initial_state(given: Any, shape: Shape, like: Tensor, context: str) -> Tensor:
     if given is None:
         return full(shape, 0, like.dtype)
     return conform(convert(given, like.dtype), shape, f"{context}: state")
@@ -81,17 +73,18 @@ def lstm(
         >>> hs.shape, h.shape
         ((5, 2), (2,))
     """
-    driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 4, "lstm")
+    from_inputs, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 4, "lstm")
 
-    def step(carry: tuple[Tensor, Tensor], drive: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
+    def step(carry: tuple[Tensor, Tensor], from_input: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
         h, c = carry
-        admit, forget, candidate, reveal = _gates(drive + linear(h, w_hidden), 4, shape)
-        c = sigmoid(forget) * c + sigmoid(admit) * tanh(candidate)
-        h = sigmoid(reveal) * tanh(c)
+        input_gate, forget_gate, candidate, output_gate = _gates(from_input + linear(h, w_hidden), 4, shape)
+        c = sigmoid(forget_gate) * c + sigmoid(input_gate) * tanh(candidate)
+        h = sigmoid(output_gate) * tanh(c)
         return (h, c), h
 
     h, c = (None, None) if state is None else state
-    last, hs = scan(step, tuple(_start(part, shape, driven, "lstm") for part in (h, c)), driven, reverse=reverse)
+    first = _initial_state(h, shape, from_inputs, "lstm"), _initial_state(c, shape, from_inputs, "lstm")
+    last, hs = scan(step, first, from_inputs, reverse=reverse)
     return hs, last
 
 
@@ -128,15 +121,16 @@ def gru(
         >>> hs.shape, h.shape
         ((5, 2), (2,))
     """
-    driven, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 3, "gru")
-    hidden_bias = None if hidden_bias is None else convert(hidden_bias, driven.dtype)
+    from_inputs, w_hidden, shape = _prepare(xs, w_input, w_hidden, bias, 3, "gru")
+    hidden_bias = None if hidden_bias is None else convert(hidden_bias, from_inputs.dtype)
 
-    def step(h: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
-        given, recalled = _gates(drive, 3, shape), _gates(linear(h, w_hidden, hidden_bias, "gru"), 3, shape)
-        reset, update = (sigmoid(a + b) for a, b in zip(given[:2], recalled))
-        new = tanh(given[2] + reset * recalled[2])
+    def step(h: Tensor, from_input: Tensor) -> tuple[Tensor, Tensor]:
+        x_reset, x_update, x_new = _gates(from_input, 3, shape)
+        h_reset, h_update, h_new = _gates(linear(h, w_hidden, hidden_bias, "gru"), 3, shape)
+        reset, update = sigmoid(x_reset + h_reset), sigmoid(x_update + h_update)
+        new = tanh(x_new + reset * h_new)
         h = new + update * (h - new)
         return h, h
 
-    last, hs = scan(step, _start(state, shape, driven, "gru"), driven, reverse=reverse)
+    last, hs = scan(step, _initial_state(state, shape, from_inputs, "gru"), from_inputs, reverse=reverse)
     return hs, last

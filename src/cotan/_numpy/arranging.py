@@ -7,7 +7,19 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._array import regions
-from cotan._array.arguments import Axes, along, in_numpy, is_traced, new_shape, one_axis, several, some_axes, tensor
+from cotan._array.arguments import (
+    Axes,
+    along,
+    check_choice,
+    in_numpy,
+    integers,
+    is_traced,
+    new_shape,
+    one_axis,
+    several,
+    some_axes,
+    tensor,
+)
 from cotan._array.shapes import with_rank
 from cotan._array.views import unread, viewing
 from cotan._core.dim import Dim, as_dim
@@ -17,7 +29,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, AxisError, ShapeError
 from cotan._ir.sizes import Size
-from cotan._numpy.support import check_choice, cycled, integers
+from cotan._numpy.support import cycled
 from cotan._ops.checks import Assert, require_size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, where
@@ -180,6 +192,7 @@ def insert(x: Any, /, obj: Any, values: Any, axis: int | None = None) -> Tensor:
     else:
         (count,), order = shape_of(places), xp.argsort(places)
         targets = Scatter(0, "add", unique=True)(places, iota(count), order)  # earlier insertions push it along
+    # For `insert([a, b], 1, v)`, `new` is `[0, 1, 0]`, and `sources` picks `[0, 2, 1]` of `[a, b, v]`.
     new = Scatter(0, None)(full((size + count,), 0, INT64), iota(count) + 1, targets)
     sources = where(new > 0, new + as_dim(size - 1), iota(size + count) - xp.cumsum(new > 0))
     return Gather(axis)(xp.concat([x, broadcast_to(values, replaced(shape_of(x), axis, count))], axis), sources)

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import in_numpy, tensor
+from cotan._array.arguments import in_numpy, integers, tensor
 from cotan._array.dispatch import with_ufunc_methods
 from cotan._array.views import unread
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir.dtypes import FLOAT64, INT32, INT64
 from cotan._ir.errors import DTypeError, TraceError
-from cotan._numpy.support import integers
 from cotan._ops.elementwise import Bitcast, cast, computes_in, convert, result_dtype
 
 around, degrees, fix, radians = xp.round, xp.rad2deg, xp.trunc, xp.deg2rad

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import new_shape, one_axis, several, tensor
+from cotan._array.arguments import check_choice, checked, integers, new_shape, one_axis, several, tensor
 from cotan._array.shapes import with_rank
 from cotan._array.views import unread
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir.dtypes import BOOL, INT64, as_dtype
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._numpy.support import check_choice, checked, integers, within
+from cotan._numpy.support import within
 from cotan._ops.checks import conform
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, convert, result_dtype, where

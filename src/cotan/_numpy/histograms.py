@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import flattened, in_numpy, one_size, tensor
+from cotan._array.arguments import check_choice, checked, flattened, in_numpy, one_size, tensor
 from cotan._core.dim import as_dim, is_sequence
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
@@ -16,7 +16,6 @@ from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.sizes import Shape
 from cotan._ir.source import keeping_roundings
 from cotan._numpy.quantiles import nanquantile
-from cotan._numpy.support import check_choice, checked
 from cotan._ops.checks import conform, require_size
 from cotan._ops.elementwise import cast, convert, result_dtype, where
 from cotan._ops.indexing import Gather, scatter

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import along, flattened, in_numpy, one_size, tensor
+from cotan._array.arguments import along, check_choice, flattened, in_numpy, one_size, tensor
 from cotan._array.dispatch import with_ufunc_methods
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INTEGERS
 from cotan._ir.errors import DTypeError
-from cotan._numpy.support import check_choice
 from cotan._ops.checks import valid_size
 from cotan._ops.elementwise import cast, promote, where
 from cotan._ops.movement import insert_axes, pad_axis, replaced, reshape, slice_axis

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import Axes, tensor
+from cotan._array.arguments import Axes, checked, tensor
 from cotan._array.statistics import without_nan
 from cotan._core.tensor import Tensor
-from cotan._numpy.support import checked
 
 
 def nanprod(

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import along, flattened, tensor
-from cotan._array.indexing import indices_along
+from cotan._array.arguments import along, checked, flattened, integers, tensor
+from cotan._array.gathering import indices_along
+from cotan._array.quicksort import sort_keys
 from cotan._array.sets import order_by_keys
 from cotan._core.dim import as_dim
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import COMPLEX128, FLOAT64, INEXACT, INT64
+from cotan._ir.dtypes import COMPLEX128, INT64
 from cotan._ir.errors import ArgumentError
 from cotan._jit.decorator import jit
-from cotan._numpy.support import checked, integers
 from cotan._ops.creation import constant, iota
-from cotan._ops.elementwise import Bitcast, cast, where
+from cotan._ops.elementwise import cast, where
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import broadcast_to, move_axis, reshape
 from cotan._transforms.api.control_flow import cond, fori_loop, scan, while_loop
@@ -27,21 +27,14 @@ from cotan._transforms.api.control_flow import cond, fori_loop, scan, while_loop
 Pair = tuple[Tensor, Tensor]  # keys, and the positions that they came from
 
 _SHORT = 256  # up to this length, a row is simply sorted
-_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
-
-
-def _as_keys(x: Tensor) -> Tensor:
-    """int64s in the order of `x`, with NaN last."""
-    if x.dtype not in INEXACT:
-        return cast(x, INT64) ^ _LOWEST if x.dtype == np.uint64 else cast(x, INT64)
-    bits = Bitcast(INT64)(cast(x, FLOAT64))
-    return where(x != x, _HIGHEST, where(bits < 0, bits ^ _HIGHEST, bits))
+_LOWEST = -(2**63)
 
 
 def _split(pair: Pair, low: Tensor, high: Tensor, bound: Tensor) -> tuple[Pair, Tensor]:
     """Move the keys up to `bound` to the front of a range, and say where they end.
 
-    This is Lomuto's scheme with every element swapped, so that there is no branch to mispredict.
+    This is Lomuto's scheme with every element swapped, so that there is no branch to mispredict. With the bound 4,
+    `[7, 2, 9, 4]` becomes `[2, 4, 9, 7]`, and the end is 2.
     """
 
     def swapped(x: Tensor, i: Tensor, j: Tensor) -> Tensor:
@@ -108,7 +101,7 @@ def _partial_order(x: Tensor, kth: Any, axis: int, context: str) -> Tensor:
     x = checked(x, is_inside | xp.equal(x.size, 0), f"{context}: kth is out of range for axis {axis}")
 
     def by_selection() -> Tensor:
-        keys = move_axis(_as_keys(x), axis, x.ndim - 1)
+        keys = move_axis(cast(sort_keys(x), INT64), axis, x.ndim - 1)
         select = _compiled() if state.trace is None else _selected_order
         rising = xp.sort(where(targets < 0, targets + as_dim(length), targets))
         order = select(reshape(keys, (sizes.product(shape_of(keys)[:-1]), length)), rising)

@@ -16,7 +16,7 @@ from cotan._ir.sizes import Size
 from cotan._linalg.decompositions import eigvals
 from cotan._linalg.systems import inv
 from cotan._numpy.arranging import trim_zeros
-from cotan._numpy.series import POWERS, fitted
+from cotan._numpy.series import POWERS, least_squares
 from cotan._numpy.support import natural_number, short_scan
 from cotan._ops.checks import require_size
 from cotan._ops.creation import iota
@@ -84,7 +84,7 @@ def polyder(p: Any, m: int = 1) -> Tensor:
 def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
     """The `m`th integral of a polynomial. `k` has a constant for each turn, or one for all."""
     p, constants = _vector(p, "polyint"), several(0.0 if k is None else k)
-    if natural_number(m, "polyint: the order") > len(constants) != 1:
+    if natural_number(m, "polyint: the order") > len(constants) and len(constants) != 1:
         raise ArgumentError(f"polyint: there are {len(constants)} constants for {m} integrations")
     for constant in (constants * m)[:m]:
         p = xp.append(p / (iota(shape_of(p)[0])[::-1] + 1), constant)
@@ -130,7 +130,7 @@ def polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: 
     """
     x, terms = inexact(x), one_length(deg, "polyfit") + 1
     rcond = x.size * xp.finfo(x).eps if rcond is None else rcond
-    found = fitted(vander(x, terms), y, w, rcond, "polyfit")
+    found = least_squares(vander(x, terms), y, w, rcond, "polyfit")
     if full:
         return found.coefficients, *found.diagnostics
     if not cov:

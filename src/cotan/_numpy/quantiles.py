@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import Axes, in_numpy, inexact, is_plain, some_axes, tensor
+from cotan._array.arguments import Axes, check_choice, checked, in_numpy, inexact, is_plain, some_axes, tensor
 from cotan._array.sampled import between
 from cotan._array.statistics import weights_along
 from cotan._core.dim import as_dim
@@ -15,7 +15,6 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
 from cotan._ir.errors import ArgumentError
-from cotan._numpy.support import check_choice, checked
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, convert, real_dtype, result_dtype, where
 from cotan._ops.indexing import Gather

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import along, flattened, is_traced, one_axis, several, tensor
+from cotan._array.arguments import along, flattened, integers, is_traced, one_axis, several, tensor
 from cotan._core.dim import is_sequence
 from cotan._core.state import state
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import ArgumentError, ShapeError
-from cotan._numpy.support import integers, within
+from cotan._numpy.support import within
 from cotan._ops.elementwise import convert, promote, where
 from cotan._ops.movement import broadcast_to, full, insert_axes, move_axis, reshape
 from cotan._transforms.api.control_flow import cond

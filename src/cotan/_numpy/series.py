@@ -26,8 +26,12 @@ from cotan._ops.movement import broadcast_to, full, insert_axes, move_axis, pad_
 Factor = Callable[[Tensor], Any]  # of the degree, k
 
 
-class Band(NamedTuple):
-    """An operation that makes `P[k + 1] / over(k) + same(k) * P[k] + below(k) * P[k - 1]` of `P[k]`. None is 0."""
+class Tridiagonal(NamedTuple):
+    """A linear map that makes `P[k + 1] / over(k) + same(k) * P[k] + below(k) * P[k - 1]` of `P[k]`. None is 0.
+
+    For Chebyshev's polynomials, `x * T[k]` is `T[k + 1] / 2 + T[k - 1] / 2`. So to multiply by `x`, `over` is 2, `same`
+    is None and `below` is 1/2. Solved for `T[k + 1]`, that is also the three-term recurrence.
+    """
 
     over: Factor
     same: Factor | None = None
@@ -46,7 +50,8 @@ class Band(NamedTuple):
         result = result if self.same is None else result + pad_axis(c * same, 0, 0, count + 1)
         return result if self.below is None else result + pad_axis((c * below)[1:], 0, 0, count + 1)
 
-    def less(self, x: Tensor, same: Tensor, last: Tensor) -> Tensor:
+    def minus_diagonal(self, x: Tensor, same: Tensor, last: Tensor) -> Tensor:
+        """`x - same * last`, with no op where `same` is 0."""
         return x if self.same is None else x - same * last
 
 
@@ -68,16 +73,14 @@ class Fit(NamedTuple):
     scale: Tensor
 
 
-def fitted(design: Tensor, y: Any, w: Any, rcond: Any, context: str) -> Fit:
+def least_squares(design: Tensor, y: Any, w: Any, rcond: Any, context: str) -> Fit:
     y = inexact(y)
     if design.ndim != 2 or y.ndim not in (1, 2):
         raise ShapeError(f"{context}: x must be a vector, and y a vector or a matrix, not {type_of(y)}")
     count = shape_of(design)[0]
     require_size(count - 1, f"{context}: there are no points")
-    y, rcond = (
-        conform(y, (count, *shape_of(y)[1:]), context),
-        as_dim(count) * xp.finfo(design).eps if rcond is None else rcond,
-    )
+    y = conform(y, (count, *shape_of(y)[1:]), context)
+    rcond = as_dim(count) * xp.finfo(design).eps if rcond is None else rcond
     if w is not None:
         w = conform(inexact(w), (count,), context)
         design, y = design * w[:, None], y * insert_axes(w, range(1, y.ndim))
@@ -90,34 +93,34 @@ def fitted(design: Tensor, y: Any, w: Any, rcond: Any, context: str) -> Fit:
 class Basis:
     """A kind of series, by what multiplying by `x` and integrating make of each of its polynomials."""
 
-    def __init__(self, prefix: str, times_x: Band, integral: Band) -> None:
+    def __init__(self, prefix: str, times_x: Tridiagonal, integral: Tridiagonal) -> None:
         self._prefix, self._times_x, self._integral = prefix, times_x, integral
 
-    def _summed(self, c: Tensor, one: Tensor, times_x: Callable[[Tensor], Tensor], zero: Tensor) -> Tensor:
+    def _clenshaw(self, c: Tensor, one: Tensor, times_x: Callable[[Tensor], Tensor], zero: Tensor) -> Tensor:
         """`sum(c[k] * P[k](x)) * one`, by Clenshaw's recurrence. `x` may be any linear map."""
-        band = self._times_x
-        over, same, below = band.table(shape_of(c)[0] + 1, c.dtype)
+        matrix = self._times_x
+        over, same, below = matrix.table(shape_of(c)[0] + 1, c.dtype)
 
         def step(sums: tuple[Tensor, Tensor], *row: Tensor) -> tuple[tuple[Tensor, Tensor], None]:
             (last, older), (coefficient, over, same, back) = sums, row
-            total = coefficient * one + band.less(times_x(last), same, last) * over
-            return (total if band.below is None else total - back * older, last), None
+            total = coefficient * one + matrix.minus_diagonal(times_x(last), same, last) * over
+            return (total if matrix.below is None else total - back * older, last), None
 
         columns = (x[:-1][::-1] for x in (c, over[:-1], same[:-1], (below * over)[1:]))
         return short_scan(step, (broadcast_to(c[-1] * one, shape_of(zero)), zero), *columns)[0][0]
 
-    def _each(self, count: Size, one: Tensor, times_x: Callable[[Tensor], Tensor]) -> Tensor:
+    def _polynomials(self, count: Size, one: Tensor, times_x: Callable[[Tensor], Tensor]) -> Tensor:
         """`P[k](x) * one` for each `k` below `count`, along a last axis."""
-        band = self._times_x
+        matrix = self._times_x
 
         def step(pair: tuple[Tensor, Tensor], *row: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
             (last, older), (over, same, below) = pair, row
-            following = band.less(times_x(last), same, last)
-            return ((following if band.below is None else following - below * older) * over, last), last
+            following = matrix.minus_diagonal(times_x(last), same, last)
+            return ((following if matrix.below is None else following - below * older) * over, last), last
 
-        return move_axis(short_scan(step, (one, xp.zeros_like(one)), *band.table(count, one.dtype))[1], 0, one.ndim)
+        return move_axis(short_scan(step, (one, xp.zeros_like(one)), *matrix.table(count, one.dtype))[1], 0, one.ndim)
 
-    def _raised(self, c: Tensor) -> Tensor:
+    def _mulx_same_length(self, c: Tensor) -> Tensor:
         """`mulx` of a series that has room for it."""
         return slice_axis(self._times_x.applied(c), 0, 0, shape_of(c)[0])
 
@@ -128,7 +131,7 @@ class Basis:
         x, c = promote(x, c)
         c = insert_axes(c, range(c.ndim, c.ndim + x.ndim)) if tensor else c
         zero = full(broadcast_shapes([shape_of(c)[1:], shape_of(x)], context), 0, c.dtype)
-        return xp.copy(self._summed(c, full((), 1, c.dtype), lambda total: total * x, zero))
+        return xp.copy(self._clenshaw(c, full((), 1, c.dtype), lambda total: total * x, zero))
 
     def val2d(self, x: Any, y: Any, c: Any) -> Tensor:
         """The series with the coefficients `c[i, j]` of `P[i](x) * P[j](y)`, at the points `(x, y)`."""
@@ -141,13 +144,13 @@ class Basis:
     def vander(self, x: Any, deg: Any) -> Tensor:
         """The polynomials up to the degree `deg` at `x`, along a last axis."""
         x = with_rank(inexact(x), 1)
-        return self._each(one_length(deg, f"{self._prefix}vander") + 1, xp.ones_like(x), lambda last: last * x)
+        return self._polynomials(one_length(deg, f"{self._prefix}vander") + 1, xp.ones_like(x), lambda last: last * x)
 
     def fit(self, x: Any, y: Any, deg: Any, rcond: Any = None, full: bool = False, w: Any = None) -> Any:
         """The least-squares series through the points, of the degree `deg` or with just the degrees that it lists."""
         degrees = sorted(natural_number(k, f"{self._prefix}fit: a degree") for k in deg) if is_sequence(deg) else None
         design = self.vander(x, deg if degrees is None else degrees[-1])
-        found = fitted(design if degrees is None else design[..., degrees], y, w, rcond, f"{self._prefix}fit")
+        found = least_squares(design if degrees is None else design[..., degrees], y, w, rcond, f"{self._prefix}fit")
         c = found.coefficients
         c = c if degrees is None else xp.zeros((degrees[-1] + 1, *c.shape[1:]), c.dtype).at[degrees].set(c)
         return (c, found.diagnostics) if full else c
@@ -169,10 +172,10 @@ class Basis:
     def mul(self, c1: Any, c2: Any) -> Tensor:
         """The product of two series."""
         a, b = _series(f"{self._prefix}mul", c1, c2)
-        if self._times_x[1:] == (None, None):
+        if self is POWERS:
             return xp.convolve(a, b)
         b = resize_axis(b, 0, shape_of(a)[0] + shape_of(b)[0] - 1)
-        return xp.copy(self._summed(a, b, self._raised, xp.zeros_like(b)))
+        return xp.copy(self._clenshaw(a, b, self._mulx_same_length, xp.zeros_like(b)))
 
     def pow(self, c: Any, pow: int, maxpower: int | None = None) -> Tensor:
         """The series to a whole power, which may be `maxpower` at most."""
@@ -190,14 +193,14 @@ class Basis:
         (count,), degree = shape_of(a), shape_of(b)[0] - 1
         terms = sizes.maximum(count - degree, 1)
         a, b = resize_axis(a, 0, degree + terms), resize_axis(b, 0, degree + terms)
-        multiples = self._each(terms, b, self._raised)
+        multiples = self._polynomials(terms, b, self._mulx_same_length)
         quotient = solve_triangular(slice_axis(multiples, 0, degree, terms), slice_axis(a, 0, degree, terms))
         rest = slice_axis(a - multiples @ quotient, 0, 0, degree)
         return quotient, resize_axis(rest, 0, sizes.maximum(sizes.minimum(degree, count), 1))
 
     def der(self, c: Any, m: int = 1, scl: Any = 1, axis: int = 0) -> Tensor:
         """The `m`th derivative of the series along `axis`, times `scl` at each turn."""
-        context, band = f"{self._prefix}der", self._integral
+        context, matrix = f"{self._prefix}der", self._integral
         (c,) = _series(context, c, is_vector=False)
         axis = one_axis(axis, c, context)
         c = move_axis(c, axis, 0)
@@ -205,14 +208,14 @@ class Basis:
         def step(pair: tuple[Tensor, Tensor], *row: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
             """Integration is undone from the highest degree down."""
             (last, older), (coefficient, over, same, below) = pair, row
-            rest = band.less(coefficient, same, last)
-            found = (rest if band.below is None else rest - below * older) * over
+            rest = matrix.minus_diagonal(coefficient, same, last)
+            found = (rest if matrix.below is None else rest - below * older) * over
             return (found, last), found
 
         for _ in range(natural_number(m, f"{context}: the order")):
             c = c * scl
             count, zero = shape_of(c)[0], full(shape_of(c)[1:], 0, c.dtype)
-            over, same, below = band.table(count + 1, c.dtype)
+            over, same, below = matrix.table(count + 1, c.dtype)
             columns = (x[::-1] for x in (c[1:], over[:-2], same[1:-1], below[2:]))
             c = resize_axis(short_scan(step, (zero, zero), *columns)[1][::-1], 0, sizes.maximum(count - 1, 1))
         return xp.copy(move_axis(c, 0, axis))
@@ -234,7 +237,7 @@ class Basis:
         """The series of the product of `x - root` over the roots."""
         roots = with_rank(inexact(roots), 1)
         one = cast(iota(shape_of(roots)[0] + 1) == 0, roots.dtype)
-        return short_scan(lambda c, root: (self._raised(c) - root * c, None), one, roots)[0]
+        return short_scan(lambda c, root: (self._mulx_same_length(c) - root * c, None), one, roots)[0]
 
     def companion(self, c: Any) -> Tensor:
         """A matrix whose eigenvalues are the roots: it multiplies by `x`, modulo the series."""
@@ -252,17 +255,19 @@ def _one(k: Tensor) -> int:
     return 1
 
 
-POWERS = Basis("poly", Band(_one), Band(lambda k: k + 1))
+POWERS = Basis("poly", Tridiagonal(_one), Tridiagonal(lambda k: k + 1))
 CHEBYSHEV = Basis(
     "cheb",
-    Band(lambda k: where(k == 0, 1, 2), None, lambda k: 0.5),
-    Band(lambda k: where(k == 0, 1, 2 * (k + 1)), None, lambda k: where(k < 2, 0, -0.5 / xp.maximum(k - 1, 1))),
+    Tridiagonal(lambda k: where(k == 0, 1, 2), None, lambda k: 0.5),
+    Tridiagonal(lambda k: where(k == 0, 1, 2 * (k + 1)), None, lambda k: where(k < 2, 0, -0.5 / xp.maximum(k - 1, 1))),
 )
 LEGENDRE = Basis(
     "leg",
-    Band(lambda k: (2 * k + 1) / (k + 1), None, lambda k: k / (2 * k + 1)),
-    Band(lambda k: 2 * k + 1, None, lambda k: -1 / (2 * k + 1)),
+    Tridiagonal(lambda k: (2 * k + 1) / (k + 1), None, lambda k: k / (2 * k + 1)),
+    Tridiagonal(lambda k: 2 * k + 1, None, lambda k: -1 / (2 * k + 1)),
 )
-HERMITE = Basis("herm", Band(lambda k: 2, None, lambda k: k), Band(lambda k: 2 * (k + 1)))
-HERMITE_E = Basis("herme", Band(_one, None, lambda k: k), Band(lambda k: k + 1))
-LAGUERRE = Basis("lag", Band(lambda k: -1 / (k + 1), lambda k: 2 * k + 1, lambda k: -k), Band(lambda k: -1, _one))
+HERMITE = Basis("herm", Tridiagonal(lambda k: 2, None, lambda k: k), Tridiagonal(lambda k: 2 * (k + 1)))
+HERMITE_E = Basis("herme", Tridiagonal(_one, None, lambda k: k), Tridiagonal(lambda k: k + 1))
+LAGUERRE = Basis(
+    "lag", Tridiagonal(lambda k: -1 / (k + 1), lambda k: 2 * k + 1, lambda k: -k), Tridiagonal(lambda k: -1, _one)
+)

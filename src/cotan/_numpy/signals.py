@@ -4,14 +4,23 @@ import math
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import Axes, flattened, inexact, one_axis, one_size, some_axes, tensor
+from cotan._array.arguments import (
+    Axes,
+    check_choice,
+    flattened,
+    inexact,
+    on_axis,
+    one_axis,
+    one_size,
+    some_axes,
+    tensor,
+)
 from cotan._array.special.bessel import i0
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT
 from cotan._ir.errors import ArgumentError, DTypeError
-from cotan._numpy.support import check_choice, on_axis
 from cotan._ops.checks import conform, require_size
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, result_dtype, where

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import Axes, flattened, in_numpy, one_axis, some_axes, tensor
+from cotan._array.arguments import Axes, flattened, in_numpy, integers, one_axis, some_axes, tensor
 from cotan._array.dispatch import ufunc_counterpart
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, as_dtype
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
-from cotan._numpy.support import integers, short_scan
+from cotan._numpy.support import short_scan
 from cotan._numpy.writing import assign, target_of
 from cotan._ops.checks import Assert, require_size
 from cotan._ops.creation import iota
@@ -62,7 +62,7 @@ def _to_fold(ufunc: np.ufunc, array: Any, dtype: Any, method: str) -> Tensor:
     elif ufunc in _RUNNING and x.dtype.kind in "biu":
         x = cast(x, np.dtype("uint64" if x.dtype.kind == "u" else "int64"))
     result = function(*[full((0,), 0, x.dtype)] * 2).dtype
-    if result == BOOL != x.dtype and not ufunc.__name__.startswith("logical"):
+    if result == BOOL and x.dtype != BOOL and not ufunc.__name__.startswith("logical"):
         raise DTypeError(f"{ufunc.__name__}.{method}: gives bools, which cannot be folded with {type_of(x)}")
     return cast(x, result)
 
@@ -169,6 +169,12 @@ def _updated_in_numpy(ufunc: np.ufunc, x: np.ndarray, *args: Any) -> np.ndarray:
     return result
 
 
+def _may_narrow_first(ufunc: np.ufunc, dtype: np.dtype, common: np.dtype) -> bool:
+    """May the operand take the target's dtype before the ufunc? Integers that wrap keep sums, but lose their order."""
+    compares_integers = ufunc in (np.minimum, np.maximum) and dtype.kind in "iu"
+    return common == dtype if compares_integers else common.kind == dtype.kind
+
+
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
     """`a[indices] = ufunc(a[indices], b)` for one index after another, so that repeated ones all count."""
     context, function = f"{ufunc.__name__}.at", ufunc_counterpart(ufunc, "__call__")
@@ -177,7 +183,7 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         raise ArgumentError(f"{context}: needs an elementwise function of {1 + len(operands)} operands")
     if (found := in_numpy(_updated_in_numpy, ufunc, x, indices, *operands)) is not None:
         return assign(a, ..., found, context)
-    if ufunc in _UPDATES and result_dtype(x, b).kind == x.dtype.kind:
+    if ufunc in _UPDATES and _may_narrow_first(ufunc, x.dtype, result_dtype(x, b)):
         return assign(a, ..., getattr(x.at[indices], _UPDATES[ufunc])(b), context)
     places = reshape(iota(type_of(x).size), shape_of(x))[indices]
     columns = [flattened(broadcast_to(convert(y, result_dtype(x, y)), shape_of(places))) for y in operands]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import flattened, one_axis, tensor
-from cotan._array.indexing import indices_along
+from cotan._array.arguments import checked, flattened, integers, one_axis, tensor
+from cotan._array.gathering import indices_along, wrapped_or_clipped
 from cotan._array.views import unread
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, WeakTensor, read, shape_of, type_of
@@ -14,7 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._numpy.grids import diag_indices_from
-from cotan._numpy.support import checked, cycled, integers, within
+from cotan._numpy.support import cycled
 from cotan._ops.creation import PYTHON_SCALARS, as_tensor, iota
 from cotan._ops.elementwise import convert, result_dtype, where
 from cotan._ops.indexing import Gather, checked_index
@@ -46,7 +46,7 @@ def put(x: Any, /, ind: Any, v: Any, mode: str = "raise") -> None:
     old, places = target_of(x, "put"), flattened(integers(ind, "put"))
     size, values = type_of(old).size, _values(v, old)
     places = slice_axis(places, 0, 0, shape_of(places)[0] * sizes.minimum(shape_of(values)[0], 1))
-    places = checked_index(places, size, 0) if mode == "raise" else within(places, size, mode, "put")
+    places = checked_index(wrapped_or_clipped(places, size, mode, "put"), size, 0)
     values = cycled(values, shape_of(places))
     if old.ndim:
         assign(x, xp.unravel_index(places, old.shape), values, "put")

@@ -1,12 +1,8 @@
 """Optimisers on trees of parameters. Their state is a tree too, so a whole training step compiles."""
 
-import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
-from cotan._array.arguments import inexact
-from cotan._array.euclidean import euclidean_norm
 from cotan._core import tree
 from cotan._core.tensor import Tensor, is_concrete, is_differentiated, shape_of, type_of
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INEXACT, INT64, arithmetic_dtype
@@ -20,6 +16,7 @@ from cotan._optim.masks import Mask
 
 Rate = Any  # a number, or a function from the count of steps taken to a number
 Number = float | Tensor  # a hyperparameter may be traced or differentiated
+Moved = tuple[Tensor, list[Tensor]]  # a parameter and its running averages
 
 
 def _is_off(setting: Number) -> bool:
@@ -50,16 +47,15 @@ class Optimizer:
     """
 
     learning_rate: Rate
-    averages: tuple[str, ...]
-    _decayed = Mask.of(True, "mask")
-    _frozen = Mask.of(False, "frozen")
+    weight_decay: Number
+    averages: tuple[str, ...]  # the names of the running averages in the state
+    _decayed: Mask
+    _frozen: Mask
 
-    def _for_each(self, params: Any) -> Iterable["Optimizer"]:
-        """The optimiser that moves each leaf."""
-        return itertools.repeat(self)
-
-    def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, *averages: Tensor) -> tuple[Tensor, ...]:
-        """One parameter and its averages after step number `count`, counted from 1."""
+    def _update(
+        self, p: Tensor, g: Tensor, averages: list[Tensor], rate: Tensor, decay: Number, count: Tensor
+    ) -> Moved:
+        """One parameter after step number `count`, counted from 1."""
         raise NotImplementedError
 
     def init(self, params: Any) -> dict[str, Any]:
@@ -81,7 +77,8 @@ class Optimizer:
         def zeros(p: Any, is_frozen: bool) -> Tensor:
             if is_frozen:
                 return full((0,), 0, FLOAT32)
-            return full(shape_of(p := _parameter(p)), 0, arithmetic_dtype(p.dtype))
+            p = _parameter(p)
+            return full(shape_of(p), 0, arithmetic_dtype(p.dtype))
 
         averages = {name: structure.unflatten(map(zeros, leaves, frozen)) for name in self.averages}
         return {"step": constant(0, INT64)} | averages
@@ -113,18 +110,21 @@ class Optimizer:
         taken = as_tensor(state["step"])
         rate = self.learning_rate(taken) if callable(self.learning_rate) else self.learning_rate
         rate, count = (weak(convert(x, FLOAT64)) for x in (rate, taken + 1))
-        rows = []
-        names, frozen = tree.leaf_names(structure, "params"), self._frozen.flags(params)
-        for name, is_frozen, own, p, *parts in zip(names, frozen, self._for_each(params), leaves, *others):
+        names = tree.leaf_names(structure, "params")
+        frozen, decayed = self._frozen.flags(params), self._decayed.flags(params)
+        moved: list[Moved] = []
+        for name, is_frozen, decays, p, g, *averages in zip(names, frozen, decayed, leaves, *others):
             if is_frozen:
-                rows.append([p, *parts[1:]])
+                moved.append((p, averages))
                 continue
-            dtype = arithmetic_dtype((p := _parameter(p)).dtype)
-            g, *averages = (conform(convert(x, dtype), shape_of(p), f"optimiser step of {name}") for x in parts)
-            moved, *averages = own._update(convert(p, dtype), g, rate, count, *averages)
-            rows.append([cast(moved, p.dtype), *(cast(average, dtype) for average in averages)])
-        params, *trees = (structure.unflatten([row[i] for row in rows]) for i in range(1 + len(self.averages)))
-        return params, {"step": taken + 1} | dict(zip(self.averages, trees))
+            p = _parameter(p)
+            dtype, decay = arithmetic_dtype(p.dtype), self.weight_decay if decays else 0.0
+            context = f"optimiser step of {name}"
+            g, *averages = (conform(convert(x, dtype), shape_of(p), context) for x in (g, *averages))
+            new, averages = self._update(convert(p, dtype), g, averages, rate, decay, count)
+            moved.append((cast(new, p.dtype), [cast(average, dtype) for average in averages]))
+        trees = {name: structure.unflatten(own[at] for _, own in moved) for at, name in enumerate(self.averages)}
+        return structure.unflatten(p for p, _ in moved), {"step": taken + 1} | trees
 
 
 def _parameter(p: Any) -> Tensor:
@@ -150,34 +150,32 @@ def _squared(x: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _Decaying(Optimizer):
+class _SGD(Optimizer):
     learning_rate: Rate
     weight_decay: Number
-    _decayed: Mask = field()
-    _frozen: Mask = field()
-
-    def _for_each(self, params: Any) -> Iterable[Optimizer]:
-        plain = replace(self, weight_decay=0.0)
-        return [self if decays else plain for decays in self._decayed.flags(params)]
-
-
-@dataclass(frozen=True)
-class _SGD(_Decaying):
+    _decayed: Mask
+    _frozen: Mask
     momentum: Number
     nesterov: bool
     averages: tuple[str, ...]
 
-    def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, *averages: Tensor) -> tuple[Tensor, ...]:
-        g = g if _is_off(self.weight_decay) else g + _weak(self.weight_decay) * p
+    def _update(
+        self, p: Tensor, g: Tensor, averages: list[Tensor], rate: Tensor, decay: Number, count: Tensor
+    ) -> Moved:
+        g = g if _is_off(decay) else g + _weak(decay) * p
         if not averages:
-            return (p - rate * g,)
+            return p - rate * g, []
         momentum = _weak(self.momentum)
         velocity = momentum * averages[0] + g
-        return p - rate * (g + momentum * velocity if self.nesterov else velocity), velocity
+        return p - rate * (g + momentum * velocity if self.nesterov else velocity), [velocity]
 
 
 @dataclass(frozen=True)
-class _Adam(_Decaying):
+class _Adam(Optimizer):
+    learning_rate: Rate
+    weight_decay: Number
+    _decayed: Mask
+    _frozen: Mask
     b1: Number
     b2: Number
     eps: Number
@@ -187,13 +185,16 @@ class _Adam(_Decaying):
         if not all(0 <= b < 1 for b in (self.b1, self.b2) if not isinstance(b, Tensor) or is_concrete(b)):
             raise ArgumentError(f"adam: b1 and b2 must be at least 0 and under 1, not {self.b1} and {self.b2}")
 
-    def _update(self, p: Tensor, g: Tensor, rate: Tensor, count: Tensor, m: Tensor, v: Tensor) -> tuple[Tensor, ...]:
+    def _update(
+        self, p: Tensor, g: Tensor, averages: list[Tensor], rate: Tensor, decay: Number, count: Tensor
+    ) -> Moved:
+        m, v = averages
         b1, b2, eps = map(_weak, (self.b1, self.b2, self.eps))
         m, v = b1 * m + (1 - b1) * g, b2 * v + (1 - b2) * _squared(g)
-        p = p if _is_off(self.weight_decay) else p * (1 - rate * _weak(self.weight_decay))
+        p = p if _is_off(decay) else p * (1 - rate * _weak(decay))
         # The slope of the root at 0 is infinite, and would spoil a gradient through the step.
         size = where(v == 0, 0, sqrt(v * (1 / (1 - b2**count))))
-        return p - rate / (1 - b1**count) * m / (size + eps), m, v
+        return p - rate / (1 - b1**count) * m / (size + eps), [m, v]
 
 
 def sgd(
@@ -296,39 +297,3 @@ def adamw(
         0.75 1.0
     """
     return _Adam(learning_rate, weight_decay, Mask.of(mask, "mask"), Mask.of(frozen, "frozen"), b1, b2, eps)
-
-
-def global_norm(grads: Any) -> Tensor:
-    """Compute the Euclidean norm of all the leaves of a tree together.
-
-    Args:
-        grads: A tree of tensors, arrays and numbers.
-
-    Returns:
-        A real scalar, in float32 at least. It is 0 for a tree with no leaves.
-
-    Example:
-        >>> print(ct.optim.global_norm({"w": np.array([1.0, 2.0]), "b": 2.0}))
-        3.0
-    """
-    leaves = [cast(x, arithmetic_dtype(x.dtype)) for x in map(inexact, tree.flatten(grads)[0])]
-    return euclidean_norm(leaves) if leaves else constant(0, FLOAT32)
-
-
-def clip_by_global_norm(grads: Any, max_norm: Any) -> Any:
-    """Scale down a tree of gradients whose `global_norm` is too large, keeping its direction.
-
-    Args:
-        grads: A tree of float or complex tensors.
-        max_norm: The largest norm to let through.
-
-    Returns:
-        A tree like `grads`, with the same dtypes.
-
-    Example:
-        >>> print(*ct.optim.clip_by_global_norm([6.0, 8.0], 5.0))
-        3.0 4.0
-    """
-    norm = global_norm(grads)
-    factor = where(norm <= max_norm, 1, max_norm / where(norm == 0, 1, norm))
-    return tree.map_leaves(lambda g: cast(g * factor, g.dtype), tree.map_leaves(as_tensor, grads))

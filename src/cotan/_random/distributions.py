@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from cotan._array import namespace as xp
-from cotan._array.arguments import one_axis, tensor
-from cotan._array.operands import real_operand
+from cotan._array.arguments import check_choice, checked, new_shape, one_axis, real_operand, several, tensor
 from cotan._array.special.normal import log_ndtr, ndtri_exp
-from cotan._core.dim import as_dim, as_sizes
+from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INT64, INTEGERS, DType, as_dtype
-from cotan._ir.errors import ArgumentError, ShapeError
+from cotan._ir.errors import ShapeError
 from cotan._ir.sizes import Shape
 from cotan._linalg.decompositions import eigh, svd
 from cotan._linalg.systems import cholesky
@@ -28,14 +27,14 @@ from cotan._ops.indexing import Gather
 from cotan._ops.movement import StopGradient, broadcast_to, broadcasts_to, reshape, slice_axis
 from cotan._ops.special import special
 from cotan._random.rejection import binomial_count, each_element, log_gamma, poisson_count
-from cotan._random.samplers import ShapeLike, draw_shape, float_dtype, normal, open_uniform, permutation, randint, split
+from cotan._random.samplers import ShapeLike, float_dtype, normal, open_uniform, permutation, randint, split
 from cotan._transforms.api.custom import custom_jvp
 
 
 def _parameters(context: str, shape: ShapeLike | None, *given: ArrayLike) -> tuple[Shape, list[Tensor]]:
     """The shape to draw, which by default is that of the parameters, and those as float64."""
     values = [_float64(x, context) for x in given]
-    whole = broadcast_shapes([shape_of(x) for x in values], context) if shape is None else draw_shape(shape, context)
+    whole = broadcast_shapes([shape_of(x) for x in values], context) if shape is None else new_shape(shape, context)
     return whole, [broadcasts_to(x, whole, context) for x in values]
 
 
@@ -162,7 +161,7 @@ def dirichlet(key: ArrayLike, alpha: ArrayLike, shape: ShapeLike | None = None, 
     alphas = _float64(alpha, context)
     if not alphas.ndim:
         raise ShapeError(f"{context}: alpha needs an axis of classes, and is {type_of(alphas)}")
-    whole, (alphas,) = _parameters(context, None if shape is None else (*as_sizes(shape), alphas.shape[-1]), alphas)
+    whole, (alphas,) = _parameters(context, None if shape is None else (*several(shape), alphas.shape[-1]), alphas)
     logs = _log_gamma(key, whole, alphas)
     weights = exp(logs - StopGradient()(xp.max(logs, -1, keepdims=True, initial=-math.inf)))
     return cast(weights / xp.sum(weights, -1, keepdims=True), float_dtype(dtype, context))
@@ -214,7 +213,7 @@ def exponential(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT6
         1.0
     """
     context = "random.exponential"
-    return cast(-log(open_uniform(key, draw_shape(shape, context))), float_dtype(dtype, context))
+    return cast(-log(open_uniform(key, new_shape(shape, context))), float_dtype(dtype, context))
 
 
 def truncated_normal(
@@ -287,6 +286,7 @@ def multivariate_normal(
          [0.8 1. ]]
     """
     context = "random.multivariate_normal"
+    check_choice(method, ("cholesky", "eigh", "svd"), f"{context}: method")
     default = xp.result_type(*(real_operand(x, context)[1] for x in (mean, cov)))
     centre, matrix = _float64(mean, context), _float64(cov, context)
     if centre.ndim < 1 or matrix.ndim < 2:
@@ -294,7 +294,7 @@ def multivariate_normal(
     count = shape_of(centre)[-1]
     matrix = conform(matrix, (*shape_of(matrix)[:-2], count, count), context)
     batches = [shape_of(centre)[:-1], shape_of(matrix)[:-2]]
-    whole = broadcast_shapes(batches, context) if shape is None else draw_shape(shape, context)
+    whole = broadcast_shapes(batches, context) if shape is None else new_shape(shape, context)
     factor = _factor(broadcasts_to(matrix, (*whole, count, count), context), method)
     offsets = xp.einsum("...ij,...j->...i", factor, normal(key, (*whole, count)))
     x = broadcasts_to(centre, (*whole, count), context) + offsets
@@ -306,9 +306,10 @@ def _factor(cov: Tensor, method: str) -> Tensor:
     cov = (cov + cov.mT) / 2
     if method == "cholesky":
         return cholesky(cov)
-    if method not in ("eigh", "svd"):
-        raise ArgumentError(f"random.multivariate_normal: method must be 'cholesky', 'eigh' or 'svd', not {method!r}")
-    variances, axes = eigh(cov) if method == "eigh" else svd(cov)[1::-1]
+    if method == "eigh":
+        variances, axes = eigh(cov)
+    else:
+        axes, variances, _ = svd(cov)
     rounding = 1e-8 * xp.max(abs(variances), -1, keepdims=True, initial=0)
     if method == "svd":  # a singular value hides the sign of the variance along its axis
         is_negative = xp.sum(axes * (cov @ axes), -2) < variances - 2 * rounding
@@ -403,9 +404,9 @@ def choice(
         [10 30]
     """
     context = "random.choice"
-    items, whole = tensor(a), draw_shape(shape, context)
+    items, whole = tensor(a), new_shape(shape, context)
     axis = one_axis(axis, items, context) if items.ndim else 0
-    count, wanted = shape_of(items)[axis] if items.ndim else draw_shape(a, context)[0], sizes.product(whole)
+    count, wanted = shape_of(items)[axis] if items.ndim else new_shape(a, context)[0], sizes.product(whole)
     if replace:
         require_size(count - sizes.minimum(wanted, 1), f"{context}: there is nothing to choose from")
     else:
@@ -425,10 +426,11 @@ def _weighted_picks(key: ArrayLike, weights: Tensor, shape: Shape, replace: bool
     needed = as_dim(sizes.minimum(wanted, 1) if replace else wanted)
     is_valid = xp.all((weights >= 0) & (weights < math.inf)) & (xp.count_nonzero(weights) >= needed)
     problem = "random.choice: p must be finite and not negative, with enough entries above 0"
-    weights = Assert("value", problem)(weights, is_valid)
+    weights = checked(weights, is_valid, problem)
     if replace:
         levels = xp.cumsum(weights)
         return xp.searchsorted(levels, open_uniform(key, shape) * xp.max(levels, initial=0))
-    with np.errstate(divide="ignore"):  # the first to ring, of clocks with these rates
+    # Of exponential variables with these rates, each is the least with a chance in proportion to its rate.
+    with np.errstate(divide="ignore"):
         order = xp.argsort(log(exponential(key, shape_of(weights))) - log(weights))
     return reshape(slice_axis(order, 0, 0, wanted), shape)

@@ -7,26 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from cotan._array.operands import real_operand, sorted_axes
+from cotan._array.arguments import new_shape, one_axis, real_operand
 from cotan._array.sorting import argsort
-from cotan._core.dim import Dim, as_sizes
+from cotan._core.dim import Dim, is_sequence
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, INTEGERS, DType, arithmetic_dtype, as_dtype, float_limits
 from cotan._ir.errors import ArgumentError, DTypeError
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.checks import require_size, valid_size
+from cotan._ops.checks import Assert, require_size
 from cotan._ops.creation import as_tensor, constant, iota, weak
 from cotan._ops.elementwise import cast, convert, elementwise, where
 from cotan._ops.functions import cos, log, sqrt
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import broadcast_to, broadcasts_to, move_axis, reshape, slice_axis, stack
-from cotan._ops.reduction import ArgReduce
+from cotan._ops.reduction import ArgReduce, reduce
 from cotan._ops.threefry import Threefry
 
 UINT32, UINT64 = np.dtype("uint32"), np.dtype("uint64")
-
 
 ShapeLike = Size | Dim | Iterable[Size | Dim]
 
@@ -62,10 +61,6 @@ def _encrypt(key: ArrayLike, counters: Tensor) -> list[Tensor]:
         )
     words = [broadcast_to(reshape(slice_axis(key, 0, i, 1), ()), shape_of(counters)) for i in range(2)]
     return apply(Threefry(), [*words, *_halves(counters)])
-
-
-def draw_shape(shape: object, context: str) -> Shape:
-    return tuple(valid_size(size, context) for size in as_sizes(shape))
 
 
 def _words(key: ArrayLike, shape: Shape, stream: int = 0) -> list[Tensor]:
@@ -148,7 +143,7 @@ def split(key: ArrayLike, num: ShapeLike = 2) -> Tensor:
         >>> print(ct.random.normal(first) == ct.random.normal(second))
         False
     """
-    shape = draw_shape(num, "random.split")
+    shape = new_shape(num, "random.split")
     return stack(_words(key, shape), len(shape))
 
 
@@ -199,12 +194,14 @@ def uniform(
         >>> print(x.min().round(1), x.mean().round(1), x.max().round(1))
         2.0 3.0 4.0
     """
-    shape, dtype = draw_shape(shape, "random.uniform"), float_dtype(dtype, "random.uniform")
+    shape, dtype = new_shape(shape, "random.uniform"), float_dtype(dtype, "random.uniform")
     unit = _unit(key, shape, dtype)
     if isinstance(minval, float) and isinstance(maxval, float) and (minval, maxval) == (0, 1):
         return unit
     low, high = (broadcasts_to(convert(bound, dtype), shape, "random.uniform") for bound in (minval, maxval))
-    value = low + unit * (high - low)
+    with np.errstate(over="ignore"):
+        scale = cast(where(abs(high - low) == math.inf, 2, 1), dtype)  # the width may overflow where no draw does
+    value = (low / scale + unit * (high / scale - low / scale)) * scale
     return where(value >= high, low, value)  # rounding may reach the open end
 
 
@@ -227,7 +224,7 @@ def normal(key: ArrayLike, shape: ShapeLike = (), dtype: DTypeLike = FLOAT64) ->
         >>> print(x.mean().round(1), x.std().round(1))
         5.0 2.0
     """
-    shape, dtype = draw_shape(shape, "random.normal"), float_dtype(dtype, "random.normal")
+    shape, dtype = new_shape(shape, "random.normal"), float_dtype(dtype, "random.normal")
     if dtype == FLOAT64:
         level, turn = _unit(key, shape, dtype) + 2.0**-53, _unit(key, shape, dtype, stream=1)
     else:
@@ -254,7 +251,7 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: ShapeLike | None = None
         0.3
     """
     p, _ = real_operand(p, "random.bernoulli")
-    shape = shape_of(p) if shape is None else draw_shape(shape, "random.bernoulli")
+    shape = shape_of(p) if shape is None else new_shape(shape, "random.bernoulli")
     return _unit(key, shape, p.dtype) < broadcasts_to(p, shape, "random.bernoulli")
 
 
@@ -264,6 +261,17 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
     first = (a >> 32) * (b & mask) + (((a & mask) * (b & mask)) >> 32)
     second = (a & mask) * (b >> 32) + (first & mask)
     return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
+
+
+def _checked_bound(bound: Any, dtype: DType) -> Any:
+    """A bound that has a wider dtype of its own, held to the range of `dtype` when the code runs."""
+    if isinstance(bound, (int, Dim, WeakTensor)):
+        return bound
+    bound, limits = as_tensor(bound), np.iinfo(dtype)
+    if bound.dtype not in INTEGERS or np.can_cast(bound.dtype, dtype):
+        return bound
+    check = Assert("overflow", f"random.randint: the range does not fit in {dtype}", "pass a wider dtype")
+    return check(bound, reduce("minimum", (bound >= limits.min) & (bound <= limits.max + 1)))
 
 
 def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: DTypeLike = INT64) -> Tensor:
@@ -282,17 +290,19 @@ def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: D
     Raises:
         TypeError: If `dtype` or a bound is no integer.
         ValueError: If the bounds are Python ints whose range does not fit in `dtype`.
+        OverflowError: If they are traced or arrays, and their range does not fit.
 
     Example:
         >>> print(ct.unique(ct.random.randint(ct.random.key(0), 1000, 1, 7)))
         [1 2 3 4 5 6]
     """
-    shape, dtype = draw_shape(shape, "random.randint"), as_dtype(dtype)
+    shape, dtype = new_shape(shape, "random.randint"), as_dtype(dtype)
     if dtype not in INTEGERS:
         raise DTypeError(f"random.randint: draws integers, not {dtype}")
     limits = np.iinfo(dtype)
     if (isinstance(minval, int) and minval < limits.min) or (isinstance(maxval, int) and maxval > limits.max + 1):
         raise ArgumentError(f"random.randint: the range from {minval} to {maxval} does not fit in {dtype}")
+    minval, maxval = _checked_bound(minval, dtype), _checked_bound(maxval, dtype)
     if type(minval) in (Dim, WeakTensor):  # traced Python ints are held to the same range when the code runs
         minval = convert(minval, dtype)
     if type(maxval) in (Dim, WeakTensor) and dtype.itemsize < 8:
@@ -331,9 +341,9 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: ShapeL
         [0.2 0.8]
     """
     logits, _ = real_operand(logits, "random.categorical")
-    logits = move_axis(logits, sorted_axes(axis, logits, "random.categorical")[0], logits.ndim - 1)
+    logits = move_axis(logits, one_axis(axis, logits, "random.categorical"), logits.ndim - 1)
     require_size(shape_of(logits)[-1] - 1, "random.categorical: there is no class to draw")
-    shape = shape_of(logits) if shape is None else (*draw_shape(shape, "random.categorical"), shape_of(logits)[-1])
+    shape = shape_of(logits) if shape is None else (*new_shape(shape, "random.categorical"), shape_of(logits)[-1])
     level = _unit(key, shape, logits.dtype) + float(np.finfo(logits.dtype).eps) / 2
     perturbed = broadcasts_to(logits, shape, "random.categorical") - log(-log(level))  # Gumbel noise
     return ArgReduce("maximum", len(shape) - 1)(perturbed)
@@ -358,8 +368,8 @@ def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Tensor:
         >>> print(ct.sort(order))
         [0 1 2 3 4]
     """
-    if not getattr(x, "ndim", isinstance(x, (list, tuple))):
-        return argsort(_wide_bits(key, draw_shape(x, "random.permutation")))
+    if not is_sequence(x):
+        return argsort(_wide_bits(key, new_shape(x, "random.permutation")))
     x = as_tensor(x)
-    (axis,) = sorted_axes(axis, x, "random.permutation")
+    axis = one_axis(axis, x, "random.permutation")
     return Gather(axis)(x, argsort(_wide_bits(key, (shape_of(x)[axis],))))

@@ -17,8 +17,8 @@ from cotan._formats.onnx_import.ops.features import as_rows, table
 from cotan._ir.dtypes import FLOAT32, FLOAT64, INT64
 from cotan._ir.errors import FormatError
 from cotan._nn.activations import sigmoid
+from cotan._nn.dense import linear
 from cotan._nn.probabilities import softmax
-from cotan._nn.recurrent import linear
 from cotan._ops.checks import conform
 from cotan._ops.creation import constant, iota
 from cotan._ops.indexing import Gather, scatter
