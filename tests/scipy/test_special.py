@@ -16,7 +16,7 @@ from cotan._array.special.namespace import UFUNCS
 from cotan._ops.special import special as apply_algorithm
 from cotan._special.table import ALGORITHMS
 from tests.support import c_harness
-from tests.support.accuracy import SPECIAL_CASES, worst_errors
+from tests.support.accuracy import SPECIAL_CASES, Truth, worst_errors
 from tests.support.cuda_helpers import OnGpu, gpu  # noqa: F401
 from tests.support.numerics import close, differences, eager_and_compiled, noise, slope
 from tests.support.saved_models import feeds_of, model_of, onnx_runner
@@ -142,6 +142,23 @@ def test_tiny_shapes():
     close(special.betaincc(1e-250, 1, [1e-5, 0.9]), -1e-250 * np.log([1e-5, 0.9]), 1e-14)
     close(special.betainc(3e-250, 1e-250, 0.3), 0.25, 1e-14)
     close(special.gammainccinv(1e-250, 1e-250 * sp.exp1(x)), x, 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [
+        ("gamma.logsf", [0.7, 1e-20]),
+        ("gamma.logsf", [1e-30, 1e-3]),
+        ("beta.logcdf", [0.9, 2.5, 1e-20]),
+        ("beta.logcdf", [0.9, 1e-9, 1e-20]),
+        ("beta.logcdf", [0.9, 1e-20, 1e-9]),
+    ],
+)
+def test_mixed_derivatives_of_log_tails_at_tiny_shapes(name, point):
+    case = SPECIAL_CASES[name]
+    truth = Truth(case, point, np.float64)
+    for i, k in itertools.combinations(range(len(point)), 2):
+        close(ct.grad(ct.grad(case.function, i), k)(*point), float(truth.parts[i, k]), 1e-13)
 
 
 def test_inverses_at_any_scale():

@@ -253,9 +253,10 @@ def gamma_logsf(x, a):
     return mp.log(gamma_tail(a, x, True)) if x > a + 0.5 else mp.log1p(-gamma_tail(a, x, False))
 
 
-def terms_of_logarithm(truth, position):
-    """A mixed derivative of `log(f)` is `f_ij / f` less the product of the first ones. A tiny shape makes that huge."""
-    return abs(math.prod(truth.parts[at,] for at in position)) if len(set(position)) == 2 else 0
+def beta_logcdf(x, a, b):
+    """Nor do differences of the tail give the mixed derivatives of its logarithm at a tiny `x` or shape."""
+    is_upper = x * (b + 1) > (1 - x) * (a + 1)
+    return mp.log1p(-beta_tail(b, a, 1 - x, x)) if is_upper else mp.log(beta_tail(a, b, x, 1 - x))
 
 
 def beta_logpdf(x, a, b):
@@ -293,7 +294,6 @@ def ndtri_exp(y):
 
 
 SHAPED = {"cost": 10}
-LOGGED = {"cost": 10, "natural_floor": terms_of_logarithm}
 ORDERED = {"cost": 10, "natural_floor": natural_floor(absolute, lambda x: math.inf)}
 TABLE = {
     "gammainc": (lambda *xs: gamma_tails(*xs)[0], gamma_point, SHAPED),
@@ -319,9 +319,9 @@ TABLE = {
     "stdtrit": (inverse_of(student_tails, 0, "stdtrit"), inverse_point("stdtrit", shape, probability), {"cost": 20}),
     "gamma.logpdf": (gamma_logpdf, point_first(gamma_point), {"cost": 4, "cancels": 1}),
     "gamma.logcdf": (log_of(gamma_tails, 0), point_first(gamma_point), SHAPED),
-    "gamma.logsf": (by_differences(gamma_logsf), point_first(gamma_point), LOGGED),
+    "gamma.logsf": (by_differences(gamma_logsf), point_first(gamma_point), SHAPED),
     "beta.logpdf": (beta_logpdf, point_first(beta_point), {"cost": 4, "cancels": 1}),
-    "beta.logcdf": (log_of(beta_tails, 0), point_first(beta_point), LOGGED),
+    "beta.logcdf": (by_differences(beta_logcdf), point_first(beta_point), SHAPED),
     "t.logpdf": (t_logpdf, point_first(student_point), {"cost": 4, "cancels": 1}),
     "t.logcdf": (log_of(student_tails, 0), point_first(student_point), SHAPED),
     **{

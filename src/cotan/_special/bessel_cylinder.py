@@ -2,6 +2,7 @@
 
 Debye's expansions serve wherever `x` and `v` are large and far apart. Otherwise both functions are found at a lower
 order, and recur upward. That loses `jv` once it decays, so there it comes from its series or from the Wronskian.
+A `Complex` here holds `jv` and `yv`, which are the parts of the Hankel function.
 """
 
 import math
@@ -14,7 +15,7 @@ from cotan._special.jets import (
     atan,
     constant,
     cos_and_sin,
-    cos_and_sin_of_turns,
+    cos_and_sin_pi,
     exp,
     expm1,
     floor,
@@ -34,7 +35,6 @@ from cotan._special.jets import (
 from cotan._special.machine import Lanes
 from cotan._special.products import Complex, times, times_exp
 
-# A `Complex` holds jv and yv, which are the parts of the Hankel function.
 _MOST_STEPS = 1 << 22  # there are up to 24 v**(1/3), and floats cannot count past v = 2**53
 _HIGHEST_TURNING_ORDER = 1e15
 _ODD_RECIPROCALS = [1 / odd for odd in range(3, 43, 2)]
@@ -46,7 +46,10 @@ def _leg(v: Number, x: Number) -> Number:
 
 
 def _near_turning(v: Number, leg: Number, sign: int, otherwise: Number) -> Number:
-    """`v atanh(leg / v) - leg`, or with a negative `sign` `leg - v atan(leg / v)`, by series where they cancel."""
+    """`v atanh(leg / v) - leg`, or with a negative `sign` `leg - v atan(leg / v)`.
+
+    Near the turning point `x = v` the terms cancel, and a series takes the place of the plain formula, `otherwise`.
+    """
     square = leg / v * (leg / v)
     return where(square < 0.1, leg * square * polynomial(_ODD_RECIPROCALS, sign * square), otherwise)
 
@@ -59,7 +62,7 @@ def _oscillating(v: Number, x: Number) -> Complex:
     is_far = ratio < 0.5
     angle = atan(where(is_far, ratio, leg / v))
     rest = cos_and_sin(where(is_far, v * (angle - v / (x + leg)), _near_turning(v, leg, -1, leg - v * angle)))
-    turn = times(cos_and_sin(where(is_far, x, 0.0)), cos_and_sin_of_turns(where(is_far, -v / 2, 0.0)))
+    turn = times(cos_and_sin(where(is_far, x, 0.0)), cos_and_sin_pi(where(is_far, -v / 2, 0.0)))
     size = 1 / math.sqrt(math.pi) / sqrt(leg)
     return times(times(rest, turn), ((even - odd) * size, -(even + odd) * size))
 
@@ -87,18 +90,15 @@ def _by_trapezoids(v: Number, x: Number) -> tuple[Number, ...]:
         decay = x * root * root * (-less / 2 * tanh)
         rising, falling = exp(v * s - decay), exp(-(v * s) - decay)
         turn = cos_and_sin(v * atan(tanh / sech))
-        lower_turn, lower_rising, lower_falling = (
-            times(turn, (sech, -tanh)),
-            rising / root / root,
-            falling * root * root,
-        )
+        lower_turn = times(turn, (sech, -tanh))
+        lower_rising, lower_falling = rising / root / root, falling * root * root
         lower = (lower_rising + lower_falling) * lower_turn[0], (lower_rising - lower_falling) * lower_turn[1]
         upper = (rising + falling) * turn[0], (rising - falling) * turn[1]
         terms = [part for real, imag in (lower, upper) for part in (real - imag * sech, imag + real * sech)]
         return [total + term for total, term in zip(totals, terms)], decay < 50
 
     totals = repeat(step, *[varying(1.0)] * 4, limit=10_000)
-    cosine, sine = times(cos_and_sin(x), cos_and_sin_of_turns(-v / 2))
+    cosine, sine = times(cos_and_sin(x), cos_and_sin_pi(-v / 2))
     cosine, sine = cosine * (spacing / math.pi), sine * (spacing / math.pi)
     return *times((cosine, sine), (totals[0], totals[1])), *times((sine, -cosine), (totals[2], totals[3]))
 
@@ -161,7 +161,7 @@ def first_kind(v: Number, x: Number) -> Number:
     j, y = _both_kinds(abs(v), abs(x), v < 0)
 
     def reflected() -> Number:
-        cosine, sine = cos_and_sin_of_turns(v)
+        cosine, sine = cos_and_sin_pi(v)
         return where(v < 0, masked_product(cosine, j) + masked_product(sine, y), j) * where(x < 0, cosine, 1.0)
 
     return cases(((v < 0) | (x < 0), reflected), otherwise=j)
@@ -171,7 +171,7 @@ def second_kind(v: Number, x: Number) -> Number:
     j, y = _both_kinds(abs(v), x, x >= 0)
 
     def reflected() -> Number:
-        cosine, sine = cos_and_sin_of_turns(v)
+        cosine, sine = cos_and_sin_pi(v)
         return masked_product(cosine, y) - masked_product(sine, j)
 
     return cases((v < 0, reflected), otherwise=y)

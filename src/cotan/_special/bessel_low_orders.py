@@ -42,9 +42,8 @@ def modified_first_kind(order: int, scaled: bool, x: Number) -> Number:
 def modified_second_kind(order: int, scaled: bool, x: Number) -> Number:
     def near() -> Number:
         quarter = x * x / 4
-        total = polynomial(_IRREGULAR[order], quarter) - (log(x) - math.log(2)) * polynomial(
-            _REGULAR[order][:15], quarter
-        )
+        regular = polynomial(_REGULAR[order][:15], quarter)
+        total = polynomial(_IRREGULAR[order], quarter) - (log(x) - math.log(2)) * regular
         total = where(x == 0, math.inf, 1 / x - x / 2 * total) if order else total
         return total * exp(x) if scaled else total
 

@@ -9,7 +9,7 @@ from cotan._special.jets import (
     Number,
     composed,
     constant,
-    cos_and_sin_of_turns,
+    cos_and_sin_pi,
     exp,
     expm1,
     hypot,
@@ -92,7 +92,7 @@ def first_kind(scaled: bool, v: Number, x: Number) -> Number:
 
     def reflected() -> Number:
         factor, exponent = _kve(order, x)
-        sine = cos_and_sin_of_turns(order)[1]
+        sine = cos_and_sin_pi(order)[1]
         return direct + masked_product(sine * (2 / math.pi), times_exp(factor, exponent - (2 * x if scaled else x)))
 
     direct = cases(

@@ -35,6 +35,8 @@ def _rebuilt(flat: Sequence[Lanes], layout: Layout) -> list[Number]:
 def cases(*branches: tuple[Lanes, Callable[[], Any]], otherwise: Any) -> Any:
     """In each lane, the result of the first branch whose condition holds: a number, or a tuple of them.
 
+        cases((x < 1, lambda: near(x)), (x < 9, lambda: middle(x)), otherwise=lambda: far(x))
+
     A branch that no lane takes is not computed. `otherwise` is a last branch, or a result that is at hand.
     """
     remaining, taken = machine().active, []
@@ -89,7 +91,9 @@ def repeat(
         following, goes_on = step(count, *_rebuilt(flat, layout))
         return _flattened(following, layout), goes_on
 
-    plain_step: Any = lambda count, flat: step(count, *flat)  # noqa: E731
+    def plain_step(count: Lanes, flat: list[Lanes]) -> Any:
+        return step(count, *flat)
+
     flat, unfinished = machine().repeat(flat_step if any(layout) else plain_step, _flattened(state, layout), limit)
     return _rebuilt([where(unfinished, math.nan, x) for x in flat], layout)
 

@@ -11,8 +11,11 @@ from cotan._special.gamma import (
     LARGE,
     LOG_ROOT_TAU,
     deviance,
+    log1p_over,
+    log_factorial_over,
     log_of_product,
     log_rising_excess,
+    log_rising_excess_over,
     small_log_factorial,
     stirling_remainder,
 )
@@ -38,7 +41,9 @@ from cotan._special.tails import (
     Sample,
     Tail,
     bell_integral,
-    exp_tail,
+    complement_over_shape,
+    exp_remainder,
+    needs_split,
     normal_score,
     quantile,
     weight_and_rest,
@@ -78,7 +83,10 @@ def _swapped(condition: Lanes, a: Number, b: Number) -> tuple[Number, Number]:
 
 
 def _log_powers(a: Number, b: Number, at: Point, less: int) -> Number:
-    """`log(x**(a - less) y**(b - less))`, with the part of `_log_coefficient` that large shapes cancel it against."""
+    """`log(x**(a - less) y**(b - less))`, with the part of `_log_coefficient` that large shapes cancel it against.
+
+    `less` is 1 for a density and 0 for a tail.
+    """
 
     def moderate() -> Number:
         return masked_product(a - less, at.log_x) + masked_product(b - less, at.log_y)
@@ -154,17 +162,33 @@ def density(a: Number, b: Number, x: Number) -> Number:
     return cases((a + b == math.inf, lambda: constant(0)), ((x == 0) | (x == 1), at_an_end), otherwise=inside)
 
 
-def _lower_tail(a: Number, b: Number, at: Point) -> tuple[Number, Number]:
-    """The weight and the exponent, for `x < (a + 1) / (a + b + 2)`."""
+def _log_upper_of_small_shape(a: Number, b: Number, rate: Number) -> Number:
+    """The logarithm of 1 less the lower tail `b / (a + b) * exp(a * rate)`, with `log(a)` as a term of its own."""
+    rest = complement_over_shape(a, rate)  # the upper tail is a / (a + b) * (1 + b * rest)
+    unit = minimum(value(b), 1.0)  # 1 / b may overflow
+    small = log_of_product(a / unit, log(a / unit), unit / b + unit * rest) - log1p(a / b)
+    return where(b < a, log1p(b * rest) - log1p(b / a), small)
+
+
+def _near_tail(a: Number, b: Number, at: Point, logs_upper: Lanes | None) -> Tail:
+    """For `x < (a + 1) / (a + b + 2)`. It is the lower tail, unless the logarithm of the upper needs its own form."""
     x, y, gap = at.x, at.y, a * at.y - b * at.x
 
-    def small_shape() -> tuple[Number, Number]:
+    def small_shape() -> Tail:
         # Every term has the factor a, so that the complement keeps its digits.
         total = series(lambda n: (n - b) * x * (1 / n), lambda n: 1 / (a + n))
-        exponent = a * log_of_product(x, at.log_x, b + 1) + log1p(a * total)
-        exponent = exponent + (log_rising_excess(b + 1, a) - small_log_factorial(a))
+        log_scaled = log_of_product(x, at.log_x, b + 1)
+        exponent = a * log_scaled + log1p(a * total) + (log_rising_excess(b + 1, a) - small_log_factorial(a))
         unit = value(a + b)  # the last factor is b / (a + b)
-        return where(b < a, b / unit, 1.0), exponent - where(b < a, log((a + b) / unit), log1p(a / b))
+        weight, log_divisor = where(b < a, b / unit, 1.0), where(b < a, log((a + b) / unit), log1p(a / b))
+        lower = Tail(weight, exponent - log_divisor, constant(LOWER))
+
+        def upper() -> Tail:
+            coefficient = log_rising_excess_over(b + 1, a) - log_factorial_over(a)
+            rate = log_scaled + total * log1p_over(a * total) + coefficient
+            return Tail(constant(1), _log_upper_of_small_shape(a, b, rate), constant(UPPER))
+
+        return lower if logs_upper is None else cases((logs_upper & needs_split(a, exponent), upper), otherwise=lower)
 
     def level(n: Lanes) -> tuple[Number, Number]:
         inverse = 1 / (a + (2 * n - 1))
@@ -174,25 +198,28 @@ def _lower_tail(a: Number, b: Number, at: Point) -> tuple[Number, Number]:
 
     def bend(s: Number) -> Number:
         """Beyond its linear term, the fall of the log density at a distance `s` in the logit."""
-        return (a + b) * log1p(y * exp_tail(x * s) + x * exp_tail(-y * s))
+        return (a + b) * log1p(y * exp_remainder(x * s) + x * exp_remainder(-y * s))
 
-    def ordinary() -> tuple[Number, Number]:
+    def ordinary() -> Tail:
         least = minimum(a, b)
         ratio = cases(
             ((least >= PEAKED) & (gap < least / 2), lambda: bell_integral(gap, (a + b) * x * y, bend)),
             otherwise=lambda: 1 / (a / (a + 1) * (gap + 1) + continued_fraction(level)),
         )
-        return where(b < 1, b, 1.0), _log_binomial(a, b, at) + log(
-            ratio * where(b < 1, 1 / (1 + b / a), _reduced(a, b))
-        )
+        weight, rest = where(b < 1, b, 1.0), where(b < 1, 1 / (1 + b / a), _reduced(a, b))
+        return Tail(weight, _log_binomial(a, b, at) + log(ratio * rest), constant(LOWER))
 
     return cases((a < 1, small_shape), otherwise=ordinary)
 
 
-def tail(a: Number, b: Number, at: Point) -> Tail:
+def tail(a: Number, b: Number, at: Point, logged: float | None = None) -> Tail:
+    """`logged` is the side whose logarithm will be taken, if any."""
+
     def inside() -> Tail:
-        is_upper = a * at.y - b * at.x < at.x - at.y
-        return Tail(*_lower_tail(*_swapped(is_upper, a, b), at.mirrored(is_upper)), where(is_upper, UPPER, LOWER))
+        is_mirrored = a * at.y - b * at.x < at.x - at.y
+        logs_upper = None if logged is None else is_mirrored if logged == LOWER else ~is_mirrored
+        near = _near_tail(*_swapped(is_mirrored, a, b), at.mirrored(is_mirrored), logs_upper)
+        return near._replace(side=where(is_mirrored, -near.side, near.side))
 
     is_first, is_last = at.log_x == -math.inf, at.log_y == -math.inf
     empty = Tail.empty(where(is_first | ((a == math.inf) & ~is_last), LOWER, UPPER))
@@ -206,7 +233,7 @@ def log_tail(side: float, a: Number, b: Number, x: Number) -> Number:
         return log1p(-_near_zero(own, other, distance, 0) * (1 - distance * (other - 1) * own / (own + 1)))
 
     is_far = (x == (0 if side == UPPER else 1)) & (a + b < math.inf)
-    return cases((is_far, at_the_far_end), otherwise=lambda: tail(a, b, Point.at(x)).logarithm(side))
+    return cases((is_far, at_the_far_end), otherwise=lambda: tail(a, b, Point.at(x), side).logarithm(side))
 
 
 def logit_quantile(a: Lanes, b: Lanes, p: Lanes) -> Lanes:

@@ -7,7 +7,9 @@ from cotan._special.gamma import (
     LARGE,
     LOG_ROOT_TAU,
     deviance,
+    log1p_over,
     log_factorial,
+    log_factorial_over,
     log_of_product,
     small_log_factorial,
     stirling_remainder,
@@ -32,7 +34,9 @@ from cotan._special.tails import (
     Sample,
     Tail,
     bell_integral,
-    exp_tail,
+    complement_over_shape,
+    exp_remainder,
+    needs_split,
     normal_score,
     quantile,
     weight_and_rest,
@@ -40,7 +44,10 @@ from cotan._special.tails import (
 
 
 def _log_powers(a: Number, x: Number, log_x: Number, less: int) -> Number:
-    """`log(x**(a - less) exp(-x))`. For a large `a`, that is relative to `a**a exp(-a)`, against which it cancels."""
+    """`log(x**(a - less) exp(-x))`, where `less` is 1 for a density and 0 for a tail.
+
+    For a large `a`, that is relative to `a**a exp(-a)`, against which it cancels.
+    """
 
     def large() -> Number:
         fall = deviance(a, x - a, log_of_product(x, log_x, 1 / a))
@@ -52,7 +59,8 @@ def _log_powers(a: Number, x: Number, log_x: Number, less: int) -> Number:
 def _log_divisor(a: Number) -> Number:
     """`log(a!)`, relative to the same."""
     return cases(
-        (a < LARGE, lambda: small_log_factorial(a)), otherwise=lambda: log(a) / 2 + LOG_ROOT_TAU + stirling_remainder(a)
+        (a < LARGE, lambda: small_log_factorial(a)),
+        otherwise=lambda: log(a) / 2 + LOG_ROOT_TAU + stirling_remainder(a),
     )
 
 
@@ -87,21 +95,28 @@ def upper_fraction(a: Number, x: Number) -> Number:
     return 1 / (gap + continued_fraction(lambda n: (n * (a - n), gap + 2 * n)))
 
 
-def tail(a: Number, x: Number, log_x: Number) -> Tail:
-    """`log_x` stands in for an `x` that has underflowed."""
+def tail(a: Number, x: Number, log_x: Number, logged: float | None = None) -> Tail:
+    """`log_x` stands in for an `x` that has underflowed. `logged` is the side whose logarithm will be taken, if any."""
 
     def small_shape() -> Tail:
         # Every term has the factor a, so that the complement keeps its digits.
         total = series(lambda n: x * (-1 / n), lambda n: 1 / (a + n))
-        return Tail(constant(1), a * log_x - small_log_factorial(a) + log1p(a * total), constant(LOWER))
+        lower = Tail(constant(1), a * log_x - small_log_factorial(a) + log1p(a * total), constant(LOWER))
+
+        def upper() -> Tail:
+            rate = log_x - log_factorial_over(a) + total * log1p_over(a * total)
+            return Tail(constant(1), log_of_product(a, log(a), complement_over_shape(a, rate)), constant(UPPER))
+
+        return cases((needs_split(a, lower.exponent), upper), otherwise=lower) if logged == UPPER else lower
 
     def ordinary() -> Tail:
         side, (weight, rest) = where(x < a, LOWER, UPPER), weight_and_rest(a)
+
+        def near_the_peak() -> Number:
+            return a * bell_integral(side * (x - a), x, lambda s: x * exp_remainder(side * s))
+
         ratio = cases(
-            (
-                (a >= PEAKED) & (abs(x - a) < a / 2),
-                lambda: a * bell_integral(side * (x - a), x, lambda s: x * exp_tail(side * s)),
-            ),
+            ((a >= PEAKED) & (abs(x - a) < a / 2), near_the_peak),
             (x < a, lambda: 1 + series(lambda n: x / (a + n))),
             otherwise=lambda: rest * upper_fraction(a, x),
         )
@@ -121,7 +136,7 @@ def log_tail(side: float, a: Number, x: Number) -> Number:
         lower = power(x, a) * exp(-small_log_factorial(minimum(a, LARGE))) * (1 - x * a / (a + 1))
         return log1p(-lower)
 
-    inside = tail(a, x, log(x)).logarithm(side)
+    inside = tail(a, x, log(x), side).logarithm(side)
     return cases((x == 0, at_zero), otherwise=inside) if side == UPPER else inside
 
 

@@ -274,7 +274,7 @@ def cos_and_sin(x: Number) -> tuple[Number, Number]:
     )
 
 
-def cos_and_sin_of_turns(x: Number) -> tuple[Number, Number]:
+def cos_and_sin_pi(x: Number) -> tuple[Number, Number]:
     """Of `pi * x`, with exact zeros at the multiples of 1/2."""
     quarters = rint(2 * x)
     cosine, sine = cos_and_sin(math.pi * (x - quarters / 2))

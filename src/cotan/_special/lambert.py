@@ -12,7 +12,7 @@ _INVERSE_E = 0.36787944117144233, -1.2428753672788363e-17  # as a head and a tai
 _AT_BRANCH_POINT = [-1, 1, -1 / 3, 11 / 72, -43 / 540, 769 / 17280, -221 / 8505]  # in sqrt(2 (e z + 1))
 
 
-def _over(z: Complex, w: Complex) -> Complex:
+def _divided(z: Complex, w: Complex) -> Complex:
     size = w[0] * w[0] + w[1] * w[1]
     return times(z, (w[0] / size, -w[1] / size))
 
@@ -51,11 +51,11 @@ def _complex(x: Lanes, y: Lanes, branch: Lanes) -> Complex:
         near = real + coefficient, imag
     # On the principal branch, log(1 + z) takes the place of log(z).
     shifted = _log((1 + x, y))
-    damping = _over(_log((1 + shifted[0], shifted[1])), (2 + shifted[0], shifted[1]))
+    damping = _divided(_log((1 + shifted[0], shifted[1])), (2 + shifted[0], shifted[1]))
     principal = times(shifted, (1 - damping[0], -damping[1]))
     first = log_z[0], log_z[1] + math.tau * branch
     second = _log(first)
-    third = _over(second, first)
+    third = _divided(second, first)
     far = [a - b + c for a, b, c in zip(first, second, third)]
     is_principal = (branch == 0) & (x > -0.25) & (hypot(x, y) < 4)
     is_near = ((branch == 0) & (size < 2) & (x <= -0.25)) | ((branch == -1) & (size < 1))
@@ -66,11 +66,10 @@ def _complex(x: Lanes, y: Lanes, branch: Lanes) -> Complex:
         half, (cosine, sine) = exp(-real / 2), cos_and_sin(imag)
         target = times((x * half * half, y * half * half), (cosine, -sine))
         residual = real - target[0], imag - target[1]
-        bend = _over(times(residual, (real + 2, imag)), (2 * real + 2, 2 * imag))
-        change = _over(residual, (real + 1 - bend[0], imag - bend[1]))
-        return (real - change[0], imag - change[1]), hypot(*change) > 1e-9 * hypot(real + 1, imag) * where(
-            is_tiny, 1e-3, 1.0
-        )
+        bend = _divided(times(residual, (real + 2, imag)), (2 * real + 2, 2 * imag))
+        change = _divided(residual, (real + 1 - bend[0], imag - bend[1]))
+        tolerance = 1e-9 * hypot(real + 1, imag) * where(is_tiny, 1e-3, 1.0)
+        return (real - change[0], imag - change[1]), hypot(*change) > tolerance
 
     start = [where(is_tiny, own, other) for own, other in zip((x, y), start)]
     return cases((is_near & (size < 0.01), lambda: near), otherwise=lambda: tuple(repeat(step, *start, limit=50)))

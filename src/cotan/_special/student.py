@@ -25,9 +25,8 @@ def _point(df: Number, t: Number) -> Point:
     is_near = abs(t) < sqrt(value(df))
     odds, log_odds = where(is_near, t / df * t, df / t / t), log(df) - 2 * log(abs(t))
     log_odds = where(is_near, -log_odds, log_odds)
-    return Point.of_odds(odds, with_value(log_odds, where(odds > 1e-300, log(value(odds)), value(log_odds)))).mirrored(
-        is_near
-    )
+    log_odds = with_value(log_odds, where(odds > 1e-300, log(value(odds)), value(log_odds)))
+    return Point.of_odds(odds, log_odds).mirrored(is_near)
 
 
 def log_kernel(df: Number, t: Number) -> Number:

@@ -78,7 +78,7 @@ def _by_side(side: float, c: str) -> dict[str, Algorithm]:
         ),
         f"log_gammainc{c}": Algorithm(partial(incomplete_gamma.log_tail, side), _gamma_domain),
         f"log_gammainc{c}_exp": Algorithm(
-            lambda a, u: incomplete_gamma.tail(a, exp(u), u).logarithm(side), lambda a, u: _is_shape(a) & (u == u)
+            lambda a, u: incomplete_gamma.tail(a, exp(u), u, side).logarithm(side), lambda a, u: _is_shape(a) & (u == u)
         ),
         f"log_gammainc{c}inv": Algorithm(
             partial(incomplete_gamma.log_quantile, side), lambda a, p: _is_shape(a) & _is_probability(p)
@@ -115,7 +115,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         incomplete_beta.log_kernel, lambda a, b, x: _is_shape(a) & _is_shape(b) & _is_probability(x)
     ),
     "log_betainc_expit": Algorithm(
-        lambda a, b, s: incomplete_beta.tail(a, b, Point.of_logit(s)).logarithm(LOWER),
+        lambda a, b, s: incomplete_beta.tail(a, b, Point.of_logit(s), LOWER).logarithm(LOWER),
         lambda a, b, s: _beta_shapes(a, b) & (s == s),
     ),
     "logit_betaincinv": Algorithm(

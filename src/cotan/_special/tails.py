@@ -27,7 +27,8 @@ LOWER, UPPER = -1.0, 1.0
 PEAKED = 100  # from such shapes on, series and fractions are slow near the mean, and the density is nearly normal
 NARROW = 1e20  # from such shapes on, a quantile's first guess is right, and floats barely resolve the bell
 _DEPTH = 44  # a tail is integrated until the logarithm of its density has fallen this far
-EXP_TAIL = [1 / math.factorial(k) for k in range(2, 26)]
+_SMALL_SHAPE = 0.2
+EXP_REMAINDER = [1 / math.factorial(k) for k in range(2, 26)]
 
 
 class Tail(NamedTuple):
@@ -64,9 +65,25 @@ def weight_and_rest(factor: Number) -> tuple[Number, Number]:
     return where(factor < 1, factor, 1.0), where(factor < 1, 1.0, factor)
 
 
-def exp_tail(x: Number) -> Number:
+def exp_remainder(x: Number) -> Number:
     """`exp(x) - 1 - x`, for `abs(x) < 2`."""
-    return x * x * polynomial(EXP_TAIL, x)
+    return x * x * polynomial(EXP_REMAINDER, x)
+
+
+def needs_split(shape: Number, exponent: Number) -> Lanes:
+    """Would derivatives cancel in `log(1 - exp(exponent))`, where the exponent is `shape * rate`?
+
+    That is about `log(shape * -rate)`. Its mixed derivative in the shape and the point is of the size 1, but the chain
+    rule gives it as a difference of two terms of the size `1 / shape`. So `log(shape)` has to be split off first, which
+    leaves `log(complement_over_shape(shape, rate))`.
+    """
+    return (shape < _SMALL_SHAPE) & (exponent > -0.25)
+
+
+def complement_over_shape(shape: Number, rate: Number) -> Number:
+    """`(1 - exp(shape * rate)) / shape`, where `needs_split` holds."""
+    exponent = shape * rate
+    return -rate * (1 + exponent * polynomial(EXP_REMAINDER[:14], exponent))
 
 
 def bell_integral(slope: Number, curvature: Number, bend: Callable[[Number], Number]) -> Number:
@@ -121,5 +138,8 @@ def quantile(
     low, guess, high = bracket
     start = minimum(maximum(guess, low), high)
     margin = 1 + 1e-3 * abs(start)  # the bounds are rounded too
-    solve = lambda: repeat(step, start, low - margin, high + margin, limit=200)[0]  # noqa: E731
+
+    def solve() -> Lanes:
+        return repeat(step, start, low - margin, high + margin, limit=200)[0]
+
     return cases(((abs(start) < math.inf) & (shape < NARROW), solve), otherwise=start)

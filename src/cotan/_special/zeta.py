@@ -9,7 +9,7 @@ from cotan._special.gamma import log_factorial
 from cotan._special.jets import (
     Number,
     constant,
-    cos_and_sin_of_turns,
+    cos_and_sin_pi,
     floor,
     is_odd,
     isolated,
@@ -23,7 +23,7 @@ from cotan._special.jets import (
 )
 from cotan._special.machine import Lanes
 from cotan._special.products import times_exp
-from cotan._special.tails import EXP_TAIL
+from cotan._special.tails import EXP_REMAINDER
 
 _WEIGHTS = [number / math.factorial(2 * j) for j, number in enumerate(BERNOULLI, 1)]
 
@@ -43,7 +43,7 @@ def _summed(s: Number, q: Number) -> Number:
             correction = _WEIGHTS[j - 1] + correction * ((s + (2 * j - 1)) * inverse) * ((s + 2 * j) * inverse)
         scale, exponent = power(z, 1 - s), (1 - s) * log(z)
         # Near the pole, that is kept apart from what depends on q.
-        near = 1 / (s - 1) - log(z) * (1 + exponent * polynomial(EXP_TAIL[:12], exponent))
+        near = 1 / (s - 1) - log(z) * (1 + exponent * polynomial(EXP_REMAINDER[:12], exponent))
         integral = where(abs(exponent) < 0.1, near, scale / (s - 1))
         return total + (integral + scale * inverse * (0.5 + s * inverse * correction))
 
@@ -73,6 +73,6 @@ def riemann(s: Number) -> Number:
 
     def reflected() -> Number:
         size = times_exp(direct / math.pi, log_factorial(-s) + s * math.log(math.tau))
-        return masked_product(cos_and_sin_of_turns(s / 2)[1], size)
+        return masked_product(cos_and_sin_pi(s / 2)[1], size)
 
     return cases((is_reflected, reflected), otherwise=direct)
