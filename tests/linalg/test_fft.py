@@ -29,7 +29,7 @@ def test_one_axis(name, n, axis, norm):
 
 @pytest.mark.parametrize("name", SEVERAL_AXES)
 @pytest.mark.parametrize(
-    "options", [{}, {"s": (3, 6), "axes": (2, 0), "norm": "ortho"}, {"s": (-1, -1), "axes": (0, 1)}]
+    "options", [{}, {"s": (3, 6), "axes": (2, 0), "norm": "ortho"}, {"s": (-1, np.int64(-1)), "axes": (0, 1)}]
 )
 def test_several_axes(name, options):
     x = signal(name, 4, 3, 5, dtype=np.float32)

@@ -11,7 +11,7 @@ from cotan._compiler.graph.simplify import simplify
 from cotan._core.tensor import type_of
 from cotan._core.trace import replay, trace_closed
 from cotan._ir.interpreter import interpret
-from cotan._linalg.matrices import ROUTINE_ROWS, MatrixOp
+from cotan._linalg.matrix_op import ROUTINE_ROWS, MatrixOp
 from tests.support.matrices import adjoint, assert_same, draw, use_processor
 
 
@@ -242,6 +242,15 @@ def test_lstsq(shape, rank):
         assert_same(linalg.lstsq(a, right), (x, residuals, np.int64(found), values))
     assert_same(ct.jit(linalg.lstsq)(a, b), linalg.lstsq(a, b))
     ct.check_grads(lambda u, b: linalg.lstsq(u @ draw(rank, shape[1]), b)[:2], (draw(shape[0], rank), b), order=2)
+
+
+@pytest.mark.parametrize("rcond", [-1, np.int64(-1), ct.asarray(-1.0)])
+def test_a_negative_cutoff_of_lstsq_is_eps(rcond):
+    assert_same(linalg.lstsq(np.diag([1.0, 1e-15, 0]), np.ones(3), rcond)[0], np.array([1, 1e15, 0]))
+
+
+def test_the_rank_of_a_vector():
+    assert [linalg.matrix_rank(x) for x in ([0.0, 2], [0.0, 0], 3.0, [])] == [1, 0, 1, 0]
 
 
 def test_expm_scales_each_matrix_by_itself():

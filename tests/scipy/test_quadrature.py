@@ -114,9 +114,9 @@ def test_complex_and_nested_integrals():
     def outer(y):
         return quad(lambda x: ct.exp(1j * x), 0, y, complex_func=True)[0]
 
-    value, _, info = quad(outer, 0, PI, complex_func=True, full_output=1)
+    value, _, info = quad(outer, 0, PI, complex_func=True, full_output=1, points=[1])
     assert_allclose(value, 2 + PI * 1j)
-    assert (info["neval"], info["last"]) == (21, 1)
+    assert (info["neval"], info["last"]) == (42, 2)
     with pytest.raises(ct.UnsupportedError, match="weight='cos'"):
         quad(ct.sin, 0, 1, weight="cos", wvar=2)
 

@@ -273,6 +273,15 @@ def test_subscripts_and_zeros_mean_what_they_do_in_scipy():
     assert_close([*map(dense, made(sparse))], [*map(dense, made(theirs))])
 
 
+@pytest.mark.parametrize("kind", ["csr_array", "csr_matrix"])
+def test_a_block_that_index_arrays_pick_is_sparse(kind):
+    keys = [np.ix_([3, 0], [3, 1, 0]), (np.array([[2], [0]]), [1, 3])]
+    for key in keys + [([0, 2], 1), (0, [3, 0])] * (kind == "csr_matrix"):
+        found, expected = (untidy(sp, DATA.copy(), kind)[key] for sp in (sparse, theirs))
+        assert sparse.issparse(found) and found.shape == expected.shape
+        assert_close(found.toarray(), expected.toarray())
+
+
 def test_what_has_no_meaning_is_refused():
     a = untidy(sparse)
     for key in (0, 1, 2), (..., ..., 1):

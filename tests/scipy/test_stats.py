@@ -198,6 +198,8 @@ FAR_TAILS = [
     ("gamma", "logsf", (1e6, 2.5), lambda x, a: mp.log(mp.gammainc(a, x, regularized=True))),
     ("gamma", "logcdf", (1e-200, 9.0), lambda x, a: a * mp.log(x) - mp.loggamma(a + 1)),
     ("gamma", "logpdf", (1e15 + 5e7, 1e15), lambda x, a: (a - 1) * mp.log(x) - x - mp.loggamma(a)),
+    ("chi", "logcdf", (1e-200, 3.0), lambda x, df: df / 2 * mp.log(x * x / 2) - mp.loggamma(df / 2 + 1)),
+    ("triang", "logcdf", (1e-200, 0.3), lambda x, c: mp.log(x * x / c)),
     ("poisson", "logpmf", (1e12, 1e12 + 3e6), lambda k, mu: k * mp.log(mu) - mu - mp.loggamma(k + 1)),
     ("poisson", "logcdf", (2, 5e3), lambda k, mu: mp.log(1 + mu + mu * mu / 2) - mu),
     ("binom", "logsf", (2998, 3000, 0.25), lambda k, n, p: (n - 1) * mp.log(p) + mp.log(p + n * (1 - p))),
@@ -348,6 +350,13 @@ def test_a_frozen_distribution_takes_no_more_parameters():
         with pytest.raises(TypeError, match="parameters are frozen"):
             call()
     close(frozen.ppf(q=frozen.cdf(x=1.5)), 1.5)
+
+
+def test_what_a_frozen_distribution_lacks_is_named():
+    normal = stats.multivariate_normal(np.zeros(2))
+    for call, name in (normal.rvs, "rvs"), (lambda: normal.cdf(np.zeros(2)), "cdf"):
+        with pytest.raises(ct.UnsupportedError, match=f"multivariate_normal.{name} is not available"):
+            call()
 
 
 def test_intervals_of_several_confidences():

@@ -1,6 +1,10 @@
 """Banded systems, by elimination with partial pivoting, in time and memory linear in the number of rows.
 
-A band is kept by rows: `band[i, j]` is the matrix's element `[i, i - below + j]`.
+A band is kept by rows: `band[i, j]` is the matrix's element `[i, i - below + j]`. With one diagonal on each side:
+
+    a b .                  0 a b
+    c d e    is kept as    c d e
+    . f g                  f g 0
 """
 
 import functools
@@ -15,7 +19,8 @@ from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._jit.decorator import jit
 from cotan._linalg.failures import SINGULAR
-from cotan._linalg.matrices import as_column, as_row, columns_of, each_matrix, mask, rows_of, view_of_each
+from cotan._linalg.matrices import as_column, as_row, columns_of, mask, rows_of, view_of_each
+from cotan._linalg.matrix_op import each_matrix
 from cotan._linalg.solving import System
 from cotan._linalg.unrolled import is_rounding_error, join_rows, magnitude, split_rows
 from cotan._ops.creation import iota, size_value

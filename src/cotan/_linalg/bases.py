@@ -2,13 +2,7 @@
 
 from cotan._core.primitive import Maybe
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._linalg.matrices import (
-    as_row,
-    columns_of,
-    hermitian,
-    keep,
-    product,
-)
+from cotan._linalg.matrices import as_row, columns_of, hermitian, keep, product
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import imag, make_complex, real
 from cotan._ops.movement import concat, zeros

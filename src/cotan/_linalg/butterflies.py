@@ -51,16 +51,17 @@ class LongFft(Butterflies):
         rows, n = parts[0].shape
         # With a convolution of m <= 2.5 n points: 2 n for the chirp, 7 m for arrays and roots, and then the panels.
         room = 8 * sizes.ceildiv(21 * n + sizes.minimum(100 * n, n + 65536) + 1024, 8)
-        return [
-            Routine("long_fft", [*parts], [*outputs, scratch_for(rows, room)], (room, n), rows, 128 * parts[0].size)
-        ]
+        work = 128 * parts[0].size
+        return [Routine("long_fft", [*parts], [*outputs, scratch_for(rows, room)], (room, n), rows, work)]
 
 
 def transform(z: Parts, axis: int, inverse: bool) -> Parts:
     """Without any factor. Swapping the parts before and after turns the transform into its opposite."""
-    shape, order = shape_of(z[0]), -1 if inverse else 1
+    if inverse:
+        return transform(z[::-1], axis, inverse=False)[::-1]
+    shape = shape_of(z[0])
     merged = sizes.product(shape[:axis]), shape[axis], sizes.product(shape[axis + 1 :])
-    return [reshape(part, shape) for part in _along_middle([reshape(x, merged) for x in z[::order]])][::order]
+    return [reshape(part, shape) for part in _along_middle([reshape(x, merged) for x in z])]
 
 
 def _along_middle(z: Parts) -> Parts:
@@ -69,7 +70,8 @@ def _along_middle(z: Parts) -> Parts:
         return z
     if not isinstance(length, int) or not 0 < length <= _LONGEST:
         return _by_rows(z)
-    if _PRIMES ** length.bit_length() % length:
+    has_large_factor = _PRIMES ** length.bit_length() % length != 0
+    if has_large_factor:
         return _by_rows(z) if length > _SHORT else _by_product(z, length)
     is_narrow = sizes.estimate(columns) < _WIDE
     if length > _SHORT or (is_narrow and sizes.estimate(stack) < _WIDE and length >= _WIDE**2):
@@ -83,9 +85,8 @@ def _along_middle(z: Parts) -> Parts:
 def _by_rows(z: Parts) -> Parts:
     stack, length, columns = shape_of(z[0])
     rows = [reshape(transpose(cast(x, FLOAT64), (0, 2, 1)), (stack * columns, length)) for x in z]
-    return [
-        cast(transpose(reshape(x, (stack, columns, length)), (0, 2, 1)), z[0].dtype) for x in apply(LongFft(), rows)
-    ]
+    spectra = [reshape(x, (stack, columns, length)) for x in apply(LongFft(), rows)]
+    return [cast(transpose(x, (0, 2, 1)), z[0].dtype) for x in spectra]
 
 
 def _by_product(z: Parts, length: int) -> Parts:

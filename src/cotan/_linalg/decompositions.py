@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cotan._array.arguments import tensor
 from cotan._array.products import matmul
 from cotan._core.primitive import apply
 from cotan._core.tensor import Tensor, shape_of
@@ -19,7 +20,7 @@ from cotan._linalg.singular import Pinv, Svd
 from cotan._linalg.systems import right_side
 from cotan._ops.checks import measure
 from cotan._ops.creation import size_value
-from cotan._ops.elementwise import cast, convert, promote, real_dtype
+from cotan._ops.elementwise import cast, convert, promote, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import real
 from cotan._ops.movement import StopGradient, broadcast_to, reshape, slice_axis
@@ -116,8 +117,8 @@ def _cutoff(a: Tensor, given: object) -> Tensor:
 
 
 def _rank(values: Tensor, cutoff: Tensor, relative: bool = True) -> Tensor:
-    threshold = as_column(cutoff) * slice_axis(values, values.ndim - 1, 0, sizes.minimum(shape_of(values)[-1], 1))
-    above = values > (threshold if relative else as_column(cutoff))
+    largest = slice_axis(values, values.ndim - 1, 0, sizes.minimum(shape_of(values)[-1], 1))
+    above = values > (as_column(cutoff) * largest if relative else as_column(cutoff))
     return reduce("add", cast(above, INT64), [above.ndim - 1])
 
 
@@ -125,6 +126,8 @@ def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: An
     """How many singular values exceed `tol`, or `rtol` times the largest. By default `rtol` is `max(m, n) * eps`."""
     if tol is not None and rtol is not None:
         raise ArgumentError("matrix_rank: takes tol or rtol, not both")
+    if (x := tensor(x)).ndim < 2:
+        return cast(reduce("maximum", x != 0), INT64)
     a, _ = _any_matrices(x, hermitian, "matrix_rank")
     return _rank(Svd("values")(StopGradient()(a)), _cutoff(a, rtol if tol is None else tol), relative=tol is None)
 
@@ -152,9 +155,8 @@ def lstsq(a: Any, b: Any, rcond: Any = None, *, errors: Errors = "raise") -> tup
     a, given = promote(a, b)
     a, dtype = in_working_precision(a, "lstsq", square=False)
     b, (m, n) = right_side(a, cast(given, a.dtype), "lstsq"), shape_of(a)[-2:]
-    is_negative = isinstance(rcond, (int, float)) and rcond < 0
-    cutoff = _cutoff(a, np.finfo(a.dtype).eps if is_negative else rcond)
-    lenient = is_lenient(errors, "lstsq")
+    cutoff, lenient = _cutoff(a, rcond), is_lenient(errors, "lstsq")
+    cutoff = where(cutoff < 0, float(np.finfo(a.dtype).eps), cutoff)
     x, values = matmul(_pseudo_inverse(a, cutoff, lenient), b), Svd("values", lenient)(a)
     misfit, rank = b - matmul(a, x), _rank(StopGradient()(values), cutoff)
     residuals = reduce("add", real(misfit * conjugate(misfit)), [misfit.ndim - 2])
@@ -163,9 +165,5 @@ def lstsq(a: Any, b: Any, rcond: Any = None, *, errors: Errors = "raise") -> tup
         determined = (rank == size_value(n)) & (size_value(m) > size_value(n))
         residuals = slice_axis(residuals, 0, 0, measure(cast(determined, INT64) * size_value(count)))
     x = reshape(x, shape_of(x)[:-1]) if given.ndim == 1 else x
-    return (
-        in_storage_precision(x, dtype),
-        in_storage_precision(residuals, dtype),
-        rank,
-        in_storage_precision(values, dtype),
-    )
+    x, residuals, values = (in_storage_precision(y, dtype) for y in (x, residuals, values))
+    return x, residuals, rank, values

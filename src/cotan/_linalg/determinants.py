@@ -12,10 +12,6 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.graph import TensorType, define_op
 from cotan._linalg import looped, routines, unrolled
 from cotan._linalg.matrices import (
-    INLINE_ROWS,
-    ROUTINE_ROWS,
-    MatrixOp,
-    TransposedTangent,
     columns_of,
     diagonal_of,
     hermitian,
@@ -24,6 +20,7 @@ from cotan._linalg.matrices import (
     sum_of_elements,
     swapped,
 )
+from cotan._linalg.matrix_op import INLINE_ROWS, ROUTINE_ROWS, MatrixOp, TransposedTangent
 from cotan._linalg.solving import Inverse
 from cotan._ops.elementwise import cast, real_dtype, where
 from cotan._ops.functions import adjoint as conjugate

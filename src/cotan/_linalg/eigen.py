@@ -10,23 +10,12 @@ import numpy as np
 from cotan._core.primitive import Maybe, Site, apply
 from cotan._core.tensor import Tensor, type_of
 from cotan._ir.graph import TensorType, define_op
-from cotan._linalg.bases import (
-    across_each,
-    projections,
-    with_diagonal,
-)
+from cotan._linalg.bases import across_each, projections, with_diagonal
 from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
 from cotan._linalg.generated import Decomposition
-from cotan._linalg.matrices import (
-    MatrixOp,
-    as_row,
-    diagonal_of,
-    from_lower,
-    halved_lower,
-    hermitian,
-    product,
-)
+from cotan._linalg.matrices import as_row, diagonal_of, from_lower, halved_lower, hermitian, product
+from cotan._linalg.matrix_op import MatrixOp
 from cotan._linalg.solving import Solve
 from cotan._linalg.spectral_sums import may_drop_vectors
 from cotan._ops.elementwise import cast, complex_dtype, real_dtype
@@ -96,9 +85,8 @@ class Eig(MatrixOp):
 
     def jvp(self, at: Site, da: Tensor) -> Sequence[Maybe]:
         values, vectors = at.outputs
-        inner = Solve(lenient=self.lenient)(
-            vectors, product(da if da.dtype.kind == "c" else make_complex(da, 0), vectors)
-        )
+        moved = product(da if da.dtype.kind == "c" else make_complex(da, 0), vectors)
+        inner = Solve(lenient=self.lenient)(vectors, moved)
         gaps = Gaps(values)
         turned = product(vectors, gaps.over_differences(inner, gaps.moved_by(da)))
         return [diagonal_of(inner), across_each(turned, vectors)]

@@ -64,7 +64,16 @@ def _square_repeatedly(x: Tensor, times: Tensor) -> Tensor:
 
 
 def expm(x: Any, /) -> Tensor:
-    """The matrix exponential."""
+    """The exponential of a square matrix, or of each in a stack. Its accuracy does not depend on the rows' units.
+
+    Raises:
+        ShapeError: If `x` is not square.
+
+    Example:
+        >>> print(ct.linalg.expm(np.array([[0.0, 2.0], [0.0, 0.0]])))
+        [[1. 2.]
+         [0. 1.]]
+    """
     a, dtype = in_working_precision(x, "expm")
     size = abs(StopGradient()(a))
     column_sums, row_sums = (reduce("add", size, [axis]) for axis in (a.ndim - 2, a.ndim - 1))

@@ -10,7 +10,7 @@ from cotan._core.tensor import Tensor
 from cotan._ir.errors import ArgumentError, LinAlgError
 from cotan._ir.graph import TensorType
 from cotan._ir.sizes import Size, as_ints
-from cotan._linalg.matrices import MatrixOp
+from cotan._linalg.matrix_op import MatrixOp
 from cotan._ops.checks import Assert
 from cotan._ops.elementwise import where
 from cotan._ops.movement import insert_axes

@@ -1,6 +1,7 @@
 """The public Fourier transforms, with NumPy's arguments."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from cotan._array.arguments import (
@@ -102,7 +103,7 @@ def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[Pass]:
     if s is not None and len(s) != len(chosen):
         raise ArgumentError(f"{context}: {len(s)} lengths do not go with {len(chosen)} axes")
     lengths = [None] * len(chosen) if s is None else s
-    return [(x.shape[axis] if type(n) is int and n == -1 else n, axis) for n, axis in zip(lengths, chosen)]
+    return [(x.shape[axis] if isinstance(n, Integral) and n == -1 else n, axis) for n, axis in zip(lengths, chosen)]
 
 
 def _apply_passes(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[Pass], norm: Norm) -> Tensor:

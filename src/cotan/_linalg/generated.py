@@ -13,7 +13,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT64, INT64
 from cotan._ir.graph import TensorType, define_op
 from cotan._linalg.failures import NOT_CONVERGED
-from cotan._linalg.matrices import ByLapack, MatrixOp
+from cotan._linalg.matrix_op import ByLapack, MatrixOp
 from cotan._linalg.routines import scratch_for
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import cast, complex_dtype
@@ -58,9 +58,8 @@ class Decomposition(MatrixOp):
         """In double precision, as NumPy's is."""
         *stack, m, n = shape_of(a)
         parts = [real(a), imag(a)] if a.dtype.kind == "c" else [a]
-        *planes, failed = apply(
-            Decompose(self), [cast(reshape(x, (sizes.product(stack), m, n)), FLOAT64) for x in parts]
-        )
+        parts = [cast(reshape(x, (sizes.product(stack), m, n)), FLOAT64) for x in parts]
+        *planes, failed = apply(Decompose(self), parts)
         results = []
         for type in self.result_types([type_of(a)]):
             y = make_complex(planes.pop(0), planes.pop(0)) if type.dtype.kind == "c" else planes.pop(0)
@@ -76,7 +75,7 @@ class Decompose(Primitive):
 
     def infer(self, *parts: TensorType) -> Sequence[TensorType]:
         whole = TensorType(parts[0].shape, FLOAT64 if len(parts) == 1 else complex_dtype(FLOAT64))
-        shapes = [y.shape for y in self.op.result_types([whole]) for _ in range(1 + (y.dtype.kind == "c"))]
+        shapes = [y.shape for y in self.op.result_types([whole]) for _ in range(2 if y.dtype.kind == "c" else 1)]
         return [*(TensorType(shape, FLOAT64) for shape in shapes), TensorType(whole.shape[:1], BOOL)]
 
     def reference(self, *parts: np.ndarray) -> list[np.ndarray]:

@@ -13,19 +13,8 @@ from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
 from cotan._linalg import looped, routines, unrolled
-from cotan._linalg.matrices import (
-    ANY_ROWS,
-    INLINE_ROWS,
-    TransposedTangent,
-    as_row,
-    columns_of,
-    each_matrix,
-    keep,
-    product,
-    rows_of,
-    swapped,
-    triangle,
-)
+from cotan._linalg.matrices import as_row, columns_of, keep, product, rows_of, swapped, triangle
+from cotan._linalg.matrix_op import ANY_ROWS, INLINE_ROWS, TransposedTangent, each_matrix
 from cotan._linalg.solving import SolveTriangular
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import where

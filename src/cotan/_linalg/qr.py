@@ -8,19 +8,10 @@ from cotan._core.primitive import Maybe, Site
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.graph import TensorType, define_op
-from cotan._linalg.bases import (
-    imaginary_diagonal,
-    with_complement,
-)
+from cotan._linalg.bases import imaginary_diagonal, with_complement
 from cotan._linalg.generated import Decomposition
-from cotan._linalg.matrices import (
-    TransposedTangent,
-    columns_of,
-    hermitian,
-    product,
-    swapped,
-    triangle,
-)
+from cotan._linalg.matrices import columns_of, hermitian, product, swapped, triangle
+from cotan._linalg.matrix_op import TransposedTangent
 from cotan._linalg.solving import SolveTriangular
 
 
@@ -33,7 +24,7 @@ class Qr(Decomposition, TransposedTangent):
 
     @property
     def kept_vectors(self) -> int:
-        return 1 + self.complete
+        return 2 if self.complete else 1
 
     def checked(self, a: Tensor, failed: Tensor, results: Sequence[Tensor]) -> Sequence[Tensor]:
         return results

@@ -14,7 +14,8 @@ from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import TensorType, define_op
-from cotan._linalg.matrices import MatrixOp, TransposedTangent, as_column, as_row, hermitian, product
+from cotan._linalg.matrices import as_column, as_row, hermitian, product
+from cotan._linalg.matrix_op import MatrixOp, TransposedTangent
 from cotan._linalg.solving import Solve
 from cotan._ops.functions import adjoint as conjugate
 from cotan._ops.functions import masked_multiply

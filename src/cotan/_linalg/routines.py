@@ -32,7 +32,8 @@ def substitute_in_place(a: np.ndarray, x: np.ndarray, lower: bool, unit_diagonal
     """NumPy has no triangular solver. This goes by halves, so that nearly all the work is matrix products."""
     n = a.shape[-1]
     if n > _BLOCK:
-        first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if lower else -1]
+        top, bottom = slice(n // 2), slice(n // 2, n)
+        first, second = (top, bottom) if lower else (bottom, top)
         substitute_in_place(a[..., first, first], x[..., first, :], lower, unit_diagonal)
         x[..., second, :] -= a[..., second, first] @ x[..., first, :]
         substitute_in_place(a[..., second, second], x[..., second, :], lower, unit_diagonal)
@@ -129,9 +130,10 @@ class Elimination:
         self.parity = cast(1 - 2 * (exchanges & 1), a.dtype)
 
     def solve(self, b: Tensor) -> Tensor:
-        y = Substitute(True, False, True)(self.factors, Gather(0)(b, self.origins))
-        return Substitute(False, False, False)(self.factors, y)
+        y = Substitute(is_lower=True, transposed=False, unit_diagonal=True)(self.factors, Gather(0)(b, self.origins))
+        return Substitute(is_lower=False, transposed=False, unit_diagonal=False)(self.factors, y)
 
     def solve_transposed(self, b: Tensor) -> Tensor:
-        y = Substitute(False, True, True)(self.factors, Substitute(True, True, False)(self.factors, b))
+        y = Substitute(is_lower=True, transposed=True, unit_diagonal=False)(self.factors, b)
+        y = Substitute(is_lower=False, transposed=True, unit_diagonal=True)(self.factors, y)
         return Scatter(0, None)(zeros(type_of(b)), y, self.origins)

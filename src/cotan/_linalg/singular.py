@@ -22,17 +22,8 @@ from cotan._linalg.bases import (
 from cotan._linalg.failures import NOT_CONVERGED
 from cotan._linalg.gaps import Gaps, nonzero_columns
 from cotan._linalg.generated import Decomposition
-from cotan._linalg.matrices import (
-    TransposedTangent,
-    as_column,
-    as_row,
-    columns_of,
-    diagonal_of,
-    hermitian,
-    keep,
-    product,
-    swapped,
-)
+from cotan._linalg.matrices import as_column, as_row, columns_of, diagonal_of, hermitian, keep, product, swapped
+from cotan._linalg.matrix_op import TransposedTangent
 from cotan._linalg.spectral_sums import may_drop_vectors
 from cotan._ops.checks import conform
 from cotan._ops.elementwise import real_dtype, where
@@ -109,10 +100,8 @@ class Svd(Decomposition):
         opposite = gaps.over_sums(left.inward - right.inward, used)
         inner = with_diagonal(0.5 * (common + opposite + hermitian(common - opposite)), ds)
         if du is not None and du.dtype.kind == "c":
-            inner = inner + keep(
-                gaps.over_values(imaginary_diagonal(left.inward), nonzero_columns(left.cotangent) | possibly_used),
-                lambda i, j: i == j,
-            )
+            phases = gaps.over_values(imaginary_diagonal(left.inward), nonzero_columns(left.cotangent) | possibly_used)
+            inner = inner + keep(phases, lambda i, j: i == j)
         total = product(left.vectors, inner, hermitian(right.vectors))
         if left.can_leave_span:
             total = total + product(left.outward(gaps, possibly_used), hermitian(right.vectors))
@@ -138,10 +127,8 @@ class _Side:
             self._outward_cotangent = self._outward_cotangent - product(rest, product(hermitian(d_rest), self.vectors))
 
     def outward(self, gaps: Gaps, possibly_used: Tensor) -> Tensor:
-        return gaps.over_values(
-            orthogonal_part(self._outward_cotangent, self.vectors),
-            nonzero_columns(self._outward_cotangent) | possibly_used,
-        )
+        used = nonzero_columns(self._outward_cotangent) | possibly_used
+        return gaps.over_values(orthogonal_part(self._outward_cotangent, self.vectors), used)
 
 
 @define_op

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -15,10 +14,6 @@ from cotan._ir.sizes import Size
 from cotan._linalg import looped, routines, unrolled
 from cotan._linalg.failures import INDEFINITE, SINGULAR
 from cotan._linalg.matrices import (
-    ANY_ROWS,
-    INLINE_ROWS,
-    ROUTINE_ROWS,
-    MatrixOp,
     diagonal_of,
     from_lower,
     halved_lower,
@@ -29,8 +24,9 @@ from cotan._linalg.matrices import (
     swapped,
     triangle,
 )
-from cotan._ops.elementwise import elementwise
+from cotan._linalg.matrix_op import ANY_ROWS, INLINE_ROWS, ROUTINE_ROWS, MatrixOp
 from cotan._ops.functions import adjoint as conjugate
+from cotan._ops.functions import imag, make_complex, real
 from cotan._ops.movement import Concat, broadcast_to, move_axis, reshape
 
 
@@ -107,10 +103,9 @@ class Solve(System):
         if a.dtype.kind != "c" or self.is_inline(a) or not sizes.at_most(4 * rows, self.routine_rows):
             return super().expand(a, b)
         # A real system of twice the size, whose transpose stands for the conjugate transpose.
-        re, im = partial(elementwise, "real"), partial(elementwise, "imag")
         beside, above, sign = Concat(a.ndim - 1), Concat(a.ndim - 2), -1 if self.transposed else 1
-        x = self(above(beside(re(a), -im(a)), beside(im(a), re(a))), above(re(b), sign * im(b)))
-        return [elementwise("complex", rows_of(x, 0, rows), sign * rows_of(x, rows, rows))]
+        x = self(above(beside(real(a), -imag(a)), beside(imag(a), real(a))), above(real(b), sign * imag(b)))
+        return [make_complex(rows_of(x, 0, rows), sign * rows_of(x, rows, rows))]
 
     def inline(self, a: Tensor, b: Tensor) -> Sequence[Tensor]:
         steps = unrolled.Elimination(a)

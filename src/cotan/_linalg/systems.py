@@ -63,9 +63,8 @@ def solve_triangular(
     if trans not in (0, "N"):
         a = stack_of_matrices(a, "solve_triangular")
         a, lower = swapped(a) if trans in (1, "T") else hermitian(a), not lower
-    return solved(
-        SolveTriangular(bool(lower), bool(unit_diagonal), lenient=is_lenient(errors, "solve_triangular")), a, b
-    )
+    op = SolveTriangular(bool(lower), bool(unit_diagonal), lenient=is_lenient(errors, "solve_triangular"))
+    return solved(op, a, b)
 
 
 def cholesky(x: Any, /, *, upper: bool = False, errors: Errors = "raise") -> Tensor:
@@ -136,7 +135,8 @@ def multi_dot(arrays: Sequence[Any]) -> Tensor:
     shapes = [shape_of(x) for x in factors]
     if {len(shapes[0]), len(shapes[-1])} - {1, 2} or any(len(shape) != 2 for shape in shapes[1:-1]):
         raise MatrixShapeError(f"multi_dot: {', '.join(map(show_shape, shapes))} are not all matrices", "use einsum")
-    sides = [(1, *shapes[0])[-2], *(shape[0] for shape in shapes[1:]), (*shapes[-1], 1)[1]]
+    height, width = shapes[0][0] if len(shapes[0]) == 2 else 1, shapes[-1][1] if len(shapes[-1]) == 2 else 1
+    sides = [height, *(shape[0] for shape in shapes[1:]), width]
     # For the factors from i to j: the least number of multiplications, and the last factor of its left part.
     best = {(i, i): (0, i) for i in range(len(factors))}
     for i, j in sorted(itertools.combinations(range(len(factors)), 2), key=lambda pair: pair[1] - pair[0]):

@@ -61,7 +61,7 @@ def substitute(
     entries: dict[tuple[int, int], Tensor], scales: Sequence[Tensor] | None, rows: list[Tensor], lower: bool
 ) -> list[Tensor]:
     """Solve a triangular system, given its entries off the diagonal and the reciprocals of those on it."""
-    order = list(range(len(rows)))[:: 1 if lower else -1]
+    order = sorted(range(len(rows)), reverse=not lower)
     rows = list(rows)
     for position, k in enumerate(order):
         if scales is not None:

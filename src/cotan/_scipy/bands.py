@@ -46,11 +46,10 @@ def find_pattern(linear: Closure, count: int) -> Pattern | None:
     """That of `linear(*point, direction)` in the direction, at any point. None if it is far from sparse."""
     anywhere = [Tensor(Value(type)) for type in linear.graph.input_types[len(linear.parameters) : -1]]
     try:
-        return Pattern(
-            (count, count), *pattern_of(linear.graph, [*linear.parameters, *anywhere], anywhere, _MOST_PER_ROW * count)
-        )
+        rows, columns = pattern_of(linear.graph, [*linear.parameters, *anywhere], anywhere, _MOST_PER_ROW * count)
     except UnsupportedError:
         return None
+    return Pattern((count, count), rows, columns)
 
 
 def narrowest_band(pattern: Pattern) -> tuple[int, int, np.ndarray | None]:

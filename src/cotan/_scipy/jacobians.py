@@ -2,6 +2,11 @@
 
 With `w` diagonals, columns that are `w` apart share no row. So `w` directional derivatives give the whole band
 (Curtis, Powell and Reid, 1974). A sparsity pattern is first reordered to make its band narrow.
+
+    a b . .
+    c d e .    times (1, 0, 0, 1) is (a, c, h, j), and two more such products give the rest
+    . f g h
+    . . i j
 """
 
 from __future__ import annotations

@@ -24,6 +24,8 @@ EPSILON, TINY = float(np.finfo(float).eps), float(np.finfo(float).tiny)
 class Fields:
     """A result whose fields can also be read as those of a dict, as SciPy's can."""
 
+    _derived: tuple[str, ...] = ("message",)  # the properties that count as fields
+
     def keys(self) -> list[str]:
         return [*(field.name for field in dataclasses.fields(self)), *self._derived]  # type: ignore[arg-type]
 
@@ -37,8 +39,6 @@ class Fields:
 
     def __contains__(self, name: str) -> bool:
         return name in self.keys()
-
-    _derived: tuple[str, ...] = ("message",)
 
 
 def in_double(x: Any) -> Tensor:

@@ -33,8 +33,7 @@ from cotan._ops.movement import StopGradient
 from cotan._ops.polygamma import BERNOULLI
 from cotan._ops.polynomials import horner
 from cotan._ops.special import special
-
-_LARGE = 10  # from here on, Stirling's series has converged
+from cotan._special.gamma import LARGE, STIRLING
 
 
 @ufunc
@@ -62,8 +61,8 @@ def _poles_cancel(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _stirling_remainder(x: Tensor) -> Tensor:
-    """`gammaln(x) - (x - 1/2) log(x) + x - log(2 pi) / 2`, for a large `x`."""
-    return horner([b / (2 * j * (2 * j - 1)) for j, b in enumerate(BERNOULLI, 1)], (1 / x) ** 2) / x
+    """`gammaln(x) - (x - 1/2) log(x) + x - log(2 pi) / 2`: `_special.gamma.stirling_remainder`, as ops that fuse."""
+    return horner(STIRLING[:8], (1 / x) ** 2) / x
 
 
 def _sin_of_turns(*terms: Tensor) -> Tensor:
@@ -115,23 +114,23 @@ def _betaln_by_series(a: Tensor, b: Tensor) -> Tensor:
 
     def large(a: Tensor, b: Tensor) -> Tensor:
         shared = _stirling_remainder(a) - _stirling_remainder(a + b) - (a - 0.5) * log1p(b / a)
-        return _by_cases(b >= _LARGE, both_large, one_large, a, b, shared)
+        return _by_cases(b >= LARGE, both_large, one_large, a, b, shared)
 
-    return _by_cases((a >= _LARGE) & (a + b >= _LARGE), large, plain, a, b)
+    return _by_cases((a >= LARGE) & (a + b >= LARGE), large, plain, a, b)
 
 
 def _digamma_rise(a: Tensor, b: Tensor) -> Tensor:
     """`digamma(a + b) - digamma(a)`, by recurrence and Stirling's series with `b` factored out of each term."""
     plain = (a <= 0) | (a + b <= 0) | ((a < 1) & (b > a))
     start, step = where(plain, 1, a), where(plain, 0, b)
-    u, v = 1 / (start + _LARGE), 1 / (start + step + _LARGE)
+    u, v = 1 / (start + LARGE), 1 / (start + step + LARGE)
     # Horner's rule for the series p in u**2, together with the divided difference of p between u**2 and v**2.
     *lower, second, last = [0, *(number / (2 * j) for j, number in enumerate(BERNOULLI, 1))]
     series, divided = last * u * u + second, constant(last, u.dtype)
     for coefficient in reversed(lower):
         series, divided = series * u * u + coefficient, divided * v * v + series
-    total = log1p(step / (start + _LARGE)) + step / (start + step + _LARGE) * u * (0.5 + (u + v) * divided)
-    for k in reversed(range(_LARGE)):
+    total = log1p(step / (start + LARGE)) + step / (start + step + LARGE) * u * (0.5 + (u + v) * divided)
+    for k in reversed(range(LARGE)):
         total = total + step / (start + step + k) / (start + k)
     return where(plain, digamma(a + b) - digamma(a), total)
 

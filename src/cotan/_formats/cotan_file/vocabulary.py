@@ -20,7 +20,7 @@ from cotan._ops.special import Special
 from cotan._ops.surrogate import Surrogate
 from cotan._ops.threefry import Threefry
 from cotan._ops.updating import UpdateSlice
-from cotan._scipy.integrate.quadrature import Integrate
+from cotan._scipy.integrate.integral_op import Integrate
 from cotan._scipy.sparse.products import FORMS, SparseProduct
 from cotan._special.table import ALGORITHMS
 from cotan._transforms.control.branch import Branch

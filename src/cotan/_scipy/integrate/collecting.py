@@ -51,9 +51,8 @@ class Collector:
                 is_terminal = _is_last(stops.t) & (self.end.outcome == int(Outcome.TERMINATED))
                 self._keep_steps(_rows(stops, (stops.kind == kinds.step) | is_terminal), is_dense)
             if times is not None:
-                self._keep_samples(
-                    times, self._padded(stops, stops.kind == kinds.sample, times.shape[0]), agenda.samples
-                )
+                rows = self._padded(stops, stops.kind == kinds.sample, times.shape[0])
+                self._keep_samples(times, rows, agenda.samples)
             for at in range(len(self.events)):
                 chosen = stops.kind == kinds.first_event + at
                 t, y, *_ = _rows(stops, chosen) if self.padding is None else self._padded(stops, chosen, self.padding)
@@ -84,17 +83,17 @@ class Collector:
         status = xp.where(has_failed, -1, xp.where(outcome == int(Outcome.TERMINATED), 1, 0))
         t_events, y_events = (self.t_events, self.y_events) if has_events else (None, None)
         return OdeResult(
-            self.t,
-            self.y.T,
-            self.sol,
-            t_events,
-            y_events,
-            evaluations,
-            jacobians,
-            jacobians,
-            status,
-            ~has_failed,
-            outcome,
+            t=self.t,
+            y=self.y.T,
+            sol=self.sol,
+            t_events=t_events,
+            y_events=y_events,
+            nfev=evaluations,
+            njev=jacobians,
+            nlu=jacobians,
+            status=status,
+            success=~has_failed,
+            _outcome=outcome,
         )
 
 

@@ -94,7 +94,10 @@ def at_stops(
 ) -> tuple[Agenda, Stop]:
     """The solution at the given times, the events and maybe the steps, in the order in which they come.
 
-    One step may hold several of these, and a terminal event cancels those after it.
+    One step may hold several of these, and a terminal event cancels those after it. For a step from 1 to 2:
+
+        due:    the sample at 1.2, a terminal event at 1.5, the sample at 1.8, the step's end at 2
+        rows:   the sample at 1.2, the event at 1.5
     """
     kinds, direction = Kind(events), stepper.direction
     upcoming = xp.asarray([math.nan]) if times is None else xp.append(times, math.nan)

@@ -49,7 +49,7 @@ def solve_ivp(
     the Jacobian from cotan, so of `jac` only a sparse matrix's pattern is used.
 
     Beyond SciPy, the solver fails after `max_steps` steps, and `checkpoints` bounds the memory of a gradient. With
-    `pad_events=k`, each event has `k` rows and `t_eval` keeps its length, with NaN for what did not happen.
+    `pad_events=k`, each event has its first `k` rows and `t_eval` keeps its length, with NaN for what did not happen.
 
     A failure sets `status` to -1, and what was not reached is NaN, as is its derivative.
 
@@ -65,6 +65,7 @@ def solve_ivp(
     if is_concrete(start) and not xp.all(xp.isfinite(stop_gradient(start))):
         raise ArgumentError("solve_ivp: y0 is not finite")
     functions = () if events is None else [events] if callable(events) else events
+    is_jac_sparse = hasattr(jac, "tocsr") or isinstance(jac, Pattern)
 
     def solve() -> OdeResult:
         t_start, t_end = t_span
@@ -80,15 +81,12 @@ def solve_ivp(
             min_step=min_step,
             max_step=max_step,
             max_steps=max_steps,
-            sparsity=jac
-            if jac_sparsity is None and (hasattr(jac, "tocsr") or isinstance(jac, Pattern))
-            else jac_sparsity,
+            sparsity=jac if jac_sparsity is None and is_jac_sparse else jac_sparsity,
             band=(lband, uband),
         )
         if stepper.first_step is not None:
-            require(
-                ~(stepper.first_step > abs(stepper.t_end - stepper.t_start)), "solve_ivp: first_step exceeds t_span"
-            )
+            span = abs(stepper.t_end - stepper.t_start)
+            require(~(stepper.first_step > span), "solve_ivp: first_step exceeds t_span")
         watched = [Event.of(function, extra, stepper.t_start, start) for function in functions]
         times = None if t_eval is None else _checked_times(t_eval, stepper)
         collector = Collector(stepper, start, watched, pad_events)

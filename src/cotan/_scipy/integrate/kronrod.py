@@ -94,9 +94,8 @@ def _extended(limit: _Limit, total: Tensor, slack: Tensor) -> _Limit:
     errors = xp.where(xp.isnan(errors), math.inf, errors)
     best = xp.argmin(errors, axis=0, keepdims=True)
     value, error = (xp.take_along_axis(x, best, axis=0)[0] for x in (diagonal[2::2], errors))
-    is_better = (changes[0] < limit.changes[0]) & (
-        error + slack < limit.error
-    )  # a divergent sequence has a "limit" too
+    is_converging = changes[0] < limit.changes[0]  # a divergent sequence has a "limit" too
+    is_better = is_converging & (error + slack < limit.error)
     return _Limit(diagonal, changes, *choose(is_better, (value, error + slack), (limit.value, limit.error)))
 
 

@@ -14,7 +14,7 @@ from cotan._scipy.solving import TINY, squared_norm
 from cotan._transforms.api.control_flow import cond
 
 Field = Callable[[Tensor, Tensor], Tensor]  # dy/dt, given t and y
-Curve = tuple[Tensor, ...]
+Curve = tuple[Tensor, ...]  # the coefficients of a step's interpolant, as `tableaux` defines them
 
 
 class Point(NamedTuple):
@@ -30,7 +30,7 @@ class Tolerance(NamedTuple):
     def scale(self, y: Tensor, other: Tensor) -> Tensor:
         return xp.maximum(self.absolute, TINY) + self.relative * xp.maximum(abs(y), abs(other))
 
-    def norm(self, error: Tensor, y: Tensor, other: Tensor) -> Tensor:
+    def mean_square(self, error: Tensor, y: Tensor, other: Tensor) -> Tensor:
         """The mean square of the error, in units of the tolerance for the larger of two states."""
         return squared_norm(error / self.scale(y, other)) * (1 / xp.maximum(y.shape[0], 1))
 
@@ -97,7 +97,7 @@ class RungeKutta(Method):
         last = len(tableau.stages)
         rise, bend = rises[last], h * slope - rises[last]
         curve = rise, bend, rise - h * k[last] - bend, *(h * combination(weights, k) for weights in tableau.curve)
-        error, *cruder = (tolerance.norm(h * combination(weights, k), y, y + rise) for weights in tableau.errors)
+        error, *cruder = (tolerance.mean_square(h * combination(weights, k), y, y + rise) for weights in tableau.errors)
         if cruder:  # two estimates of low order make one of high order
             error = error * (error / (error + 0.01 * cruder[0] + TINY))
         # The last two stages are at one time, so their difference shows how fast f changes with y.
@@ -137,7 +137,7 @@ class Rosenbrock(Method):
         # A very stiff component is right at the end of a step of any size, and then `u[-1]` says nothing about the
         # way there. So the curve must also satisfy the equation halfway.
         halfway = h * f(t + h / 2, y + along(curve, 0.5)) - (rise + (second + third) / 4)
-        error = xp.maximum(*(tolerance.norm(x, y, y + rise) for x in (u[-1], solve(halfway))))
+        error = xp.maximum(*(tolerance.mean_square(x, y, y + rise) for x in (u[-1], solve(halfway))))
         return Step(curve, f(t + h, y + rise), error, abs(h) * jacobian.norm())
 
 
@@ -145,7 +145,8 @@ class Rosenbrock(Method):
 class Switching(Method):
     """Explicit steps until stability limits them, and implicit ones until it would not.
 
-    `mode` counts down the steps that speak for a change: explicit ones from 0, and implicit ones from twice `PATIENCE`.
+    A step is implicit if `mode > 0`. It counts down the steps that speak for a change. Five stiff steps, and then ten
+    that are not, take it through 0, -1, -2, -3, -4, 10, 9, ..., 1, 0.
     """
 
     implicit: Rosenbrock

@@ -17,6 +17,11 @@ from cotan._scipy.solving import in_double, require
 from cotan._transforms.api.closures import as_one_call
 
 
+def _diagonals(count: int | None) -> int | None:
+    """As in SciPy, a negative number counts as not given."""
+    return None if count is None or count < 0 else count
+
+
 def odeint(
     func: Callable[..., Any],
     y0: Any,
@@ -65,7 +70,7 @@ def odeint(
             min_step=hmin,
             max_step=xp.where(hmax > 0, hmax, math.inf),
             max_steps=xp.where(mxstep > 0, mxstep * times.shape[0], xp.iinfo("int64").max),
-            band=(ml, mu) if any(x is not None and x >= 0 for x in (ml, mu)) else (None, None),
+            band=(_diagonals(ml), _diagonals(mu)),
             breaks=tcrit,
         )
         require(stepper.direction * xp.diff(times) >= 0, "odeint: t must rise or fall, though it may repeat")

@@ -1,6 +1,5 @@
 """Checking the arguments of `solve_ivp` and `odeint`, and making a `Stepper` of them."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -78,12 +77,12 @@ def make_stepper(
     *,
     rtol: Any,
     atol: Any,
-    first_step: Any = None,
-    min_step: Any = 0.0,
-    max_step: Any = math.inf,
-    max_steps: Any = None,
+    first_step: Any,
+    min_step: Any,
+    max_step: Any,
+    max_steps: Any,
+    band: tuple[Any, Any],
     sparsity: Any = None,
-    band: tuple[Any, Any] = (None, None),
     breaks: Any = None,
 ) -> Stepper:
     if y0.ndim != 1:
@@ -100,17 +99,17 @@ def make_stepper(
         require(first_step > 0, f"{context}: first_step must be positive")
     method = _method(method, lambda: structure_of(f.quiet(), [start, y0], context, sparsity, band))
     return Stepper(
-        f,
-        method,
-        _tolerance(rtol, atol, y0, context),
-        start,
-        end,
-        direction,
-        first_step,
-        stop_gradient(min_step),
-        stop_gradient(max_step),
-        max_steps,
-        None if breaks is None else stop_gradient(xp.sort(direction * xp.ravel(in_double(breaks)))),
+        f=f,
+        method=method,
+        tolerance=_tolerance(rtol, atol, y0, context),
+        t_start=start,
+        t_end=end,
+        direction=direction,
+        first_step=first_step,
+        min_step=stop_gradient(min_step),
+        max_step=stop_gradient(max_step),
+        max_steps=max_steps,
+        breaks=None if breaks is None else stop_gradient(xp.sort(direction * xp.ravel(in_double(breaks)))),
         follows_fronts=_is_continuous_in_time(f.quiet().graph),
         rest=Rest.of(f, start, y0),
     )

@@ -1,27 +1,17 @@
-"""`quad`. The derivative of an integral is another integral, which gets a subdivision of its own.
+"""`quad`: its arguments, and limits at which the integrand is infinite."""
 
-It needs one: `x**p` at `p = 1` is exact on one interval, where its derivative `x log(x)` is off in the fifth digit.
-"""
-
-import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._array import trees
-from cotan._core.primitive import Maybe, Primitive, Site, apply
-from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
-from cotan._core.trace import Flat, replay
-from cotan._ir.dtypes import FLOAT64, INT64
-from cotan._ir.errors import DTypeError, UnsupportedError
-from cotan._ir.graph import Graph, TensorType, define_op
-from cotan._ops.elementwise import elementwise
-from cotan._ops.movement import or_zeros
-from cotan._scipy.integrate.kronrod import NODES, integrate
+from cotan._ir.dtypes import FLOAT64
+from cotan._ir.errors import UnsupportedError
+from cotan._scipy.integrate.integral_op import integral_of
+from cotan._scipy.integrate.kronrod import NODES
 from cotan._scipy.solving import (
     EPSILON,
     as_result,
@@ -34,148 +24,11 @@ from cotan._scipy.solving import (
     to_pairs,
     with_derivative_of,
 )
-from cotan._support.lists import intersection, nonzero, pick, present, spread
 from cotan._transforms.api.closures import Closure, as_one_call
 from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.api.vmap import vmap
-from cotan._transforms.engine.activity import influencing
-from cotan._transforms.engine.effects import without_effects
-from cotan._transforms.engine.linearize import pull_back, push_forward
 
-_SCALAR = TensorType((), FLOAT64)
 _PIECES_PER_LIMIT = 8  # SciPy extrapolates round a kink, which can mislead; plain bisection needs more intervals
-
-
-@define_op
-class Integrate(Primitive):
-    """Takes `edges, epsabs, epsrel, *parameters`, and integrates the real vector `body(x, *parameters)[0]` over `x`.
-
-    It gives the integral, its error, and the number of intervals. The edges rise or fall. If the first or the last is
-    infinite, there are no others. The body's second result does not depend on `x`, and is the unit of `epsabs`.
-    """
-
-    body: Graph
-    most_pieces: int
-
-    masks = has_own_rule = True  # its tangent is linear in the seeds, though they set the unit of the tolerance
-
-    def infer(
-        self, edges: TensorType, epsabs: TensorType, epsrel: TensorType, *given: TensorType
-    ) -> Sequence[TensorType]:
-        (result, *others), takes = self.body.output_types, self.body.input_types == [_SCALAR, *given]
-        are_vectors = all(x.rank == 1 and x.dtype == FLOAT64 for x in (edges, result)) and others == [_SCALAR]
-        if not (takes and are_vectors and epsabs == epsrel == _SCALAR and self.most_pieces > 0):
-            raise DTypeError(f"integrate: {[edges, *given]} do not fit an integrand of {self.body.input_types}")
-        return result, result, TensorType((), INT64)
-
-    def reference(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        with recording_into(None):
-            return [x._data for x in self.expand(*map(Tensor, inputs))]
-
-    def runs_compiled(self, *arrays: np.ndarray) -> bool:
-        return True
-
-    def expand(self, edges: Tensor, epsabs: Tensor, epsrel: Tensor, *parameters: Tensor) -> Sequence[Tensor]:
-        # An infinite range is reached by x = origin + (1 - |t|) / t, with t in [-1, 0] and [0, 1].
-        low, high, sign = (
-            xp.minimum(edges[0], edges[-1]),
-            xp.maximum(edges[0], edges[-1]),
-            xp.sign(edges[-1] - edges[0]),
-        )
-        is_mapped = xp.isinf(low) | xp.isinf(high)
-        origin = xp.where(xp.isinf(low), xp.where(xp.isinf(high), 0, high), low)
-
-        def integrand(t: Tensor) -> Tensor:
-            y, _ = replay(self.body, [xp.where(is_mapped, origin + (1 - abs(t)) / t, t), *parameters])
-            return xp.where(is_mapped, sign * y / t / t, y)
-
-        ends = xp.where(
-            low == high, 0.0, xp.stack([xp.where(xp.isinf(low), -1.0, 0), xp.where(xp.isinf(high), 1.0, 0)])
-        )
-        mapped = xp.concat([ends[:1], xp.zeros(edges.shape[0] - 1), ends[1:]])
-        edges = xp.where(is_mapped & ~xp.isnan(low), mapped, xp.append(edges, edges[-1]))
-        value, error, pieces = integrate(integrand, edges, epsabs * self._unit(parameters), epsrel, self.most_pieces)
-        return value, error, pieces - xp.sum(edges[1:] == edges[:-1])
-
-    def _at(self, x: Tensor) -> Flat:
-        return lambda *parameters: replay(self._part(0), [x, *parameters])
-
-    def _unit(self, parameters: Sequence[Tensor]) -> Tensor:
-        return replay(self._part(1), [xp.zeros(()), *parameters])[0]
-
-    def _part(self, at: int) -> Graph:
-        return without_effects(Graph(self.body.inputs, self.body.nodes, [self.body.outputs[at]])).pruned()
-
-    def _derivative(self, at: Site, integrand: Callable[[Tensor], Tensor], seeds: Sequence[Tensor]) -> Tensor:
-        """Its absolute tolerance is in proportion to the seeds, which it is linear in."""
-        edges, epsabs, epsrel, *parameters = at.inputs
-
-        def body(x: Tensor) -> tuple[Tensor, Tensor]:
-            size = functools.reduce(xp.maximum, (xp.max(abs(seed), initial=0) for seed in stop_gradient(list(seeds))))
-            return integrand(x), self._unit(parameters) * xp.where(size > 0, size, 1)
-
-        return _integral(Closure.of(body, epsabs), edges, epsabs, epsrel, self.most_pieces)[0]
-
-    def _jumps(self, at: Site) -> Tensor:
-        """For each edge, the integrand just before it less the integrand just after it, which is Leibniz's rule."""
-        edges, parameters = at.inputs[0], at.inputs[3:]
-        fixed = stop_gradient(edges)
-
-        def beside(ends: slice, others: slice) -> Tensor:
-            is_finite = xp.isfinite(fixed[ends])
-            near = with_derivative_of(edges[ends], xp.nextafter(fixed[ends], fixed[others]))
-            values = vmap(lambda x: self._at(x)(*parameters)[0])(xp.where(is_finite, near, 0.5))
-            return xp.where(is_finite[:, None], values, 0)
-
-        later, earlier = slice(1, None), slice(None, -1)
-        return xp.pad(beside(later, earlier), ((1, 0), (0, 0))) - xp.pad(beside(earlier, later), ((0, 1), (0, 0)))
-
-    def jvp(self, at: Site, d_edges: Maybe, *tangents: Maybe) -> Sequence[Maybe]:
-        parameters, seeds, terms = at.inputs[3:], tangents[2:], []
-        if True in present(seeds):
-
-            def tangent(x: Tensor) -> Tensor:
-                (y,), (dy,) = push_forward(self._at(x), parameters, seeds)
-                return or_zeros(dy, y)
-
-            terms.append(self._derivative(at, tangent, nonzero(seeds)))
-        if d_edges is not None:
-            terms.append(xp.sum(_masked_product(d_edges[:, None], self._jumps(at)), axis=0))
-        return [functools.reduce(operator.add, terms) if terms else None, None, None]
-
-    def vjp(self, at: Site, grad: Maybe, *_: Maybe) -> Sequence[Maybe]:
-        if grad is None:
-            return [None] * len(at.inputs)
-        parameters, parts = at.inputs[3:], []
-        wanted = intersection(at.wanted[3:], influencing(self.body, [True, False])[1:])
-        if True in wanted:
-            unpack = _as_real_vector(pick(parameters, wanted))[1]
-
-            def gradient(x: Tensor) -> Tensor:
-                found = pull_back(self._at(x), parameters, wanted, [grad], at.masked)
-                return _as_real_vector(pick(map(or_zeros, found, parameters), wanted))[0]
-
-            parts = unpack(self._derivative(at, gradient, [grad]))
-        d_edges = xp.sum(_masked_product(grad, self._jumps(at)), axis=1) if at.wanted[0] else None
-        return [d_edges, None, None, *spread(parts, wanted)]
-
-
-def _masked_product(seed: Tensor, factor: Tensor) -> Tensor:
-    """0 where the seed is, even if the factor is not finite."""
-    return elementwise("masked_multiply", seed, factor)
-
-
-def _as_real_vector(parts: Sequence[Tensor]) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
-    vector, unravel = trees.ravel(list(parts))
-    if vector.dtype.kind == "c":
-        return xp.astype(to_pairs(vector), FLOAT64), lambda x: unravel(xp.astype(from_pairs(x), vector.dtype))
-    return xp.astype(vector, FLOAT64), lambda x: unravel(xp.astype(x, vector.dtype))
-
-
-def _integral(f: Closure, edges: Tensor, epsabs: Tensor, epsrel: Tensor, most_pieces: int) -> list[Tensor]:
-    *parameters, x = f.graph.inputs
-    body = Graph([x, *parameters], f.graph.nodes, f.graph.outputs)
-    return apply(Integrate(body, most_pieces), [edges, epsabs, epsrel, *f.parameters])
 
 
 def _carrying_singularities(f: Closure, make_edges: Callable[[], Tensor]) -> tuple[Closure, Tensor]:
@@ -239,23 +92,21 @@ def quad(
         inner = xp.sort(xp.ravel(as_result(() if points is None else points, FLOAT64, "quad: points")))
         return xp.concat([low[None], xp.where(inner <= low, low, xp.where(inner >= high, high, inner)), high[None]])
 
-    def compute() -> tuple[Tensor, Tensor, Tensor]:
+    def compute() -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         start, end, absolute, relative = (real_scalar(x, "quad") for x in (a, b, epsabs, epsrel))
         require(limit > 0, "quad: limit must be positive")
         require((absolute > 0) | (relative >= 50 * EPSILON), "quad: epsabs is not positive, and epsrel is too small")
         if points is not None:
             require(~xp.isinf(start) & ~xp.isinf(end), "quad: points need finite limits", "split the integral there")
         f, edges = _carrying_singularities(Closure.of(integrand, start), rising_edges)
-        value, error, pieces = _integral(
-            f,
-            edges,
-            stop_gradient(absolute),
-            stop_gradient(relative),
-            _PIECES_PER_LIMIT * max(operator.index(limit), 1),
-        )
+        most_pieces = _PIECES_PER_LIMIT * max(operator.index(limit), 1)
+        value, error, pieces = integral_of(f, edges, stop_gradient(absolute), stop_gradient(relative), most_pieces)
+        # Each bisection adds one interval and applies the rule twice. The whole line starts as two intervals.
+        first_pieces = xp.sum(edges[1:] > edges[:-1]) + (xp.isinf(start) & (start == -end))
+        info = {"neval": len(NODES) * (2 * pieces - first_pieces), "last": pieces}
         value = xp.where(xp.isnan(value), not_reached([start, end, *f.parameters]), value)
         value, error = (from_pairs(x)[0] if complex_func else x[0] for x in (value, error))
-        return xp.where(end < start, -value, value), stop_gradient(error), pieces
+        return xp.where(end < start, -value, value), stop_gradient(error), info
 
-    value, error, pieces = as_one_call(compute)
-    return (value, error, {"neval": len(NODES) * (2 * pieces - 1), "last": pieces}) if full_output else (value, error)
+    value, error, info = as_one_call(compute)
+    return (value, error, info) if full_output else (value, error)

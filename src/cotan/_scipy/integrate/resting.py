@@ -65,7 +65,7 @@ class Rest:
         t, y, _ = start
         end = y + step.curve[0]
         # A state that moves by the root of the tolerance is controlled to that share of its movement.
-        moved = tolerance.norm(xp.sqrt(tolerance.relative) * (end - self.y0), y, end)
+        moved = tolerance.mean_square(xp.sqrt(tolerance.relative) * (end - self.y0), y, end)
 
         def slope(t: Tensor, tangent: Tensor) -> Tensor:
             return self.linearized(t, y, tangent)

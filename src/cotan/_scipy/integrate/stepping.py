@@ -93,13 +93,13 @@ class Stepper:
     t_start: Tensor
     t_end: Tensor
     direction: Tensor  # 1.0 or -1.0
-    first_step: Tensor | None = None
-    min_step: Any = 0.0
-    max_step: Any = math.inf
-    max_steps: Any = None
-    breaks: Tensor | None = None  # times that no step may cross, multiplied by the direction and sorted
-    follows_fronts: bool = False  # not if `f` may jump in time, as a derivative cannot see a step move across that
-    rest: Rest | None = None
+    first_step: Tensor | None
+    min_step: Any
+    max_step: Any
+    max_steps: Any
+    breaks: Tensor | None  # times that no step may cross, multiplied by the direction and sorted
+    follows_fronts: bool  # not if `f` may jump in time, as a derivative cannot see a step move across that
+    rest: Rest | None
 
     def start(self, y: Tensor) -> Progress:
         t, zero = self.t_start, xp.zeros_like(y)
@@ -122,12 +122,12 @@ class Stepper:
     def _first_size(self, start: Point) -> Tensor:
         """From the sizes of the solution and of its first two derivatives."""
         (t, y, slope), span = start, stop_gradient(abs(self.t_end - self.t_start))
-        size, speed = (xp.sqrt(self.tolerance.norm(x, y, y)) for x in (y, slope))
-        probe = xp.minimum(xp.where((size < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * size / speed), span)
-        change = self.f.detached()(t + self.direction * probe, y + self.direction * probe * slope) - slope
-        rate = xp.fmax(speed, xp.sqrt(self.tolerance.norm(change, y, y)) / probe)
+        size, speed = (xp.sqrt(self.tolerance.mean_square(x, y, y)) for x in (y, slope))
+        trial = xp.minimum(xp.where((size < 1e-5) | (speed < 1e-5), 1e-6, 0.01 * size / speed), span)
+        change = self.f.detached()(t + self.direction * trial, y + self.direction * trial * slope) - slope
+        rate = xp.fmax(speed, xp.sqrt(self.tolerance.mean_square(change, y, y)) / trial)
         guess = (0.01 / rate) ** (1 / (self.method.error_order + 1))
-        return xp.fmin(100 * probe, xp.where(rate > 1e-15, guess, xp.maximum(1e-6, 1e-3 * probe)))
+        return xp.fmin(100 * trial, xp.where(rate > 1e-15, guess, xp.maximum(1e-6, 1e-3 * trial)))
 
     def _bound(self, t: Tensor) -> Tensor:
         """The time that the next step may reach."""
@@ -161,7 +161,7 @@ class Stepper:
         may_step = now.is_running & ~xp.isnan(room)
         return while_loop(lambda last: may_step & (last.step.error >= 1) & (last.size >= least), attempt, first)
 
-    def _following(self, start: Point, h: Tensor, rise: Tensor) -> Tensor:
+    def _moving_with_fronts(self, start: Point, h: Tensor, rise: Tensor) -> Tensor:
         """`h`, with a derivative that makes the steps move along with a sudden front.
 
         Van der Pol's oscillator at mu = 1,000 jumps within 0.001, at a time that moves 800 times as fast as mu does.
@@ -186,7 +186,7 @@ class Stepper:
         found = self._search(now, bound)
         is_accepted = found.step.error < 1
         is_cut = is_accepted & found.is_cut
-        h = found.h if not self.follows_fronts else self._following(now.point, found.h, found.step.curve[0])
+        h = self._moving_with_fronts(now.point, found.h, found.step.curve[0]) if self.follows_fronts else found.h
         h = xp.where(is_cut, bound - t, xp.where(is_accepted, h, 0))
 
         def repeat() -> tuple[Curve, Tensor]:

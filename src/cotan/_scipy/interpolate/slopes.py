@@ -11,12 +11,7 @@ from cotan._linalg.banded import SolveBanded
 from cotan._linalg.matrices import columns_of, rows_of
 from cotan._ops.creation import size_value
 from cotan._ops.elementwise import cast, promote, where
-from cotan._ops.movement import (
-    broadcast_to,
-    concat,
-    pad_axis,
-    reshape,
-)
+from cotan._ops.movement import broadcast_to, concat, pad_axis, reshape
 
 _NAMED = {"not-a-knot": (0, 0.0), "clamped": (1, 0.0), "natural": (2, 0.0)}
 

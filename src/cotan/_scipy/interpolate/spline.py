@@ -70,19 +70,16 @@ class CubicSpline:
         if (nu := operator.index(nu)) < 0:
             raise ArgumentError(f"CubicSpline: the order of a derivative cannot be {nu}", hint="use antiderivative")
         place = self._locate(x, extrapolate)
-        values = self._masked(
-            _polynomial(_derived(Gather(1)(self._terms, place.piece), nu), self._spread(place.offset)), place
-        )
+        terms = _derived(Gather(1)(self._terms, place.piece), nu)
+        values = self._masked(_polynomial(terms, self._spread(place.offset)), place)
         rank, axis = place.piece.ndim, self.axis
         return transpose(values, [*range(rank, rank + axis), *range(rank), *range(rank + axis, values.ndim)])
 
     def derivative(self, nu: int = 1) -> "CubicSpline":
         """The piecewise polynomial that is the derivative of order `nu`."""
-        return (
-            self.antiderivative(-nu)
-            if nu < 0
-            else _from_pieces(self._knots, _derived(self._terms, nu), self.axis, self.extrapolate)
-        )
+        if nu < 0:
+            return self.antiderivative(-nu)
+        return _from_pieces(self._knots, _derived(self._terms, nu), self.axis, self.extrapolate)
 
     def antiderivative(self, nu: int = 1) -> "CubicSpline":
         """The integral from the first knot, taken `nu` times. That of a periodic spline is NaN beyond the knots."""
@@ -97,9 +94,8 @@ class CubicSpline:
 
     def integrate(self, a: Any, b: Any, extrapolate: Extrapolation = None) -> Tensor:
         """The integral between two numbers."""
-        start, end = (
-            self._locate(conform(tensor(limit), (), "CubicSpline.integrate"), extrapolate) for limit in (a, b)
-        )
+        limits = [conform(tensor(limit), (), "CubicSpline.integrate") for limit in (a, b)]
+        start, end = (self._locate(limit, extrapolate) for limit in limits)
         # Whole pieces are summed afresh: a difference of running sums would lose the digits of a small integral.
         c, pieces = _integrated(self._terms), iota(shape_of(self._terms)[1])
         counts = cast(pieces < end.piece, FLOAT64) - cast(pieces < start.piece, FLOAT64) + (end.periods - start.periods)
@@ -125,11 +121,8 @@ class CubicSpline:
 
     def _locate(self, x: Any, extrapolate: Extrapolation) -> "_Place":
         """It reads the knots by bisection, so that a query in a loop costs `log n`, and so does its gradient."""
-        t, mode, last = (
-            _real(tensor(x), "a query"),
-            _extrapolation(extrapolate, self.extrapolate),
-            shape_of(self._terms)[1],
-        )
+        t, mode = _real(tensor(x), "a query"), _extrapolation(extrapolate, self.extrapolate)
+        last = shape_of(self._terms)[1]
         low, high = (Gather(0)(self._knots, size_value(at)) for at in (0, last))
         periods: Tensor | float = 0.0
         if mode == "periodic":
@@ -187,20 +180,20 @@ def _checked_points(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     n = sizes.maximum(shape_of(x)[0] - 2, 0) + 2
     y = cast(move_axis(y, axis, 0), complex_dtype(FLOAT64) if y.dtype.kind == "c" else FLOAT64)
     x, y = (conform(part, (n, *shape_of(part)[1:]), "CubicSpline") for part in (_real(x, "a knot"), y))
-    x, y = (
-        _required(v, abs(StopGradient()(v)) < math.inf, "x and y must be finite", "drop those points") for v in (x, y)
-    )
-    return _required(
-        x, _differences(StopGradient()(x)) > 0, "x must be strictly increasing", "sort it, and drop repeats"
-    ), y
+    x, y = _checked_finite(x), _checked_finite(y)
+    rises = _differences(StopGradient()(x)) > 0
+    return _required(x, rises, "x must be strictly increasing", "sort it, and drop repeats"), y
+
+
+def _checked_finite(x: Tensor) -> Tensor:
+    return _required(x, abs(StopGradient()(x)) < math.inf, "x and y must be finite", "drop those points")
 
 
 def _checked_to_repeat(values: Tensor) -> Tensor:
     first, last = (rows_of(StopGradient()(values), at) for at in (0, shape_of(values)[0] - 1))
     is_close = abs(first - last) <= 1e-15 * (1 + abs(last))
-    return _required(
-        values, is_close, "a periodic spline's first and last y must be equal", "copy the first to the end"
-    )
+    problem = "a periodic spline's first and last y must be equal"
+    return _required(values, is_close, problem, "copy the first to the end")
 
 
 def _term(c: Tensor, k: int) -> Tensor:

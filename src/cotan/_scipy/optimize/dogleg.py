@@ -53,6 +53,7 @@ def _newton_step(jacobian: Matrix, value: Tensor, is_square: bool) -> Tensor:
 
 
 def _within(radius: Tensor, newton: Tensor, cauchy: Tensor) -> Tensor:
+    """Where the path from 0 through `cauchy` to `newton` meets the radius, or else its end."""
     leg = newton - cauchy
     a, b, c = squared_norm(leg), xp.sum(leg * cauchy), radius**2 - squared_norm(cauchy)
     bent = cauchy + leg * (c / (b + xp.sqrt(b * b + a * c)))
@@ -73,10 +74,8 @@ def dogleg(
         scale = xp.maximum(now.scale, jacobian.column_norms(now.value))
         scale = xp.where(scale > 0, scale, 1)
         size = _norm(scale * now.x)
-        newton, gradient = (
-            scale * _newton_step(jacobian, now.value, is_square),
-            jacobian.transposed_times(now.value) / scale,
-        )
+        newton = scale * _newton_step(jacobian, now.value, is_square)
+        gradient = jacobian.transposed_times(now.value) / scale
         cauchy = -gradient * (squared_norm(gradient) / squared_norm(jacobian.times(gradient / scale)))
         distance, before = _norm(newton), squared_norm(now.value)
         is_near = distance <= xtol * (size + xtol * xp.min(scale))

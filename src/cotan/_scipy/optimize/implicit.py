@@ -73,12 +73,12 @@ def divide_by_slope(linear: Callable[[Tensor], Tensor], b: Tensor) -> Tensor:
 
 def solve_by_matrix(linear: Callable[[Any], Any], b: Any, known: Structure | None = None) -> Any:
     vector, unravel = trees.ravel(b)
-    if type_of(vector).size == 1 and vector.dtype.kind != "c":
-        return unravel(divide_by_slope(lambda v: trees.ravel(linear(unravel(v)))[0], vector))
 
     def flat(v: Tensor) -> Tensor:
         return trees.ravel(linear(unravel(v)))[0]
 
+    if type_of(vector).size == 1 and vector.dtype.kind != "c":
+        return unravel(divide_by_slope(flat, vector))
     like = xp.zeros(vector.shape, dtype=vector.dtype)
     return unravel((known or structure_of(flat, [like], "custom_root")).matrix(flat, like).solve(vector))
 

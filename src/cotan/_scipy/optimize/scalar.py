@@ -185,13 +185,11 @@ def newton(
             if disp:
                 require(converged, "newton: failed to converge", _WAY_OUT, "loop_limit")
             calls = count * (1 + len(slopes)) + (0 if slopes else 2)
-            return RootResults(
-                root_or_nan(function, end.x, converged, divide_by_slope), count, calls, converged, method
-            )
+            x = root_or_nan(function, end.x, converged, divide_by_slope)
+            return RootResults(x, count, calls, converged, method)
         is_hopeless = ~xp.any(end.converged | end.is_flat) & (start.size > 0)
-        require(
-            ~is_hopeless, "newton: every element failed to converge", "raise maxiter, or start nearer", "loop_limit"
-        )
+        hint = "raise maxiter, or start nearer"
+        require(~is_hopeless, "newton: every element failed to converge", hint, "loop_limit")
 
         def divide_where_found(linear: Callable[[Tensor], Tensor], b: Tensor) -> Tensor:
             slopes, probe = linear(xp.ones_like(b)), irregular(b)

@@ -1,4 +1,4 @@
-"""Sums, products and selections of sparse matrices, in terms of their entries."""
+"""Sums, products and reductions of sparse matrices, in terms of their entries."""
 
 from __future__ import annotations
 
@@ -15,15 +15,14 @@ from cotan._core.dim import Dim, as_dim, decide_equal
 from cotan._core.sparse import adopted
 from cotan._core.tensor import Tensor, is_concrete, shape_of, type_of
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL, INEXACT, INT64, as_dtype
+from cotan._ir.dtypes import INEXACT, INT64, as_dtype
 from cotan._ir.errors import ArgumentError, AxisError, ShapeError, UnsupportedError
-from cotan._ir.sizes import Size
 from cotan._ops.checks import conform, measure
 from cotan._ops.creation import as_tensor, iota, size_value
 from cotan._ops.cumulative import Cumulative
 from cotan._ops.elementwise import cast, promote, result_dtype, where
-from cotan._ops.indexing import Gather, checked_index
-from cotan._ops.movement import broadcast_to, concat, full, pad_axis, reshape
+from cotan._ops.indexing import Gather
+from cotan._ops.movement import concat, full, pad_axis, reshape
 from cotan._ops.reduction import reduce
 from cotan._scipy.sparse.base import Entries, Stored, are_same, extents
 from cotan._scipy.sparse.indices import folding, length, rising, rows_of, summed_into, take, within
@@ -86,13 +85,10 @@ class Algebra(Stored):
     def _in_rows(self) -> Any:
         return self._class("csr")._from_entries(self._entries(), self._extents())
 
-    def _require_shape(self, other: Stored, context: str) -> None:
+    def _entries_of(self, other: Stored, context: str) -> Entries:
+        """The entries of a matrix that must have this one's shape."""
         if any(decide_equal(a, b) is False for a, b in zip(self._extents(), other._extents())):
             raise ShapeError(f"sparse {context}: the shapes {self.shape} and {other.shape} differ")
-
-    def _within(self, other: Stored, context: str) -> Entries:
-        """The entries of a matrix of this one's shape."""
-        self._require_shape(other, context)
         values, rows, columns = other._entries()
         if self._extents() == other._extents():
             return Entries(values, rows, columns)
@@ -156,7 +152,10 @@ class Algebra(Stored):
         return xp.transpose(self._transposed() @ xp.transpose(other))
 
     def _times_sparse(self, other: Stored) -> Any:
-        """Each entry `(i, k)` meets each entry of row `k`, and the terms are summed by position."""
+        """Each entry `(i, k)` meets each entry of row `k`, and the terms are summed by position.
+
+        If three entries meet rows of 2, 0 and 1 entries, `starts` is [0, 2, 2, 3], and the terms' `own` is [0, 0, 2].
+        """
         left, right = self._entries(), other.tocsr()
         second, indptr = right._entries(), right._indices()[1]
         with folding(left.rows, left.columns, second.columns, indptr, *self._extents(), *right._extents()):
@@ -182,7 +181,7 @@ class Algebra(Stored):
         if isinstance(other, Stored):
             if self._has_pattern_of(other):
                 return self._with_data(self._values() + other._values())
-            entries = joined([self._entries(), self._within(other, "sum")])
+            entries = joined([self._entries(), self._entries_of(other, "sum")])
             return self._compressed_class()._from_entries(entries, self._extents())
         if other.ndim:
             return self.toarray() + other
@@ -210,12 +209,12 @@ class Algebra(Stored):
     __hash__ = Stored.__hash__
 
     def _combined(self, function: Callable[[Tensor, Tensor], Tensor], dense: Tensor) -> Any:
+        """`function` of each entry and the element of `dense` at its place."""
         if not dense.ndim:
             return self._with_data(function(self._values(), dense))
         values, rows, columns = self._entries()
-        if dense.ndim > 2 or any(
-            a != 1 and decide_equal(a, b) is False for a, b in zip(shape_of(dense)[::-1], self._extents()[::-1])
-        ):
+        aligned = zip(shape_of(dense)[::-1], self._extents()[::-1])
+        if dense.ndim > 2 or any(a != 1 and decide_equal(a, b) is False for a, b in aligned):
             raise ShapeError(f"sparse: {type_of(dense)} does not broadcast to the shape {self.shape}")
         dense = reshape(dense, (1, *shape_of(dense))[-2:])
         dense = conform(dense, tuple(1 if a == 1 else b for a, b in zip(shape_of(dense), self._extents())), "sparse")
@@ -239,7 +238,7 @@ class Algebra(Stored):
         """The elementwise product."""
         if not isinstance(other, Stored):
             return self._combined(operator.mul, other)
-        own, theirs = self._in_rows(), self._within(other, "product")
+        own, theirs = self._in_rows(), self._entries_of(other, "product")
         at = own._positions(theirs.rows, theirs.columns)
         with folding(at):
             is_shared = at >= 0
@@ -361,47 +360,3 @@ class Algebra(Stored):
         """In place. It also sums duplicates, unless the format is "coo"."""
         entries = self._entries()
         self._become(self._from_entries(selected(entries, entries.values != 0), self._extents()))
-
-    def __getitem__(self, key: Any) -> Any:
-        keys = _two_subscripts(key)
-        rows, columns = map(_picked, keys, self._extents(), (0, 1))
-        if not any(isinstance(part, slice) for part in keys):
-            own, shape = self._in_rows(), np.broadcast_shapes(rows.shape, columns.shape)
-            with folding(rows, columns):
-                rows, columns = broadcast_to(rows, shape), broadcast_to(columns, shape)
-            found = tensor(take(own._values(), own._positions(rows, columns)))
-            return xp.atleast_2d(found) if self._is_matrix and shape else found
-        if any(x.ndim > 1 or not (x.ndim or self._is_matrix) for x in (rows, columns)):
-            raise UnsupportedError("index: a sparse result must have two axes", hint="write A[[i]] or A[:, [j]]")
-        left, right = map(self._selection, (rows, columns), self._extents())
-        return left @ self @ right.T
-
-    def _selection(self, picks: Tensor, extent: Size) -> Any:
-        """The rows `picks` of the identity."""
-        with folding(picks):
-            picks = reshape(picks, (type_of(picks).size,))
-            entries = Entries(full(shape_of(picks), True, BOOL), iota(length(picks)), picks)
-        return self._class("coo")._from_entries(entries, (length(picks), extent))
-
-
-def _two_subscripts(key: Any) -> list[Any]:
-    given = key if isinstance(key, tuple) else (key,)
-    own = [part for part in given if part is not ...]
-    if len(own) > 2 or len(given) > len(own) + 1:
-        raise AxisError(f"index: a sparse matrix has two axes, which {len(given)} subscripts do not fit")
-    whole = [slice(None)] * (2 - len(own))
-    return whole + own if given and given[0] is ... else own + whole
-
-
-def _picked(key: Any, extent: Size, axis: int) -> Tensor:
-    """The positions that one subscript picks."""
-    if isinstance(key, slice):
-        with folding(extent, *(one_size(end) for end in (key.start, key.stop) if end is not None)):
-            return iota(extent)[key]
-    index = key if isinstance(key, Tensor | Dim) else np.asarray(key, None if np.size(key) else INT64)
-    with folding(index := as_tensor(index), extent):
-        if index.dtype == BOOL:
-            return xp.nonzero(conform(index, (extent,), "index"))[0]
-        if index.dtype.kind not in "iu":
-            raise ArgumentError(f"index: a sparse matrix takes integers, slices and masks, not {type_of(index)}")
-        return checked_index(index, extent, axis)

@@ -39,9 +39,9 @@ def _from_diagonals(kind: Any, diagonals: Any, offsets: Any, shape: Any, format:
     if np.ndim(offsets) == 0:
         is_nested = isinstance(diagonals, list | tuple) and len(diagonals) == 1
         diagonals, offsets = diagonals if is_nested else [diagonals], [offsets]
-    offsets = [
-        operator.index(k) for k in (index_vector(offsets, "offsets")._data if isinstance(offsets, Tensor) else offsets)
-    ]
+    if isinstance(offsets, Tensor):
+        offsets = index_vector(offsets, "offsets")._data
+    offsets = [operator.index(k) for k in offsets]
     given = [as_tensor(diagonal) if isinstance(diagonal, list | tuple) else diagonal for diagonal in diagonals]
     if not given or len(given) != len(offsets) or any(np.ndim(diagonal) > 1 for diagonal in given):
         raise ShapeError(f"diags: the offsets {offsets} need a vector or a number each, and there are {len(given)}")
@@ -172,6 +172,8 @@ def vstack(blocks: Any, format: str | None = None, dtype: Any = None) -> Any:
 
 def block_diag(mats: Any, format: str | None = None, dtype: Any = None) -> Any:
     """Matrices along the diagonal."""
+    if not (mats := list(mats)):
+        raise ArgumentError("block_diag: needs at least one matrix")
     blocks = [as_sparse(block) for block in mats]
     downs, acrosses = (_starts([[block] for block in blocks], axis) for axis in (0, 1))
     return _assembled(joined([*map(_moved, blocks, downs, acrosses)]), (downs[-1], acrosses[-1]), mats, format, dtype)

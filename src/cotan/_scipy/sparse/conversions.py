@@ -47,6 +47,7 @@ class Whole:
             data, indices, (m, n) = own["data"], [own[name] for name in kind._index_names], own["shape"]
         else:
             kind, data, indices, (m, n) = _parts(self.matrix, kind)
+        # An array with no elements carries the shape, so that `jit` may make its sizes symbolic.
         ruler = np.empty((m, n, 0), BOOL) if type(m) is type(n) is int else full((*extents((m, n)), 0), False, BOOL)
         return ([data, ruler], (kind, *indices)) if kind.format == "dia" else ([data, ruler, *indices], (kind,))
 

@@ -19,10 +19,11 @@ from cotan._ops.creation import as_tensor, iota
 from cotan._ops.indexing import Scatter
 from cotan._ops.movement import pad_axis, reshape, slice_axis, stack, zeros
 from cotan._ops.reduction import reduce
-from cotan._scipy.sparse.algebra import Algebra, joined
+from cotan._scipy.sparse.algebra import joined
 from cotan._scipy.sparse.base import Entries, Extents, Stored
 from cotan._scipy.sparse.indices import compressed, folding, index_vector, length, rising, rows_of, stored, take, within
 from cotan._scipy.sparse.products import product
+from cotan._scipy.sparse.subscripts import Indexable
 
 _MOST_UNROLLED = 32  # diagonals that each get code of their own in a product
 
@@ -34,7 +35,7 @@ def _past_greatest(index: Tensor) -> Size:
         return measure(xp.maximum(reduce("maximum", index).astype(INT64) + 1, 0))
 
 
-class _Coordinates(Algebra):
+class _Coordinates(Indexable):
     _index_names = "row", "col"
     row: Tensor
     col: Tensor
@@ -65,7 +66,7 @@ class _Coordinates(Algebra):
         return self.row, self.col
 
 
-class _Compressed(Algebra):
+class _Compressed(Indexable):
     """Compressed columns are the compressed rows of the transpose."""
 
     _index_names = "indices", "indptr"
@@ -87,9 +88,8 @@ class _Compressed(Algebra):
         major, minor = cls._major_first(*shape) if shape else (length(indptr) - 1, _past_greatest(indices))
         made = cls._of(data, (indices, indptr), cls._major_first(major, minor))
         data, indices, indptr = made._arrays()
-        if (
-            is_concrete(indices) and is_concrete(indptr) and isinstance(minor, int)
-        ):  # others are checked as they are read
+        # Indices that are not known yet are checked as they are read.
+        if is_concrete(indices) and is_concrete(indptr) and isinstance(minor, int):
             count = min(max(int(indptr._data[-1]), 0), len(indices))
             data, indices = slice_axis(data, 0, 0, count), Tensor(indices._data[:count])
             indices, indptr = (stored(x, minor, count) for x in (within(indices, minor), rising(indptr, count)))
@@ -116,9 +116,8 @@ class _Compressed(Algebra):
         return product(*self._arrays(), self._major_first(*self._extents())[1], x, not self._by_rows)
 
     def _transposed(self) -> Any:
-        return self._class("csc" if self._by_rows else "csr")._of(
-            self._values(), self._indices(), self._extents()[::-1]
-        )
+        other = self._class("csc" if self._by_rows else "csr")
+        return other._of(self._values(), self._indices(), self._extents()[::-1])
 
     def sorted_indices(self) -> Self:
         """A copy with each row's, or column's, entries in order. Duplicates stay."""
@@ -134,7 +133,7 @@ class _Compressed(Algebra):
         self._become(self.sorted_indices())
 
 
-class _Diagonals(Algebra):
+class _Diagonals(Indexable):
     """`data[d, j]` is the element of column `j` on the diagonal `offsets[d]`. What falls outside is ignored."""
 
     _data_rank = 2
@@ -144,9 +143,8 @@ class _Diagonals(Algebra):
     @classmethod
     def _of(cls, data: Any, indices: Any, shape: Any) -> Self:
         (given,) = indices
-        if not is_concrete(
-            offsets := index_vector(np.frombuffer(given, INT64) if type(given) is bytes else given, "offsets")
-        ):
+        offsets = index_vector(np.frombuffer(given, INT64) if type(given) is bytes else given, "offsets")
+        if not is_concrete(offsets):
             raise TraceError("sparse: the offsets of diagonals must be known while tracing", hint="pass Python ints")
         return super()._of(data, [offsets._data.astype(INT64).tobytes()], shape)
 
@@ -202,7 +200,7 @@ class _Diagonals(Algebra):
 
     def _transposed(self) -> Self:
         (m, n), spans = self._extents(), self._spans()
-        rows = [pad_axis(self._diagonal(*span), 0, span[1] - self._offsets[span[0]], m) for span in spans]
+        rows = [pad_axis(self._diagonal(at, j, count), 0, j - self._offsets[at], m) for at, j, count in spans]
         data = stack(rows) if rows else zeros(TensorType((0, m), self.dtype))
         return self._of(data, [[-self._offsets[at] for at, _, _ in spans]], (n, m))
 

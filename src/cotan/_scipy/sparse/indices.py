@@ -112,9 +112,7 @@ def compressed(values: Tensor, rows: Tensor, columns: Tensor, shape: tuple[Size,
         width = size_value(shape[1])
         keys, slots = unique_inverse(rows * width + columns)
         bounds = *shape, length(values)
-        indices, indptr = (
-            stored(keys % width, *bounds),
-            stored(_running_counts(keys // width + 1, shape[0] + 1), *bounds),
-        )
+        indices = stored(keys % width, *bounds)
+        indptr = stored(_running_counts(keys // width + 1, shape[0] + 1), *bounds)
     is_in_order = is_concrete(slots) and np.array_equal(slots._data, np.arange(len(slots._data)))
     return values if is_in_order else summed_into(length(keys), values, slots), indices, indptr

@@ -98,15 +98,16 @@ def sparse_blocks(run: Linearized, by_columns: bool, holomorphic: bool) -> list[
     if not run.inputs or not run.outputs:
         return [[] for _ in run.outputs]
     dtype = np.result_type(*[x.dtype for x in leaves if x.dtype in INEXACT] or [FLOAT64])
-    modes = [(run.forward, run.inputs), (run.backward, run.outputs)][:: 1 if by_columns else -1]
-    matrix = _Matrix(*modes[0], dtype)
+    forward, backward = (run.forward, run.inputs), (run.backward, run.outputs)
+    own_mode, other_mode = (forward, backward) if by_columns else (backward, forward)
+    matrix = _Matrix(*own_mode, dtype)
     _require_numbers(frozenset(x for x in matrix.graph.symbols if x.example is not None), run.context)
     rows, columns = pattern_of(matrix.graph, matrix.captured, run.inputs)
 
     transposed, is_long = None, _in_long_rows(rows, columns)
     if is_long is not None and dtype.kind != "c":
         with suppress(UnsupportedError, DTypeError, TraceError):  # the other mode may be missing
-            transposed = _Matrix(*modes[1], dtype)
+            transposed = _Matrix(*other_mode, dtype)
     if transposed is None or is_long is None:
         values = matrix.entries(rows, columns)
     else:
@@ -119,11 +120,8 @@ def sparse_blocks(run: Linearized, by_columns: bool, holomorphic: bool) -> list[
     def block(down: tuple[int, int], across: tuple[int, int], like: Tensor) -> csr_array:
         is_inside = (rows >= down[0]) & (rows < down[1]) & (columns >= across[0]) & (columns < across[1])
         own = values if is_inside.all() else Gather(0)(values, Tensor(np.flatnonzero(is_inside)))
-        places, shape = (
-            (rows[is_inside] - down[0], columns[is_inside] - across[0]),
-            (down[1] - down[0], across[1] - across[0]),
-        )
-        return csr_array((cast(own, like.dtype), places), shape=shape)
+        places = rows[is_inside] - down[0], columns[is_inside] - across[0]
+        return csr_array((cast(own, like.dtype), places), shape=(down[1] - down[0], across[1] - across[0]))
 
     downs, acrosses = ([*zip(itertools.pairwise(_offsets(side)), side)] for side in (run.outputs, run.inputs))
     return [[block(down, across, y if by_columns else x) for across, x in acrosses] for down, y in downs]

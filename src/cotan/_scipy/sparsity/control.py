@@ -152,12 +152,8 @@ def _loop(op: Loop, flow: Flow, node: Node, *inputs: Abstract) -> Sequence[Abstr
 
 
 def _every_step(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]) -> list[Abstract]:
-    given, own, (_, rows), log = (
-        op.operands(inputs),
-        op.operands(op.body.inputs),
-        op.results(op.body.outputs),
-        _log(flow),
-    )
+    given, own = op.operands(inputs), op.operands(op.body.inputs)
+    rows, log = op.results(op.body.outputs).stacked, _log(flow)
     row_kinds, size = [_kind(x) for x in given.sequences], len(log.state())
 
     def attempt(kinds: list[int]) -> list[Abstract]:
@@ -242,18 +238,15 @@ def _any_steps(op: Loop, flow: Flow, node: Node, inputs: Sequence[Abstract]) -> 
         return Nodes(nodes)
 
     def any_row(x: Abstract) -> Abstract:
-        return (
-            Nodes(reshape(dependences.union_over(x.nodes, [0]), shape_of(x.nodes)[1:]))
-            if isinstance(x, Nodes)
-            else None
-        )
+        if not isinstance(x, Nodes):
+            return None
+        return Nodes(reshape(dependences.union_over(x.nodes, [0]), shape_of(x.nodes)[1:]))
 
     carries = [*map(head, given.carries, own.carries, op.body.outputs, settle(flags.carries, following))]
     ends, rows = op.results(flow.inner().run(op.body, [*given.captures, *carries, *map(any_row, given.sequences)]))
     for start, end, value in zip(carries, ends, own.carries):
         if isinstance(start, Nodes) and end is not start:
             dependences.link(start.nodes, flow.nodes(flow.respelled(end, value.shape), ()))
-    stacks = zip(
-        [flow.respelled(x, y.shape) for x, y in zip(rows, op.body.outputs[op.carries :])], node.outputs[op.carries :]
-    )
+    own_rows = [flow.respelled(x, y.shape) for x, y in zip(rows, op.body.outputs[op.carries :])]
+    stacks = zip(own_rows, node.outputs[op.carries :])
     return [*carries, *(flow.union([x.nodes], y.shape) if isinstance(x, Nodes) else None for x, y in stacks)]

@@ -38,10 +38,8 @@ def pattern_of(
 
     The pattern holds for any value of the tensors `varying`, even if they are constants here.
     """
-    constants, (width,), (height,) = (
-        Constants(varying),
-        *(sizes.as_ints(x[-1].shape) for x in (graph.inputs, graph.outputs)),
-    )
+    constants = Constants(varying)
+    (width,), (height,) = sizes.as_ints(graph.inputs[-1].shape), sizes.as_ints(graph.outputs[-1].shape)
     arrays = [None if value.type.symbols else constants.array(x) for x, value in zip(captured, graph.inputs)]
     known: list[Abstract] = [None if array is None else Tensor(array) for array in arrays]
     with _unobserved():

@@ -14,7 +14,7 @@ from cotan._ir import sizes
 from cotan._ir.graph import Node, TensorType
 from cotan._ir.sizes import Shape, Size
 from cotan._linalg.fourier import Fourier
-from cotan._linalg.matrices import MatrixOp
+from cotan._linalg.matrix_op import MatrixOp
 from cotan._ops.checks import Assert, CheckSize, Expect, Measure, conform, measure, require_size
 from cotan._ops.contraction import Contract
 from cotan._ops.creation import Empty, Iota, SizeValue, iota, size_value
@@ -94,9 +94,9 @@ def _measure(op: Measure, flow: Flow, node: Node, count: Abstract) -> Results:
 @rule.register
 def _wrap_index(op: WrapIndex, flow: Flow, node: Node, index: Abstract) -> Results:
     size = flow.size(op.size)
-    return [
-        where(index < 0, index + size_value(size), index) if isinstance(index, Tensor) and size is not None else None
-    ]
+    if not isinstance(index, Tensor) or size is None:
+        return [None]
+    return [where(index < 0, index + size_value(size), index)]
 
 
 @on_followed(Cast)
@@ -189,9 +189,8 @@ def _product(
     """As stacks of matrices, `factor[s, i, k]` takes row `x[s, k]` to row `[s, i]` of the result."""
     lengths = dict.fromkeys(other, 1) | dict(zip(other, shape_of(factor)) if isinstance(factor, Tensor) else ())
     lengths |= zip(own, shape_of(x))
-    shared, summed = (
-        [label for label in own if label in other and (label in result) == kept] for kept in (True, False)
-    )
+    shared = [label for label in own if label in other and label in result]
+    summed = [label for label in own if label in other and label not in result]
     rows, columns = [label for label in other if label not in own], [label for label in own if label not in other]
 
     def as_matrices(tensor: Tensor, labels: Sequence[int], *groups: list[int]) -> Tensor:
@@ -301,11 +300,8 @@ def _placed(op: Any, flow: Flow, node: Node, x: Abstract) -> Results:
     if is_pad and (moved := _moved(op, node, x)):
         return moved
     blank = zeros(whole.with_shape(_shape(flow, node))) if flow.is_known(whole.shape) else None
-    return [
-        _written(
-            flow, Scatter(0, None if is_pad else "add", is_pad), whole, part, [blank, x, *_positions(flow, op, part)]
-        )
-    ]
+    scatter = Scatter(0, None, unique=True) if is_pad else Scatter(0, "add")
+    return [_written(flow, scatter, whole, part, [blank, x, *_positions(flow, op, part)])]
 
 
 @rule.register

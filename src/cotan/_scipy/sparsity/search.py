@@ -50,6 +50,7 @@ def _search(
         return Empty(TensorType((size,), INT64))()
 
     def enlist(state: Any) -> Any:
+        """Each node's edges form a linked list, from `first[node]` through `following[edge]`."""
         edge, first, following = state
         following = _put(following, edge, _at(first, head := _at(heads, edge)))
         return edge + 1, _put(first, head, edge), following

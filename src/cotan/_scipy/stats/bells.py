@@ -212,8 +212,8 @@ class _truncnorm(Continuous):
         return _log_bell(x) - _log_normal_mass(a, b)
 
     def _log_tail(self, upper: bool, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        own, other = (_log_normal_mass(a, x), _log_normal_mass(x, b))[:: -1 if upper else 1]
-        return log_expit(own - other)
+        below, above = _log_normal_mass(a, x), _log_normal_mass(x, b)
+        return log_expit(above - below if upper else below - above)
 
     def _quantile(self, p: Probability, a: Tensor, b: Tensor) -> Tensor:
         mass = _log_normal_mass(a, b)
@@ -246,7 +246,7 @@ class _skewnorm(Continuous):
 
 
 def _log_mills(x: Tensor) -> Tensor:
-    """`log(ndtr(-x) / norm.pdf(x))`."""
+    """The logarithm of Mills's ratio, `ndtr(-x) / norm.pdf(x)`."""
     is_far = x < -20
     return where(is_far, -_log_bell(x), log(erfcx(where(is_far, 0, x) / _ROOT_TWO) * math.sqrt(math.pi / 2)))
 
@@ -279,9 +279,8 @@ class _exponnorm(Continuous):
 
     def _logpdf(self, x: Tensor, K: Tensor) -> Tensor:
         rate = 1 / K
-        return log(rate) + where(
-            x > rate, rate * (rate / 2 - x) + log_ndtr(x - rate), _log_bell(x) + _log_mills(rate - x)
-        )
+        right, left = rate * (rate / 2 - x) + log_ndtr(x - rate), _log_bell(x) + _log_mills(rate - x)
+        return log(rate) + where(x > rate, right, left)
 
     def _log_tail(self, upper: bool, x: Tensor, K: Tensor) -> Tensor:
         lower = log_ndtr(x) + log_complement(_log_mills_drop(-x, 1 / K))

@@ -71,6 +71,10 @@ class _triang(Continuous):
             return where(x < c, (1 - c) + (c - x) * (c + x) / c, (1 - x) ** 2 / (1 - c))
         return where(x < c, x * (x / c), c + (x - c) * ((1 - x) + (1 - c)) / (1 - c))
 
+    def _log_tail(self, upper: bool, x: Tensor, c: Tensor) -> Tensor:
+        moderate = super()._log_tail(upper, x, c)
+        return moderate if upper else where(x < c / 2, 2 * log(x) - log(c), moderate)
+
     def _quantile(self, p: Probability, c: Tensor) -> Tensor:
         lower, upper = p.of(False), p.of(True)
         return where(lower <= c, sqrt(lower * c), (c + lower * (1 - c)) / (1 + sqrt(upper * (1 - c))))

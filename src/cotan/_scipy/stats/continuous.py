@@ -29,7 +29,8 @@ class Continuous(Distribution):
         return exp_of_log(self._logpdf(x, *shapes))
 
     def _standard(self, x: Tensor, loc: Tensor, scale: Tensor, shapes: Sequence[Tensor]) -> Tensor:
-        if not isinstance(low := self._support(*shapes)[0], float) or low:
+        low = self._support(*shapes)[0]
+        if not (isinstance(low, float) and low == 0):
             return (x - loc) / scale
         # The scale does not move the point 0, though the density's slope there may be infinite.
         fixed = StopGradient()(scale)
@@ -127,7 +128,7 @@ class Symmetric(Continuous):
 
 
 class ByHazard(Continuous):
-    """One tail is `exp(-hazard(x))`."""
+    """One tail is `exp(-hazard(x))`, for the cumulative hazard. A subclass gives `_hazard`, `_log_hazard` or both."""
 
     _decays_upward: ClassVar[bool] = True  # it is the upper one
 
@@ -143,11 +144,9 @@ class ByHazard(Continuous):
     def _tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
         hazard = self._hazard(x, *shapes)
         is_certain = hazard > 750  # past which the hazard's own slope may overflow
-        return (
-            where(is_certain, 0, exp(-hazard))
-            if upper == self._decays_upward
-            else where(is_certain, 1, -expm1(-hazard))
-        )
+        if upper == self._decays_upward:
+            return where(is_certain, 0, exp(-hazard))
+        return where(is_certain, 1, -expm1(-hazard))
 
     def _log_tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
         hazard = self._hazard(x, *shapes)

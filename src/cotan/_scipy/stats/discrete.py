@@ -50,7 +50,7 @@ class Discrete(Distribution):
         raise NotImplementedError
 
     def _standard(self, x: Tensor, loc: Tensor, scale: Tensor, shapes: Sequence[Tensor]) -> Tensor:
-        return floor(x - loc) * scale
+        return floor(x - loc) * scale  # which is 1, or NaN for a bad parameter
 
     def _ends_of_quantiles(self, *shapes: Tensor) -> Support:
         low, high = self._support(*shapes)

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def nan_unless(condition: Tensor, x: Tensor) -> Tensor:
 
 def sided(name: str, complement: bool) -> str:
     """The name of a special function, or with a "c" in its braces that of its complement."""
-    return name.format("c" * complement)
+    return name.format("c" if complement else "")
 
 
 def log_complement(logarithm: Tensor) -> Tensor:
@@ -66,10 +66,21 @@ def log_density(family: str, *operands: Tensor) -> Tensor:
     return special(f"{family}_log_kernel", *operands) + special(f"{family}_log_norm", *operands[:-1])
 
 
-class Distribution:
+class Named:
+    @property
+    def name(self) -> str:
+        """SciPy's name for the distribution."""
+        return type(self).__name__.strip("_")
+
+    def __repr__(self) -> str:
+        return f"<cotan.scipy.stats.{self.name}>"
+
+
+class Distribution(Named):
     """A subclass gives the methods with an underscore, for the standard form and for points inside the support.
 
-    It gives `_tail`, or `_log_tail`, or both.
+    The standard form has `loc=0` and `scale=1`. `_tail(upper, x)` is its `sf` or its `cdf`, and a subclass gives that,
+    or `_log_tail`, or both.
     """
 
     shapes: ClassVar[str | None] = None  # their names, as in "a, b"
@@ -98,14 +109,6 @@ class Distribution:
 
     def _ends_of_quantiles(self, *shapes: Tensor) -> Support:
         return self._support(*shapes)
-
-    @property
-    def name(self) -> str:
-        """SciPy's name for the distribution."""
-        return type(self).__name__.strip("_")
-
-    def __repr__(self) -> str:
-        return f"<cotan.scipy.stats.{self.name}>"
 
     def _bound(self, context: str, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """The shapes, `loc` and `scale`."""
@@ -154,7 +157,8 @@ class Distribution:
         upper = method == "isf"
 
         def formula(q: Tensor, loc: Tensor, scale: Tensor, shapes: Sequence[Tensor]) -> Tensor:
-            first, last = self._ends_of_quantiles(*shapes)[:: -1 if upper else 1]
+            low, high = self._ends_of_quantiles(*shapes)
+            first, last = (high, low) if upper else (low, high)
             q = nan_unless((q >= 0) & (q <= 1), q)
             inside = self._quantile(Probability(where((q == 0) | (q == 1), 0.5, q), upper), *shapes)
             return where(q == 0, first, where(q == 1, last, where(q == q, inside, q))) * scale + loc
@@ -199,7 +203,9 @@ class Distribution:
         """The least and the greatest value."""
 
         def end(at: int) -> Tensor:
-            formula = lambda loc, scale, shapes: self._support(*shapes)[at] * scale + loc  # noqa: E731
+            def formula(loc: Tensor, scale: Tensor, shapes: Sequence[Tensor]) -> Tensor:
+                return self._support(*shapes)[at] * scale + loc
+
             return self._evaluate("support", formula, [], args, kwargs)
 
         return end(0), end(1)
@@ -219,18 +225,21 @@ def _forwarded(name: str, *keywords: str) -> Callable[..., Any]:
         if len(points) + len(named) != bool(keywords) or not named.keys() <= set(keywords):
             wanted = f"{keywords[0]} alone" if keywords else "no arguments"
             raise TypeError(f"{name}: takes {wanted}, as the parameters are frozen; pass them to the distribution")
+        if not hasattr(self.dist, name):
+            _refuse(self, name)
         return getattr(self.dist, name)(*points, *named.values(), *self.args, **self.kwds)
 
     method.__name__, method.__doc__ = name, f"The distribution's `{name}` with the frozen parameters."
     return method
 
 
-def _lacking(name: str) -> Callable[..., Any]:
-    def method(self: "Frozen", *_: Any, **__: Any) -> Any:
-        hint = "draw with np.random or ct.random" if name == "rvs" else "write its formula, or use ct.callback"
-        raise UnsupportedError(f"{self.dist.name}.{name} is not available", hint)
+def _refuse(frozen: "Frozen", name: str) -> NoReturn:
+    hint = "draw with np.random or ct.random" if name == "rvs" else "write its formula, or use ct.callback"
+    raise UnsupportedError(f"{frozen.dist.name}.{name} is not available", hint)
 
-    return method
+
+def _lacking(name: str) -> Callable[..., Any]:
+    return lambda self, *_, **__: _refuse(self, name)
 
 
 class Frozen:

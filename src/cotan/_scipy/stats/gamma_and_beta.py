@@ -16,6 +16,10 @@ from cotan._scipy.stats.distribution import Probability, Support, exp_of_log, lo
 _LOG_TWO = math.log(2)
 
 
+def _log(x: Tensor | float) -> Tensor | float:
+    return log(x) if isinstance(x, Tensor) else math.log(x)
+
+
 def _log_gamma_quantile(p: Probability, a: Tensor) -> Tensor:
     return special(sided("log_gammainc{}inv", p.is_upper), a, p.value)
 
@@ -39,7 +43,7 @@ class _OfGamma(Continuous):
 
     def _logpdf(self, x: Tensor, *shapes: Tensor) -> Tensor:
         (a, rate), y = self._shape_and_rate(*shapes), self._variable(x, *shapes)[1]
-        log_rate = log(rate) if isinstance(rate, Tensor) else math.log(rate)
+        log_rate = _log(rate)
         if self._power == 1:
             return log_density("gamma", a, y) + log_rate
         # For a small y the terms do not cancel, and y itself may underflow.
@@ -51,13 +55,18 @@ class _OfGamma(Continuous):
         return special(sided("gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
 
     def _log_tail(self, upper: bool, x: Tensor, *shapes: Tensor) -> Tensor:
-        return special(sided("log_gammainc{}", upper == (self._power > 0)), *self._variable(x, *shapes))
+        (a, y), is_upper = self._variable(x, *shapes), upper == (self._power > 0)
+        logarithm = special(sided("log_gammainc{}", is_upper), a, y)
+        if is_upper or self._power <= 1:
+            return logarithm
+        # Where the power of x underflows, the series is its first term.
+        log_y = _log(self._shape_and_rate(*shapes)[1]) + self._power * log(x)
+        return where(y < 1e-290, a * log_y - gammaln(a + 1), logarithm)
 
     def _quantile(self, p: Probability, *shapes: Tensor) -> Tensor:
         a, rate = self._shape_and_rate(*shapes)
-        return exp(_log_gamma_quantile(p if self._power > 0 else p.mirrored(), a) / self._power) * rate ** (
-            -1 / self._power
-        )
+        log_y = _log_gamma_quantile(p if self._power > 0 else p.mirrored(), a)
+        return exp(log_y / self._power) * rate ** (-1 / self._power)
 
 
 class _gamma(_OfGamma):

@@ -20,7 +20,7 @@ from cotan._ops.elementwise import where
 from cotan._ops.functions import floor, gammaln, log, log1p
 from cotan._ops.movement import StopGradient
 from cotan._ops.special import special
-from cotan._scipy.stats.distribution import Frozen, exp_of_log, nan_unless
+from cotan._scipy.stats.distribution import Frozen, Named, exp_of_log, nan_unless
 
 
 def _is_one(total: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ def _on_range(offset: Tensor, matrix: Tensor) -> Sequence[Tensor]:
     return distance, nan_unless(xp.all(values >= -cutoff, axis=-1), half_log), rank
 
 
-class _multivariate_normal:
+class _multivariate_normal(Named):
     """The normal distribution of a vector, along the last axis of `x`. `cov` may be a scalar or a diagonal too."""
 
     def logpdf(self, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Tensor:
@@ -94,7 +94,7 @@ class _multivariate_normal:
         return Frozen(self, (mean, cov, allow_singular), {})
 
 
-class _multivariate_t:
+class _multivariate_t(Named):
     """Student's t distribution of a vector, along the last axis of `x`."""
 
     def logpdf(self, x: Any, loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False) -> Tensor:
@@ -116,7 +116,7 @@ class _multivariate_t:
         return Frozen(self, (loc, shape, df, allow_singular), {})
 
 
-class _dirichlet:
+class _dirichlet(Named):
     """Dirichlet's distribution. The components are along the first axis of `x`, and the last may be left out."""
 
     def logpdf(self, x: Any, alpha: Any) -> Tensor:
@@ -141,7 +141,7 @@ class _dirichlet:
         return Frozen(self, (alpha,), {})
 
 
-class _multinomial:
+class _multinomial(Named):
     """The counts of `n` draws, along the last axis of `x`. If `p` does not sum to 1, its last entry takes the rest."""
 
     def logpmf(self, x: Any, n: Any, p: Any) -> Tensor:

@@ -1,7 +1,6 @@
 """`cg`, `gmres` and `bicgstab`: SciPy's arguments and `info`, and implicit derivatives."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -117,10 +116,20 @@ def _solve(
         return [xp.where(residual <= xp.maximum(relative, eps**0.5) * length, x * scale, np.nan)]
 
     tangent = trace_on(partial(derivative, times, precondition), [b])
-    adjoint = tangent if is_hermitian else None
-    for adjoint_inverse in [] if is_hermitian else dict.fromkeys([inverse and in_dtype(inverse.rmatvec), None]):
-        with suppress(UnsupportedError):  # a preconditioner that has no adjoint is left out
-            adjoint = adjoint or trace_on(partial(derivative, in_dtype(matrix.rmatvec), adjoint_inverse), [b])
+
+    def adjoint_with(precondition: Product | None) -> Any:
+        """None if the matrix or the preconditioner has no adjoint."""
+        try:
+            return trace_on(partial(derivative, in_dtype(matrix.rmatvec), precondition), [b])
+        except UnsupportedError:
+            return None
+
+    if is_hermitian:
+        adjoint = tangent
+    elif inverse is None:
+        adjoint = adjoint_with(None)
+    else:
+        adjoint = adjoint_with(in_dtype(inverse.rmatvec)) or adjoint_with(None)
     x, info = solve_implicitly(trace_on(lambda x: [times(x)], [b]), [b], trace_on(first, [b]), tangent, adjoint)
     return _without_derivative_if(info != 0, x), info
 

@@ -131,10 +131,8 @@ def _extended(system: System, now: _Arnoldi) -> _Arnoldi:
     pivot = xp.hypot(abs(column[k]), below)
     c, s = _ratio(column[k], pivot), _ratio(below, pivot)
     right = now.right.at[k].set(xp.conj(c) * now.right[k]).at[k + 1].set(-s * now.right[k])
-    basis, triangle = (
-        basis.at[k + 1].set(w * _ratio(xp.ones_like(below), below)),
-        now.triangle.at[k].set(column.at[k].set(pivot)),
-    )
+    basis = basis.at[k + 1].set(w * _ratio(xp.ones_like(below), below))
+    triangle = now.triangle.at[k].set(column.at[k].set(pivot))
     return _Arnoldi(k + 1, now.steps, basis, triangle, now.cosines.at[k].set(c), now.sines.at[k].set(s), right)
 
 

@@ -91,7 +91,7 @@ class LinearOperator:
         return LinearOperator(self.shape[::-1], self.rmatvec, self.matvec, self.rmatmat, self.dtype, self.matmat)
 
     def _apply(self, name: str, x: Any) -> Tensor:
-        (m, n), x = extents(self.shape[:: -1 if name.startswith("r") else 1]), tensor(x)
+        (m, n), x = extents(self.shape[::-1] if name.startswith("r") else self.shape), tensor(x)
         is_vector, columns = name.endswith("vec"), shape_of(x)[1:]
         has_rank = x.ndim > 0 and columns in ((), (1,)) if is_vector else x.ndim == 2
         if not has_rank or decide_equal(shape_of(x)[0], n) is False:
@@ -99,9 +99,8 @@ class LinearOperator:
         x = conform(x, (n, *columns), name)
         y = as_tensor(getattr(self, f"_{name}")(reshape(x, (n,)) if is_vector else x))
         y = reshape(y, (type_of(y).size,)) if is_vector else y
-        y = conform(
-            y, (m,) if is_vector else (m, *columns), f"the result of {name}, of an operator of the shape {self.shape}"
-        )
+        context = f"the result of {name}, of an operator of the shape {self.shape}"
+        y = conform(y, (m,) if is_vector else (m, *columns), context)
         return tensor(reshape(y, (m, *columns)))
 
     def matvec(self, x: Any) -> Tensor:
