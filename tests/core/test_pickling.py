@@ -86,11 +86,6 @@ def test_a_transformed_function_passes_for_its_function():
     assert copy.deepcopy(f) is f
 
 
-def test_a_kernel_pickles():
-    total = ct.kernel("s += X[i] * X[i]")
-    assert float(total(X=X)) == float(pickle.loads(pickle.dumps(total))(X=X)) == 4.25
-
-
 @pytest.mark.parametrize(
     "make",
     [

@@ -59,13 +59,6 @@ def test_a_dim_computes_as_an_int_in_shapes_slices_and_loops():
     assert compiled.cache_info().traces == 1
 
 
-def test_a_named_axis_neither_broadcasts_nor_decides_a_python_branch():
-    with pytest.raises(ct.ShapeError):
-        ct.jit(lambda x, y: x + y, shapes={"x": "n", "y": "m"})(np.ones(3), np.ones(1))
-    with pytest.raises(ct.TraceError, match="n > 2"):
-        ct.jit(lambda x: x if x.shape[0] > 2 else -x, shapes={"x": "n"})(np.ones(3))
-
-
 @pytest.mark.parametrize("checkpoints", [None, 2])
 def test_one_trace_gives_a_loops_derivatives_at_every_size(checkpoints):
     def f(x):

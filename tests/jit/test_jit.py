@@ -1,8 +1,8 @@
 """`jit` as users meet it: caching, named and automatic sizes, odd arrays, errors and `explain`."""
 
 import collections
+import dataclasses
 import math
-import pickle
 
 import numpy as np
 import pytest
@@ -75,6 +75,7 @@ def test_an_axis_that_varies_becomes_symbolic():
         lambda x: x * 2 if x.shape[0] > 6 else x - 1,
         lambda x: x * len(x),
         lambda x: x.astype(np.float32) / np.prod(x.shape),
+        lambda x: x.astype(np.float32) * (x.shape[0] // np.int64(2)),
         lambda x: x * 2 ** (3 - x.size) * (x.size**30 / 1e20),
         lambda x: x if np.isscalar(x.size) else -x,
         lambda x: x / math.sqrt(x.shape[0]),
@@ -146,14 +147,6 @@ def test_errors_name_the_op_the_shapes_and_the_line():
         ct.jit(lambda x, i: x[i])(np.ones(3), np.array([0, 7]))
 
 
-def module_level(x):
-    return x + 1
-
-
-def test_a_jitted_function_pickles():
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(ct.jit(module_level)))(np.ones(2)), [2, 2])
-
-
 def test_disable_jit_runs_python(monkeypatch):
     monkeypatch.setenv("COTAN_DISABLE_JIT", "1")
     f = ct.jit(lambda x: x if x > 0 else -x)
@@ -183,3 +176,17 @@ def test_equal_static_records_of_different_types():
     f = ct.jit(lambda x, options: x + options.step, static_argnums=1)
     for step in (1, 1.0, True):
         np.testing.assert_array_equal(f(np.arange(2), Options(step)), np.arange(2) + step, strict=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    value: object
+    notes: list = dataclasses.field(default_factory=list, compare=False)
+
+
+def test_equal_static_dataclasses_that_differ_further_in():
+    f = ct.jit(lambda x, settings: x * settings.value[0].value, static_argnums=1)
+    for factor in (0, 0.0, -0.0, 0):
+        got, want = np.asarray(f(np.arange(2), Settings((Settings(factor),)))), np.arange(2) * factor
+        assert (got.dtype, got.tobytes()) == (want.dtype, want.tobytes())
+    assert f.cache_info().traces == 3

@@ -6,9 +6,11 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cotan as ct
+from cotan._kernels.expressions import function_names
 
 
 def close(actual, expected, tolerance=1e-10):
@@ -180,6 +182,43 @@ def test_formula(text, options, arguments, expected):
 def test_gradient_prints_as_the_textbook_formula():
     distance = ct.kernel("D[i, j] += abs(A[i, k] - B[j, k])")
     assert str(distance.gradient("A")) == "dA[i, k] += dD[i, j] * sign(A[i, k] - B[j, k])"
+
+
+def test_the_printed_gradient_of_every_function_is_right(monkeypatch):
+    monkeypatch.setenv("COTAN_DISABLE_JIT", "1")
+    operands, checked = {"A": np.array([0.3, 0.7]), "B": np.array([0.6, 0.45]), "C": np.array([0.8, 0.55])}, set()
+    for function, count in itertools.product(function_names(), (1, 2, 3)):
+        arguments = dict(list(operands.items())[:count])
+        try:
+            kernel = ct.kernel(f"Y[i] = {function}({', '.join(name + '[i]' for name in arguments)})")
+            y, pullback = ct.vjp(lambda given, kernel=kernel: kernel(**given), arguments)
+        except ct.Error:  # it takes other operands
+            continue
+        if y.dtype.kind == "f":
+            checked.add(function)
+            for name, expected in pullback(np.ones(2))[0].items():
+                assert_allclose(kernel.gradient(name)(**arguments, dY=np.ones(2)), expected, 1e-12, err_msg=function)
+    assert checked >= {"digamma", "gelu", "betaln", "clip"}
+
+
+def test_printed_gradients_of_gammaln_to_the_third_order():
+    kernel, x = ct.kernel("Y[i] = gammaln(X[i])"), np.array([0.4, 3.0])
+    third = kernel.gradient("X").gradient("X").gradient("X")
+    seeds = dict.fromkeys(["dY", "ddX", "ddX_2"], np.ones(2))
+    close(ct.kernel(str(third))(X=x, **seeds), scipy.special.polygamma(2, x))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Y[i] = abs(X[i] + 1j)", "Y[i] = imag(X[i] * exp(1j * i))", "T[i] = complex(1, i); Y[i] = real(T[i] * X[i])"],
+)
+def test_no_gradient_is_printed_through_complex_numbers(text):
+    with pytest.raises(ct.UnsupportedError, match="for real tensors"):
+        ct.kernel(text).gradient("X")
+
+
+def test_complex_numbers_beside_a_printed_gradient_do_no_harm():
+    close(ct.kernel("Y[i] = X[i] * abs(3 + 4j)").gradient("X")(X=W, dY=W), 5 * W)
 
 
 def test_a_kernel_pickles():

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 
 import numpy as np
 import pytest
@@ -24,8 +25,10 @@ def assert_alike(got, want):
         assert isinstance(got, np.ndarray) == isinstance(want, np.ndarray) and np.shape(got) == np.shape(want)
         assert not np.ndim(want) or got.dtype == want.dtype
         np.testing.assert_allclose(got, want, rtol=1e-6 if np.asarray(want).dtype == np.float32 else 1e-12, atol=1e-14)
+    elif type(want).__eq__ is object.__eq__ and not isinstance(want, enum.Enum | type):  # no copy equals it
+        assert type(got) is type(want)
     else:
-        assert got == want or type(got) is type(want) is not str
+        assert got == want
 
 
 def agrees(function, *calls):

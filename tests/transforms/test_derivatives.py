@@ -36,9 +36,8 @@ def test_eager_grad_runs_python_on_real_values(capsys):
 
 @pytest.mark.parametrize("leak", [math.exp, lambda t: np.array([t, t]).sum(), lambda t: np.zeros(2).__setitem__(0, t)])
 def test_a_gradient_is_never_dropped_in_silence(leak):
-    with pytest.raises((ct.TraceError, ValueError)) as raised:
+    with pytest.raises(ct.TraceError, match="stop_gradient"):
         ct.grad(leak)(1.0)
-    assert "stop_gradient" in str(raised.value.__cause__ or raised.value)
 
 
 def test_nested_derivatives_are_not_confused():
@@ -111,6 +110,8 @@ def test_conventions_at_kinks(run):
         (lambda: ct.jvp(ct.sin, (X,), (X[:2],)), ct.ShapeError, r"\[2\] does not match \[3\]"),
         (lambda: ct.vjp(lambda x: (x, x), X)[1](X), TypeError, "a tree like"),
         (lambda: ct.jacrev(lambda x: x * 1j)(X), TypeError, "holomorphic"),
+        (lambda: ct.jacrev(lambda x: x * 1j, holomorphic=True)(X), TypeError, r"args\[0\] is float64.*complex result"),
+        (lambda: ct.grad(lambda x: x * 1j, holomorphic=True)(1.0), TypeError, r"args\[0\] is float64.*complex result"),
     ],
 )
 def test_misuse_is_named(call, error, message):

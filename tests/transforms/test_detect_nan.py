@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from tests.support.transform_helpers import assert_close
+from tests.support.transform_helpers import assert_close, eager_and_compiled
 
 X = np.array([-1.0, 2.0, 4.0])
 
@@ -214,3 +214,34 @@ def test_printing_does_not_raise(capsys):
         ct.debug_print("{}", y)
         assert_close(y[1:], np.log(X[1:]))
     assert capsys.readouterr().out.count("nan") == 2
+
+
+def in_loop(f):
+    return lambda x: ct.fori_loop(0, 2, lambda i, c: ct.cond(i == 1, f, lambda c: c, c), x)
+
+
+@eager_and_compiled
+@pytest.mark.parametrize("place", [lambda f: f, in_loop])
+def test_the_error_names_the_line_in_either_pass(run, place):
+    x = np.array([0.5, 1.0, 2.0])
+
+    def forward(x):
+        return ct.log(x - 1) * 0
+
+    def backward(x):
+        root = ct.sqrt(x - 0.5)
+        return root * 0
+
+    def guarded(x):
+        return ct.where(x > 0.5, ct.atan2(x - 0.5, x - 0.5) + ct.sqrt(x - 0.5), 0)
+
+    with ct.detect_nan():
+        with pytest.raises(FloatingPointError, match=r"log.* made a NaN\n.*return ct.log\(x - 1\)"):
+            run(place(forward))(x)
+        with pytest.raises(FloatingPointError, match=r"derivative of sqrt.*\n.*root = ct.sqrt"):
+            run(ct.grad(lambda x: place(backward)(x).sum()))(x)
+        assert_close(run(ct.grad(lambda x: place(guarded)(x).sum()))(x), np.array([0, 0.5**0.5, 6**-0.5]))
+        assert_close(run(ct.vmap(lambda x: ct.cond(x > 1, forward, abs, x)))(x), np.array([0.5, 1, 0]))
+        assert np.isnan(run(place(ct.exp))(np.array(np.nan)))
+    with np.errstate(all="ignore"):
+        assert np.isnan(run(place(forward))(x)[0])

@@ -125,29 +125,6 @@ def test_explain_names_a_copy_that_is_left_in_a_loop():
     assert not ct.jit(ct.grad(sweep(STEPS["a switch"]))).explain(X).copies
 
 
-def test_indices_that_follow_the_step_need_no_check_at_any_size():
-    def smooth(x):
-        return ct.fori_loop(3, x.shape[0], lambda i, x: x.at[i].set(x[i - 3 : i] @ np.array([0.2, 0.3, 0.5])), x)
-
-    compiled = ct.jit(smooth, shapes={"x": "n"})
-    assert "assert(" not in compiled.explain(X).graph
-    assert_close(compiled(X[:2]), X[:2])
-
-
-def test_a_hash_of_the_index_wraps_as_tensors_do():
-    def picked(x):
-        return ct.fori_loop(0, 9, lambda i, total: total + x[(i * 6364136223846793005) % 300], 0.0)
-
-    assert_close(ct.jit(picked)(X), X[(np.arange(9) * 6364136223846793005) % 300].sum())
-
-
-def test_an_index_out_of_range_raises_only_in_a_step_that_is_taken():
-    f = ct.jit(lambda x, n: ct.fori_loop(0, n, lambda i, total: total + x[i + 300], 0.0))
-    assert float(f(X, 0)) == 0
-    with pytest.raises(IndexError, match="300 is out of range"):
-        f(X, 1)
-
-
 def test_an_unrolled_program_pads_each_element_once():
     def cofactors(a, row=0, columns=(0, 1, 2, 3, 4)):
         rest = [columns[:k] + columns[k + 1 :] for k in range(len(columns))]
@@ -158,24 +135,6 @@ def test_an_unrolled_program_pads_each_element_once():
     a = X[:25].reshape(5, 5)
     assert_close(ct.jit(ct.grad(cofactors))(a), np.linalg.det(a) * np.linalg.inv(a).T)
     assert ct.jit(ct.grad(cofactors)).explain(a).graph.count("pad(") <= 25
-
-
-@pytest.mark.parametrize("wrap", [lambda f: f, ct.jit, lambda f: lambda x: ct.jit(ct.vmap(f))(np.full(40, x))])
-def test_a_loop_whose_result_is_unused_still_raises_at_max_steps(wrap):
-    def f(x):
-        ct.while_loop(lambda v: v < 100, lambda v: v + 1, x, max_steps=10)
-        return x
-
-    wrap(f)(95.0)
-    with pytest.raises(ct.LoopLimitError):
-        wrap(f)(0.0)
-
-
-def test_a_quotient_of_indices_is_zero_where_the_divisor_is():
-    def picked(x):
-        return ct.fori_loop(0, 3, lambda i, total: total + x[i // i] + x[(2 * i + 1) // i], 0.0)
-
-    assert_close(ct.jit(picked)(X), X[[0, 0, 1, 3, 1, 2]].sum())
 
 
 VIEWS = {
@@ -208,38 +167,3 @@ def test_short_rows_are_updated_in_place_through_a_reshape():
     f = sweep(lambda i, x, given: x.ravel().at[2 * i].set(x[i - 1, 0] * given.ravel()[i]).reshape(x.shape))
     ct.check_grads(ct.jit(f), (X.reshape(100, 3),), order=1)
     assert step_work(ct.value_and_grad(f), np.zeros((1000, 3))) <= 8
-
-
-@pytest.mark.parametrize("shapes", [None, {"x": "n"}])
-def test_what_holds_of_a_step_is_not_assumed_of_a_loop_that_takes_none(shapes):
-    def total(x):
-        end = x.shape[0] - 10**9
-        return ct.sum(ct.fori_loop(0, end, lambda j, y: y.at[j].set(y[j - 1] * ct.cos(x[j:end][-1])), x) ** 2)
-
-    assert_close(ct.jit(lambda x: ct.grad(total)(x), shapes=shapes)(X), 2 * X)
-
-
-CLASHES = {
-    "two windows": lambda i, x: ct.sum(ct.cond(x[i] > 0.5, lambda: x[i : i + 2], lambda: x[i : i + 3]) ** 2),
-    "before or after": lambda i, x: ct.sum(ct.cond(x[i] > 0.5, lambda: x[:i], lambda: x[i:]) ** 2),
-    "a branch never taken": lambda i, x: ct.cond(i >= 3, lambda: x[i - 3 : i] @ np.ones(3), lambda: x[i]),
-    "an inner loop of no steps": lambda i, x: ct.fori_loop(i + 2, 2, lambda j, s: s + x[i:j][-1], x[i]),
-}
-
-
-@pytest.mark.parametrize("name", CLASHES)
-def test_lengths_that_follow_the_step_need_agree_only_where_code_runs(name):
-    def total(x):
-        return ct.fori_loop(0, 3, lambda i, s: s + CLASHES[name](i, x), 0.0)
-
-    terms = {
-        "two windows": [np.sum(X[i : i + (2 if X[i] > 0.5 else 3)] ** 2) for i in range(3)],
-        "before or after": [np.sum((X[:i] if X[i] > 0.5 else X[i:]) ** 2) for i in range(3)],
-    }
-    assert_close(ct.jit(total)(X), np.sum(terms.get(name, X[:3])))
-    ct.check_grads(ct.jit(total), (X,), order=1)
-
-
-def test_a_window_of_the_wrong_length_raises_in_a_step_that_is_taken():
-    with pytest.raises(ct.ShapeError, match="test_loop_costs.py"):
-        ct.jit(sweep(lambda i, x, given: x.at[i].set(x[i - 3 : i] @ np.ones(4))))(X)

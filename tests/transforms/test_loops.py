@@ -189,6 +189,17 @@ def test_max_steps(run):
             run(failing)(4.0)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, ct.jit, lambda f: lambda x: ct.jit(ct.vmap(f))(np.full(40, x))])
+def test_a_loop_whose_result_is_unused_still_raises_at_max_steps(wrap):
+    def f(x):
+        ct.while_loop(lambda v: v < 100, lambda v: v + 1, x, max_steps=10)
+        return x
+
+    wrap(f)(95.0)
+    with pytest.raises(ct.LoopLimitError):
+        wrap(f)(0.0)
+
+
 @eager_and_compiled
 def test_an_untaken_branch_neither_raises_nor_touches_the_gradient(run):
     def f(x, i):

@@ -19,6 +19,10 @@ class Adjoints:
     """The gradient of `x[i] * x[j]` adds two elements to the sum for `x`. It never makes zeros to add to it.
 
     The sums of `kept` stay to the end. Those of `carried` live on from step to step, so they keep their dtype.
+
+    An op that can add to a sum in place is lent it, and returns it with its own part added. So the reverse pass of
+    a loop that reads `x[i]` takes the sum for `x` as a carry. For `x.reshape(...)[i]`, the sum of `x` is reshaped, lent
+    and reshaped back.
     """
 
     def __init__(self, sites: Iterable[Site], kept: set[Key], carried: Iterable[Key] = ()) -> None:
@@ -64,7 +68,8 @@ class Adjoints:
             is_masked, is_reached = is_masked or y._key in self.masked, is_reached or part is not None
         if not is_reached:
             return
-        op, blame.source, site.masked = site.op, site.source and site.source.for_derivative, is_masked
+        op, site.masked = site.op, is_masked
+        blame.source = site.source and site.source.for_derivative
         if op.reads_part:
             return self._add_read(site, *incoming)
         is_masked = is_masked or op.masks

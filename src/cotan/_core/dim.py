@@ -71,10 +71,16 @@ def decide_equal(a: Size, b: Size) -> bool | None:
 
 
 def _arithmetic(on_sizes: Callable[[Size, Size], Size] | None, name: str) -> tuple[Any, Any]:
+    """An operator and its reflection. With whole numbers it gives a size by `on_sizes`, and otherwise a tensor."""
+
     def combine(left: Any, right: Any) -> Any:
         if name in ("floordiv", "mod", "truediv") and isinstance(right, (Dim, int)) and decide_equal(as_size(right), 0):
             raise ZeroDivisionError("a size was divided by zero")
-        if on_sizes and all(isinstance(x, (Dim, int, np.integer)) for x in (left, right)):
+        dim, other = (left, right) if isinstance(left, Dim) else (right, left)
+        if on_sizes and isinstance(other, np.integer) and example(dim._size) is not None:
+            # With a plain int the result is NumPy's integer, which promotes otherwise than a `Dim` does.
+            return getattr(operator, name)(*(int(x) if x is dim else x for x in (left, right)))
+        if on_sizes and isinstance(other, (Dim, int, np.integer)):
             return as_dim(on_sizes(as_size(left), as_size(right)))
         if isinstance(left, (list, tuple, str)) or isinstance(right, (list, tuple, str)):
             return NotImplemented

@@ -28,6 +28,9 @@ class Site:
     """One application of an op, as its derivative rules see it.
 
     Tensors that the op's `keeps` did not ask for have a type but no data.
+
+    In `where(x > 0, sqrt(x), 0)` at `x = -1`, the cotangent that reaches `sqrt` is 0 and its slope is NaN. `where`
+    `masks`, so the site of `sqrt` is `masked`, and its rule gives 0 for that product.
     """
 
     __slots__ = ("op", "inputs", "outputs", "source", "wanted", "masked", "totals", "readers")

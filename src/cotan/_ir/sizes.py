@@ -100,7 +100,9 @@ class Poly:
 
     def __mul__(self, other: Size) -> Size:
         if isinstance(other, int):
-            return self if other == 1 else other and Poly(tuple((m, c * other) for m, c in self.terms))
+            if other == 1:
+                return self
+            return Poly(tuple((m, c * other) for m, c in self.terms)) if other else 0
         _checked_length(_length(self) * len(other.terms) + _length(other) * len(self.terms))
         return from_terms((tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in other.terms)
 
@@ -186,8 +188,10 @@ def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Size:
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     kept = [term for term in sums.items() if term[1]]
-    if len(kept) < 2 and not (kept and kept[0][0]):
-        return kept[0][1] if kept else 0
+    if not kept:
+        return 0
+    if len(kept) == 1 and not kept[0][0]:  # a constant
+        return kept[0][1]
     kept.sort()
     return Poly(tuple(kept))
 
@@ -310,6 +314,10 @@ def exact_quotient(size: Size, divisor: Size) -> Size | None:
 
 @lru_cache(maxsize=8192)
 def _divmod(size: Size, divisor: Size) -> tuple[Size, Size]:
+    """The quotient and the remainder, with as little as possible left under `//` and `%`. Division by 0 gives 0.
+
+    With `j < n`, `i*n + j` by `n` is `i` and `j`. With `j < 4`, `4*i + j` by 8 is `i // 2` and `4*(i % 2) + j`.
+    """
     if divisor == 0:
         return 0, 0
     if isinstance(divisor, int):
@@ -390,7 +398,10 @@ def provably_different(a: Size, b: Size) -> bool:
 
 @lru_cache(maxsize=16384)
 def _prove(size: Size, fuel: int) -> bool:
-    """Show `size >= 0` by replacing one atom at a time, youngest first, with its worst case."""
+    """Show `size >= 0` by replacing one atom at a time, youngest first, with its worst case.
+
+    With `i < n - 3`, the size `n - i - 1` falls as `i` rises. At `i = n - 4` it is 3, so it is never negative.
+    """
     if isinstance(size, int):
         return size >= 0
     atoms = atoms_of(size)
@@ -427,6 +438,7 @@ def forget_proofs() -> None:
 
 
 def _bounds(atom: Atom, lower: bool) -> list[Size]:
+    """Sizes that `atom` is never below, or never above."""
     if isinstance(atom, Symbol):
         assert atom.below is not None
         return [0 if lower else atom.below - 1]

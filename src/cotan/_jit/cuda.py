@@ -11,7 +11,7 @@ from cotan._core.state import jit_disabled, state
 from cotan._core.tensor import OnDevice, Tensor, has_data, is_concrete, peek, type_of
 from cotan._ir.errors import DeviceError, TraceError, UnsupportedError
 from cotan._ir.graph import TensorType
-from cotan._jit.explain import Explanation, KernelInfo
+from cotan._jit.explain import Explanation, KernelInfo, user_line
 from cotan._jit.function import Jitted, Variant
 from cotan._jit.signature import Arguments, as_argument
 from cotan._ops.creation import LITERAL_LIMIT
@@ -97,11 +97,10 @@ class CudaExplanation(Explanation):
     def _kernel(self, step: Step) -> KernelInfo | None:
         if not isinstance(step, Kernel):
             return None
-        source = next((x.target.buffer.source for x in step.statements if x.target.buffer.source), None)
         lines = [show_statement(x, self._name) for x in step.statements]
         if isinstance(step, Sequential):
             lines = list(self._outline(step.steps, ""))
-        return KernelInfo(step.description, tuple(lines), source and str(source))
+        return KernelInfo(step.description, tuple(lines), user_line(*(x.target.buffer for x in step.statements)))
 
     @property
     def assembly(self) -> str:

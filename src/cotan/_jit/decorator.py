@@ -116,8 +116,7 @@ def jit(
         )
     if not callable(fun):
         raise ArgumentError(f"jit: takes a function, not {type(fun).__name__}")
-    parameters = Parameters(fun, static_argnums, static_argnames, shapes)
-    parameters.fastmath = fastmath
+    parameters = Parameters(fun, static_argnums, static_argnames, shapes, fastmath)
     if device == "cuda":
         from cotan._jit.cuda import CudaJitted  # on first use, as it loads the back end
 

@@ -52,7 +52,7 @@ class BufferInfo(NamedTuple):
         return f"{self.name}: {self.type}, {size}, {self.place}" + (f"  # {self.source}" if self.source else "")
 
 
-def _line(*buffers: Buffer) -> str | None:
+def user_line(*buffers: Buffer) -> str | None:
     return next((str(buffer.source) for buffer in buffers if buffer.source), None)
 
 
@@ -109,15 +109,14 @@ class Explanation:
             return KernelInfo(f"call to Python: {step.op.name}", (), step.source and str(step.source))
         elif isinstance(step, Routine):
             written, read = (", ".join(map(self._name, buffers)) for buffers in (step.outputs, step.inputs))
-            source = step.outputs[0].source
-            return KernelInfo(f"routine: {step.name}", (f"{written} from {read}",), source and str(source))
+            return KernelInfo(f"routine: {step.name}", (f"{written} from {read}",), user_line(step.outputs[0]))
         elif isinstance(step, Statement):
             schedule = "in registers"
         else:
             return None
         statements = [step] if isinstance(step, Statement) else step.statements
-        source = next((x.target.buffer.source for x in statements if x.target.buffer.source), None)
-        return KernelInfo(schedule, tuple(show_statement(x, self._name) for x in statements), source and str(source))
+        source = user_line(*(x.target.buffer for x in statements))
+        return KernelInfo(schedule, tuple(show_statement(x, self._name) for x in statements), source)
 
     @cached_property
     def kernels(self) -> list[KernelInfo]:
@@ -134,7 +133,7 @@ class Explanation:
         pairs = [(copied(x), x.target.buffer) for kernel in kernels for x in kernel.statements]
         return [
             BufferInfo(
-                self._name(x), str(x.type), self._number(x.type.nbytes), f"copied to {self._name(y)}", _line(y, x)
+                self._name(x), str(x.type), self._number(x.type.nbytes), f"copied to {self._name(y)}", user_line(y, x)
             )
             for x, y in pairs
             if x is not None and x.storage not in rows
@@ -155,7 +154,7 @@ class Explanation:
                 str(buffer.type),
                 self._number(buffer.type.nbytes),
                 places.get(buffer, "registers" if is_small(buffer) else "a row of a loop's sequence"),
-                buffer.source and str(buffer.source),
+                user_line(buffer),
             )
             for buffer in self._stored
         ]
@@ -183,8 +182,9 @@ class Explanation:
                 yield from self._outline(step.prologue, indent)
                 kind = "parallel loop" if step.independent else "while" if step.running else "loop"
                 steps_taken = "" if step.length is None else f" of {step.length}"
-                remarks = ", reversed" * step.reverse + (f", in gangs of {step.gang.width}" if step.gang else "")
-                yield f"{indent}{kind}{steps_taken}{remarks}:"
+                order = ", reversed" if step.reverse else ""
+                gangs = f", in gangs of {step.gang.width}" if step.gang else ""
+                yield f"{indent}{kind}{steps_taken}{order}{gangs}:"
                 yield from self._outline(step.body, indent + "    ")
             elif isinstance(step, BranchStep):
                 for number, branch in enumerate(step.branches):

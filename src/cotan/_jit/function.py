@@ -43,7 +43,7 @@ class CacheInfo(NamedTuple):
     """
 
     traces: int
-    compilations: int  # runs of the code generator
+    compilations: int
     disk_hits: int
 
 
@@ -66,7 +66,9 @@ class Variant:
         for expected, x in zip(self.types, tensors):
             for size, actual in zip(expected.shape, x._data.shape):
                 symbol = sizes.as_symbol(size)
-                if actual != (bindings.setdefault(symbol, actual) if symbol and actual >= symbol.least else size):
+                if symbol and actual >= symbol.least:
+                    size = bindings.setdefault(symbol, actual)
+                if actual != size:
                     return False
         return all(sizes.nonnegative(sizes.substitute(guard, bindings)) for guard in self.guards)
 
@@ -96,6 +98,7 @@ def _try_general(fun: Callable[..., Any], arguments: Arguments, general: Sequenc
     except Exception:
         return None
     symbols = {symbol for type in general for symbol in type.symbols}
+    # Guards may pin a size to its example, as `int(n)` does. If all are pinned, static sizes give better code.
     is_pinned = [{x.poly - x.example, x.example - x.poly} <= set(variant.guards) for x in symbols if x.example]
     return None if all(is_pinned) else variant
 

@@ -112,10 +112,9 @@ def profile(graph: Graph, arrays: Sequence[np.ndarray], seconds: float) -> Profi
     explanation = Explanation(executable, [TensorType(array.shape, array.dtype) for array in arrays])
     kernels = []
     for step, (nanoseconds, runs) in watches.counters.items():
-        flops, moved = (
-            None if (n := explanation._number(x)) is None else n * runs / calls for x in (_flops(step), _bytes(step))
-        )
         if runs:
+            amounts = map(explanation._number, (_flops(step), _bytes(step)))
+            flops, moved = (None if amount is None else amount * runs / calls for amount in amounts)
             description, each = _description(step, explanation), nanoseconds / calls / 1e9
             kernels.append(KernelProfile(description, runs / calls, each, flops, moved, _file_nodes(step)))
     return Profile(calls, elapsed / calls, kernels)

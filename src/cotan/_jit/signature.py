@@ -18,9 +18,10 @@ from cotan._ir.graph import TensorType, show_shape
 from cotan._ir.sizes import Size, Symbol
 from cotan._ir.source import ExactSource, blame
 from cotan._ops.creation import as_tensor
-from cotan._transforms.api.shapes import parse_shape
+from cotan._transforms.api.shapes import parse_shape, without_ellipsis
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_INEXACT = (float, complex, np.inexact)
 
 
 def _several(items: Any, one: type) -> tuple[Any, ...]:
@@ -32,8 +33,20 @@ def static_identity(value: Any) -> Any:
     if isinstance(value, (tuple, frozenset)):
         return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(static_identity, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return value, *[type(getattr(value, field.name)) for field in dataclasses.fields(value)]
-    return type(value), repr(value) if isinstance(value, (float, complex, np.inexact)) else value
+        return value, _spelling(value)
+    return type(value), repr(value) if isinstance(value, _INEXACT) else value
+
+
+def _spelling(value: Any) -> tuple[Any, ...]:
+    """What `==` overlooks in the fields of a dataclass. The fields themselves need not be hashable."""
+    if isinstance(value, (tuple, frozenset)):
+        return type(value), (tuple if isinstance(value, tuple) else frozenset)(map(_spelling, value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        # One that `==` leaves out, or does not look into, may lead back to its owner.
+        is_compared = type(value).__eq__ is not object.__eq__
+        return tuple(_spelling(x) if is_compared and field.compare else type(x) for field, x in parts)
+    return type(value), isinstance(value, _INEXACT) and value == 0 and repr(value)
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,9 +61,10 @@ def dicts_in(structure: tree.Structure) -> list[Callable[[Any], Any]]:
 class Parameters:
     """What `jit` was told about a function's parameters, by position and by name."""
 
-    fastmath = True
-
-    def __init__(self, fun: Callable[..., Any], numbers: Any, names: Any, shapes: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, fun: Callable[..., Any], numbers: Any, names: Any, shapes: Mapping[str, Any] | None, fastmath: bool = True
+    ) -> None:
+        self.fastmath = fastmath
         self.static: set[int | str] = {*_several(numbers, int), *_several(names, str)}
         self.shapes: dict[int | str, Any] = {name: parse_shape(spec) for name, spec in (shapes or {}).items()}
         self.names: list[str] = []
@@ -70,10 +84,11 @@ class Parameters:
     def split(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """The static arguments and the others, by position or name."""
         given: dict[Any, Any] = dict([*enumerate(args), *sorted(kwargs.items())])
-        is_static = {
-            key: key in self.static or (isinstance(key, int) and key - len(args) in self.static) for key in given
+        static = {
+            key: value
+            for key, value in given.items()
+            if key in self.static or (isinstance(key, int) and key - len(args) in self.static)
         }
-        static = {key: value for key, value in given.items() if is_static[key]}
         return static, {key: value for key, value in given.items() if key not in static}
 
 
@@ -89,6 +104,8 @@ def as_argument(leaf: Any) -> Tensor:
 
 
 class Arguments:
+    """One call. Calls with the same `key` differ only in the sizes and the values of their tensors."""
+
     def __init__(
         self, parameters: Parameters, args: Sequence[Any], kwargs: Mapping[str, Any], convert: Callable[[Any], Tensor]
     ) -> None:
@@ -134,9 +151,7 @@ class Arguments:
         for x, (name, pattern) in zip(self.tensors, self.patterns()):
             shape = shape_of(x)
             if pattern is not None:
-                at = pattern.index(...) if ... in pattern else len(pattern)
-                unnamed = [None] * (len(shape) - len(pattern) + 1) if ... in pattern else []
-                axes = (*pattern[:at], *unnamed, *pattern[at + 1 :])
+                axes = without_ellipsis(pattern, len(shape))
                 if len(axes) != len(shape):
                     raise ShapeError(
                         f"jit: {name} has the shape {show_shape(shape)}, but shapes= says {show_shape(pattern)}"
@@ -155,7 +170,10 @@ class Arguments:
         return types
 
     def generalised_types(self, earlier: Sequence[Sequence[TensorType]]) -> list[TensorType]:
-        """The types with a symbol for each axis that has been seen to vary. Axes that varied together share one."""
+        """The types with a symbol for each axis that has been seen to vary. Axes that varied together share one.
+
+        After a call with `[4, 3]` and `[4]`, one with `[7, 3]` and `[7]` gives `[n0, 3]` and `[n0]`, with `n0 >= 2`.
+        """
         symbols: dict[tuple[Size, ...], Size] = {}
         types = []
         for at, x in enumerate(self.tensors):
@@ -163,7 +181,7 @@ class Arguments:
             for history in zip(shape_of(x), *(types[at].shape for types in earlier)):
                 size = history[0]
                 if len(set(history)) > 1 and isinstance(size, int) and size > 1:
-                    size = symbols.setdefault(history, Symbol(f"n{len(symbols)}", 2, example=size).poly)
+                    size = symbols.setdefault(history, Symbol(f"n{len(symbols)}", least=2, example=size).poly)
                 shape.append(size)
             types.append(TensorType(tuple(shape), x.dtype))
         return types

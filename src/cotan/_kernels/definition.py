@@ -103,10 +103,9 @@ class Kernel:
         for name, (line, access) in resolved.inputs.items():
             if name not in inputs:
                 raise line.error(access.node, f"{name} was not passed", f"call the kernel with {name}=", DTypeError)
-        for name in inputs.keys() - resolved.inputs.keys() - set(resolved.text.ignores):
-            raise DTypeError(
-                f"kernel: has no input {name!r}", hint=f"it reads {', '.join(resolved.inputs) or 'nothing'}"
-            )
+        if unknown := inputs.keys() - resolved.inputs.keys() - set(resolved.text.ignores):
+            hint = f"it reads {', '.join(resolved.inputs) or 'nothing'}"
+            raise DTypeError(f"kernel: has no input {min(unknown)!r}", hint)
         return evaluation.run(resolved, inputs)
 
     def _trace(self, sizes: Sizes, signature: Signature) -> Call:
@@ -129,6 +128,7 @@ class Kernel:
 
         Raises:
             ValueError: If the formula has no such input.
+            UnsupportedError: If the gradient passes through complex numbers.
 
         Example:
             >>> print(ct.kernel("C[i, j] += A[i, k] * B[k, j]").gradient("A"))

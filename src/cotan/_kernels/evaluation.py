@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cotan._core.tensor import Tensor, shape_of, type_of
+from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INEXACT, INT64, INTEGERS, identity
 from cotan._ir.errors import DTypeError, Error
@@ -45,7 +45,10 @@ class _Picks(NamedTuple):
 
 
 class _Space:
-    """One statement. A value in it is a scalar, or has an axis for each index, of length 1 if it does not vary."""
+    """One statement. A value in it is a scalar, or has an axis for each index, of length 1 if it does not vary.
+
+    In `D[i, j] += abs(A[i, k] - B[j, k])`, the reads have the shapes `[i, 1, k]` and `[1, j, k]`, and so broadcast.
+    """
 
     def __init__(self, step: Step, tensors: Mapping[str, Tensor], text: Text) -> None:
         self.step, self.tensors, self.fill, self.indices = step, tensors, text.fill, list(step.indices)
@@ -102,10 +105,11 @@ class _Space:
         picks = self._picks(access, shape_of(x), access.indices)
         x = transpose(x, picks.order)
         found = Gather(picks.axis)(x, *picks.positions)
-        for position, size in zip(picks.positions, shape_of(x)[picks.axis :]) if fill else ():
-            inside = (position >= 0) & (position < size_value(size))
-            trailing = found.ndim - picks.axis - inside.ndim
-            found = where(reshape(inside, shape_of(inside) + (1,) * trailing), found, fill)
+        if fill:  # a gather itself reads 0 outside
+            for position, size in zip(picks.positions, shape_of(x)[picks.axis :]):
+                inside = (position >= 0) & (position < size_value(size))
+                trailing = found.ndim - picks.axis - inside.ndim
+                found = where(reshape(inside, shape_of(inside) + (1,) * trailing), found, fill)
         return found, picks.indices
 
     def _view(self, access: Access, shape: Shape) -> tuple[Shape, Shape, Shape, Matrix]:
@@ -164,31 +168,41 @@ class _Space:
         return contract(a, a_indices, b, b_indices, step.target.indices)
 
     def result(self) -> Tensor:
+        """The right side, folded over the indices that the target lacks, and put where its subscripts say."""
         step, target, combiner = self.step, self.step.target, self.step.combiner or "add"
         start = self.tensors[target.name] if step.continues else None
-        in_place = target.is_plain and self.shape == self._extents(target.indices)
+        is_direct = target.is_plain and self.shape == self._extents(target.indices)
         # Ties in a scatter share the gradient equally only if they all meet in one op.
-        kept = target.indices if in_place or combiner == "add" else self.indices
+        kept = target.indices if is_direct or combiner == "add" else self.indices
         values = self._product()
         if values is None:
-            values = self._value(step.value)
-            dtype = values.dtype if start is None else result_dtype(start, values)
-            if step.combiner in ("add", "multiply") and dtype not in INEXACT and (start is None or dtype.kind == "b"):
-                dtype = np.add.reduce(np.zeros(0, dtype)).dtype
-            values = broadcast_to(convert(values, dtype), self._extents(self.indices))
-            values = reduce(combiner, values, range(len(kept), len(self.indices)))
+            values = self._folded(combiner, len(kept), start)
         if start is not None:
             start, values = promote(start, values)
-        if not in_place and combiner == "add" and None not in target.forms:
+        if not is_direct and combiner == "add" and None not in target.forms:
             below, padded, starts, steps = self._view(target, self.shape)
             values = OverlapAdd(starts, steps, padded)(values)
             values = values if padded == self.shape else Slice(below, (1,) * len(below), self.shape)(values)
-        elif not in_place:
-            picks = self._picks(target, self.shape, kept)
+        elif not is_direct and combiner == "add" and start is not None:
+            return self._scattered(start, values, kept, combiner)
+        elif not is_direct:
             blank = full(self.shape, identity(combiner, values.dtype), values.dtype)
-            base, start = (start, None) if start is not None and combiner == "add" else (blank, start)
-            values = transpose(values, map(kept.index, picks.indices))
-            values = scatter(transpose(base, picks.order), values, picks.positions, combiner, picks.axis)
-            values = transpose(values, map(picks.order.index, range(len(self.shape))))
-        assert type_of(values).shape == self.shape
+            values = self._scattered(blank, values, kept, combiner)
+        assert shape_of(values) == self.shape
         return values if start is None else elementwise(combiner, start, values)
+
+    def _folded(self, combiner: str, kept: int, start: Tensor | None) -> Tensor:
+        """The right side, reduced over all but the first `kept` indices."""
+        values = self._value(self.step.value)
+        dtype = values.dtype if start is None else result_dtype(start, values)
+        if self.step.combiner in ("add", "multiply") and dtype not in INEXACT and (start is None or dtype.kind == "b"):
+            dtype = np.add.reduce(np.zeros(0, dtype)).dtype  # NumPy sums narrow integers in wide ones
+        values = broadcast_to(convert(values, dtype), self._extents(self.indices))
+        return reduce(combiner, values, range(kept, len(self.indices)))
+
+    def _scattered(self, base: Tensor, values: Tensor, indices: Sequence[str], combiner: str) -> Tensor:
+        """`base` with `values`, whose axes are `indices`, combined into it at the target's subscripts."""
+        picks = self._picks(self.step.target, self.shape, indices)
+        values = transpose(values, map(indices.index, picks.indices))
+        result = scatter(transpose(base, picks.order), values, picks.positions, combiner, picks.axis)
+        return transpose(result, map(picks.order.index, range(len(self.shape))))

@@ -12,12 +12,15 @@ from cotan._array import elementwise as array_functions
 from cotan._array.special import namespace as _special  # noqa: F401
 from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import BOOL, INT64
+from cotan._ir.errors import ArgumentError
 from cotan._nn import activations
 from cotan._ops.creation import as_tensor, constant, weak
-from cotan._ops.elementwise import FUNCTIONS, cast, convert, elementwise
+from cotan._ops.elementwise import FUNCTIONS, cast, computes_in, convert, elementwise
+from cotan._ops.polygamma import Polygamma
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 OVER = "over"  # `over(value, read, ...)` is `value`; the reads only bound the indices
+_HIGHEST_ORDER = 64  # of polygamma, whose formula grows with it
 
 ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -55,11 +58,19 @@ def _filled(value: int) -> Callable[[Any], Tensor]:
     return lambda x: constant(value, as_tensor(x).dtype)
 
 
+def _polygamma(order: Any, x: Any) -> Tensor:
+    """What the printed gradient of `digamma` is written with."""
+    if type(order) is not int or not 1 <= order <= _HIGHEST_ORDER:
+        raise ArgumentError(f"polygamma: the order must be a literal from 1 to {_HIGHEST_ORDER}")
+    return Polygamma(order)(convert(x, computes_in("digamma", x)))
+
+
 _NAMED: dict[str, Callable[..., Any]] = {
     **{name: getattr(array_functions, name) for name in array_functions.__all__ if name != "divmod"},
     **{name: getattr(activations, name) for name in activations.__all__},
     "max": _extreme("maximum"),
     "min": _extreme("minimum"),
+    "polygamma": _polygamma,
     "zeros_like": _filled(0),
     "ones_like": _filled(1),
     OVER: lambda value, *bounds: value,

@@ -1,6 +1,9 @@
 """A kernel's gradient as another kernel: the statements that it still needs, then their transposes in reverse.
 
 The transpose of a read is a write at the same subscripts, and an affine one compiles to a gather.
+
+    Y[i] += X[i + r] * W[r]    gives    dX[a] = zeros_like(X[a])
+                                        dX[i + r] += dY[i] * W[r]
 """
 
 import ast
@@ -8,9 +11,10 @@ import itertools
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from cotan._ir.errors import UnsupportedError
 from cotan._kernels.expressions import OVER
 from cotan._kernels.parser import COMBINERS, Text, names_in, parse
-from cotan._kernels.partials import differentiate, varying_reads
+from cotan._kernels.partials import complex_parts, differentiate, varying_reads
 from cotan._kernels.resolved import Access, ResolvedKernel, Step
 
 _SIGNS = {combiner: f"{sign}=" for sign, combiner in COMBINERS.items()}
@@ -71,7 +75,10 @@ def _renamed(node: ast.expr, names: dict[str, str]) -> str:
 def _single_assignments(
     resolved: ResolvedKernel, passed: Collection[str]
 ) -> tuple[ResolvedKernel, dict[str, str], list[str]]:
-    """The same kernel with a name for each version of a tensor, what each one starts from, and its outputs."""
+    """The same kernel with a name for each version of a tensor, what each one starts from, and its outputs.
+
+    `Y[i] = X[i]; Y[i] += W[i]` becomes `Y[i] = X[i]; Y_2[i] += W[i]`, where `Y_2` starts from `Y`.
+    """
     writer = _Writer(resolved, passed)
     current = {name: name for name in resolved.inputs}
     starts: dict[str, str] = {}
@@ -88,7 +95,8 @@ def _single_assignments(
             held, folded = writer.whole(current[name], rank), writer.whole(version, rank)
             writer.write(writer.whole(versions[-1], rank), None, f"{step.combiner}({held}, {folded})")
         for table in (writer.sizes, writer.fill):
-            table |= dict.fromkeys(versions, table[name]) if name in table else {}
+            if name in table:
+                table.update(dict.fromkeys(versions, table[name]))
         current[name] = versions[-1]
     text = parse("\n".join(line for _, line in writer.lines))
     text.sizes, text.fill = writer.sizes, writer.fill
@@ -120,7 +128,10 @@ class _Gradient(_Writer):
         self.lines.append((name, step.line.text))
 
     def within(self, step: Step, target: str, combiner: str | None, value: str) -> None:
-        """Write a statement whose indices have the ranges that they have in `step`."""
+        """Write a statement whose indices have the ranges that they have in `step`.
+
+        A read of `step` that `value` lacks may be what bounds an index. It is then kept, as in `over(dY[i], W[r])`.
+        """
         accesses = [Access(node, step.indices) for node in ast.walk(_tree(value)) if isinstance(node, ast.Subscript)]
         unsettled = step.indices.keys() - self.sizes.keys() - {index for read in accesses for index in read.alone}
         bounds = []
@@ -171,7 +182,8 @@ class _Gradient(_Writer):
         g = self.cotangent(name, False)
         if start and start in varying and step.combiner == "add":
             self.write(self.whole(self.cotangent(start, False), rank), "add", self.whole(g, rank))
-            self.masked |= {start} if name in self.masked else set()
+            if name in self.masked:
+                self.masked.add(start)
         if not varying_reads(step.value, step.reads, varying):
             return
 
@@ -184,13 +196,25 @@ class _Gradient(_Writer):
         parts, masked = differentiate(step.value, step.reads, varying, self.seed(step), masked, store)
         for read, part in parts:
             self.within(step, at(self.cotangent(read.name, not self.fills_itself(read)), read.subscripts), "add", part)
-            self.masked |= {read.name} if masked else set()
+            if masked:
+                self.masked.add(read.name)
 
 
 def cotangent_names(resolved: ResolvedKernel) -> list[str]:
     """What a gradient calls the cotangents of the outputs."""
     writer = _Writer(resolved, resolved.text.ignores)
     return [writer.fresh(f"d{name}") for name in resolved.outputs]
+
+
+def _refuse_complex(resolved: ResolvedKernel, varying: Collection[str]) -> None:
+    """The partial derivatives are traced on real numbers, so they would lack conjugates and real parts."""
+    tensors: set[str] = set()
+    for step in resolved.steps:
+        parts = complex_parts(step.value, step.reads, tensors)
+        if step.value in parts:
+            tensors.add(step.target.name)
+        if any(varying_reads(part, step.reads, varying) for part in parts) or not tensors.isdisjoint(varying):
+            raise UnsupportedError("kernel: a printed gradient is for real tensors", hint="use ct.grad or ct.vjp")
 
 
 def derive(resolved: ResolvedKernel, name: str, passed: Collection[str]) -> Text:
@@ -205,6 +229,7 @@ def derive(resolved: ResolvedKernel, name: str, passed: Collection[str]) -> Text
         gradient.forward(step)
         if varying_reads(step.value, step.reads, varying) or starts.get(step.target.name) in varying:
             varying.add(step.target.name)
+    _refuse_complex(single, varying)
     for step in reversed(single.steps):
         if step.target.name in varying and step.target.name in gradient.cotangents:
             gradient.backward(step, varying)

@@ -4,15 +4,18 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
-from cotan._core.primitive import Primitive
+from cotan._core.primitive import primitive_of
 from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_closed
 from cotan._ir.dtypes import BOOL, FLOAT64
+from cotan._ir.errors import UnsupportedError
 from cotan._ir.graph import Graph, Node, TensorType
-from cotan._kernels.expressions import DISCRETE, compute, number, operands
+from cotan._kernels.expressions import DISCRETE, called, compute, number, operands
 from cotan._kernels.resolved import Access
 from cotan._ops.creation import Constant
 from cotan._ops.elementwise import Cast, Elementwise, convert
+from cotan._ops.movement import Identity
+from cotan._ops.polygamma import Polygamma
 from cotan._transforms.engine.linearize import pull_back
 
 _LONGEST_REPEATED = 120  # characters; a longer expression that is used twice gets a statement of its own
@@ -51,6 +54,17 @@ def varying_reads(node: ast.expr, reads: Mapping[ast.expr, Access], varying: Col
     return [access for part in parts for access in varying_reads(part, reads, varying)]
 
 
+def complex_parts(node: ast.expr, reads: Mapping[ast.expr, Access], tensors: Collection[str]) -> list[ast.expr]:
+    """The subexpressions whose values are complex, if only these `tensors` are. `node` comes last, if it is one."""
+    if node in reads:
+        return [node] if reads[node].name in tensors else []
+    found = [part for operand in operands(node) for part in complex_parts(operand, reads, tensors)]
+    if isinstance(node, ast.Compare) or called(node) in ("abs", "absolute", "real", "imag", "angle"):
+        return found
+    is_made = isinstance(number(node), complex) or called(node) == "complex"
+    return [*found, node] if is_made or any(operand in found for operand in operands(node)) else found
+
+
 def differentiate(
     value: ast.expr,
     reads: Mapping[ast.expr, Access],
@@ -62,6 +76,9 @@ def differentiate(
     """`seed` times the derivative of `value` in each read of a `varying` tensor, and whether a part is masked off.
 
     `name(expression)` stores a long expression, and returns the read of it.
+
+    With `X` varying, `sin(X[i]) * (W[i] + 1)` is traced as `sin(a) * b` on scalars. Its reverse derivative is
+    `g * b * cos(a)`, which is written out with the texts of `g`, `a` and `b`.
     """
     leaves: dict[str, Access | None] = {}  # the varying reads, and the largest parts that have none
     spelled: dict[ast.expr, str] = {}
@@ -90,7 +107,7 @@ def differentiate(
 
     scalars = [TensorType((), FLOAT64)] * len(leaves)
     parts = _unparse(trace_closed(backward, [*scalars, scalars[0]]), [f"({seed})", *leaves], name)
-    masks = any(isinstance(node.op, Primitive) and node.op.masks for node in trace_closed(forward, scalars).nodes)
+    masks = any(primitive_of(node).masks for node in trace_closed(forward, scalars).nodes)
     return list(zip(reached, parts, strict=True)), masked or masks
 
 
@@ -109,9 +126,13 @@ def _unparse_node(node: Node, arguments: list[str]) -> str:
     op = node.op
     if isinstance(op, Constant):
         return f"({op.value.array.item()!r})"
-    if isinstance(op, Elementwise):
+    if type(op) is Elementwise:
         template = _OPERATOR_FORMATS.get(op.function)
         return template.format(*arguments) if template else f"{op.function}({', '.join(arguments)})"
-    (argument,) = arguments  # a cast or an identity
+    if isinstance(op, Polygamma):
+        return f"polygamma({op.order}, {arguments[0]})"
+    if not isinstance(op, (Cast, Identity)):
+        raise UnsupportedError(f"kernel: this gradient needs {op.name}, which the notation lacks", hint="use ct.grad")
+    (argument,) = arguments
     is_test = isinstance(ast.parse(argument, mode="eval").body, (ast.Compare, ast.BoolOp))
     return f"({argument} != 0)" if isinstance(op, Cast) and op.dtype == BOOL and not is_test else argument

@@ -87,7 +87,10 @@ def _from_axes(line: Line, shaped: list[tuple[Access, Shape]], settled: Lengths)
 
 
 def _largest_ranges(shaped: list[tuple[Access, Shape]], known: Lengths) -> Lengths:
-    """The longest that an index can be, by each subscript in which it is the only unknown."""
+    """The longest that an index can be, by each subscript in which it is the only unknown.
+
+    In `X[2*i + r]`, with 9 elements and 3 values of `r`, the first `i` reaches 2. That leaves room for 3 more.
+    """
     solved: Lengths = {}
     for access, shape in shaped:
         for form, size in zip(access.forms, shape):

@@ -22,7 +22,7 @@ from cotan._statements.tree import Apply, BindSize, Buffer, Check, IndexValue, d
 def fill_in(message: str, details: Sequence[Any]) -> str:
     """`message` with its first `{}`s replaced. Other braces are users' text, and stay."""
     for detail in details:
-        message = message.replace("{}", str(int(detail)), 1)
+        message = message.replace("{}", str(detail), 1)
     return message
 
 
@@ -31,7 +31,7 @@ def failure(error: str, message: str, details: Sequence[Any], hint: str | None, 
     if isinstance(error, PythonError):
         exception = error.build(*map(int, details))
     else:
-        exception = RUN_TIME_ERRORS[error](fill_in(message, details), hint, source)
+        exception = RUN_TIME_ERRORS[error](fill_in(message, [*map(int, details)]), hint, source)
     return exception.with_traceback(source and source.traceback())
 
 
@@ -181,9 +181,7 @@ def require_size(size: Size, message: str, *details: Size) -> None:
     """Make sure that `size >= 0`: now if that can be decided, and otherwise when the code runs."""
     decided = decide_nonnegative(size)
     if decided is False:
-        for detail in details:
-            message = message.replace("{}", str(detail), 1)
-        raise ShapeError(message)
+        raise ShapeError(fill_in(message, details))
     if decided is None:
         apply(CheckSize(size, message, details), ())
 

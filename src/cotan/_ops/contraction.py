@@ -5,22 +5,26 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from cotan._core.primitive import Lowered, Maybe, Primitive, Site
+from cotan._core.primitive import Lowered, Maybe, Site
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size
 from cotan._ops.checks import conform
-from cotan._ops.functions import conj
+from cotan._ops.functions import adjoint
+from cotan._ops.linear import Bilinear
 from cotan._statements.tree import Apply, Buffer, Expr, fold
 
 Labels = tuple[int, ...]
 
 
 @define_op
-class Contract(Primitive):
-    """`out[result] += a[left] * b[right]`. Each label is in two or three of the lists, and once in each."""
+class Contract(Bilinear):
+    """`out[result] += a[left] * b[right]`. Each label is in two or three of the lists, and once in each.
+
+    A matrix product is `Contract((0, 1), (1, 2), (0, 2))`.
+    """
 
     left: Labels
     right: Labels
@@ -62,18 +66,7 @@ class Contract(Primitive):
         out = out.reshape([lengths[label] for label in order]).astype(a.dtype, copy=False)
         return out.transpose([order.index(label) for label in self.result])
 
-    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
-        return followed[::-1], False
-
-    def jvp(self, at: Site, da: Maybe, db: Maybe) -> Sequence[Maybe]:
-        a, b = at.inputs
-        first, *rest = [self(x, y) for x, y in ((da, b), (a, db)) if x is not None and y is not None]
-        return [sum(rest, first)]
-
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        def adjoint(x: Tensor) -> Tensor:
-            return conj(x) if x.dtype.kind == "c" else x
-
         a, b = at.inputs
         return [
             contract(grad, self.result, adjoint(b), self.right, self.left) if at.wanted[0] else None,

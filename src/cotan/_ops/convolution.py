@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cotan._core.primitive import Lowered, Maybe, Primitive, Site
+from cotan._core.primitive import Lowered, Maybe, Site
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
@@ -13,7 +13,8 @@ from cotan._ir.dtypes import arithmetic_dtype
 from cotan._ir.errors import DTypeError, ShapeError
 from cotan._ir.graph import TensorType, define_op, show_shape
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.functions import conj
+from cotan._ops.functions import adjoint
+from cotan._ops.linear import Bilinear
 from cotan._ops.movement import Slice, full, move_axis, replaced, reshape, slice_axis, stack, transpose
 from cotan._ops.windows import place, strided, window_steps
 from cotan._statements.tree import Apply, Buffer, Expr, fold
@@ -23,7 +24,7 @@ _MOST_PHASES = 16  # each is a kernel to compile
 
 
 @define_op
-class Convolve(Primitive):
+class Convolve(Bilinear):
     """`out[n, g, o, p] += x[n, g, c, strides * p + dilation * k] * w[g, o, c, k]`, for `p` in the shape `positions`.
 
     Where `padded` is given, `x` is first laid into zeros of that shape, from `below` on in steps of `spacing`. The op
@@ -71,18 +72,7 @@ class Convolve(Primitive):
     def runs_compiled(self, x: np.ndarray, w: np.ndarray) -> bool:
         return sizes.at_most(_WORTH_COMPILING, len(x) * w.size * sizes.product(self.positions))
 
-    def keeps(self, followed: Sequence[bool]) -> tuple[Sequence[bool], bool]:
-        return followed[::-1], False
-
-    def jvp(self, at: Site, dx: Maybe, dw: Maybe) -> Sequence[Maybe]:
-        x, w = at.inputs
-        first, *rest = [self(a, b) for a, b in ((dx, w), (x, dw)) if a is not None and b is not None]
-        return [sum(rest, first)]
-
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        def adjoint(x: Tensor) -> Tensor:
-            return conj(x) if x.dtype.kind == "c" else x
-
         x, w = at.inputs
         return [
             self.transposed(grad, adjoint(w), shape_of(x)[3:]) if at.wanted[0] else None,
@@ -127,6 +117,7 @@ class Convolve(Primitive):
         """The result without multiplying the zeros between the elements of `x` along one axis.
 
         Positions that are `spacing` apart meet `x` under the same taps, so each such phase is a dense convolution.
+        With `x` spread as `a 0 b 0 c` under three taps, the even positions meet `w[0]` and `w[2]`, and the odd `w[1]`.
         """
         spacing, dilation, below = self.spacing[axis], self.dilation[axis], self.below[axis]
         period, count = spacing // math.gcd(spacing, dilation), sizes.ceildiv(self.positions[axis], spacing)

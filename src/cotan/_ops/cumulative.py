@@ -9,21 +9,11 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Shape, Size, Symbol
-from cotan._ops.elementwise import elementwise
-from cotan._ops.movement import (
-    Concat,
-    flip,
-    full,
-    replaced,
-    slice_axis,
-    with_lanes,
-)
+from cotan._ops.functions import adjoint
+from cotan._ops.linear import sum_of_parts
+from cotan._ops.movement import Concat, flip, full, replaced, slice_axis, with_lanes
 from cotan._ops.reduction import check_axes
 from cotan._statements.tree import Apply, Buffer, Statement, define, new_axes
-
-
-def conjugated(x: Tensor) -> Tensor:
-    return elementwise("conj", x) if x.dtype.kind == "c" else x
 
 
 def _steps_along(shape: Shape, axis: int) -> tuple[tuple[Symbol, ...], Shape, Shape, tuple[Symbol, ...]]:
@@ -57,7 +47,7 @@ class Cumulative(Primitive):
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         if self.combiner == "add":
             return [flip(self(flip(grad, self.axis)), self.axis)]
-        return [Recurrence(self.axis).transposed(at.inputs[0], grad) * conjugated(shifted(at.outputs[0], self.axis, 1))]
+        return [Recurrence(self.axis).transposed(at.inputs[0], grad) * adjoint(shifted(at.outputs[0], self.axis, 1))]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Cumulative(self.combiner, self.axis + 1)(*inputs)]
@@ -94,16 +84,15 @@ class Recurrence(Primitive):
         return [True, False], followed[0]
 
     def transposed(self, a: Tensor, grad: Tensor) -> Tensor:
-        return flip(self(shifted(flip(conjugated(a), self.axis), self.axis, 0), flip(grad, self.axis)), self.axis)
+        return flip(self(shifted(flip(adjoint(a), self.axis), self.axis, 0), flip(grad, self.axis)), self.axis)
 
     def jvp(self, at: Site, da: Maybe, db: Maybe) -> Sequence[Maybe]:
-        terms = [db, None if da is None else da * shifted(at.outputs[0], self.axis, 0)]
-        first, *rest = [term for term in terms if term is not None]
-        return [self(at.inputs[0], sum(rest, first))]
+        change = sum_of_parts([db, None if da is None else da * shifted(at.outputs[0], self.axis, 0)])
+        return [None if change is None else self(at.inputs[0], change)]
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
         back = self.transposed(at.inputs[0], grad)
-        return [back * conjugated(shifted(at.outputs[0], self.axis, 0)) if at.wanted[0] else None, back]
+        return [back * adjoint(shifted(at.outputs[0], self.axis, 0)) if at.wanted[0] else None, back]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [Recurrence(self.axis + 1)(*with_lanes(inputs, batched, size))]

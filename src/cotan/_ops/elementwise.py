@@ -68,6 +68,7 @@ def _parameters(rule: Rule | int | None) -> tuple[str, ...]:
 
 @cache
 def _picks(rule: Rule) -> tuple[int, ...]:
+    """Where each parameter of `rule` is among what `_times_partial` knows."""
     return tuple(map(("g", "transposed", "masked", "out", *_OPERANDS).index, _parameters(rule)))
 
 
@@ -143,11 +144,11 @@ class Elementwise(Primitive):
             if type(seed) is type(operand) is _ARRAY and seed.dtype is operand.dtype and seed.dtype.kind == "f":
                 return Tensor(np.asarray(seed * rule(operand)))
         factor = rule(*[known[pick] for pick in picks])
-        if 0 in picks:
+        if 0 in picks:  # it took `g`, and gave the product
             return factor
         if transposed and isinstance(factor, Tensor) and factor._data.dtype.kind == "c":
             factor = elementwise("conj", factor)
-        return elementwise("masked_multiply" if masked else "multiply", g, factor)
+        return times_slope(g, factor, masked)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
         total = None
@@ -423,6 +424,11 @@ def on_floats(op: Elementwise, x: Any, y: Any = _ABSENT) -> Tensor | None:
         for tape in state.tapes:
             (tape.record if op.differentiable else tape.pass_over)(op, operands, (out,))
     return out
+
+
+def times_slope(part: Tensor, slope: Any, masked: bool) -> Tensor:
+    """A tangent or cotangent times a slope. If it is `masked`, its zeros stay although the slope is NaN or infinite."""
+    return elementwise("masked_multiply" if masked else "multiply", part, slope)
 
 
 def where(condition: Any, on_true: Any, on_false: Any) -> Tensor:

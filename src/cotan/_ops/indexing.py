@@ -165,7 +165,8 @@ class Scatter(Update):
         """For a combiner that is not linear: the derivative of each result in `x`, and in each of `values`."""
         gather, add = Gather(self.axis), Scatter(self.axis, "add")
         if self.combiner == "multiply":
-            # One factor of each zero's kind is split off, so that no division by zero occurs.
+            # The slope in a factor is the product of the others. The factors that are 0 are kept apart, so that
+            # nothing is divided by them. Of two, each has the other for its slope, as second derivatives need.
             ones, is_zero = full(shape_of(x), 1, x.dtype), values == 0
             safe = where(is_zero, 1, values)
             of_zeros = gather(self(ones, where(is_zero, values, 1), *indices), *indices)

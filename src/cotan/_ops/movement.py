@@ -111,7 +111,10 @@ class Reshape(View):
         return [reshape(inputs[0], (size, *self.shape))]
 
     def source_index(self, index: Shape, shape: Shape) -> Sequence[Size]:
-        # Runs of axes with equal products map to each other alone, which keeps the arithmetic small.
+        """Runs of axes with equal products map to each other alone, which keeps the arithmetic small.
+
+        Where `[6, n]` is read as `[2, 3, n]`, the index `(i, j, k)` is `(3*i + j, k)`, with no division by `n`.
+        """
         given = [(i, size) for i, size in zip(index, self.shape) if size != 1]
         wanted = [size for size in shape if size != 1]
         found: list[Size] = []
@@ -279,7 +282,8 @@ class Concat(Primitive):
             for part in parts:
                 length = part.shape[self.axis]
                 own = Load(part, replaced(index, self.axis, at), checked=True)
-                value, at = own if value is None else where_all([inside(at, length)], own, value), at - length
+                value = own if value is None else where_all([inside(at, length)], own, value)
+                at = at - length
             assert value is not None
             return value
 
@@ -365,22 +369,24 @@ def insert_axes(x: Tensor, axes: Iterable[int]) -> Tensor:
     return reshape(x, shape)
 
 
+def _window_along(shape: Shape, axis: int, start: Size, step: int, size: Size) -> tuple[Shape, tuple[int, ...], Shape]:
+    """The starts, steps and shape of a `Slice` or a `Pad` that leaves the other axes whole."""
+    rank = len(shape)
+    return replaced((0,) * rank, axis, start), replaced((1,) * rank, axis, step), replaced(shape, axis, size)
+
+
 def slice_axis(x: Tensor, axis: int, start: Size, length: Size, step: int = 1) -> Tensor:
     shape = shape_of(x)
     if (start, length, step) == (0, shape[axis], 1):
         return x
-    return Slice(
-        replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, step), replaced(shape, axis, length)
-    )(x)
+    return Slice(*_window_along(shape, axis, start, step, length))(x)
 
 
 def pad_axis(x: Tensor, axis: int, start: Size, total: Size, step: int = 1) -> Tensor:
     shape = shape_of(x)
     if (start, total, step) == (0, shape[axis], 1):
         return x
-    return Pad(replaced((0,) * x.ndim, axis, start), replaced((1,) * x.ndim, axis, step), replaced(shape, axis, total))(
-        x
-    )
+    return Pad(*_window_along(shape, axis, start, step, total))(x)
 
 
 def resize_axis(x: Tensor, axis: int, length: Size) -> Tensor:

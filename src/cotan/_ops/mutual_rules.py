@@ -15,8 +15,9 @@ from cotan._ir.dtypes import INT64, arithmetic_dtype
 from cotan._ir.sizes import Size
 from cotan._ops.checks import Assert
 from cotan._ops.creation import NestedTensors, iota, size_value
-from cotan._ops.cumulative import Cumulative, conjugated, shifted
-from cotan._ops.elementwise import cast, elementwise, promote, where
+from cotan._ops.cumulative import Cumulative, shifted
+from cotan._ops.elementwise import cast, promote, times_slope, where
+from cotan._ops.functions import adjoint
 from cotan._ops.movement import (
     Broadcast,
     StopGradient,
@@ -47,7 +48,10 @@ def _shares(op: Reduce, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _others(op: Reduce, x: Tensor) -> Tensor:
-    """The product of all the other elements, with no division, so that zeros do no harm."""
+    """The product of all the other elements, with no division, so that zeros do no harm.
+
+    For `[a, b, c]` it is the products before each, `[1, a, a*b]`, times those after it, `[b*c, c, 1]`.
+    """
     order = [*(axis for axis in range(x.ndim) if axis not in op.axes), *op.axes]
     moved, last = transpose(x, order), x.ndim - len(op.axes)
     rows = reshape(moved, (*shape_of(moved)[:last], sizes.product(shape_of(moved)[last:])))
@@ -61,13 +65,7 @@ def _reduce_jvp(op: Reduce, at: Site, tangent: Tensor) -> Sequence[Maybe]:
     if op.combiner == "add":
         return [op(tangent)]
     if op.combiner == "multiply":
-        return [
-            reduce(
-                "add",
-                elementwise("masked_multiply" if at.masked else "multiply", tangent, _others(op, at.inputs[0])),
-                op.axes,
-            )
-        ]
+        return [reduce("add", times_slope(tangent, _others(op, at.inputs[0]), at.masked), op.axes)]
     hits, count = _shares(op, at.inputs[0])
     return [cast(reduce("add", where(hits, cast(tangent, count.dtype), 0), op.axes) / count, tangent.dtype)]
 
@@ -78,8 +76,8 @@ def _reduce_vjp(op: Reduce, at: Site, grad: Tensor) -> Sequence[Maybe]:
     if op.combiner == "add":
         return [broadcast_to(insert_axes(grad, op.axes), shape_of(x))]
     if op.combiner == "multiply":
-        slopes = conjugated(_others(op, x))
-        return [elementwise("masked_multiply" if at.masked else "multiply", insert_axes(grad, op.axes), slopes)]
+        slopes = adjoint(_others(op, x))
+        return [times_slope(insert_axes(grad, op.axes), slopes, at.masked)]
     hits, count = _shares(op, x)
     return [where(hits, insert_axes(cast(grad / count, x.dtype), op.axes), 0)]
 

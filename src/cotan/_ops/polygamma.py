@@ -12,7 +12,7 @@ from cotan._ir.dtypes import FLOAT64, FLOATS
 from cotan._ir.errors import DTypeError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Size
-from cotan._ops.elementwise import cast, elementwise
+from cotan._ops.elementwise import cast, elementwise, times_slope
 from cotan._ops.polynomials import Values, horner
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
@@ -95,9 +95,7 @@ class Polygamma(Primitive):
         return self.vjp(at, tangent)
 
     def vjp(self, at: Site, grad: Tensor) -> Sequence[Maybe]:
-        return [
-            elementwise("masked_multiply" if at.masked else "multiply", grad, Polygamma(self.order + 1)(*at.inputs))
-        ]
+        return [times_slope(grad, Polygamma(self.order + 1)(*at.inputs), at.masked)]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor]:
         return [self(*inputs)]

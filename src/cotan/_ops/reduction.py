@@ -10,10 +10,7 @@ from cotan._ir.dtypes import INT64, arithmetic_dtype, identity
 from cotan._ir.errors import AxisError
 from cotan._ir.graph import TensorType, define_op
 from cotan._ir.sizes import Shape, Size
-from cotan._ops.movement import (
-    insert_axes,
-    reshape,
-)
+from cotan._ops.movement import insert_axes, reshape
 from cotan._statements.tree import Buffer, Expr, fold
 
 

@@ -92,6 +92,11 @@ class Solution(NamedTuple):
 
 
 def solve(steps: Matrix, view: Sequence[Size]) -> Solution:
+    """Which indices of a view follow from the element that it reads.
+
+    With `r < 3`, an element `p = 3*i + r` gives both: `i = p // 3` and `r = p % 3`. If `p = 2*i + r` the windows
+    overlap, so `r` is free, and `i = (p - r) / 2` where that is whole.
+    """
     seen = {axis for axis, count in enumerate(view) if count == 1}
     rows, solved = [], set(seen)
     for position in sorted(range(len(steps)), key=lambda position: np.count_nonzero(steps[position])):

@@ -7,18 +7,8 @@ from cotan._statements.tree import Apply, Expr, walk
 TRANSCENDENTAL = 16
 
 _CHEAP = {
-    *(
-        "add",
-        "subtract",
-        "multiply",
-        "multiply_add",
-        "masked_multiply",
-        "masked_factor",
-        "negative",
-        "absolute",
-        "sign",
-        "conj",
-    ),
+    *("add", "subtract", "multiply", "multiply_add", "masked_multiply", "masked_factor"),
+    *("negative", "absolute", "sign", "conj"),
     *("maximum", "minimum", "where", "floor", "ceil", "trunc", "rint", "copysign", "signbit", "cast", "bitcast"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "below", "real", "imag", "complex"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"),

@@ -11,13 +11,13 @@ from cotan._core.state import state
 from cotan._core.tensor import Tensor, WeakTensor, shape_of, snapshot, type_of
 from cotan._core.trace import Traced, replay, trace_function
 from cotan._ir import sizes
-from cotan._ir.dtypes import BOOL, INT64, DType
+from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ArgumentError, DTypeError, ShapeError
 from cotan._ir.graph import Graph, TensorType
 from cotan._ir.sizes import Size
 from cotan._ops.checks import Assert, conform, measure, valid_size
 from cotan._ops.creation import as_tensor, constant, size_value, weak
-from cotan._ops.elementwise import cast, convert, elementwise, promote, result_dtype, where
+from cotan._ops.elementwise import cast, convert, elementwise, result_dtype, where
 from cotan._ops.index_arithmetic import known_size
 from cotan._ops.movement import flip, pad_axis, reshape
 from cotan._transforms.api.trees import as_pair, flatten_tensors, traced_copy
@@ -39,6 +39,9 @@ def _predicate(value: Any, context: str) -> Tensor:
 class _CarryWidened(Exception):
     """The body gave a Python scalar in `init` a dtype, so it has to be traced again."""
 
+    def __init__(self, returned: dict[int, Tensor]) -> None:
+        self.returned = returned  # by the position of each such scalar
+
 
 class _Carry:
     """A loop's state as a tree, whose Python scalars take the dtypes that the body returns."""
@@ -59,13 +62,13 @@ class _Carry:
                 f"but leaves as {tree.show_structure(structure)}",
                 hint="return the same tree, with the same kinds of container",
             )
-        widened = False
+        widened = {}
         for at, (start, x) in enumerate(zip(self.start, leaves)):
             unchanged = type(x) is WeakTensor and x.dtype == start.dtype
             if type(start) is WeakTensor and not unchanged and result_dtype(start, x) == x.dtype:
-                self.dtypes[at], widened = (x.dtype, type(x) is WeakTensor), True
+                widened[at] = x
         if widened:
-            raise _CarryWidened
+            raise _CarryWidened(widened)
         return [self._fitted(at, x) for at, x in enumerate(leaves)]
 
     def _fitted(self, at: int, x: Tensor) -> Tensor:
@@ -84,14 +87,14 @@ class _Carry:
             raise ShapeError(change, "keep its shape fixed, or return the growing part as a per-step output") from None
 
     def run(self, loop: Callable[[list[Tensor]], Results[Tensor]]) -> Results[Tensor]:
+        """`loop(start)`, traced until the dtypes settle. From `init=0`, `c + x` takes two traces for a float `x`."""
         while True:
-            self.dtypes: dict[int, tuple[DType, bool]] = {}
             try:
                 return loop(self.start)
-            except _CarryWidened:
-                for at, (dtype, stays_weak) in self.dtypes.items():
-                    x = convert(self.start[at], dtype)
-                    self.start[at] = weak(x) if stays_weak else x
+            except _CarryWidened as widened:
+                for at, returned in widened.returned.items():
+                    x = convert(self.start[at], returned.dtype)
+                    self.start[at] = weak(x) if type(returned) is WeakTensor else x
 
 
 def _checkpoint_count(checkpoints: int | None, context: str) -> int | None:
@@ -155,7 +158,7 @@ def scan(
     sequences = [conform(x, (steps, *shape_of(x)[1:]), f"scan over {steps} steps") for x in sequences]
     stops = until is not None
     control = [constant(True), constant(0)] if stops else []  # whether to go on, and the steps taken
-    if stops and reverse:
+    if stops and reverse:  # a conditional loop only runs forward
         sequences = [flip(x, 0) for x in sequences]
     structures = []
 
@@ -169,12 +172,19 @@ def scan(
             leaves = [~_predicate(until(carry.unflatten(leaves)), "scan"), state[1] + 1, *leaves]
         return leaves, ys
 
-    options: dict[str, Any] = {"conditional": stops, "checkpoints": _checkpoint_count(checkpoints, "scan")}
-    final, ys = carry.run(
-        lambda start: run_loop(
-            step, control + start, sequences, steps, reverse=reverse and not stops, context="scan", **options
+    def loop(start: list[Tensor]) -> Results[Tensor]:
+        return run_loop(
+            step,
+            [*control, *start],
+            sequences,
+            steps,
+            reverse=reverse and not stops,
+            conditional=stops,
+            checkpoints=_checkpoint_count(checkpoints, "scan"),
+            context="scan",
         )
-    )
+
+    final, ys = carry.run(loop)
     if pad:
         ys = [pad_axis(y, 0, 0, steps) for y in ys]
     if stops and reverse:
@@ -285,7 +295,7 @@ def fori_loop(
     is_weak = all(type(x) in (int, Dim, WeakTensor) for x in (lower, upper))
 
     def loop(start: list[Tensor]) -> Results[Tensor]:
-        first, _ = promote(lower, upper)
+        first, _ = _bounds(lower, upper)
 
         def step(taken: Tensor, leaves: list[Tensor]) -> list[Tensor]:
             index = cast(taken, first.dtype) + (convert(lower, first.dtype) if isinstance(lower, (int, Dim)) else first)
@@ -302,12 +312,18 @@ def fori_loop(
     return carry.structure.unflatten(carry.run(whole if is_called else loop).carries)
 
 
+def _bounds(lower: Any, upper: Any) -> list[Tensor]:
+    """Both in the dtype of the index. NumPy would make floats of a signed integer and a uint64."""
+    dtype = result_dtype(lower, upper)
+    return [convert(x, dtype if dtype.kind in "iu" else INT64) for x in (lower, upper)]
+
+
 def _distance(lower: Any, upper: Any) -> Size:
     """`upper - lower` as a size, or if that is no formula, the number of steps between the two."""
     low, high = (known_size(x) if isinstance(x, Tensor) else as_size(x) for x in (lower, upper))
     if low is not None and high is not None:
         return high - low
-    first, end = promote(lower, upper)
+    first, end = _bounds(lower, upper)
     return measure(where(first < end, cast(end, INT64) - cast(first, INT64), 0))
 
 
@@ -372,22 +388,20 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
 
 def _choose(context: str, index: Tensor, branches: Sequence[Callable[..., Any]], operands: Any) -> Any:
     leaves, structure = flatten_tensors(operands)
-    structures, kinds = [], []
+    structures, outputs = [], []
 
     def flat(branch: Callable[..., Any]) -> list[Tensor]:
         results, returned = flatten_tensors(branch(*structure.unflatten(map(traced_copy, leaves))))
         structures.append(returned)
-        kinds.append(results)
+        outputs.append(results)
         return results
 
     traced = [trace_function(partial(flat, branch), []) for branch in branches]
     if len(set(structures)) > 1:
         shown = " and ".join(map(tree.show_structure, structures))
         raise DTypeError(f"{context}: the branches return different trees, {shown}")
-    names = tree.leaf_names(structures[0], "result")
-    types = [
-        _common_type(f"{context}: {name}", options, [g for g, _ in traced]) for name, options in zip(names, zip(*kinds))
-    ]
+    names, graphs = tree.leaf_names(structures[0], "result"), [graph for graph, _ in traced]
+    types = [_common_type(f"{context}: {name}", options, graphs) for name, options in zip(names, zip(*outputs))]
 
     def with_dtypes(graph: Graph, captured: list[Tensor]) -> Traced:
         if graph.output_types == types:

@@ -18,7 +18,7 @@ from cotan._transforms.api.derivatives import stop_gradient
 from cotan._transforms.api.trees import as_pair, flatten_tensors, seeds_like
 from cotan._transforms.custom.ops import RuleOnValues
 from cotan._transforms.custom.tracing import call_traced
-from cotan._transforms.engine.effects import raised, repeating
+from cotan._transforms.engine.effects import repeating, setting
 from cotan._transforms.engine.linearize import fit
 
 _in_jvp_rule = ContextVar("in_jvp_rule", default=False)  # the rule may print, but not the function that it calls again
@@ -117,7 +117,7 @@ class _CustomFunction(Generic[P, R]):
         return outputs
 
     def _primal(self, call: _Call, *inputs: Tensor) -> list[Tensor]:
-        with raised(repeating, _in_jvp_rule.get()):
+        with setting(repeating, repeating.get() or _in_jvp_rule.get()):
             return call.results(self._fun(*call.all_arguments(inputs)), self._name)
 
     def _evaluate(self, call: _Call, inputs: list[Tensor]) -> tuple[list[Tensor], Callable[..., Sequence[Tensor]]]:
@@ -189,7 +189,7 @@ class custom_vjp(_CustomFunction[P, R]):
         return outputs, linear
 
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
-        with raised(repeating):
+        with setting(repeating, True):
             outputs, residuals = self._fwd(call, inputs)
         return self._bwd(call, inputs, residuals, list(map(or_zeros, fit(parts, outputs), outputs)))
 
@@ -270,7 +270,7 @@ class custom_jvp(_CustomFunction[P, R]):
 
     def _linear_map(self, call: _Call, inputs: list[Tensor], parts: Sequence[Tensor]) -> Sequence[Tensor]:
         context = f"{self._name}: the rule"
-        with raised(_in_jvp_rule):
+        with setting(_in_jvp_rule, True):
             returned = self._rules[0](*call.fixed.values(), call.varied(inputs), call.varied(parts))
         result, tangent = as_pair(returned, f"{context} must return a pair, (result, tangent)")
         outputs = call.results(result, context)

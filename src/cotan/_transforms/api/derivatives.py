@@ -68,6 +68,18 @@ def require_inexact(leaves: Sequence[Tensor], structure: tree.Structure, context
             )
 
 
+def require_complex_inputs(run: Linearized) -> None:
+    """For `holomorphic=True` in reverse mode, where a real input would get only the real part of its derivative."""
+    if any(y.dtype.kind == "c" for y in run.outputs):
+        for at, x in enumerate(run.inputs):
+            if x.dtype.kind != "c":
+                name = tree.leaf_names(run.in_structure, "args")[at]
+                raise DTypeError(
+                    f"{run.context}: {name} is {type_of(x)}, which cannot hold the derivative of a complex result",
+                    hint="convert it with astype(complex), or use ct.jacfwd",
+                )
+
+
 def output_seeds(seed: Any, structure: tree.Structure, outputs: Sequence[Tensor], context: str) -> list[Maybe]:
     """The cotangents for a `seed=` argument, which only a real scalar can do without."""
     if seed is not None:
@@ -128,8 +140,10 @@ def value_and_grad(
             )
         gradients = run.gradients([constant(1, run.outputs[0].dtype)])
         if holomorphic:
+            require_complex_inputs(run)
             gradients = tree.map_leaves(functools.partial(elementwise, "conj"), gradients)
-        return (run.value, run.aux) if has_aux else run.value, gradients[0] if isinstance(argnums, int) else gradients
+        value = (run.value, run.aux) if has_aux else run.value
+        return value, gradients[0] if isinstance(argnums, int) else gradients
 
     return Transformed(evaluate, value_and_grad, fun, argnums, has_aux, holomorphic)
 
@@ -155,7 +169,7 @@ def grad(
 
     Raises:
         TypeError: When called, if an argument to differentiate in holds integers or bools, or if `fun` does not
-            return one real scalar.
+            return one real scalar. With `holomorphic`, if the result is complex and such an argument is not.
         ValueError: When called, if `argnums` repeats a position or names one that was not passed.
         TraceError: When called, if `fun` turns a differentiated tensor into a float or an ndarray.
 

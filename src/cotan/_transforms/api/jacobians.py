@@ -11,7 +11,7 @@ from cotan._ir.errors import DTypeError, TraceError
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import cast, elementwise
 from cotan._ops.movement import move_axis, or_zeros, reshape, slice_axis, stack
-from cotan._transforms.api.derivatives import Linearized, require_inexact, select_arguments
+from cotan._transforms.api.derivatives import Linearized, require_complex_inputs, require_inexact, select_arguments
 from cotan._transforms.api.vmap import vmap
 
 Blocks = list[list[Tensor]]  # one row per output leaf, one column per input leaf
@@ -56,6 +56,7 @@ def check_dtypes(run: Linearized, by_columns: bool, holomorphic: bool) -> None:
     else:
         require_inexact(run.outputs, run.out_structure, "jacrev", "result")
         _require_real(run.outputs, holomorphic, "jacrev: a result")
+        require_complex_inputs(run)
 
 
 def assembled(run: Linearized, blocks: Sequence[Sequence[Any]], argnums: Argnums, has_aux: bool) -> Any:
@@ -98,7 +99,7 @@ def _over_basis(linear: Callable[[Tensor], list[Tensor]], like: Tensor) -> list[
     try:
         return vmap(linear)(basis)
     except TraceError:
-        if state.trace is not None or not is_concrete(like) or not isinstance(count, int) or count < 2:
+        if state.trace is not None or not is_concrete(like) or not isinstance(count, int) or count == 0:
             raise
     # A custom rule that needs real values cannot be mapped.
     results = [linear(reshape(slice_axis(basis, 0, at, 1), shape)) for at in range(count)]

@@ -42,6 +42,14 @@ def _parse_axis(word: Any, spec: Any) -> Axis:
     )
 
 
+def without_ellipsis(pattern: tuple[Axis, ...], rank: int) -> tuple[Any, ...]:
+    """`pattern` with as many axes of any size in the place of `...` as give it this rank, if any number does."""
+    if ... not in pattern:
+        return pattern
+    at = pattern.index(...)
+    return (*pattern[:at], *[None] * (rank - len(pattern) + 1), *pattern[at + 1 :])
+
+
 def assert_shape(x: Any, spec: str | Iterable[Any], dims: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Check the shape of `x`, and give its sizes by name.
 
@@ -68,14 +76,12 @@ def assert_shape(x: Any, spec: str | Iterable[Any], dims: Mapping[str, Any] | No
     shape, pattern = shape_of(x if isinstance(x, Tensor) else as_tensor(x)), parse_shape(spec)
     written = show_shape("_" if axis is None else "..." if axis is ... else axis for axis in pattern)
     problem = f"assert_shape: {show_shape(shape)} does not match {written}"
-    if ... in pattern:
-        at = pattern.index(...)
-        pattern = (*pattern[:at], *[None] * (len(shape) - len(pattern) + 1), *pattern[at + 1 :])
-    if len(pattern) != len(shape):
+    axes = without_ellipsis(pattern, len(shape))
+    if len(axes) != len(shape):
         raise ShapeError(f"{problem}, as it has {len(shape)} axes")
     known = {name: as_size(size) for name, size in (dims or {}).items()}
-    for number, (axis, size) in enumerate(zip(pattern, shape)):
-        if axis is None or axis is ...:
+    for number, (axis, size) in enumerate(zip(axes, shape)):
+        if axis is None:
             continue
         expected = known.setdefault(axis, size) if isinstance(axis, str) else axis
         message = f"{problem}, as axis {number} is {{}} and {f'{axis} is' if isinstance(axis, str) else 'not'} {{}}"

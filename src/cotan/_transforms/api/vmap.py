@@ -118,7 +118,11 @@ def _unmapped_outputs(graph: Graph, captured: Sequence[Tensor], has_lanes: Seque
 
 
 def _map_graph(graph: Graph, shared: Sequence[Tensor], mapped: Sequence[Tensor], size: Size) -> list[Tensor]:
-    """Run `graph` over lanes: all at once, or, if it loops over little state, a block at a time."""
+    """Run `graph` over lanes: all at once, or, if it loops over little state, a block at a time.
+
+    Lanes whose sizes differ cannot share arrays. If only their loops' histories do, those are padded, and otherwise
+    the lanes run one by one.
+    """
     inputs, batched = [*shared, *mapped], [False] * len(shared) + [True] * len(mapped)
     everything = [True] * len(graph.outputs)
     carried = _largest_carry(graph)

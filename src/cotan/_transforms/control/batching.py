@@ -18,7 +18,7 @@ class LanesDiverge(Exception):
 
 def lane_type(x: Tensor, batched: bool = True) -> TensorType:
     type = type_of(x)
-    return type.with_shape(type.shape[batched:])
+    return type.with_shape(type.shape[1:]) if batched else type
 
 
 Rule = Callable[[Node, list[Tensor], list[bool]], Sequence[Tensor] | None]
@@ -46,15 +46,16 @@ def batch_graph(
         has_lanes.update(value for value, x in zip(node.outputs, results) if x.ndim > value.type.rank)
         return results
 
-    def over_lanes(*inputs: Tensor) -> list[Tensor]:
+    def batched_function(*inputs: Tensor) -> list[Tensor]:
         outputs = replay(graph, inputs, visit, bind_inputs=False)
         return [
             with_lanes([x], [value in has_lanes], size)[0] if forced else x
             for x, value, forced in zip(outputs, graph.outputs, force, strict=True)
         ]
 
-    types = [type.with_shape((size,) * has + type.shape) for type, has in zip(graph.input_types, batched, strict=True)]
-    result = trace_closed(over_lanes, types)
+    pairs = zip(graph.input_types, batched, strict=True)
+    types = [type.with_shape((size, *type.shape)) if has else type for type, has in pairs]
+    result = trace_closed(batched_function, types)
     return result, [new.type.rank > old.type.rank for new, old in zip(result.outputs, graph.outputs)]
 
 

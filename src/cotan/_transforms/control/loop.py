@@ -15,7 +15,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import ShapeError
 from cotan._ir.graph import Graph, TensorType, Value, define_op
-from cotan._ir.sizes import Size, Symbol
+from cotan._ir.sizes import NO_SYMBOLS, Size, Symbol
 from cotan._ops.creation import Constant, SizeValue
 from cotan._ops.elementwise import Elementwise
 from cotan._support.lists import cut, pick, settle
@@ -83,31 +83,29 @@ class Loop(Nested):
 
     @cached_property
     def symbols(self) -> frozenset[Symbol]:
-        return self.body.symbols.difference(self.ragged_symbols) | sizes.symbols_of(
-            0 if self.length is None else self.length
-        )
+        in_length = NO_SYMBOLS if self.length is None else sizes.symbols_of(self.length)
+        return self.body.symbols.difference(self.ragged_symbols) | in_length
 
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
-        given, taken, (returned, rows) = (
-            self.operands(inputs),
-            self.operands(self.body.input_types),
-            self.results(self.body.output_types),
-        )
+        given, taken = self.operands(inputs), self.operands(self.body.input_types)
+        returned, rows = self.results(self.body.output_types)
 
         def outline(types: Sequence[TensorType], size: Callable[[], Size] = lambda: 0) -> list[TensorType]:
+            """The types of the carries, with `size()` for each ragged axis."""
             shapes = [list(type.shape) for type in types]
             for carry, axis in self.ragged:
                 shapes[carry][axis] = size()
             return [type.with_shape(shape) for type, shape in zip(types, shapes)]
 
         inner = self.body.defined_sizes.union(self.ragged_symbols)
+        has_condition = given.carries[:1] == [((), BOOL)] and not self.reverse
         if (
             given.captures != taken.captures
             or not outline(given.carries) == outline(taken.carries) == outline(returned)
             or [x.with_shape(x.shape[1:]) for x in given.sequences] != taken.sequences
             or any(x.shape[:1] != (self.length,) for x in given.sequences)
             or any(row.symbols & inner for row in rows)
-            or (given.carries[:1] != [((), BOOL)] or self.reverse if self.conditional else self.length is None)
+            or not (has_condition if self.conditional else self.length is not None)
         ):
             raise ShapeError(
                 f"loop: {list(inputs)} do not fit a body from {self.body.input_types} to {self.body.output_types}"
@@ -256,3 +254,16 @@ def run_loop(
                 hint="reduce it, or give it a fixed size, as with nonzero(..., size=n)",
             )
     return op.results(apply(op, [*captured, *carries, *sequences]))
+
+
+def run_like(loop: Loop, step: Step, carries: Sequence[Tensor], sequences: Sequence[Tensor]) -> Results[Tensor]:
+    """`run_loop` with the length, the direction, the stop condition and the checkpoints of `loop`."""
+    return run_loop(
+        step,
+        carries,
+        sequences,
+        loop.length,
+        reverse=loop.reverse,
+        conditional=loop.conditional,
+        checkpoints=loop.checkpoints,
+    )

@@ -13,12 +13,12 @@ from cotan._support.late_methods import implements
 from cotan._support.lists import settle
 from cotan._transforms.control.batching import batch_graph
 from cotan._transforms.control.branch import stand_in_for_idle_lanes
-from cotan._transforms.control.loop import Loop, Results, run_loop
+from cotan._transforms.control.loop import Loop, Results, run_like
 from cotan._transforms.engine.nested import uses_of
 
 
 @implements(Loop, "batch")
-def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
+def _batch(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
     captures, carries, sequences = loop.operands(inputs)
     flags = loop.operands(batched)
     rows = [False] * (len(loop.body.outputs) - loop.carries)
@@ -26,8 +26,8 @@ def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], si
     def after_step(now: list[bool]) -> list[bool]:
         return batch_graph(loop.body, [*flags.captures, *now, *flags.sequences], size, [*now, *rows])[1][: loop.carries]
 
-    carried = settle(flags.carries, after_step)
-    diverges = loop.conditional and carried[0]
+    carried = settle(flags.carries, after_step)  # a carry has lanes if any step can give it some
+    diverges = loop.conditional and carried[0]  # the lanes stop at different steps
     if diverges:
         if rows or sequences or loop.ragged or loop.does_io or loop.uses.only_partly & {*loop.in_place.values()}:
             return None
@@ -41,15 +41,12 @@ def batch_loop(loop: Loop, inputs: Sequence[Tensor], batched: Sequence[bool], si
 
     if diverges:
         return run_until_all_lanes_end(loop, body, [*captures, *carries], [*flags.captures, *carried]).carries
-    final, stacked = run_loop(
-        lambda state, rows: loop.results(replay(body, [*captures, *state, *rows])),
-        carries,
-        [move_axis(x, 0, 1) if has else x for x, has in zip(sequences, flags.sequences)],
-        loop.length,
-        reverse=loop.reverse,
-        conditional=loop.conditional,
-        checkpoints=loop.checkpoints,
-    )
+
+    def step(state: list[Tensor], rows: list[Tensor]) -> Results[Tensor]:
+        return loop.results(replay(body, [*captures, *state, *rows]))
+
+    steps_first = [move_axis(x, 0, 1) if has else x for x, has in zip(sequences, flags.sequences)]
+    final, stacked = run_like(loop, step, carries, steps_first)
     return [*final, *(move_axis(x, 1, 0) if has else x for x, has in zip(stacked, loop.results(made).stacked))]
 
 
@@ -75,5 +72,5 @@ def run_until_all_lanes_end(
         return [reduce("maximum", following[0]), *following], [*rows, running] if rows else []
 
     start = [reduce("maximum", carries[0]), *carries]
-    final, stacked = run_loop(step, start, [], loop.length, conditional=True, checkpoints=loop.checkpoints)
+    final, stacked = run_like(loop, step, start, [])
     return Results(final[1:], stacked)

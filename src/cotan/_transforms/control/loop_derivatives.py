@@ -14,7 +14,7 @@ from cotan._ops.movement import or_zeros
 from cotan._support.late_methods import implements
 from cotan._support.lists import cut, nonzero, pick, present, spread
 from cotan._transforms.control.call import Call
-from cotan._transforms.control.loop import Loop, run_loop
+from cotan._transforms.control.loop import Loop, run_like
 from cotan._transforms.control.loop_flow import Flow
 from cotan._transforms.control.loop_lengths import of_any_length
 from cotan._transforms.control.loop_padding import run_padded
@@ -43,15 +43,7 @@ def _push_forward(
         return [*carries, *pick(d_carries, active.carries)], [*rows, *pick(d_rows, made)]
 
     d_start = [or_zeros(seed, x) for seed, x in pick(zip(seeds.carries, given.carries), active.carries)]
-    results = run_loop(
-        step,
-        [*given.carries, *d_start],
-        [*given.sequences, *nonzero(seeds.sequences)],
-        loop.length,
-        reverse=loop.reverse,
-        conditional=loop.conditional,
-        checkpoints=loop.checkpoints,
-    )
+    results = run_like(loop, step, [*given.carries, *d_start], [*given.sequences, *nonzero(seeds.sequences)])
     (final, d_final), (stacked, d_stacked) = cut(results.carries, loop.carries), cut(results.stacked, len(made))
     return [*final, *stacked], [*spread(d_final, active.carries), *spread(d_stacked, made)]
 
@@ -62,7 +54,7 @@ def _pull_back(loop: Loop, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
         # Eagerly, one compiled function does both passes, and the history never leaves it.
         graph, inputs = of_any_length(loop, at.inputs)
         site = Site(Call(graph), inputs, at.outputs, at.source)
-        site.wanted, site.masked = [*at.wanted, False][: len(inputs)], at.masked
+        site.wanted, site.masked = [*at.wanted, *[False] * (len(inputs) - len(at.inputs))], at.masked
         return site.op.vjp(site, *cotangents)[: len(at.inputs)]
     if loop.ragged:
         padded = partial(run_padded, quiet(loop), at.inputs)

@@ -28,15 +28,10 @@ class Flow(NamedTuple):
         captures, _, sequences = loop.operands(intersection(active.flat, influencing(body, [*reached, *stacked])))
         carries = intersection(active.carries, reached)
         # A step whose new carry is discarded must not put the NaN of its slope in the gradient.
-        is_discarded = not all(pick(given.carries, carries)) or not all(
-            pick(_read_carries(loop, carries, stacked), carries)
-        )
+        read = loop.operands(influencing(body, [*carries, *stacked])).carries
+        is_discarded = not all(pick(intersection(given.carries, read), carries))
         masked = masked or (True in carries and (is_discarded or drops_elements(body)))
         return cls(Operands(captures, carries, sequences), stacked, masked)
-
-
-def _read_carries(loop: Loop, carries: Sequence[bool], stacked: Sequence[bool]) -> list[bool]:
-    return loop.operands(influencing(loop.body, [*carries, *stacked])).carries
 
 
 def starting_total(lent: Maybe, capture: TensorType) -> Tensor:

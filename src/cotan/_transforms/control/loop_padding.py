@@ -10,7 +10,7 @@ from cotan._ops.creation import size_value
 from cotan._ops.elementwise import elementwise
 from cotan._ops.movement import pad_axis, slice_axis
 from cotan._support.lists import cut
-from cotan._transforms.control.loop import Loop, Results, Step, run_loop
+from cotan._transforms.control.loop import Loop, run_like
 
 
 def run_padded(loop: Loop, values: Sequence[Tensor], *inputs: Tensor) -> list[Tensor]:
@@ -37,7 +37,7 @@ def run_padded(loop: Loop, values: Sequence[Tensor], *inputs: Tensor) -> list[Te
         following, rows = loop.results(replay(loop.body, [*captures, *trimmed(state), *rows]))
         return padded(following), rows
 
-    final, stacked = _run_like(loop, step, padded(carries), sequences)
+    final, stacked = run_like(loop, step, padded(carries), sequences)
     return [*trimmed(final), *stacked]
 
 
@@ -58,16 +58,4 @@ def _largest_sizes(loop: Loop, inputs: Sequence[Tensor]) -> list[Tensor]:
         carries = replay(loop.body, [*captures, *carries, *rows])[: loop.carries]
         return [*carries, *(elementwise("maximum", *pair) for pair in zip(largest, _sizes(loop, carries)))], []
 
-    return _run_like(loop, step, [*carries, *_sizes(loop, carries)], sequences).carries[loop.carries :]
-
-
-def _run_like(loop: Loop, step: Step, carries: Sequence[Tensor], sequences: Sequence[Tensor]) -> Results[Tensor]:
-    return run_loop(
-        step,
-        carries,
-        sequences,
-        loop.length,
-        reverse=loop.reverse,
-        conditional=loop.conditional,
-        checkpoints=loop.checkpoints,
-    )
+    return run_like(loop, step, [*carries, *_sizes(loop, carries)], sequences).carries[loop.carries :]

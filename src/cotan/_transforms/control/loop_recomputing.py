@@ -127,7 +127,12 @@ def _count_steps(loop: Loop, inputs: Sequence[Tensor]) -> Tensor:
 
 
 def _distance(steps: Tensor, slots: Tensor) -> Tensor:
-    """How far to go before saving, with `steps` to reverse from a saved carry and `slots` for it and those after."""
+    """How far to go before saving, with `steps` to reverse from a saved carry and `slots` for it and those after.
+
+    `reach` is the most steps that `r` repeats can reverse, `C(slots + r, r)`, for the least `r` that is enough.
+    `previous` and `earlier` are the same for `r - 1` and `r - 2`. The steps after the new checkpoint have one slot
+    fewer, so they may be `reach - previous` at most. For 10 steps and 3 slots that is `10 - 4`, so it saves after 4.
+    """
 
     def repeat_once_more(repeats: Tensor, reach: Tensor, previous: Tensor, _: Tensor) -> list[Tensor]:
         return [repeats + 1, reach * (slots + repeats + 1) // (repeats + 1), reach, previous]

@@ -105,7 +105,6 @@ def _is_call(node: Node) -> bool:
 
 def _keeps_zero(node: Node, zero: list[bool]) -> bool:
     """Is the op linear in some zero operands, with no other operand added to them? So for `0 * x`, not for `0 + x`."""
-
     op = primitive_of(node)
 
     def is_linear(positions: set[int]) -> bool:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from cotan._ir.errors import TraceError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType, define_op
 from cotan._ir.sizes import Shape, Size, Symbol
 from cotan._ops.checks import Assert
+from cotan._ops.linear import sum_of_parts
 from cotan._ops.movement import or_zeros, zeros
 from cotan._ops.reduction import reduce
 from cotan._support.lists import pick, present, spread
@@ -30,11 +30,10 @@ from cotan._transforms.control.batching import over_lanes
 from cotan._transforms.control.call import Call
 from cotan._transforms.custom.linearity import LinearityCheck, zero_values
 from cotan._transforms.engine.activity import drops_elements, influencing
-from cotan._transforms.engine.effects import raised, repeating, without_effects
+from cotan._transforms.engine.effects import repeating, setting, without_effects
 from cotan._transforms.engine.linearize import fit, record
 from cotan._transforms.engine.running import run_graph
 
-T = TypeVar("T")
 LinearMap = Callable[[list[Tensor], Sequence[Tensor]], Sequence[Tensor]]  # of the arguments, and then the parts
 
 _MOST_TRANSPOSES = 8  # of rules inside each other; past that, a rule is taken to call itself for ever
@@ -64,17 +63,8 @@ def _transpose(
         raise _NotLinear("and made of cotan's functions") from error
     if check.nonlinear:
         raise _NotLinear(f"but it applies {check.nonlinear[0]}")
-    with _setting(_on_tangents, True):
+    with setting(_on_tangents, True):
         return spread(tape.backward(outputs, fit(seeds, outputs), pick(inputs, wanted), masked), wanted), outputs
-
-
-@contextmanager
-def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 class Rule(Primitive):
@@ -93,7 +83,7 @@ class Rule(Primitive):
         raise NotImplementedError
 
     def _apply_rule(self, at: Site, *parts: Tensor) -> Sequence[Tensor]:
-        with _setting(_on_tangents, False):  # the user's code may take derivatives of its own
+        with setting(_on_tangents, False):  # the user's code may take derivatives of its own
             return self.linear_map(at, parts)
 
     def jvp(self, at: Site, *tangents: Maybe) -> Sequence[Maybe]:
@@ -109,7 +99,7 @@ class Rule(Primitive):
         if _on_tangents.get():
             # A rule may apply its own function to tangents, as in d(solve(a, b)) = solve(a, db - da @ x). Transposing
             # that call by the rule would meet the same call again, so the function is transposed where it can be.
-            with suppress(_NotLinear), _setting(_on_tangents, False), raised(repeating):
+            with suppress(_NotLinear), setting(_on_tangents, False), setting(repeating, True):
                 function = partial(self.primal, *at.inputs[: self.captures])
                 return [*unruled, *_transpose(function, arguments, wanted, cotangents, at.masked)[0]]
         return [*unruled, *self._transposed(at, arguments, wanted, cotangents)]
@@ -124,7 +114,7 @@ class Rule(Primitive):
         try:
             if depth == _MOST_TRANSPOSES:
                 raise _NotLinear("but it calls itself on tangents, and its function cannot be transposed either")
-            with _setting(_open_transposes, depth + 1):
+            with setting(_open_transposes, depth + 1):
                 origin, masked = [zeros(type_of(x)) for x in like], self.forward and at.masked
                 parts, at_origin = _transpose(partial(self._apply_rule, at), origin, wanted, seeds, masked)
         except _NotLinear as reason:
@@ -234,7 +224,7 @@ class Custom(Rule):
             terms.append(super().jvp(at, *tangents))
         if True in closure:
             terms.append(Call(self.body).jvp(at, *spread(pick(tangents, closure), closure)))
-        return [_total(parts) if y.dtype in INEXACT else None for y, *parts in zip(at.outputs, *terms)]
+        return [sum_of_parts(parts) if y.dtype in INEXACT else None for y, *parts in zip(at.outputs, *terms)]
 
     def vjp(self, at: Site, *cotangents: Maybe) -> Sequence[Maybe]:
         closure = Site(self, at.inputs, at.outputs, at.source)
@@ -242,7 +232,7 @@ class Custom(Rule):
         terms = [Call(self.body).vjp(closure, *cotangents)]
         if True in at.wanted[self.captures :]:
             terms.append(super().vjp(at, *cotangents))
-        return [_total(parts) for parts in zip(*terms)]
+        return [sum_of_parts(parts) for parts in zip(*terms)]
 
     def batch(self, inputs: Sequence[Tensor], batched: Sequence[bool], size: Size) -> Sequence[Tensor] | None:
         if self.body.defined_sizes & frozenset().union(*(type.symbols for type in self.body.output_types)):
@@ -255,16 +245,11 @@ class Custom(Rule):
 
             def linear(*xs: Tensor) -> list[Tensor]:
                 parts = over_lanes(self._rule_graph(), xs, flags, size)
-                return (
-                    parts if self.forward else [x if has else reduce("add", x, [0]) for x, has in zip(parts, arguments)]
-                )
+                if self.forward:
+                    return parts
+                return [x if has else reduce("add", x, [0]) for x, has in zip(parts, arguments)]  # lanes that share it
 
             return trace_closed(linear, [*types, *(types[self.captures :] if self.forward else body.output_types)])
 
         rule = LazyGraph(derive, body.symbols | self.symbols | sizes.symbols_of(size), (self.rule, *batched))
         return apply(Custom.of(body, rule, self.forward, self.captures), inputs)
-
-
-def _total(parts: Sequence[Maybe]) -> Maybe:
-    given = [part for part in parts if part is not None]
-    return sum(given[1:], given[0]) if given else None

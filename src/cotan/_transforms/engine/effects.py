@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from cotan._ir.graph import Graph, Node, OpT, Value
 from cotan._ops.checks import RunTimeCheck
+
+T = TypeVar("T")
 
 # Set while Python code repeats a function for its derivative, and so must not print again.
 repeating = ContextVar("repeating", default=False)
 
 
 @contextmanager
-def raised(flag: ContextVar[bool], value: bool = True) -> Iterator[None]:
-    token = flag.set(value or flag.get())
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        flag.reset(token)
+        variable.reset(token)
 
 
 def without_effects(graph: Graph) -> Graph:

@@ -192,7 +192,9 @@ class Nest:
     def logs(self) -> list[Log]:
         """Those of its blocks, at any depth."""
         found: list[Log] = []
-        for block in self.blocks if self.is_live else ():
+        if not self.is_live:
+            return found
+        for block in self.blocks:
             found += [*filter(None, [block.plan.frames]), *block.plan.windows.values()]
             found += [log for nest in block.nests.values() for log in nest.logs]
         return found

@@ -51,7 +51,7 @@ class Logs:
         """What of `logs` a loop has to carry, or a branch to return."""
         return [x for log in logs for x in (self.cursors[log], *(self.arrays.get(log, ()) if writing else ()))]
 
-    def take(self, logs: Sequence[Log], writing: bool, state: Iterable[Tensor]) -> Logs:
+    def take(self, logs: Sequence[Log], state: Iterable[Tensor], writing: bool) -> Logs:
         """The inverse of `state`. Gives this object, changed."""
         remaining = iter(state)
         for log in logs:

@@ -2,6 +2,11 @@
 
 A value is computed again if all that it is made from is at hand when it is wanted. A read of an array is at hand until
 the array's next update. The outermost loop also saves what is expensive, as stacking it costs little.
+
+    step                             its derivative reads    so the forward sweep saves
+    h = tanh(w * h + x[i])           h and the tanh          both: one is a carry, and the other is expensive
+    a[i] = a[i] * a[i - 1]           a[i] and a[i - 1]       the old a[i], with which `a` is restored
+    a[i] += 0.5 * a[i - 1]           nothing                 nothing
 """
 
 import math
@@ -42,10 +47,13 @@ def _frame_size(root: Nest) -> Size:
 
 def _settle(root: Nest, stacks_reads: bool) -> None:
     """Restoring an array makes the reverse pass need more, which may be another array. So repeat until it does not."""
-    known = None
-    while known != (state := (_count_restored(root), bool(root.restored or root.logs))):
-        known = state
-        _Planner(root, root.blocks[0], NO_SYMBOLS, state[1], _Stacking(root, stacks_reads)).run()
+    planned_for = None
+    while True:
+        restored, is_exact = _count_restored(root), bool(root.restored or root.logs)
+        if planned_for == (restored, is_exact):
+            return
+        planned_for = restored, is_exact
+        _Planner(root, root.blocks[0], NO_SYMBOLS, is_exact, _Stacking(root, stacks_reads)).run()
 
 
 def _count_restored(nest: Nest) -> int:
@@ -116,6 +124,7 @@ class _Planner:
         body = block.body
         self.position = {node: at for at, node in enumerate(body.nodes)}
         self.array_of = {value: at for at, chain in block.arrays.items() for value in chain.versions}
+        # The latest time at which a value is at hand: that of the update which overwrites the array that it is from.
         self.expiry: dict[Value, float] = {
             value: 2 * self.position[link] for chain in block.arrays.values() for value, link in zip(*chain)
         }
@@ -124,10 +133,9 @@ class _Planner:
             if node not in self.links:
                 soonest = min((self.expiry.get(x, math.inf) for x in node.inputs), default=math.inf)
                 self.expiry.update(dict.fromkeys(node.outputs, soonest))
-        floats = [x for x in body.inputs if x.dtype == BOOL] + [
-            x for x in (*body.inputs, *body.producers) if x.dtype in INEXACT
-        ]
-        self.from_floats, self.decisions = reached_from(floats, body.nodes), set[Value]()
+        floats = [x for x in (*body.inputs, *body.producers) if x.dtype in INEXACT]
+        flags = [x for x in body.inputs if x.dtype == BOOL]  # which may be comparisons of floats
+        self.from_floats, self.decisions = reached_from(floats + flags, body.nodes), set[Value]()
 
     def run(self) -> None:
         block, plan = self.block, self.plan
@@ -173,7 +181,9 @@ class _Planner:
 
     def _undo_updates(self) -> None:
         for at, chain in self.block.arrays.items():
-            for link, version in zip(chain.links, chain.versions[1:]) if self._is_restored(at) else ():
+            if not self._is_restored(at):
+                continue
+            for link, version in zip(chain.links, chain.versions[1:]):
                 if nest := self.block.nests.get(link):
                     nest.restored.add(nest.arrays[link.outputs.index(version)])
                     continue

@@ -86,7 +86,7 @@ def _nest_forward(nest: Nest, scope: Replay, logs: Logs) -> None:
         return [*_block_forward(block, operands, scope.bindings, inner)[0], *inner.state(own, writing=True)]
 
     results, state = cut(run_branch(index, [partial(branch, block) for block in nest.blocks]), len(nest.node.outputs))
-    logs.take(own, True, state)
+    logs.take(own, state, writing=True)
     scope.define(nest.node, results)
 
 
@@ -97,7 +97,7 @@ def _loop_forward(nest: Nest, loop: Loop, scope: Replay, logs: Logs, is_outermos
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         carries, taken, logged = cut(state, loop.carries, len(counters))
-        inner = logs.copy().take(own, True, logged)
+        inner = logs.copy().take(own, logged, writing=True)
         outputs, frame = _block_forward(block, [*given.captures, *carries, *rows], scope.bindings, inner)
         carries, rows = loop.results(outputs)
         following = [*carries, *(count + 1 for count in taken), *inner.state(own, writing=True)]
@@ -107,7 +107,7 @@ def _loop_forward(nest: Nest, loop: Loop, scope: Replay, logs: Logs, is_outermos
     length = None if loop.length is None else sizes.substitute(loop.length, scope.bindings)
     final, stacked = run_loop(step, start, given.sequences, length, reverse=loop.reverse, conditional=loop.conditional)
     carries, taken, logged = cut(final, loop.carries, len(counters))
-    logs.take(own, True, logged)
+    logs.take(own, logged, writing=True)
     scope.tensors.update(zip([nest.steps], taken))
     return Results(carries, stacked)
 
@@ -124,11 +124,11 @@ def _block_backward(block: Block, scope: Replay, logs: Logs, frame: Sequence[Ten
         elif isinstance(step, Value):
             (scope.tensors[step],) = logs.pop(plan.windows[step], [step.type.substitute(scope.bindings)])
         elif isinstance(loop := step.op, Loop):
-            steps = measure(scope.tensors[step.steps]) if loop.conditional else loop.length
-            assert steps is not None
-            _loop_backward(
-                step, loop, scope, logs, steps if loop.conditional else sizes.substitute(steps, scope.bindings)
-            )
+            if loop.conditional or loop.length is None:
+                steps = measure(scope.tensors[step.steps])
+            else:
+                steps = sizes.substitute(loop.length, scope.bindings)
+            _loop_backward(step, loop, scope, logs, steps)
         else:
             _branch_backward(step, scope, logs)
 
@@ -150,19 +150,27 @@ def _branch_backward(nest: Nest, scope: Replay, logs: Logs) -> None:
         outer |= {total: nest.totals[at + 1] for at, total in block.totals.items()}
         inner = Replay(zip(outer, scope[outer.values()]), scope.bindings)
         _block_backward(block, inner, inner_logs)
-        return [*inner[[*block.cotangents, *(body.inputs[at - 1] for at in arrays)]], *inner_logs.state(own, False)]
+        cursors = inner_logs.state(own, writing=False)
+        return [*inner[[*block.cotangents, *(body.inputs[at - 1] for at in arrays)]], *cursors]
 
     found = [*nonzero(nest.cotangents), *(node.inputs[at] for at in arrays)]
     tensors = run_branch(scope.tensors[node.inputs[0]], [partial(branch, block) for block in nest.blocks])
     scope.tensors.update(zip(found, tensors))
-    logs.take(own, False, tensors[len(found) :])
+    logs.take(own, tensors[len(found) :], writing=False)
 
 
 def _loop_backward(
     nest: Nest, loop: Loop, scope: Replay, logs: Logs, steps: Size, history: Sequence[Tensor] = ()
 ) -> None:
-    node, flow, own, (block,), (results, arrays) = nest.node, nest.flow, nest.logs, nest.blocks, _restored(nest)
+    """Run the block's plan for each step in reverse, and give `scope` the cotangents and the restored arrays.
+
+    The reverse loop carries, in this order: the cotangents of the carries, the sums for the captures, the arrays that
+    it restores, the counters, and the cursors of the logs. It scans the sequences, the history and the stacked seeds.
+    """
+    node, flow, own, (block,) = nest.node, nest.flow, nest.logs, nest.blocks
+    results, arrays = _restored(nest)
     body, positions = block.body, loop.operands(range(len(node.inputs)))
+    # Positions among the inputs: first of those whose values the plan reads, then of those that get a cotangent.
     captures, counters, sequences = ([at for at in part if at in block.plan.given] for part in positions)
     summed, carried, sequenced = map(pick, positions, flow.inputs)
     seeds = loop.results([None if seed is None else scope.tensors[seed] for seed in nest.seeds])
@@ -187,7 +195,7 @@ def _loop_backward(
         inner.tensors.update(zip([body.outputs[result] for result in results], versions))
         inner.tensors.update(zip(nonzero(block.seeds), [*d_carries, *d_rows], strict=True))
         inner.tensors.update((block.totals[at], x) for at, x in zip(summed, totals) if at in block.totals)
-        inner_logs = logs.copy().take(own, False, cursors)
+        inner_logs = logs.copy().take(own, cursors, writing=False)
         _block_backward(block, inner, inner_logs, frame)
         parts, d_carries, d_rows = cut(inner[block.cotangents], len(summed), len(carried))
         totals = [x if at in block.totals else accumulate(total, x) for at, total, x in zip(summed, totals, parts)]
@@ -210,4 +218,4 @@ def _loop_backward(
     d_sequences = [pad_axis(x, 0, 0, type_at(at).shape[0]) for x, at in zip(d_sequences, sequenced)]
     scope.tensors.update(zip(nonzero(nest.cotangents), [*totals, *d_carries, *d_sequences], strict=True))
     scope.tensors.update(zip([node.inputs[at] for at in arrays], versions))
-    logs.take(own, False, cursors)
+    logs.take(own, cursors, writing=False)
