@@ -79,6 +79,23 @@ def test_integers_wrap_and_divide_by_zero(dtype, path):
     check(function, path, x)
 
 
+def test_float64_constants_that_round_to_0_or_1_in_float32_are_kept(path):
+    def function(x):
+        near = 1 + 1e-9
+        integral = ct.scipy.integrate.quad(lambda t: t * x[1], 0.0, 1.0)[0]
+        return ct.log(x + 1e-300), 1 / (x - 1e-300), x * near - x, near * x - x, x / near - x, integral
+
+    check(function, path, np.array([0.0, 2.0]), atol=0)
+
+
+def test_floor_division_and_scatters_with_infinity_and_nan(path):
+    def function(x):
+        places = np.array([0, 0, 1, 1, 2, 2, 3])
+        return x[:, None] // x, x[:, None] % x, x[::-2].at[places].max(x), x[:4].at[places].min(x)
+
+    check(function, path, np.array([np.nan, 1, -2.5, np.inf, 0, -np.inf, 0.1]))
+
+
 def test_nan_and_masked_rows(path):
     x = np.array([[1, np.nan, 3], [-np.inf] * 3, [np.nan, np.inf, 0]])
     check(lambda x: (x.max(1), x.argmin(1), ct.argsort(x), ct.nn.softmax(x)), path, x)
@@ -208,6 +225,20 @@ def test_attention_ignores_a_bias_that_its_mask_hides(opset, path):
 
     distances = np.subtract.outer(*[np.arange(5, dtype=np.float32)] * 2)
     check(attend, path, normal(2, 4, 5, 8), distances, rtol=1e-5, atol=2e-6, opset=opset)
+
+
+@pytest.mark.parametrize("opset", [None, 23])
+@pytest.mark.parametrize("hidden", [np.nan, np.inf, 3e38])
+def test_attention_ignores_a_key_that_its_mask_hides(opset, hidden, path):
+    def attend(q, k, mask):
+        by_hand = ct.nn.softmax(ct.where(mask, q[:, :2] @ k.mT / 3, -np.inf)) @ q[:, :2]
+        return ct.nn.attention(q, k, q[:, :2], mask), ct.nn.attention(q[:, :2, :4], k, q[:, :2], causal=True), by_hand
+
+    q, k = 4 * abs(normal(2, 4, 5, 8)), normal(2, 2, 5, 8) / 4
+    k[0, 1, 4] = hidden
+    mask = np.array([[1, 0, 1, 1, 0], [0] * 5], bool).reshape(2, 1, 1, 5)
+    check(attend, path, q, k, mask, rtol=1e-5, atol=2e-6, opset=opset)
+    assert operators(path)["MatMul"] == (0 if opset else 6)  # the exact form is all inside its branch
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-11)])

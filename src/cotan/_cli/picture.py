@@ -194,13 +194,14 @@ class _Picture:
             title += f", up to {op.length} steps" if op.conditional else f" {op.length} steps"
         frame = self.frame(f"{title}, reversed" if op.reverse else title, "#d9822b")
         given, own, used = op.operands(reads), op.operands(op.body.inputs), op.body.used_values()
-        carries, rows = (
-            [
-                Origin(self.box(frame, [role], x.type, _PORT, [origin]) if x in used or role == "carry" else None)
-                for x, origin in zip(*pair)
-            ]
-            for role, pair in (("carry", (own.carries, given.carries)), ("row", (own.sequences, given.sequences)))
-        )
+
+        def port(role: str, x: Value, origin: Origin) -> Origin:
+            return Origin(self.box(frame, [role], x.type, _PORT, [origin]))
+
+        carries = [port("carry", x, origin) for x, origin in zip(own.carries, given.carries)]
+        rows = [
+            port("row", x, origin) if x in used else Origin(None) for x, origin in zip(own.sequences, given.sequences)
+        ]
         final, stacked = op.results(self.graph(frame, op.body, [*given.captures, *carries, *rows]))
         for start, end in zip(carries, final):
             if end.box and end.box != start.box:

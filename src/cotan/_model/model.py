@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from cotan._model.cache.entries import CachedCalls
 
 _ROWS_SHOWN = 12
-_OUTLINES_KEPT = 1024  # the types of feeds that have passed the checks, which cost more than a small model does
+_ACCEPTED_KEPT = 1024  # the types of feeds that have passed the checks, which cost more than a small model does
 
 
 class Model:
@@ -190,16 +190,16 @@ class Model:
     def _real_feeds(self, feeds: Mapping[str, Any]) -> Tensors | None:
         """`_checked_feeds` if all are real. Arrays like some that have passed already are read in place, unchecked."""
         arrays: dict[str, Any] = {}
-        outline = []
+        types = []
         for name, x in feeds.items() if type(feeds) is dict else ():
             arrays[name] = array = x._data if type(x) is Tensor else x
-            outline.append((name, array.shape, array.dtype) if type(array) is np.ndarray else None)
-        if (known := tuple(outline)) and known in self._accepted:
+            types.append((name, array.shape, array.dtype) if type(array) is np.ndarray else None)
+        if (known := tuple(types)) and known in self._accepted:
             inputs, _, defaults = self._interface
             return {name: Tensor(arrays[name] if name in arrays else defaults[name]) for name in inputs}
         fed = self._checked_feeds(feeds)
-        unconverted = all(entry and entry[2] == fed[entry[0]].dtype for entry in outline)
-        if unconverted and len(self._accepted) < _OUTLINES_KEPT:
+        unconverted = all(entry and entry[2] == fed[entry[0]].dtype for entry in types)
+        if unconverted and len(self._accepted) < _ACCEPTED_KEPT:
             self._accepted.add(known)
         return fed if all(map(is_concrete, fed.values())) else None
 

@@ -15,7 +15,8 @@ from cotan._model_ir.graph import ModelGraph, Signature
 
 Tensors = dict[str, Tensor]
 Arrays = Mapping[str, np.ndarray]
-Cut = tuple[Sequence[str] | None, Sequence[str] | None]  # the `inputs` and `outputs` that `load` was given
+Names = Sequence[str] | None
+Cut = tuple[Names, Names]  # the `inputs` and `outputs` that `load` was given
 
 RANDOM_KEY = "cotan_random_key"  # the last input of a model that draws random numbers, which `key=` feeds
 NO_KEY = np.array([0x4E6F204B, 0x65792121], np.uint32)  # its default, from which nothing may be drawn

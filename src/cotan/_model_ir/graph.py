@@ -113,6 +113,8 @@ class ModelGraph:
 def _split_at_weights(graph: Graph, weights: Sequence[Value]) -> tuple[list[Value], list[Node]]:
     """The values to evaluate once, and the nodes that are then left to run at each call.
 
+    Of `x @ transpose(w * scale)` the value is the transpose, and the node is the product.
+
     A value with more elements than it was made from, such as a broadcast, is cheaper to compute than to read, and so
     are bytes as int32. The results have a budget, or a function that is called a thousand times would keep a thousand
     copies of a weight.

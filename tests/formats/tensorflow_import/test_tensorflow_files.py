@@ -81,6 +81,14 @@ def test_a_default_may_be_fed_and_hides_the_branch_that_it_rules_out(tmp_path):
         model({"x": 3.0, "training": True})
 
 
+def test_a_default_goes_with_the_input_that_is_cut_away(tmp_path):
+    g = layer()
+    g.Neg(g.PlaceholderWithDefault(2.0, name="scale", dtype=FLOAT, shape=[]), name="other")
+    g.load(tmp_path).save(tmp_path / "both.cotan")
+    header = ct.load(tmp_path / "both.cotan", outputs=["hidden"]).export_c(tmp_path)[0].read_text()
+    assert "*hidden;" in header and "scale" not in header
+
+
 def test_running_statistics_and_scalars_are_params_but_not_trainable(tmp_path):
     g = Graph()
     x = g.input("x", [-1, 1, 1, 3])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cotan as ct
 from tests.support.tensorflow_graphs import FLOAT, INT, Graph, uniform
 
 X, IMAGE = uniform(4, 6), uniform(2, 5, 6, 4)
@@ -143,6 +144,13 @@ def test_an_unknown_axis_broadcasts_and_an_index_is_checked(tmp_path):
         model({"a": [2.0], "b": [1.0, 4.0], "i": -1})
     with pytest.raises(ValueError, match="Mul node .* do not broadcast"):
         model({"a": [2.0, 1.0, 0.0], "b": [1.0, 4.0], "i": 0})
+
+
+def test_the_gradient_of_a_norm_is_0_at_0(tmp_path):
+    g = Graph()
+    model = g.load(tmp_path, y := g.EuclideanNorm(g.input("x", [2, 2]), 1))
+    slopes = ct.grad(lambda x: model({"x": x})[y].sum())(np.float32([[0, 0], [3, 4]]))
+    np.testing.assert_allclose(slopes, [[0, 0], [0.6, 0.8]], rtol=1e-6)
 
 
 def test_a_short_list_of_values_repeats_its_last(tmp_path):

@@ -9,11 +9,11 @@ import pytest
 import cotan as ct
 from cotan._formats.tensorflow_import.bundle import Bundle
 from tests.support.paths import DATA
-from tests.support.tensorflow_graphs import Graph, uniform
+from tests.support.tensorflow_graphs import BOOL, FLOAT, Graph, uniform
 
 SAMPLES = DATA / "tensorflow_samples"
 F = np.float32
-FLOAT, BOOL, BFLOAT16 = 1, 10, 14
+BFLOAT16 = 14
 
 
 def run(tmp_path, op, *operands, **attributes):

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from cotan._formats.atomic import replacing
+from cotan._formats.importing.faults import refuse_lfs_pointer
 from cotan._ir.dtypes import BOOL, supported
 from cotan._ir.errors import Error, FormatError
 
@@ -106,9 +107,7 @@ def _blaming(path: object) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[safetensors.safe_open]:
-    with path.open("rb") as start:
-        if start.read(23) == b"version https://git-lfs":
-            raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
+    refuse_lfs_pointer(path)
     with _blaming(path), safetensors.safe_open(path, "numpy") as file:
         yield file
 

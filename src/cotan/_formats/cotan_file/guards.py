@@ -2,6 +2,9 @@
 
 While tracing, the function that builds an op makes sure that it is in range, and the op trusts it. A file has had no
 such caller. So each of those conditions is stated here, and is proved, or else checked when the code runs.
+
+For `slice(x, starts=[4], shape=[2])` of an `x` of length `n`, the margins to the two ends are `4` and `n - 6`. The
+first is not negative. The second becomes a check, or refuses the file if `n` is a number below 6.
 """
 
 import operator

@@ -1,6 +1,6 @@
 """A `Model` to and from a `.cotan` file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,8 @@ from cotan._formats.importing.faults import unknown_name
 from cotan._formats.standalone import Standalone, expanded, standalone
 from cotan._ir.errors import ArgumentError, UnsupportedError
 from cotan._ir.graph import Graph, TensorType
-from cotan._model_ir.definition import Definition
+from cotan._model_ir.definition import Definition, Names
 from cotan._model_ir.graph import ModelGraph
-
-Names = Sequence[str] | None
 
 
 def save_cotan(model: Definition, path: Path) -> None:
@@ -67,6 +65,7 @@ def read_model(contents: dict[str, Any], arrays: Arrays, subject: object) -> Def
     check(len(graph.inputs) == len(inputs) + len(weights), "the graph has the wrong number of inputs")
     check(graph.input_types[len(inputs) :] == weights, "the weights do not fit the graph")
     check(len(graph.outputs) == len(outputs), "the graph has the wrong number of outputs")
+    defaults = {name: x for name, x in defaults.items() if name in inputs}  # a part of a model may list others
     return Definition.of_graph(ModelGraph(graph, constants), inputs, outputs, params, trainable, defaults)
 
 
@@ -96,6 +95,5 @@ def _part(model: Definition, inputs: Names, outputs: Names) -> Definition:
             fed.append(name)
     graph = Graph([*(named[name] for name in fed), *graph.inputs[len(named) :]], graph.nodes, graph.outputs)
     params = {name: x._data for name, x in model.params.items()}
-    return Definition.of_graph(
-        ModelGraph(graph, general.constants), fed, wanted, params, model.trainable, model.defaults
-    )
+    defaults = {name: x for name, x in model.defaults.items() if name in fed}
+    return Definition.of_graph(ModelGraph(graph, general.constants), fed, wanted, params, model.trainable, defaults)

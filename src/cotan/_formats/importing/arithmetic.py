@@ -98,6 +98,14 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return pointwise.cast(x, dtype)
 
 
+def root(total: Tensor, p: float) -> Tensor:
+    """`total ** (1 / p)`, whose gradient at 0 is 0, as that of a norm is."""
+    if p == 1:
+        return total
+    safe = pointwise.where(total == 0, 1, total)
+    return pointwise.where(total == 0, 0, pointwise.elementwise("sqrt", safe) if p == 2 else safe ** (1 / p))
+
+
 def reduce(combiner: str, x: Tensor, axes: Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
     """Fold `axes`, which are not negative, by `add`, `multiply`, `maximum` or `minimum`."""
     axes = sorted(set(range(x.ndim) if axes is None else axes))

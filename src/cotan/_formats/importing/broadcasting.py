@@ -47,6 +47,7 @@ def _common_size(a: Size, b: Size, problem: str) -> Size:
         return b if _is(a, 1) else a
     if decide_equal(a, b) is False and decide_equal(a, 1) is False and decide_equal(b, 1) is False:
         raise ShapeError(problem, hint="each pair of trailing axes must be equal, or have a 1")
+    # Left to the running code. A check takes a size that must not be negative, so `p == 0` is written `-p * p >= 0`.
     if _are_one_together(a, b):
         require_size(-(a - b) * (a - b), problem + ", as {} is not {}", a, b)
         return _uncapped(a) if _uncapped(a) in (a, b) else a
@@ -54,7 +55,7 @@ def _common_size(a: Size, b: Size, problem: str) -> Size:
     require_size(-product * product, problem + ", as {} is not {}", a, b)
     if isinstance(a, int) or isinstance(b, int):
         return a if isinstance(a, int) else b
-    return sizes.maximum(a, b) * sizes.minimum(sizes.minimum(a, b), 1)
+    return sizes.maximum(a, b) * sizes.minimum(sizes.minimum(a, b), 1)  # the larger, but 0 for 0 and 1
 
 
 def common_shape(shapes: Sequence[Shape], context: str = "broadcast") -> Shape:
@@ -78,7 +79,7 @@ def _aligned(x: Tensor, shape: Shape, context: str) -> Tensor:
             continue
         wanted[axis] = whole
         if not _is(size, whole) and decide_equal(size, 1) is not False and not _are_one_together(size, whole):
-            x = Gather(axis)(x, iota(whole) * size_value(sizes.minimum(size - 1, 1)))
+            x = Gather(axis)(x, iota(whole) * size_value(sizes.minimum(size - 1, 1)))  # all zeros if the size is 1
     return conform(x, tuple(wanted), context)
 
 

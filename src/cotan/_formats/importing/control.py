@@ -40,6 +40,11 @@ def _outside(shape: Sequence[Size], inner: frozenset[sizes.Symbol]) -> tuple[Siz
     return tuple(0 if sizes.symbols_of(size) & inner else size for size in shape)
 
 
+def is_defined_since(size: Size, start: sizes.Symbol) -> bool:
+    """Does `size` use a symbol made after `start`, and so inside a body that was traced since?"""
+    return any(start < symbol for symbol in sizes.symbols_of(size))
+
+
 def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> list[Any]:
     """The results of the branch that a one-element bool or in-range integer picks. Closures may use any tensor."""
     if (chosen := maybe_known(index)) is not None:
@@ -74,13 +79,13 @@ def branch(index: Tensor, branches: Sequence[Callable[[], Sequence[Item]]]) -> l
             traced[number] = trace_function(partial(body, number, elements), [])
     if len({tuple((y.rank, y.dtype) for y in graph.output_types) for graph, _ in traced.values()}) > 1:
         return list(branches[static_choice(index, len(branches))]())
-    sound = next(iter(traced))
-    graph = traced[sound][0]
+    example = next(iter(traced))
+    graph = traced[example][0]
     types = [type.with_shape(_outside(type.shape, graph.defined_sizes)) for type in graph.output_types]
     for number, failure in errors.items():
         traced[number] = trace_function(partial(_fail, failure, types), [])
     results = apply_branches(cast(reshape(index, ()), INT64), [traced[number] for number in range(len(branches))])
-    return _like(results, returned[sound])
+    return _like(results, returned[example])
 
 
 def _fail(error: Any, types: Sequence[TensorType]) -> list[Tensor]:
@@ -103,13 +108,18 @@ def loop(
     length: Size | None = None,
     conditional: bool = False,
 ) -> tuple[list[Any], list[Tensor]]:
-    """`run_loop`, where carries may be lists. A `conditional` loop runs while its first carry, a bool scalar, holds."""
+    """`run_loop`, where carries may be lists. A `conditional` loop runs while its first carry, a bool scalar, holds.
+
+    A file need not say what shape a list's elements have. In `xs = []; for i: xs.append(x[i : i + 2])`, tracing the
+    body shows it, and the loop is traced again with a list of that shape. If the shape depends on data, as here, the
+    first step also runs once before the loop, only to measure it.
+    """
     start: list[Any] = list(carries)
     row_shapes: list[Shape] = []
     scope_start = sizes.Symbol("now")
 
     def is_inner(shape: Shape) -> bool:
-        return any(scope_start < symbol for size in shape for symbol in sizes.symbols_of(size))
+        return any(is_defined_since(size, scope_start) for size in shape)
 
     def shapes_of(new: Sequence[Any], stacked: Sequence[Tensor]) -> tuple[list[int], list[Shape]]:
         """The lists that a step gave their first elements, and the shapes of those and of its rows."""

@@ -5,6 +5,7 @@ import importlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 from weakref import WeakSet
 
@@ -14,6 +15,7 @@ from cotan._ir.source import in_file_node
 NESTING_LIMIT = 24  # loops, branches and functions, one inside another
 LIST_LIMIT = 4096  # the sizes, axes or bounds that one operand may hold
 
+_LFS_POINTER = b"version https://git-lfs"
 _placed: WeakSet[Error] = WeakSet()  # the errors that already name their node, which is the innermost
 
 
@@ -26,6 +28,15 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(f"{purpose} needs {module}: {error}", f"pip install 'cotan[{extra}]'") from None
+
+
+def refuse_lfs_pointer(path: Path, data: bytes | None = None) -> None:
+    """A clone without Git LFS has a few lines of text in place of each large file. `data` spares reading it."""
+    if data is None:
+        with path.open("rb") as file:
+            data = file.read(len(_LFS_POINTER))
+    if data.startswith(_LFS_POINTER):
+        raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ArgumentError:

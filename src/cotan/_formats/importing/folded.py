@@ -1,4 +1,8 @@
-"""Small tensors whose elements are known while tracing, as numbers or as symbolic sizes."""
+"""Small tensors whose elements are known while tracing, as numbers or as symbolic sizes.
+
+Files compute shapes with ordinary ops. In `Reshape(x, Concat(Slice(Shape(x), 0, 2), [8, -1]))` each operand knows its
+elements, `[batch, time]` and then `[batch, time, 8, -1]`, so the result's shape is a formula and not data.
+"""
 
 from collections.abc import Iterable
 from typing import Any, TypeGuard

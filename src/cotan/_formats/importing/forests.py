@@ -74,18 +74,22 @@ class Forest:
         splits = _without_sets(splits, members)
         tests, features, thresholds, on_true, on_false = _as_upper_bounds(splits)
         self.negates = bool(np.any(tests >= Test.AT_LEAST))
-        features = features + self.features * (tests >= Test.AT_LEAST)
+        features = features + self.features * (tests >= Test.AT_LEAST)  # a row is followed by its negation
+        # One more leaf, with no votes, stands for the trees that fill up the last group.
         blank = max(int(votes.leaves.max(initial=0)), *(~int(x.min(initial=0)) for x in (roots, on_true, on_false))) + 1
-        self.width = min(_TREES_AT_ONCE, len(roots))
-        padded = np.append(roots, np.full(-len(roots) % self.width, ~blank))
-        held = np.concatenate([np.stack([on_true, on_false], 1).reshape(-1), padded])
+        width = min(_TREES_AT_ONCE, len(roots))
+        padded = np.append(roots, np.full(-len(roots) % width, ~blank))
+        held = np.concatenate([np.stack([on_true, on_false], 1).reshape(-1), padded])  # the node or leaf in each slot
         inner, slots = held >= 0, np.arange(len(held))
+
+        # A link is `first child << shift | feature`, so that a step reads both at once.
         self.shift = (self.features * (1 + self.negates) - 1).bit_length()
         dtype = INT32 if len(held) << self.shift < 2**31 else INT64
         links, limits = (slots - 1) << self.shift, np.full(len(held), np.nan, thresholds.dtype)
-        links[inner], limits[inner] = 2 * held[inner] << self.shift | features[held[inner]], thresholds[held[inner]]
+        links[inner] = (2 * held[inner]) << self.shift | features[held[inner]]
+        limits[inner] = thresholds[held[inner]]
         self.links, self.limits = Tensor(links.astype(dtype)), Tensor(limits)
-        self.roots = Tensor(slots[-len(padded) :].reshape(-1, self.width).astype(dtype))
+        self.roots = Tensor(slots[-len(padded) :].reshape(-1, width).astype(dtype))
         self.leaves = Tensor(np.where(inner, blank, ~held).astype(dtype))
         self.weights, self.places = _by_leaf(votes, blank + 1, targets, combiner)
 

@@ -1,4 +1,4 @@
-"""Cutting a file's graph at named tensors, and putting what is left in order."""
+"""Walking a file's graph: what some nodes lead to, and an order in which they can run."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -6,6 +6,17 @@ from typing import TypeVar
 from cotan._ir.errors import FormatError
 
 NodeT = TypeVar("NodeT")
+
+
+def reachable(starts: Iterable[NodeT], neighbours: Callable[[NodeT], Iterable[NodeT]]) -> set[NodeT]:
+    """`starts`, their neighbours, and so on."""
+    found: set[NodeT] = set()
+    pending = list(starts)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += neighbours(node)
+    return found
 
 
 def ordered_nodes(

@@ -3,13 +3,14 @@
 import math
 
 from cotan._core.tensor import Tensor, shape_of
+from cotan._formats.importing.shapes import along
 from cotan._ir.dtypes import FLOAT32, INEXACT, INT64, DType, arithmetic_dtype
 from cotan._ir.errors import UnsupportedError
 from cotan._ir.sizes import Size
 from cotan._ops.creation import constant, iota, size_value
 from cotan._ops.elementwise import cast, elementwise, where
 from cotan._ops.indexing import Gather
-from cotan._ops.movement import insert_axes, replaced, reshape, slice_axis
+from cotan._ops.movement import insert_axes, reshape, slice_axis
 from cotan._ops.reduction import reduce
 
 _ROUNDINGS = {
@@ -44,11 +45,6 @@ def source_positions(transform: str, length: Size, size: Size, scale: float | No
 def _take(x: Tensor, axis: int, positions: Tensor) -> Tensor:
     last = size_value(shape_of(x)[axis] - 1)
     return Gather(axis)(x, elementwise("maximum", elementwise("minimum", cast(positions, INT64), last), 0))
-
-
-def along(x: Tensor, axis: int, rank: int) -> Tensor:
-    """A vector that broadcasts along `axis`."""
-    return reshape(x, replaced((1,) * rank, axis, shape_of(x)[0]))
 
 
 def nearest(x: Tensor, axis: int, positions: Tensor, rounding: str) -> Tensor:

@@ -10,15 +10,15 @@ from cotan._formats.importing.folded import whole_elements
 from cotan._formats.importing.specialising import maybe_known, maybe_sizes, scalars_in
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INT64, DType
-from cotan._ir.errors import AxisError, ShapeError
+from cotan._ir.errors import AxisError, ShapeError, UnsupportedError
 from cotan._ir.graph import show_shape
 from cotan._ir.sizes import Size
 from cotan._ops import movement
-from cotan._ops.checks import measure, require_size, valid_size
+from cotan._ops.checks import conform, measure, require_size, valid_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, elementwise, where
 
-_UNBOUNDED = 2**31 - 1  # exporters write this, or more, for "to the end"
+UNBOUNDED = 2**31 - 1  # exporters write this, or more, for a slice "to the end", and as the steps of a `while`
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -74,7 +74,7 @@ def slice_axis(x: Tensor, axis: int, start: Size | None, end: Size | None, step:
     def position(index: Size | None, default: Size) -> Size:
         if index is None:
             return default
-        if isinstance(index, int) and abs(index) >= _UNBOUNDED and not isinstance(length, int):
+        if isinstance(index, int) and abs(index) >= UNBOUNDED and not isinstance(length, int):
             return high if index > 0 else low
         counts_up = decide_nonnegative(index)
         if counts_up is None:
@@ -95,6 +95,31 @@ def pieces(x: Tensor, axis: int, lengths: Sequence[Size]) -> list[Tensor]:
     for excess in (starts[-1] - length, length - starts[-1]):
         require_size(excess, "pieces of {} elements in all cannot be cut from an axis of {}", starts[-1], length)
     return [movement.slice_axis(x, axis, start, piece) for start, piece in zip(starts, lengths)]
+
+
+def squeeze(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """`x` without these axes, or if none is named without all those of length 1."""
+    shape = shape_of(x)
+    if not axes:
+        ones = [decide_equal(size, 1) for size in shape]
+        if None in ones:
+            raise UnsupportedError(f"which axes of {type_of(x)} have length 1 is not known", "name the axes to squeeze")
+        axes = [axis for axis, is_one in enumerate(ones) if is_one]
+    x = conform(x, tuple(1 if axis in axes else size for axis, size in enumerate(shape)), "squeeze")
+    return movement.reshape(x, [size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def tile(x: Tensor, counts: Sequence[Size]) -> Tensor:
+    """As a view: `[h, w]` is broadcast to `[a, h, b, w]`, and reshaped to `[a * h, b * w]`."""
+    pairs = list(zip(counts, shape_of(x), strict=True))
+    spread = movement.insert_axes(x, range(0, 2 * x.ndim, 2))
+    spread = movement.broadcast_to(spread, [size for pair in pairs for size in pair])
+    return movement.reshape(spread, [count * length for count, length in pairs])
+
+
+def along(x: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector that broadcasts along `axis`."""
+    return movement.reshape(x, movement.replaced((1,) * rank, axis, shape_of(x)[0]))
 
 
 def index_columns(indices: Tensor, shape: Sequence[object]) -> list[Tensor]:

@@ -1,6 +1,8 @@
 """Values that an op needs while tracing, such as axes and shapes, when they are computed from the model's inputs.
 
 Such a value is worked out from the call being traced. The graph then serves the calls that give the same value.
+For `ReduceSum(x, Add(axes, 1))` and a call with `axes = [0]`, the graph sums over axis 1. The `Add` is kept as a
+`Subgraph`, which each later call evaluates, to see whether it still gives `[1]`.
 """
 
 from __future__ import annotations

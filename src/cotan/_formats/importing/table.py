@@ -55,7 +55,11 @@ class Converter:
         return results
 
     def _moving_sizes(self, node: Any, operands: Sequence[Any]) -> list[Any] | None:
-        """Run the op on the positions of the sizes in a pool, and look the results up there."""
+        """An op that only moves elements, on a tensor of symbolic sizes. None if it is not such a case.
+
+        The op runs on positions in a list of the sizes. For `Gather([batch, time, 64], [2, 0])` the list is
+        `[0, batch, time, 64]`. `Gather([1, 2, 3], [2, 0])` gives the positions `[3, 1]`, and so `[64, batch]`.
+        """
         data = [at for at, x in enumerate(operands) if x is not None and at in self.moves]
         others = [x for at, x in enumerate(operands) if x is not None and at not in data]
         if not any(is_symbolic(operands[at]) for at in data) or any(constant_value(x) is None for x in others):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cotan._formats.importing.graphs import reachable
 from cotan._ir.dtypes import FLOATS, INEXACT
 
 Key = Hashable  # names one tensor of the graph
@@ -63,13 +64,12 @@ class Dataflow:
 
     def params_behind(self, keys: Iterable[Key]) -> set[str]:
         """The params whose elements are moved into these tensors."""
-        pending, seen = list(keys), set()
-        while pending:
-            if (key := pending.pop()) not in seen:
-                seen.add(key)
-                if (step := self.producers.get(key)) is not None and step.role is Role.MOVE:
-                    pending += step.inputs
-        return {self.params[key] for key in seen if key in self.params}
+
+        def moved_from(key: Key) -> Sequence[Key]:
+            step = self.producers.get(key)
+            return step.inputs if step is not None and step.role is Role.MOVE else ()
+
+        return {self.params[key] for key in reachable(keys, moved_from) if key in self.params}
 
     def inputs_to(self, roles: Container[Role]) -> list[Key]:
         return [key for step in self.steps if step.role in roles for key in step.inputs]

@@ -1,4 +1,9 @@
-"""An imported function as a `Model`: one graph for each case that tracing had to tell apart, and usually just one."""
+"""An imported function as a `Model`: one graph for each case that tracing had to tell apart, and usually just one.
+
+Tracing `Add(x, y)` for a call with shapes `[4]` and `[4]` gives a *variant*: a graph for any `[n]` and `[n]`, with the
+assumption that the two lengths are equal. A call with `[9]` and `[9]` reuses it. One with `[9]` and `[1]` does not meet
+the assumption, and is traced as a second variant.
+"""
 
 from __future__ import annotations
 
@@ -114,7 +119,7 @@ class _Variants:
         self.variants: list[_Variant] = []
         self.general_graphs: dict[frozenset[str], ModelGraph] = {}
         # The small tensors that some variant depends on, and the graph for each call that has been seen.
-        self.memory: tuple[list[Source], dict[Hashable, ModelGraph]] = [], {}
+        self.seen: tuple[list[Source], dict[Hashable, ModelGraph]] = [], {}
         self.lock = new_lock()
 
     def for_call(self, feeds: Tensors, params: Tensors) -> ModelGraph:
@@ -122,7 +127,7 @@ class _Variants:
         key: list[Hashable] = [x._data.shape for x in feeds.values()]
         if params:
             key.append(self._changed(params))
-        watched, calls = self.memory
+        watched, calls = self.seen
         for role, name in watched:
             x = (feeds if role == "input" else params).get(name)
             key.append(x if x is None else is_concrete(x) and x._data.tobytes())
@@ -142,7 +147,7 @@ class _Variants:
                 variant = self._new_variant(feeds, arrays, changed)
                 self.variants.append(variant)
                 read = variant.assumptions.sources + variant.assumptions.assumed
-                self.memory = list(dict.fromkeys(self.memory[0] + read)), {}
+                self.seen = list(dict.fromkeys(self.seen[0] + read)), {}
             elif len(calls) < _REMEMBERED_CALLS:
                 calls[tuple(key)] = variant.graph
         return variant.graph
@@ -264,7 +269,7 @@ def _as_output(x: Any) -> Tensor:
 
 
 def _merged(guards: Sequence[Size]) -> dict[Symbol, Size]:
-    """The symbols that the guards make equal to another, or to a number."""
+    """The symbols that the guards make equal to another, or to a number: `a - b >= 0` and `b - a >= 0` merge them."""
     merged: dict[Symbol, Size] = {}
     for guard in guards:
         zero = sizes.substitute(guard, merged) if -guard in guards or sizes.nonnegative(-guard) else 0

@@ -11,11 +11,11 @@ from functools import cache
 
 import numpy as np
 
-from cotan._core.tensor import Tensor
+from cotan._core.tensor import Tensor, type_of
 from cotan._formats.onnx_export.operators import pointwise
 from cotan._ir.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64
 from cotan._ops import functions as fn
-from cotan._ops.creation import constant
+from cotan._ops.creation import Constant, constant
 from cotan._ops.elementwise import cast, elementwise, resolve, where
 from cotan._ops.polygamma import _polygamma
 from cotan._ops.polynomials import horner
@@ -121,11 +121,16 @@ def _remainder(x: Tensor, y: Tensor) -> Tensor:
     return where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 
 
+def _floor_of_quotient(x: Tensor, y: Tensor) -> Tensor:
+    rest = fn.fmod(x, y)
+    return where(y == 0, x / y, fn.rint((x - rest) / y) - cast((rest != 0) & ((rest < 0) != (y < 0)), x.dtype))
+
+
 _FLOAT_RULES: Rules = {
     "masked_multiply": lambda x, y: where(x == 0, x, x * y),
     "fmod": lambda x, y: pointwise("Mod", x, y, fmod=1),
     "remainder": _remainder,
-    "floor_divide": lambda x, y: where(y == 0, x / y, fn.rint((x - _remainder(x, y)) / y)),
+    "floor_divide": _floor_of_quotient,
     "sign": lambda x: where(x != x, x, pointwise("Sign", x)),
     "trunc": lambda x: where(x < 0, fn.ceil(x), fn.floor(x)),
     "signbit": lambda x: (x < 0) | (1 / x < 0),
@@ -213,6 +218,25 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.kind == "f" or dtype in (INT32, UINT64) else INT32 if dtype.itemsize < 4 else INT64
 
 
+def _is_nearly_one(x: Tensor) -> bool:
+    op = x._data.node.op if x._data.node else None
+    return isinstance(op, Constant) and op.value.array.size == 1 and 0 < abs(op.value.array.item() - 1) < 2**-23
+
+
+def _kept_in_float64(function: str, x: Tensor, y: Tensor) -> Tensor | None:
+    """Arithmetic that ONNX Runtime would drop, spelled otherwise.
+
+    It removes `x + 0` and `x * 1`, but reads the constant as a float32, so `x + 1e-300` and `x * (1 + 1e-9)` go too.
+    """
+    if function in ("add", "subtract") and 1 in (type_of(x).size, type_of(y).size):
+        return pointwise("Sum", x, y if function == "add" else -y)
+    if function == "multiply" and _is_nearly_one(x):
+        x, y = y, x
+    if function in ("multiply", "divide") and _is_nearly_one(y):
+        return -elementwise(function, x, -y)
+    return None
+
+
 def translate(function: str, inputs: Sequence[Tensor]) -> Tensor | None:
     dtype, result = inputs[-1].dtype, resolve(function, tuple(x.dtype for x in inputs))[-1]
     if dtype == BOOL and function in _ON_BOOLS:
@@ -225,10 +249,12 @@ def translate(function: str, inputs: Sequence[Tensor]) -> Tensor | None:
         return where(negative, as_floats, as_unsigned)
     working = INT64 if dtype == UINT64 and function in ("where", "negative") else working_dtype(dtype)
     if working != dtype:
-        kept = inputs[:1] if function == "where" else ()
-        return cast(elementwise(function, *kept, *(cast(x, working) for x in inputs[len(kept) :])), result)
+        condition = inputs[:1] if function == "where" else ()
+        return cast(elementwise(function, *condition, *(cast(x, working) for x in inputs[len(condition) :])), result)
     if function in _COMPARISONS:
         return pointwise(_COMPARISONS[function], *inputs, dtype=BOOL)
+    if dtype == FLOAT64 and len(inputs) == 2 and (kept := _kept_in_float64(function, *inputs)) is not None:
+        return kept
     operators = _SAME | (_ON_FLOATS if dtype.kind == "f" else {}) | (_ON_FLOAT32 if dtype == FLOAT32 else {})
     if function in operators:
         return pointwise(operators[function], *inputs)

@@ -1,6 +1,7 @@
 """A `Model` as an ONNX file, under the model's own names."""
 
 from collections import Counter
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ MOST_INLINE_BYTES = 1_900_000_000  # a protobuf message ends at 2 GiB
 
 
 def save_onnx(model: Definition, path: Path, opset: int | None = None) -> None:
-    if opset is not None and opset not in OPSETS:
+    if opset is not None and not (isinstance(opset, Integral) and opset in OPSETS):
         raise ArgumentError(f"save: cotan writes the opsets {OPSETS[0]} to {OPSETS[-1]}, not {opset!r}")
     origin = model.origin if isinstance(model.origin, OnnxOrigin) else None
     if origin and origin.is_whole and opset is None:
@@ -49,8 +50,8 @@ def _printed(model: Definition, opset: int) -> tuple[onnx.ModelProto, Unwritten]
         graph, constants = _with_literals(graph, constants)
         graph = expanded(split_complex(graph), Rewriter(opset))
     _refuse_unprintable(graph)
-    if shared := model.inputs.keys() & params.keys():
-        raise UnsupportedError(f"in ONNX an input and a param cannot shared be named {min(shared)!r}", "rename one")
+    if both := model.inputs.keys() & params.keys():
+        raise UnsupportedError(f"in ONNX an input and a param cannot both be named {min(both)!r}", "rename one")
     block = Block({*model.inputs, *params, *model.outputs})
     axis_names = {symbol.poly: name for symbol, name in size_names(graph).items()}
     weights = params | {next(block.fresh): array for array in constants}

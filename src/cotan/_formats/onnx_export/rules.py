@@ -60,10 +60,6 @@ def _rule(op: Any, *inputs: Tensor) -> Any:
     return None
 
 
-def _rule_for(*classes: type) -> Callable[[Callable[..., Any]], Any]:
-    return lambda function: [_rule.register(cls, function) for cls in classes][-1]
-
-
 def _shape(op: Any, *inputs: Tensor) -> Shape:
     return op.infer(*map(type_of, inputs)).shape
 
@@ -94,7 +90,7 @@ _rule.register(Assert, lambda op, x, ok, *details: checked(x, ok, op.message, op
 _rule.register(WindowMaximum, lambda op, x: reduce("maximum", x, range(x.ndim - op.rank, x.ndim)))
 
 
-@_rule_for(movement.Reshape)
+@_rule.register(movement.Reshape)
 def _reshape(op: movement.Reshape, x: Tensor) -> Tensor:
     """Reshapes in a row are one or none, so that a runtime sees which operators are neighbours, and fuses them."""
     if (node := x._data.node) and isinstance(node.op, Operator) and node.op.op_type == "Reshape":
@@ -102,13 +98,13 @@ def _reshape(op: movement.Reshape, x: Tensor) -> Tensor:
     return x if shape_of(x) == op.shape else onnx("Reshape", op.shape, x, vector(op.shape), allowzero=1)
 
 
-@_rule_for(CheckSize)
+@_rule.register(CheckSize)
 def _check_size(op: CheckSize) -> list[Tensor]:
     checked(constant(True), size_value(op.size) >= 0, op.message, always=True)
     return []
 
 
-@_rule_for(Expect)
+@_rule.register(Expect)
 def _expect(op: Expect, x: Tensor) -> Tensor:
     for found, wanted in zip(shape_of(x), op.shape):
         if found != wanted:
@@ -116,7 +112,7 @@ def _expect(op: Expect, x: Tensor) -> Tensor:
     return relabelled(x, op.shape)
 
 
-@_rule_for(movement.Slice)
+@_rule.register(movement.Slice)
 def _slice(op: movement.Slice, x: Tensor) -> Tensor:
     for axis, (start, step, count) in enumerate(zip(op.starts, op.steps, op.shape)):
         if step < 0:  # a negative end would count from the other side
@@ -132,7 +128,7 @@ def _strided(x: Tensor, axis: int, start: Size, step: int, count: Size) -> Tenso
     return onnx("Slice", replaced(shape_of(x), axis, count), x, *(vector([bound]) for bound in bounds))
 
 
-@_rule_for(movement.Pad)
+@_rule.register(movement.Pad)
 def _pad(op: movement.Pad, x: Tensor) -> Tensor:
     if set(op.steps) != {1}:
         steps = tuple(replaced((0,) * x.ndim, axis, step) for axis, step in enumerate(op.steps))
@@ -167,7 +163,7 @@ def _take(x: Tensor, axis: int, count: int, flat: Tensor) -> Tensor:
     return onnx("Gather", before + shape_of(flat) + after, rows, flat, axis=axis)
 
 
-@_rule_for(Gather)
+@_rule.register(Gather)
 def _gather(op: Gather, x: Tensor, *indices: Tensor) -> Tensor:
     lengths = shape_of(x)[op.axis : op.axis + len(indices)]
     inside, after = _in_range(indices, lengths), x.ndim - op.axis - len(indices)
@@ -178,7 +174,7 @@ def _gather(op: Gather, x: Tensor, *indices: Tensor) -> Tensor:
     return where(reshape(inside, shape_of(inside) + (1,) * after), picked, constant(0, x.dtype))
 
 
-@_rule_for(Scatter)
+@_rule.register(Scatter)
 def _scatter(op: Scatter, x: Tensor, values: Tensor, *indices: Tensor) -> Tensor:
     """By `ScatterElements`, which takes equal indices in order. Those out of range go to an extra row."""
     if x.dtype != working_dtype(x.dtype):
@@ -191,10 +187,14 @@ def _scatter(op: Scatter, x: Tensor, values: Tensor, *indices: Tensor) -> Tensor
     places = broadcast_to(reshape(flat, (1, count, 1)), (before, count, after))
     updates = reshape(values, shape_of(places))
     out = onnx("ScatterElements", shape_of(table), table, places, updates, axis=1, reduction=_SCATTERS[op.combiner])
-    return reshape(slice_axis(out, 1, 0, rows), shape)
+    out = reshape(slice_axis(out, 1, 0, rows), shape)
+    if op.combiner in ("maximum", "minimum") and x.dtype.kind == "f":  # runtimes may pass over a NaN
+        nans = Scatter(op.axis, "add")(cast(x != x, INT32), cast(values != values, INT32), *indices)
+        out = where(nans > 0, np.nan, out)
+    return out
 
 
-@_rule_for(UpdateSlice)
+@_rule.register(UpdateSlice)
 def _update_slice(op: UpdateSlice, x: Tensor, values: Tensor) -> Tensor:
     pad = movement.Pad(op.starts, op.steps, shape_of(x))
     written = pad(values) if op.combiner is None else x + pad(values)
@@ -215,7 +215,7 @@ def _view_indices(starts: Shape, steps: Matrix, view: Shape, whole: Shape) -> tu
     return kept, [broadcast_to(sum(row, size_value(start)), view[kept:]) for start, row in zip(starts[kept:], moves)]
 
 
-@_rule_for(Affine)
+@_rule.register(Affine)
 def _affine(op: Affine, x: Tensor) -> Tensor:
     if not x.ndim:
         return broadcast_to(x, op.shape)
@@ -223,7 +223,7 @@ def _affine(op: Affine, x: Tensor) -> Tensor:
     return _take(x, kept, len(indices), _flat_index(indices, shape_of(x)[kept:]))
 
 
-@_rule_for(OverlapAdd)
+@_rule.register(OverlapAdd)
 def _overlap_add(op: OverlapAdd, x: Tensor) -> Tensor:
     if not op.shape:
         return reduce("add", x)
@@ -231,7 +231,7 @@ def _overlap_add(op: OverlapAdd, x: Tensor) -> Tensor:
     return scatter(full(op.shape, 0, x.dtype), x, indices, "add", kept)
 
 
-@_rule_for(Reduce)
+@_rule.register(Reduce)
 def _reduce(op: Reduce, x: Tensor) -> Tensor:
     dtype, is_extreme = x.dtype, op.combiner in ("maximum", "minimum")
     if not is_extreme and (wide := _widened(op, x)) is not None:
@@ -247,7 +247,7 @@ def _reduce(op: Reduce, x: Tensor) -> Tensor:
     return out
 
 
-@_rule_for(ArgReduce)
+@_rule.register(ArgReduce)
 def _arg_reduce(op: ArgReduce, x: Tensor) -> Tensor:
     def first(op_type: str, keys: Tensor) -> Tensor:
         return onnx(op_type, _shape(op, x), keys, dtype=INT64, axis=op.axis, keepdims=0)
@@ -259,7 +259,7 @@ def _arg_reduce(op: ArgReduce, x: Tensor) -> Tensor:
     return where(reduce("add", nans, [op.axis]) > 0, first("ArgMax", nans), found)
 
 
-@_rule_for(Cumulative)
+@_rule.register(Cumulative)
 def _cumulative(op: Cumulative, x: Tensor) -> Tensor:
     if (wide := _widened(op, x)) is not None:
         return wide
@@ -268,7 +268,7 @@ def _cumulative(op: Cumulative, x: Tensor) -> Tensor:
     return _along(op.axis, 1, lambda y, _, a: y * a, x)
 
 
-@_rule_for(Recurrence)
+@_rule.register(Recurrence)
 def _recurrence(op: Recurrence, a: Tensor, b: Tensor) -> Tensor:
     return _along(op.axis, 0, lambda y, i, a, b: where(i == 0, b, a * y + b), a, b)
 
@@ -302,7 +302,7 @@ def as_matrices(op: Contract, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return grouped(a, op.left, *row_groups, op.summed), grouped(b, op.right, op.summed, columns)
 
 
-@_rule_for(Contract)
+@_rule.register(Contract)
 def _contract(op: Contract, a: Tensor, b: Tensor) -> Tensor:
     if (wide := _widened(op, a, b)) is not None:
         return wide
@@ -313,7 +313,7 @@ def _contract(op: Contract, a: Tensor, b: Tensor) -> Tensor:
     return transpose(reshape(out, map(lengths.__getitem__, order)), map(order.index, op.result))
 
 
-@_rule_for(Convolve)
+@_rule.register(Convolve)
 def _convolve(op: Convolve, x: Tensor, w: Tensor) -> Any:
     if (wide := _widened(op, x, w)) is not None:
         return wide
@@ -340,8 +340,9 @@ def _convolve(op: Convolve, x: Tensor, w: Tensor) -> Any:
     return reshape(out, (batch, groups, filters, *op.positions))
 
 
-@_rule_for(Softmax)
-def _softmax(op: Softmax, x: Tensor) -> Tensor | None:
+@_rule.register(Softmax)
+def softmax(op: Softmax, x: Tensor) -> Any:
+    """A row of nothing but -inf gives zeros. Several axes are left to the op's own expansion."""
     if len(op.axes) != 1:
         return None
     is_masked = reduce("add", cast(x != -np.inf, INT32), op.axes, keepdims=True) == 0
@@ -355,7 +356,7 @@ def _permuted(x: Tensor, order: Tensor, axis: int) -> Tensor:
 _rule.register(Sort, lambda op, x: _permuted(x, ArgSort(op.axis)(x), op.axis))
 
 
-@_rule_for(ArgSort)
+@_rule.register(ArgSort)
 def _arg_sort(op: ArgSort, x: Tensor) -> Tensor:
     def stable_order(keys: Tensor) -> Tensor:
         top_k = Operator("TopK", (type_of(keys), TensorType(shape_of(x), INT64)), (("axis", op.axis), ("largest", 0)))

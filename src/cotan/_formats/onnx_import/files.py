@@ -11,10 +11,9 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from cotan._formats.importing.budgets import OVERLAP_LIMIT, FillBudget
+from cotan._formats.importing.faults import refuse_lfs_pointer
 from cotan._ir.dtypes import DType, supported
 from cotan._ir.errors import Error, FormatError, UnsupportedError
-
-_LFS_POINTER = b"version https://git-lfs"
 
 Stored = onnx.TensorProto | onnx.SparseTensorProto | onnx.AttributeProto  # where a file may keep a constant
 
@@ -23,17 +22,11 @@ class UnsupportedTypeError(UnsupportedError):
     """An element type that cotan lacks."""
 
 
-def _refuse_lfs_pointer(path: Path) -> None:
-    with path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise FormatError(f"{path} is a Git LFS pointer, not the file itself", "fetch it with `git lfs pull`")
-
-
 def read_model(source: Path | bytes | onnx.ModelProto) -> onnx.ModelProto:
     """A proto that nobody else holds."""
     model, subject = onnx.ModelProto(), source if isinstance(source, Path) else "the model"
     if isinstance(source, Path):
-        _refuse_lfs_pointer(source)
+        refuse_lfs_pointer(source)
     try:
         if isinstance(source, onnx.ModelProto):
             model.CopyFrom(source)
@@ -78,7 +71,7 @@ class ExternalData:
 
     def _from_file(self, location: str, offset: int, needed: int, subject: str) -> np.ndarray:
         path = self._path(location, subject)
-        _refuse_lfs_pointer(path)
+        refuse_lfs_pointer(path)
         status = path.stat()
         if not 0 <= offset <= status.st_size - needed:
             raise FormatError(

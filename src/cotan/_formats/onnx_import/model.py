@@ -20,11 +20,9 @@ from cotan._formats.onnx_import.parsing import Parser, Scope, default_opset, rea
 from cotan._formats.onnx_import.running import Body
 from cotan._formats.onnx_import.trainable import find_trainable
 from cotan._ir.errors import Error, FormatError, UnsupportedError
-from cotan._model_ir.definition import NO_KEY, RANDOM_KEY, Cut, Definition
+from cotan._model_ir.definition import NO_KEY, RANDOM_KEY, Cut, Definition, Names
 from cotan._ops.creation import constant
 from cotan._ops.reduction import reduce
-
-Names = Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +69,8 @@ def _convert(proto: onnx.ModelProto, external: ExternalData, inputs: Names, outp
     subject = external.model_path or "the model"
     imports = [*proto.opset_import, *(entry for function in proto.functions for entry in function.opset_import)]
     ml_opset = next((entry.version for entry in imports if entry.domain == ML), 1)
-    scope, parser = Scope(_opset(proto, subject)), Parser(proto.functions, external, True, ml_opset)
+    scope = Scope(_opset(proto, subject))
+    parser = Parser(proto.functions, external, collects_params=True, ml_opset=ml_opset)
     fed, wanted = _boundary(proto.graph, inputs, outputs)
     graph = parser.graph(proto.graph, scope, cut=(fed, wanted))
     refuse_unsupported(subject, parser.unsupported)

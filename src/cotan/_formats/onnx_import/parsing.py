@@ -52,7 +52,8 @@ def defaults_of(op: str, opset: int) -> dict[str, AttributeProto]:
     return {name: entry.default_value for name, entry in entries if entry.default_value.type}
 
 
-def is_written_out(op: str, opset: int) -> bool:
+def is_in_table(op: str, opset: int) -> bool:
+    """Has `OPS` this version of the op? Any other runs by ONNX's own definition, if there is one."""
     newest = NEWEST_REVIEWED_ML if op.startswith(ML) else NEWEST_REVIEWED
     return op in OPS and schema_of(op, opset).since_version <= newest
 
@@ -135,10 +136,8 @@ class Parser:
     ) -> Graph:
         """The part of `proto` that its outputs need, or the part between the inputs and outputs that `cut` names."""
         weights = _weights(proto)
-        inputs, outputs = cut or (
-            [x.name for x in proto.input if x.name not in weights],
-            [y.name for y in proto.output],
-        )
+        own = [x.name for x in proto.input if x.name not in weights], [y.name for y in proto.output]
+        inputs, outputs = cut or own
         graph = Graph(list(inputs), list(outputs), ranks=[len(x.type.tensor_type.shape.dim) for x in proto.input])
         return self._filled(graph, proto.node, weights, scope)
 
@@ -181,10 +180,7 @@ class Parser:
                 self._add_constant(graph, name, tensor)
         scope = replace(scope, visible=given | producers.keys())
         for proto in nodes:
-            attributes, weight = (
-                scope.attributes(proto),
-                1 + (len(proto.input) + len(proto.output)) // _OPERANDS_PER_NODE,
-            )
+            attributes = scope.attributes(proto)
             if proto.op_type == "Constant" and proto.domain in ("", "ai.onnx") and len(attributes) == 1:
                 self._add_constant(graph, proto.output[0], next(iter(attributes.values())).proto)
             elif (node := self._node(proto, attributes, scope)) is not None:
@@ -197,8 +193,9 @@ class Parser:
                 self._add_weights(graph, node)
                 if _needs_strings(node, used):
                     self.unsupported.append((f"{node.op} of strings", node.name))
-            graph.size += weight
-            self.nodes_parsed += weight
+            count = 1 + (len(proto.input) + len(proto.output)) // _OPERANDS_PER_NODE
+            graph.size += count
+            self.nodes_parsed += count
             if max(graph.size, self.nodes_parsed) > NODE_LIMIT:
                 raise UnsupportedError(f"the model has more than {NODE_LIMIT:,} nodes, which is the limit")
         return graph
@@ -254,7 +251,7 @@ class Parser:
             node.inlined = self.function(function, node, attributes, scope)
             return node
         schema = schema_of(op, opset) if proto.domain in ("", "ai.onnx", ML) else None
-        if schema is None or not (is_written_out(op, opset) or _has_usable_body(schema)):
+        if schema is None or not (is_in_table(op, opset) or _has_usable_body(schema)):
             self.unsupported.append((op, name))
             for graph in _subgraphs(proto):
                 self.graph(graph, replace(scope, depth=scope.depth + 1))

@@ -16,7 +16,7 @@ from cotan._formats.importing.faults import in_node, refuse_unsupported
 from cotan._formats.onnx_import import ops  # noqa: F401
 from cotan._formats.onnx_import.files import ExternalData
 from cotan._formats.onnx_import.nodes import OPS, Graph, Node, Noise
-from cotan._formats.onnx_import.parsing import Attribute, Parser, Scope, defaults_of, is_written_out, schema_of
+from cotan._formats.onnx_import.parsing import Attribute, Parser, Scope, defaults_of, is_in_table, schema_of
 from cotan._formats.onnx_import.straight_through import passing_levels
 from cotan._ir.errors import FormatError, UnsupportedError
 
@@ -53,7 +53,7 @@ class Body:
         if node.draws and self.noise is not None:  # by its name, so that a cut leaves the noise as it was
             name = next(filter(None, node.proto.output))
             noise = self.noise.folded_in(int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()))
-        if node.inlined is None and is_written_out(node.op, node.opset):
+        if node.inlined is None and is_in_table(node.op, node.opset):
             graphs = {key: g for key, g in node.attributes.items() if isinstance(g, Graph)}
             bodies = {key: Body(g, self.params, scope, noise) for key, g in graphs.items()}
             if bodies or noise:

@@ -37,8 +37,6 @@ class Levels(Tensor):
 
 def with_derivative_of(value: Tensor, surrogate: Callable[..., Tensor], *operands: Tensor) -> Tensor:
     """`value`, with the derivative of `surrogate(*operands)`, which is traced only for that derivative."""
-    if not operands:
-        return value
 
     @custom_jvp
     def function(value: Tensor, *operands: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 
 from cotan._core.dim import decide_equal
 from cotan._core.tensor import Tensor, shape_of
+from cotan._formats.importing.control import is_defined_since
 from cotan._formats.importing.folded import as_size, elements, from_elements, lift
 from cotan._formats.importing.lists import TensorList
 from cotan._formats.tensorflow_import.nodes import Node
@@ -158,6 +159,7 @@ class Array:
         return replace(self, rows=rows, count=count, extents=dict(zip(self.extents, tensors)), fresh=False)
 
     def form(self) -> tuple[Any, ...]:
+        """What decides how many `tensors` there are, and their ranks."""
         return self.rows.shaped, self.count is not None, *self.extents
 
     def widened(self, like: Array, scope_start: sizes.Symbol) -> Array:
@@ -188,11 +190,6 @@ def _unpadded(values: Tensor, extents: dict[int, Tensor]) -> Tensor:
         length = measure(check(longest, shortest >= longest, shortest, longest))
         values = slice_axis(values, axis, 0, sizes.minimum(length, shape_of(values)[axis]))
     return values
-
-
-def is_defined_since(size: Size, start: sizes.Symbol) -> bool:
-    """Does `size` use a symbol made after `start`, and so inside a body that was traced since?"""
-    return any(start < symbol for symbol in sizes.symbols_of(size))
 
 
 def _places(heights: Tensor, height: Size) -> Tensor:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cotan._formats.importing.budgets import FillBudget
+from cotan._formats.importing.graphs import reachable
 from cotan._formats.tensorflow_import.frames import Frame
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import Edge, Node, Nodes, is_alias, origin
@@ -47,11 +48,7 @@ def thread_variables(nodes: Nodes, variables: Mapping[str, bool], results: list[
     last = _Threading(nodes, variables, results).run()
     for node in reads:
         node.op = "Identity"
-    kept, pending = set[str](), [edge.node for edge in (*results, *last.values())]
-    while pending:
-        if (name := pending.pop()) not in kept:
-            kept.add(name)
-            pending += nodes[name].sources
+    kept = reachable((edge.node for edge in (*results, *last.values())), lambda name: nodes[name].sources)
     for name in nodes.keys() - kept - variables.keys():
         del nodes[name]
     return last
@@ -164,13 +161,12 @@ class _Threading:
 
     def _test(self, frame: Frame) -> set[str]:
         """The nodes that run before the loop's condition is known."""
-        found, pending = set[str](), [node.name for node in frame.having("LoopCond")]
-        while pending:
-            if (name := pending.pop()) not in found and name not in frame.carries:
-                found.add(name)
-                is_entry = self.nodes[name].op == "Enter" and self.structure.frames[name] is frame
-                pending += [] if is_entry else self.nodes[name].sources
-        return found
+
+        def sources(name: str) -> list[str]:
+            is_entry = self.nodes[name].op == "Enter" and self.structure.frames[name] is frame
+            return [] if is_entry else [source for source in self.nodes[name].sources if source not in frame.carries]
+
+        return reachable((node.name for node in frame.having("LoopCond")), sources)
 
     def _thread(self, frame: Frame, steps: Sequence[Node | Frame], current: dict[str, Edge], base: Conditions) -> None:
         """`current` has each variable's value, which exists under the conditions `base`."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cotan._formats.importing.faults import refuse_lfs_pointer
 from cotan._formats.tensorflow_import import protos
 from cotan._ir.errors import FormatError
 
@@ -36,10 +37,9 @@ def _restored(
 def is_onnx(data: bytes) -> bool:
     """An ONNX model begins with a version, as a SavedModel does, but has its graph in a field of its own."""
     try:
-        outline = protos.Outline.FromString(data) if data.startswith(b"\x08") else protos.Outline()
+        return data.startswith(b"\x08") and bool(protos.MaybeOnnx.FromString(data).onnx_graph)
     except protos.DecodeError:
         return False
-    return bool(outline.onnx_graph)
 
 
 def model_file(path: Path) -> Path:
@@ -54,8 +54,7 @@ def model_file(path: Path) -> Path:
 
 
 def parse(path: Path, data: bytes) -> Contents:
-    if data.startswith(b"version https://git-lfs"):
-        raise FormatError(f"{path} is a Git LFS pointer, not the model itself", "fetch it with `git lfs pull`")
+    refuse_lfs_pointer(path, data)
     try:
         message = _from_text(data) if path.suffix.lower() == ".pbtxt" else _from_binary(data)
     except (protos.DecodeError, UnicodeDecodeError) as cause:

@@ -1,4 +1,11 @@
-"""Recovering loops from Enter, Merge, LoopCond, Switch, NextIteration and Exit, by the edges alone."""
+"""Recovering loops from Enter, Merge, LoopCond, Switch, NextIteration and Exit, by the edges alone.
+
+TensorFlow calls the nodes of one loop a *frame*. It writes `while x < n: x = f(x)` as a cycle:
+
+    current = Merge(Enter(x), NextIteration(f(going)))
+    done, going = Switch(current, LoopCond(current < Enter(n, is_constant=True)))
+    result = Exit(done)
+"""
 
 from __future__ import annotations
 

@@ -137,6 +137,11 @@ class _Loader:
         expose_defaults: bool,
         expose_state: bool = False,
     ) -> Definition:
+        """The model from `cuts` to `targets`. `names` has the signature's names for placeholders that are not cut.
+
+        `expose_defaults` makes inputs of the placeholders that have defaults, and `expose_state` makes outputs of the
+        variables that the next call would read.
+        """
         fed = {edge: self._placeholder(name, edge) for name, edge in cuts.items()}
         results = [Edge(fed[edge].name) if edge in fed else self.library.resolve(edge) for edge in targets.values()]
         nodes = self.library.reach([edge.node for edge in results], fed)
@@ -144,10 +149,9 @@ class _Loader:
         defaults = _take_defaults(nodes) if expose_defaults else {}
         structure = Structure(nodes)
         _check_ends(structure, dict(zip(targets, results)))
-        holders = {name: node.op for name, node in nodes.items()} | {
-            x.name: self.written[e.node].op for e, x in fed.items()
-        }
-        is_resource = {name: op == "VarHandleOp" for name, op in holders.items() if op in VARIABLES}
+        ops = {name: node.op for name, node in nodes.items()}
+        ops |= {node.name: self.written[edge.node].op for edge, node in fed.items()}  # a variable may be fed
+        is_resource = {name: op == "VarHandleOp" for name, op in ops.items() if op in VARIABLES}
         if last := thread_variables(nodes, is_resource, results):
             nodes |= {node.name: node for node in fed.values()}
             structure = Structure(nodes)

@@ -9,9 +9,10 @@ from typing import Any, Protocol
 
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing import control
+from cotan._formats.importing.control import is_defined_since
 from cotan._formats.importing.faults import in_node
 from cotan._formats.importing.folded import as_size, elements, lift
-from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, is_defined_since, unflatten, widen
+from cotan._formats.tensorflow_import.arrays import Array, flatten, forms, unflatten, widen
 from cotan._formats.tensorflow_import.frames import Frame
 from cotan._formats.tensorflow_import.loop_plan import Access, LoopPlan
 from cotan._formats.tensorflow_import.nodes import Edge

@@ -11,28 +11,21 @@ from cotan._formats.importing.faults import import_extra
 from cotan._ir.dtypes import HALVES, DType, bfloat16
 from cotan._ir.errors import FormatError, UnsupportedError
 
-(
-    crc32c,
-    descriptor_pb2,
-    message,
-    message_factory,
-    text_format,
-    graph_pb2,
-    meta_graph_pb2,
-    shape_pb2,
-    types_pb2,
-    variable_pb2,
-) = (
-    import_extra(module, "tensorflow", "loading a TensorFlow graph")
-    for module in (
-        "google_crc32c",
-        *(f"google.protobuf.{name}" for name in ("descriptor_pb2", "message", "message_factory", "text_format")),
-        *(
-            f"tensorboard.compat.proto.{name}_pb2"
-            for name in ("graph", "meta_graph", "tensor_shape", "types", "variable")
-        ),
-    )
-)
+
+def _imported(module: str) -> Any:
+    return import_extra(module, "tensorflow", "loading a TensorFlow graph")
+
+
+crc32c = _imported("google_crc32c")
+descriptor_pb2 = _imported("google.protobuf.descriptor_pb2")
+message = _imported("google.protobuf.message")
+message_factory = _imported("google.protobuf.message_factory")
+text_format = _imported("google.protobuf.text_format")
+graph_pb2 = _imported("tensorboard.compat.proto.graph_pb2")
+meta_graph_pb2 = _imported("tensorboard.compat.proto.meta_graph_pb2")
+shape_pb2 = _imported("tensorboard.compat.proto.tensor_shape_pb2")
+types_pb2 = _imported("tensorboard.compat.proto.types_pb2")
+variable_pb2 = _imported("tensorboard.compat.proto.variable_pb2")
 
 LARGEST_CONSTANT = 2**31  # bytes, as for a protocol buffer: a short list of values must not unfold into more
 RESULT_LIMIT = 65_536  # of one node
@@ -62,16 +55,16 @@ message_type {{ name: "Slice"
 message_type {{ name: "Extent" oneof_decl {{ name: "has_length" }}
   field {{ number: 1 name: "start" type: TYPE_INT64 }}
   field {{ number: 2 name: "length" type: TYPE_INT64 oneof_index: 0 }} }}
-message_type {{ name: "Outline"
+message_type {{ name: "MaybeOnnx"
   field {{ number: 1 name: "version" type: TYPE_INT64 }}
   field {{ number: 7 name: "onnx_graph" type: TYPE_BYTES }} }}
 """
 _file = graph_pb2.DESCRIPTOR.pool.AddSerializedFile(
     text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()).SerializeToString()
 )
-SavedModel, BundleHeader, BundleEntry, Outline = (
+SavedModel, BundleHeader, BundleEntry, MaybeOnnx = (
     message_factory.GetMessageClass(_file.message_types_by_name[name])
-    for name in ("SavedModel", "BundleHeader", "BundleEntry", "Outline")
+    for name in ("SavedModel", "BundleHeader", "BundleEntry", "MaybeOnnx")
 )
 
 _NUMPY_NAMES: dict[str, str | DType] = {

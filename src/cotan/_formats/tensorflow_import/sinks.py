@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from cotan._formats.importing.graphs import reachable
 from cotan._formats.tensorflow_import.functions import Library
 from cotan._formats.tensorflow_import.loop_plan import Planner
 from cotan._formats.tensorflow_import.nodes import PORTS, VARIABLES, Edge, Node, Nodes, origin
@@ -60,21 +61,13 @@ def _unread(nodes: Nodes, cuts: Sequence[Edge]) -> list[Node]:
         for edge in node.inputs:
             readers[edge.node].append(node.name)
 
-    def downstream(names: list[str]) -> set[str]:
-        found: set[str] = set()
-        while names:
-            if (name := names.pop()) not in found:
-                found.add(name)
-                names += readers[name]
-        return found
-
     def is_housekeeping(node: Node) -> bool:
         return bool(_HOUSEKEEPING.fullmatch(node.op) or (changes_state(node) and not _NO_TENSOR.fullmatch(node.op)))
 
-    excluded = downstream([node.name for node in nodes.values() if is_housekeeping(node)])
+    excluded = reachable((node.name for node in nodes.values() if is_housekeeping(node)), readers.__getitem__)
     excluded.update(name for node in nodes.values() if node.op != "NoOp" for name in node.after)
     excluded.update(edge.node for edge in cuts)
-    wanted = downstream([edge.node for edge in cuts]) or nodes
+    wanted = reachable((edge.node for edge in cuts), readers.__getitem__) or nodes
     return [node for name, node in nodes.items() if not readers[name] and name in wanted and name not in excluded]
 
 

@@ -1,7 +1,11 @@
 """Where and when each node runs: its loop, the branches that it is in, and an order.
 
 A tensor exists under a set of conditions, each a predicate and a side. A Switch adds one, every op inherits those of
-its inputs and control dependencies, and a Merge takes away the one on which its inputs differ.
+its inputs and control dependencies, and a Merge takes away the one on which its inputs differ:
+
+    f, t = Switch(x, p)        f under {(p, 0)}, and t under {(p, 1)}
+    a = Exp(t)                 under {(p, 1)}
+    y = Merge(f, a)            under {}, and becomes `cond(p, lambda: exp(x), lambda: x)`
 """
 
 from __future__ import annotations
@@ -12,7 +16,7 @@ from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from cotan._formats.importing.faults import check_nesting
-from cotan._formats.importing.graphs import ordered_nodes
+from cotan._formats.importing.graphs import ordered_nodes, reachable
 from cotan._formats.tensorflow_import.frames import Frame, find_frames, forward_sources, is_loop_switch
 from cotan._formats.tensorflow_import.nodes import Edge, Node, Nodes, origin
 from cotan._ir.errors import FormatError
@@ -80,13 +84,11 @@ class Structure:
 
     def needed(self, names: Iterable[str], known: Container[str] = ()) -> list[Node]:
         """The nodes that must run for these, beyond the `known` ones, in an order in which they can."""
-        found: set[str] = set()
-        pending = list(names)
-        while pending:
-            name = pending.pop()
-            if name not in found and name not in known:
-                found.add(name)
-                pending += self.reads[name]
+
+        def unknown(names: Iterable[str]) -> list[str]:
+            return [name for name in names if name not in known]
+
+        found = reachable(unknown(names), lambda name: unknown(self.reads[name]))
         return [self.nodes[name] for name in sorted(found, key=self.positions.__getitem__)]
 
     def _waits_for(self, node: Node) -> list[str]:
@@ -155,13 +157,8 @@ class Structure:
         for node in self.nodes.values():
             for source in node.sources:
                 readers[source].append(node.name)
-        found: set[str] = set()
-        pending = [name for name, node in self.nodes.items() if node.op in _CHECKS or changes_state(node)]
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                pending += readers[name]
-        return found
+        effects = [name for name, node in self.nodes.items() if node.op in _CHECKS or changes_state(node)]
+        return reachable(effects, readers.__getitem__)
 
     def operands(self, node: Node) -> list[Edge]:
         """The inputs whose values matter. A TensorArray lives in its flow, and an Assert's message is fixed."""

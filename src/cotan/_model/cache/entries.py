@@ -79,7 +79,7 @@ class CachedCalls:
         self.entries = entries  # not kept, as the bytes may be a copy of the whole model
         self.known: list[tuple[Precondition, Runnable]] = []
         # The inputs whose values some code depends on, and the code for each call that has been seen.
-        self.memory: tuple[list[str], dict[Hashable, Runnable]] = [], {}
+        self.seen: tuple[list[str], dict[Hashable, Runnable]] = [], {}
         self.lock = new_lock()
 
     @classmethod
@@ -87,7 +87,7 @@ class CachedCalls:
         return cls(lambda: Entries(Contents(origin.parts()), origin.cut))
 
     def code_for(self, feeds: Tensors, compile: Compile) -> Runnable:
-        watched, calls = self.memory
+        watched, calls = self.seen
         key = *[x._data.shape for x in feeds.values()], *[feeds[name]._data.tobytes() for name in watched]
         if (code := calls.get(key)) is not None:
             return code
@@ -96,7 +96,7 @@ class CachedCalls:
             if code is None:
                 precondition, code = self._from_disk_or_compiler(feeds, compile)
                 self.known.append((precondition, code))
-                self.memory = list(dict.fromkeys([*self.memory[0], *precondition.watched])), {}
+                self.seen = list(dict.fromkeys([*self.seen[0], *precondition.watched])), {}
             elif len(calls) < _REMEMBERED_CALLS:
                 calls[key] = code
         return code

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.onnx_export.history import History, Made, same
-from cotan._formats.onnx_export.layers.shared import LAYER_OPSET, averaged, kept_shape
+from cotan._formats.onnx_export.history import History, Producer, same
+from cotan._formats.onnx_export.layers.shared import LAYER_OPSET, Mean, as_mean, kept_shape
 from cotan._formats.onnx_export.operators import onnx, pointwise, vector
 from cotan._ops.creation import constant
 from cotan._ops.movement import full, reshape
@@ -19,8 +19,8 @@ class _Norm(NamedTuple):
     bias: Tensor | None = None
 
 
-def normalisation(past: History, made: Made, opset: int) -> Tensor | None:
-    if (norm := _norm(past, made)) is None:
+def normalisation(history: History, last: Producer, opset: int) -> Tensor | None:
+    if (norm := _norm(history, last)) is None:
         return None
     x, axes, eps, is_centred, scale, bias = norm
     weights = [
@@ -35,44 +35,44 @@ def normalisation(past: History, made: Made, opset: int) -> Tensor | None:
     return x / root if scale is None else x / root * scale
 
 
-def _norm(past: History, made: Made) -> _Norm | None:
-    for y, other in past.either_way(made, "add"):
-        norm = _plain_norm(past, past.made(y)) or _scaled_norm(past, past.made(y))
+def _norm(history: History, last: Producer) -> _Norm | None:
+    for y, other in last.either_order("add"):
+        norm = _plain_norm(history, history.producer(y)) or _scaled_norm(history, history.producer(y))
         if norm and norm.is_centred and (bias := _per_feature(other, norm)) is not None:
             return norm._replace(bias=bias)
-    return _plain_norm(past, made) or _scaled_norm(past, made)
+    return _plain_norm(history, last) or _scaled_norm(history, last)
 
 
-def _scaled_norm(past: History, made: Made) -> _Norm | None:
-    for y, other in past.either_way(made, "multiply"):
-        if (norm := _plain_norm(past, past.made(y))) and (scale := _per_feature(other, norm)) is not None:
+def _scaled_norm(history: History, last: Producer) -> _Norm | None:
+    for y, other in last.either_order("multiply"):
+        if (norm := _plain_norm(history, history.producer(y))) and (scale := _per_feature(other, norm)) is not None:
             return norm._replace(scale=scale)
     return None
 
 
-def _plain_norm(past: History, made: Made) -> _Norm | None:
+def _plain_norm(history: History, last: Producer) -> _Norm | None:
     """`c * (1 / sqrt(mean(c * c) + eps))`, where `c` may be `x - mean(x)`."""
-    for centred, factor in past.either_way(made, "multiply"):
-        quotient = past.of(factor, "divide")
-        if not quotient or past.number(quotient[0]) != 1 or not (root := past.of(quotient[1], "sqrt")):
+    for centred, factor in last.either_order("multiply"):
+        quotient = history.operands_of(factor, "divide")
+        if not quotient or history.number(quotient[0]) != 1 or not (root := history.operands_of(quotient[1], "sqrt")):
             continue
-        for variance, eps in past.either_way(past.made(root[0]), "add"):
-            squares, number = _row_mean(past, variance), past.number(eps)
-            pair = past.of(squares[0], "multiply") if squares and isinstance(number, float) else ()
+        for variance, eps in history.producer(root[0]).either_order("add"):
+            squares, number = _row_mean(history, variance), history.number(eps)
+            pair = history.operands_of(squares.x, "multiply") if squares and isinstance(number, float) else ()
             if squares and pair and all(same(centred, y) for y in pair) and shape_of(factor) == shape_of(variance):
-                terms = past.of(centred, "subtract")
-                mean = _row_mean(past, terms[1]) if terms else None
-                is_centred = mean is not None and same(mean[0], terms[0]) and mean[1] == squares[1]
-                return _Norm(terms[0] if is_centred else centred, squares[1], number, is_centred)
+                terms = history.operands_of(centred, "subtract")
+                mean = _row_mean(history, terms[1]) if terms else None
+                is_centred = mean is not None and same(mean.x, terms[0]) and mean.axes == squares.axes
+                return _Norm(terms[0] if is_centred else centred, squares.axes, number, is_centred)
     return None
 
 
-def _row_mean(past: History, y: Tensor) -> tuple[Tensor, tuple[int, ...]] | None:
-    """What `y` is the mean of over its last axes, which it keeps."""
-    if (mean := averaged(past, past.made(y))) is None:
+def _row_mean(history: History, y: Tensor) -> Mean | None:
+    """If `y` is a mean over the last axes, which it keeps."""
+    if (mean := as_mean(history, history.producer(y))) is None:
         return None
     x, axes, shape = mean
-    return (x, axes) if axes[0] == x.ndim - len(axes) and shape == kept_shape(x, axes) else None
+    return mean if axes[0] == x.ndim - len(axes) and shape == kept_shape(x, axes) else None
 
 
 def _per_feature(y: Tensor, norm: _Norm) -> Tensor | None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.onnx_export.history import History, Made
+from cotan._formats.onnx_export.history import History, Producer
 from cotan._formats.onnx_export.layers.activations import activation
 from cotan._formats.onnx_export.layers.attention import attention
 from cotan._formats.onnx_export.layers.norms import normalisation
@@ -19,7 +19,7 @@ class Rewriter:
 
     def __init__(self, opset: int) -> None:
         self.history = History()
-        self.patterns: list[Callable[[History, Made], Tensor | None]] = [
+        self.patterns: list[Callable[[History, Producer], Tensor | None]] = [
             sliced_view,
             activation,
             partial(normalisation, opset=opset),
@@ -29,11 +29,11 @@ class Rewriter:
         ]
 
     def __call__(self, op: Any, inputs: Sequence[Tensor]) -> Sequence[Tensor] | None:
-        found = None
+        last, found = Producer(op, inputs), None
         if inputs and inputs[-1].dtype == FLOAT32 and not any(0 in shape_of(x) for x in inputs):
-            matches = (pattern(self.history, (op, inputs)) for pattern in self.patterns)
+            matches = (pattern(self.history, last) for pattern in self.patterns)
             found = next((y for y in matches if y is not None), None)
         results = rewrite(op, inputs) if found is None else [found]
         if results is not None and len(results) == 1:
-            self.history.record(results[0], op, inputs)
+            self.history.record(results[0], last)
         return results

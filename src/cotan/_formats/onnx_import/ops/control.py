@@ -11,7 +11,7 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import larger
 from cotan._formats.importing.control import branch, loop
 from cotan._formats.importing.folded import as_size, constant_value, elements, lift
-from cotan._formats.importing.shapes import axis_of
+from cotan._formats.importing.shapes import UNBOUNDED, axis_of
 from cotan._formats.importing.specialising import maybe_known
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.sequences import dense
@@ -21,8 +21,6 @@ from cotan._ir.sizes import Size
 from cotan._ops.checks import conform, measure
 from cotan._ops.creation import constant, iota
 from cotan._ops.movement import flip, move_axis, reshape
-
-_UNBOUNDED = 2**31 - 1  # exporters give a `while` this many steps, or more
 
 
 @OPS.op("If", folds=False)
@@ -70,7 +68,7 @@ def repeat(node: Node, limit: Tensor | None = None, condition: Tensor | None = N
             node.notes["may_stop"] = True  # or nested loops would be traced twice at every level
     if condition is None:
         raise UnsupportedError("a loop with neither a trip count nor a condition never ends")
-    if isinstance(count, int) and count >= _UNBOUNDED:
+    if isinstance(count, int) and count >= UNBOUNDED:
         count = None
 
     def allowed(goes_on: Tensor, counter: Tensor) -> Tensor:

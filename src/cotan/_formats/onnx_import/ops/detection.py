@@ -43,10 +43,8 @@ def align_regions(node: Node, x: Tensor, regions: Tensor, owners: Tensor) -> Ten
         each = (end - start if is_centred else xp.maximum(end - start, 1)) / count
         samples = node["sampling_ratio"] or measure(cast(xp.maximum(xp.ceil(each), 0), INT64))
         within = (cast(iota(samples), x.dtype) + 0.5) * each / cast(size_value(samples), x.dtype)
-        at, limit = (
-            start + insert_axes(cast(iota(count), x.dtype), [1]) * each + within,
-            cast(size_value(length), x.dtype),
-        )
+        at = start + insert_axes(cast(iota(count), x.dtype), [1]) * each + within
+        limit = cast(size_value(length), x.dtype)
         return clipped(at, 0, limit - 1), (at >= -1) & (at <= limit)
 
     def pool(_: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:

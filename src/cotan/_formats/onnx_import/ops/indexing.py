@@ -5,7 +5,7 @@ from cotan._core.dim import decide_nonnegative
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast, smaller
 from cotan._formats.importing.folded import constant_value
-from cotan._formats.importing.shapes import axis_of, index_columns
+from cotan._formats.importing.shapes import along, axis_of, index_columns
 from cotan._formats.importing.specialising import shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._ir.dtypes import FLOAT64, INEXACT, INT64
@@ -21,7 +21,7 @@ _COMBINERS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "
 
 def positions(shape: Shape, axis: int) -> Tensor:
     """Each element's index along `axis`, ready to broadcast against `shape`."""
-    return reshape(iota(shape[axis]), replaced((1,) * len(shape), axis, shape[axis]))
+    return along(iota(shape[axis]), axis, len(shape))
 
 
 @OPS.op("Gather", moves=(0,))
@@ -35,13 +35,13 @@ def gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     return Gather(axis)(x, checked_index(indices, shape[axis], axis))
 
 
-def _element_indices(x: Tensor, indices: Tensor, along: int) -> list[Tensor]:
-    along, shape = axis_of(along, x.ndim), shape_of(indices)
+def _element_indices(x: Tensor, indices: Tensor, indexed: int) -> list[Tensor]:
+    indexed, shape = axis_of(indexed, x.ndim), shape_of(indices)
     for axis, (used, length) in enumerate(zip(shape, shape_of(x), strict=True)):
-        if axis != along:
+        if axis != indexed:
             require_size(length - used, f"the indices have length {{}} on axis {axis}, and the data {{}}", used, length)
-    chosen = checked_index(indices, shape_of(x)[along], along)
-    return [chosen if axis == along else positions(shape, axis) for axis in range(x.ndim)]
+    chosen = checked_index(indices, shape_of(x)[indexed], indexed)
+    return [chosen if axis == indexed else positions(shape, axis) for axis in range(x.ndim)]
 
 
 @OPS.op("GatherElements")

@@ -2,12 +2,12 @@
 
 from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.arithmetic import cast, elementwise, reduce
+from cotan._formats.importing.arithmetic import cast, elementwise, reduce, root
 from cotan._formats.importing.broadcasting import broadcast_batches, broadcast_to
 from cotan._formats.importing.products import broadcast_einsum
 from cotan._formats.importing.shapes import axis_of, reshape_to
 from cotan._formats.onnx_import.nodes import OPS, Node
-from cotan._formats.onnx_import.ops.reductions import root, widened
+from cotan._formats.onnx_import.ops.reductions import widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT32
 from cotan._linalg import systems

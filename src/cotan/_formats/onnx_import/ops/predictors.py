@@ -116,10 +116,8 @@ def support_vector_classes(node: Node, x: Tensor, weights: Tensor, rho: Tensor, 
     if len(counts) != classes or min(counts) < 0 or len(rho) != classes * (classes - 1) // 2:
         raise FormatError(f"its vectors_per_class or its rho do not fit {classes} classes")
     first, second = map(table, np.triu_indices(classes, 1))
-    kernel, weights = (
-        _kernel(node, x, _matrix(vectors, sum(counts), x)),
-        reshape_to(weights, (classes - 1, sum(counts))),
-    )
+    kernel = _kernel(node, x, _matrix(vectors, sum(counts), x))
+    weights = reshape_to(weights, (classes - 1, sum(counts)))
     # One against one: `shares[:, c, k]` is what the vectors of class c add to its contest with the k-th other class.
     runs = zip(itertools.accumulate(counts, initial=0), counts)
     shares = stack([linear(slice_axis(kernel, 1, *run), slice_axis(weights, 1, *run)) for run in runs], 1)

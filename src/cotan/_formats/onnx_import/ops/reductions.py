@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.arithmetic import cast, reduce
+from cotan._formats.importing.arithmetic import cast, reduce, root
 from cotan._formats.importing.shapes import axis_of
 from cotan._formats.importing.specialising import known_ints, shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
@@ -19,14 +19,6 @@ from cotan._ops.movement import flip, full, move_axis, reshape, slice_axis
 from cotan._transforms.api.control_flow import scan
 
 _COMBINERS = {"ReduceSum": "add", "ReduceProd": "multiply", "ReduceMax": "maximum", "ReduceMin": "minimum"}
-
-
-def root(total: Tensor, p: float) -> Tensor:
-    """`total ** (1 / p)`, whose gradient at 0 is 0, as that of a norm is."""
-    if p == 1:
-        return total
-    safe = xp.where(total == 0, 1, total)
-    return xp.where(total == 0, 0, xp.sqrt(safe) if p == 2 else safe ** (1 / p))
 
 
 def widened(x: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._formats.importing.arithmetic import cast
-from cotan._formats.importing.resize import along, cubic_weight, interpolate, nearest, source_positions
-from cotan._formats.importing.shapes import reshape_to
+from cotan._formats.importing.resize import cubic_weight, interpolate, nearest, source_positions
+from cotan._formats.importing.shapes import along, reshape_to
 from cotan._formats.importing.specialising import known, known_ints, shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.indexing import positions

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cotan._array import namespace as xp
-from cotan._core.dim import as_dim, decide_equal
+from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._formats.importing import shapes
 from cotan._formats.importing.arithmetic import larger, smaller
@@ -17,10 +17,10 @@ from cotan._formats.importing.table import ALL
 from cotan._formats.onnx_import.nodes import OPS, Node
 from cotan._formats.onnx_import.ops.reductions import axes_of
 from cotan._ir import sizes
-from cotan._ir.errors import ShapeError, UnsupportedError
+from cotan._ir.errors import ShapeError
 from cotan._ir.sizes import Size
 from cotan._ops import movement
-from cotan._ops.checks import conform, measure, require_size
+from cotan._ops.checks import measure, require_size
 from cotan._ops.creation import iota, size_value
 from cotan._ops.indexing import Gather
 from cotan._ops.movement import reshape, transpose
@@ -71,14 +71,7 @@ def flatten(node: Node, x: Tensor) -> Tensor:
 
 @OPS.op("Squeeze", moves=(0,))
 def squeeze(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    shape, chosen = shape_of(x), axes_of(node, axes, x.ndim)
-    if not chosen:
-        ones = [decide_equal(size, 1) for size in shape]
-        if None in ones:
-            raise UnsupportedError(f"the rank of {type_of(x)} without its axes of length 1 depends on data")
-        chosen = [axis for axis, is_one in enumerate(ones) if is_one]
-    x = conform(x, tuple(1 if axis in chosen else size for axis, size in enumerate(shape)), "squeeze")
-    return reshape(x, (size for axis, size in enumerate(shape) if axis not in chosen))
+    return shapes.squeeze(x, axes_of(node, axes, x.ndim))
 
 
 @OPS.op("Unsqueeze", moves=(0,))
@@ -102,9 +95,7 @@ def tile(node: Node, x: Tensor, repeats: Tensor, axis: Tensor | None = None) -> 
     counts = shape_in(repeats)
     if axis is not None:  # before opset 6
         counts = movement.replaced((1,) * x.ndim, axis_of(known_ints(axis, "the axis")[0], x.ndim), counts[0])
-    pairs = list(zip(counts, shape_of(x), strict=True))
-    spread = movement.insert_axes(x, range(0, 2 * x.ndim, 2))
-    return reshape(movement.broadcast_to(spread, (size for pair in pairs for size in pair)), (a * b for a, b in pairs))
+    return shapes.tile(x, counts)
 
 
 @OPS.op("Concat", moves=ALL)

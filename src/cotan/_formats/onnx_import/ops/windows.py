@@ -6,11 +6,11 @@ from typing import Any
 from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of, type_of
-from cotan._formats.importing.arithmetic import cast, larger, reduce
+from cotan._formats.importing.arithmetic import cast, larger, reduce, root
 from cotan._formats.importing.shapes import reshape_to
 from cotan._formats.importing.specialising import known_ints, shape_in
 from cotan._formats.onnx_import.nodes import OPS, Node
-from cotan._formats.onnx_import.ops.reductions import root, widened
+from cotan._formats.onnx_import.ops.reductions import widened
 from cotan._ir import sizes
 from cotan._ir.dtypes import identity
 from cotan._ir.errors import UnsupportedError

@@ -1,6 +1,6 @@
 """TensorFlow's ops as cotan's, a file per family. Importing them fills the table."""
 
-from cotan._formats.tensorflow_import.ops import (
+from cotan._formats.tensorflow_import.ops import (  # noqa: F401
     algebra,
     detection,
     images,
@@ -16,18 +16,4 @@ from cotan._formats.tensorflow_import.ops import (
 )
 from cotan._formats.tensorflow_import.table import OPS
 
-__all__ = [
-    "OPS",
-    "algebra",
-    "detection",
-    "images",
-    "indexing",
-    "lists",
-    "networks",
-    "pointwise",
-    "reductions",
-    "shapes",
-    "signals",
-    "slicing",
-    "updates",
-]
+__all__ = ["OPS"]

@@ -4,8 +4,7 @@ import functools
 
 from cotan._array import searching
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.resize import along
-from cotan._formats.importing.shapes import axis_of, index_columns
+from cotan._formats.importing.shapes import along, axis_of, index_columns
 from cotan._formats.importing.specialising import known_ints
 from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node

@@ -6,7 +6,7 @@ from cotan._array.sets import unique_all
 from cotan._array.sorting import argsort, top_k
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
-from cotan._formats.importing.arithmetic import cast, elementwise, reduce
+from cotan._formats.importing.arithmetic import cast, elementwise, reduce, root
 from cotan._formats.importing.folded import from_elements
 from cotan._formats.tensorflow_import.arrays import end_of
 from cotan._formats.tensorflow_import.nodes import Node
@@ -46,7 +46,7 @@ def mean(node: Node, x: Tensor, axes: Tensor) -> Tensor:
 def norm(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     squares = x * functions.conj(x)
     total = reduce("add", squares, axes_in(axes, x.ndim), node.attributes.get("keep_dims", False))
-    return cast(functions.sqrt(total), x.dtype)
+    return cast(root(total, 2), x.dtype)
 
 
 @OPS.op("L2Loss")

@@ -122,15 +122,7 @@ def expand_dims(node: Node, x: Tensor, axis: Tensor) -> Tensor:
 
 @OPS.op("Squeeze", moves=(0,))
 def squeeze(node: Node, x: Tensor) -> Tensor:
-    lengths = shape_of(x)
-    axes = [axis_of(axis, x.ndim) for axis in node.attributes.get("squeeze_dims", ())]
-    if not axes:
-        ones = [decide_equal(length, 1) for length in lengths]
-        if None in ones:
-            raise UnsupportedError(f"which axes of {type_of(x)} have length 1 is not known", "name the axes to squeeze")
-        axes = [axis for axis, is_one in enumerate(ones) if is_one]
-    x = conform(x, tuple(1 if axis in axes else length for axis, length in enumerate(lengths)), node.op)
-    return reshape(x, [length for axis, length in enumerate(lengths) if axis not in axes])
+    return shapes.squeeze(x, [axis_of(axis, x.ndim) for axis in node.attributes.get("squeeze_dims", ())])
 
 
 @OPS.op("Transpose", "ConjugateTranspose", moves=(0,))
@@ -215,9 +207,7 @@ def split_unevenly(node: Node, x: Tensor, lengths: Tensor, axis: Tensor) -> list
 
 @OPS.op("Tile", moves=(0,))
 def tile(node: Node, x: Tensor, multiples: Tensor) -> Tensor:
-    pairs = list(zip(shape_in(multiples), shape_of(x), strict=True))
-    spread = movement.broadcast_to(insert_axes(x, range(0, 2 * x.ndim, 2)), [size for pair in pairs for size in pair])
-    return reshape(spread, [count * length for count, length in pairs])
+    return shapes.tile(x, shape_in(multiples))
 
 
 def pairs_in(x: Tensor) -> list[tuple[Size, Size]]:
