@@ -1,4 +1,9 @@
-"""Cutting a module into units that compile side by side, each with the passes that pay for its kind of code."""
+"""Cutting a module into units that compile side by side, each with the passes that pay for its kind of code.
+
+main, kernel0, kernel1, data0    becomes    main, with declarations of both kernels    all of LLVM's passes
+                                            kernel0, with a copy of data0              a few cheap passes
+                                            kernel1                                    a few cheap passes
+"""
 
 import re
 from collections.abc import Iterable

@@ -19,7 +19,7 @@ from cotan._codegen import abi
 from cotan._codegen.llvm.builder import F16, F32, F64, I32, I64, PTR, VOID, Module
 from cotan._runtime.cpu import cache, codegen, engine, pool, process
 from cotan._runtime.cpu.entry import make_entry
-from cotan._runtime.cpu.native import atomic_update, define, jump_if, return_if
+from cotan._runtime.cpu.native import atomic_update, define, return_if
 from cotan._runtime.cpu.system import system
 from tests.support.interrupts import interrupted
 from tests.support.paths import ROOT
@@ -494,7 +494,7 @@ def spin(fn, context, buffer, n):
         with task.when(chunk.eq(2)):
             task.call(abi.FAIL, VOID, child, task.const(7), chunk, task.const(-1))
         with task.forever() as stop:
-            jump_if(task.call(abi.POLL, I32, child).ne(0), stop)
+            task.jump_if(task.call(abi.POLL, I32, child).ne(0), stop)
             system.sleep(task, 100)
         task.call(abi.FAIL, VOID, child, task.const(8), chunk, chunk)
 

@@ -10,10 +10,16 @@ Mask = np.ndarray | Val | None
 _DENSE = 4  # a span of up to this many elements per lane is moved whole and shuffled
 
 
-def mask_value(fn: Function, mask: Mask, lanes: int) -> Val:
+def mask_value(fn: Function, mask: Mask, lanes: int = 1) -> Val:
+    """`lanes` is the width for a mask of None, which has none of its own."""
     if mask is None:
         return fn.const(1, I1.times(lanes))
     return mask if isinstance(mask, Val) else fn.vector(mask.tolist(), I1)
+
+
+def first_lanes(lanes: int, count: Val) -> Val:
+    """The mask of the first `count` of `lanes` lanes."""
+    return count.fn.vector(range(lanes), I32) < count.intrinsic("smin", lanes).convert("trunc", I32)
 
 
 def intersect(fn: Function, a: Mask, b: Mask) -> Mask:
@@ -22,7 +28,7 @@ def intersect(fn: Function, a: Mask, b: Mask) -> Mask:
         return b if a is None else a
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a & b
-    return mask_value(fn, a, 0) & mask_value(fn, b, 0)
+    return mask_value(fn, a) & mask_value(fn, b)
 
 
 def _masked(name: str, pointer: Val, type: Type, mask: Val, value: Val | None = None) -> Val:
@@ -35,21 +41,19 @@ def _masked(name: str, pointer: Val, type: Type, mask: Val, value: Val | None = 
 
 def load_run(pointer: Val, type: Type, mask: Mask) -> Val:
     """Consecutive elements. Inactive lanes are 0."""
-    return pointer.load(type) if mask is None else _masked("load", pointer, type, mask_value(pointer.fn, mask, 0))
+    return pointer.load(type) if mask is None else _masked("load", pointer, type, mask_value(pointer.fn, mask))
 
 
 def store_run(pointer: Val, value: Val, mask: Mask) -> None:
     if mask is None:
         pointer.store(value)
     else:
-        _masked("store", pointer, value.type, mask_value(pointer.fn, mask, 0), value)
+        _masked("store", pointer, value.type, mask_value(pointer.fn, mask), value)
 
 
 def gather(pointer: Val, offsets: Val, element: Type, mask: Mask) -> Val:
-    lanes = offsets.type.lanes
-    return _masked(
-        "gather", pointer.offset(offsets, element), element.times(lanes), mask_value(pointer.fn, mask, lanes)
-    )
+    lanes, pointers = offsets.type.lanes, pointer.offset(offsets, element)
+    return _masked("gather", pointers, element.times(lanes), mask_value(pointer.fn, mask, lanes))
 
 
 def scatter(pointer: Val, offsets: Val, value: Val, mask: Mask) -> None:
@@ -57,8 +61,14 @@ def scatter(pointer: Val, offsets: Val, value: Val, mask: Mask) -> None:
     _masked("scatter", pointers, value.type, mask_value(pointer.fn, mask, value.type.lanes), value)
 
 
+def prefetch(pointer: Val, nearest: bool = True) -> None:
+    """Start to fetch a line into the L1 cache, or else L2. It never faults, so it may pass the end of an array."""
+    for_reading, locality, as_data = (pointer.fn.const(hint, I32) for hint in (0, 3 if nearest else 2, 1))
+    pointer.fn.call("llvm.prefetch.p0", VOID, pointer, for_reading, locality, as_data)
+
+
 def _sources(offsets: np.ndarray, active: np.ndarray, span: int) -> np.ndarray:
-    """For each element of a span, the lane that stands for it, or -1."""
+    """For each element of a span, the lane that stands for it, or -1: the offsets [2, 0] give [1, -1, 0]."""
     lanes = np.full(span, -1)
     lanes[offsets[active]] = np.flatnonzero(active)
     return lanes
@@ -69,12 +79,17 @@ def _span_mask(mask: Val, sources: np.ndarray) -> Val:
     return mask if picks == list(range(mask.type.lanes)) else mask.shuffle(picks, mask.like(0))
 
 
-def _rounded(span: int) -> int:
+def _next_power_of_two(span: int) -> int:
     return 1 << (span - 1).bit_length()
 
 
+def _needs_padding(target: Target, span: int) -> bool:
+    """Is one masked move of a whole register better than the several moves that LLVM cuts an odd length into?"""
+    return target.has_masks and span > 8 and span != _next_power_of_two(span)
+
+
 def _are_consecutive(offsets: np.ndarray) -> bool:
-    return offsets.tolist() == list(range(_rounded(len(offsets))))
+    return offsets.tolist() == list(range(_next_power_of_two(len(offsets))))
 
 
 def distribute(value: Val, picks: np.ndarray, mask: Mask) -> Val:
@@ -95,7 +110,11 @@ def distribute(value: Val, picks: np.ndarray, mask: Mask) -> Val:
 
 
 def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask: Mask, constant: bool) -> Val:
-    """Inactive lanes hold some number. A single element comes back as a scalar."""
+    """The elements at `offsets` from `pointer`. Inactive lanes hold some number.
+
+    [0, 1, 2, 3]    one load                          [5, 5, 5, 5]       one element, given as a scalar
+    [0, 2, 4, 6]    a load of 7, then a shuffle       [0, 64, 128, 192]  a load for each, or under a mask a gather
+    """
     fn, lanes = pointer.fn, len(offsets)
     if mask is None and _are_consecutive(offsets):
         return pointer.load(element.times(lanes), constant)
@@ -109,17 +128,16 @@ def load(target: Target, pointer: Val, offsets: np.ndarray, element: Type, mask:
     is_dense = span <= _DENSE * len(distinct)
     if isinstance(mask, Val):
         if is_dense and len(distinct) == lanes:
-            sources = _sources(offsets, active, _rounded(span))
-            return _masked("load", pointer, element.times(len(sources)), _span_mask(mask, sources)).shuffle(
-                offsets.tolist()
-            )
+            sources = _sources(offsets, active, _next_power_of_two(span))
+            whole = _masked("load", pointer, element.times(len(sources)), _span_mask(mask, sources))
+            return whole.shuffle(offsets.tolist())
         return gather(pointer, fn.vector(offsets.tolist(), I64), element, mask)
     if span == 1:
         return pointer.load(element, constant)
     if is_dense:
-        if target.has_masks and span > 8 and span != _rounded(span):
-            inside = fn.vector([at < span for at in range(_rounded(span))], I1)
-            return _masked("load", pointer, element.times(_rounded(span)), inside).shuffle(offsets.tolist())
+        if _needs_padding(target, span):
+            inside = fn.vector([at < span for at in range(_next_power_of_two(span))], I1)
+            return _masked("load", pointer, element.times(_next_power_of_two(span)), inside).shuffle(offsets.tolist())
         return distribute(pointer.load(element.times(span), constant), offsets, mask)
     value = fn.const(0, element.times(len(distinct)))
     for lane, offset in enumerate(distinct):
@@ -139,10 +157,10 @@ def store(target: Target, pointer: Val, offsets: np.ndarray, value: Val, mask: M
     low, count = int(offsets[active].min()), int(active.sum())
     pointer, offsets = pointer.offset(low, element), offsets - low
     span = int(offsets[active].max()) + 1
-    if not isinstance(mask, Val) and span == count and not (target.has_masks and span > 8 and span != _rounded(span)):
+    if not isinstance(mask, Val) and span == count and not _needs_padding(target, span):
         pointer.store(value.shuffle(_sources(offsets, active, span).tolist()))
     elif span == count or (target.has_masks and span <= _DENSE * count):
-        sources = _sources(offsets, active, _rounded(span))
+        sources = _sources(offsets, active, _next_power_of_two(span))
         wide = value.shuffle(sources.tolist())
         _masked("store", pointer, wide.type, _span_mask(mask_value(fn, mask, len(offsets)), sources), wide)
     elif isinstance(mask, Val):

@@ -80,7 +80,6 @@ def sweep_with_interior(
                 inside([(base + at * lanes, None) for at in range(nest.vectors)])
             position.set(end)
         first = position.get()
-        with fn.when(first >= stop):
-            fn.jump(done)
-        at_border([(scope.bind(first), lanes_mask(scope, lanes, stop - first))])
+        fn.jump_if(first >= stop, done)
+        at_border([(scope.bind(first), lanes_mask(lanes, stop - first))])
         position.set(first + lanes)

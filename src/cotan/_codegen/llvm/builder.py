@@ -177,6 +177,18 @@ class Val:
         type = element.times(self.type.lanes)
         return self if type == self.type else self.fn.pure(type, f"{opcode} {self} to {type}")
 
+    def reinterpret(self, type: Type) -> Val:
+        """The same bits as a type that may have another number of lanes."""
+        return self.fn.pure(type, f"bitcast {self} to {type}")
+
+    def frozen(self) -> Val:
+        """This value, or some fixed one if LLVM leaves it undefined."""
+        return self.fn.pure(self.type, f"freeze {self}")
+
+    def any(self) -> Val:
+        """Whether this condition holds in any lane."""
+        return self if self.type.lanes == 1 else self.reinterpret(Type(f"i{self.type.lanes}")).ne(0)
+
     def intrinsic(self, name: str, *others: Operand) -> Val:
         """`llvm.<name>` on operands and a result of one type, such as `fma`, `sqrt` or `smin`."""
         args = unify(self, *others)
@@ -249,7 +261,8 @@ class _Region:
     __slots__ = ("start", "preheader", "is_certain", "is_rare", "has_exit", "known")
 
     def __init__(self, start: int, preheader: list[str] | None, is_certain: bool, is_rare: bool) -> None:
-        self.start, self.is_certain, self.is_rare = start, is_certain, is_rare
+        self.start, self.is_rare = start, is_rare
+        self.is_certain = is_certain  # to run at least once, so a load may move out of it
         self.preheader = preheader  # of a counted loop: it runs once, if the loop takes a step
         self.has_exit = False  # so far
         self.known: list[str] = []  # the pure instructions whose values end with it
@@ -260,6 +273,11 @@ class Function:
 
     A pure instruction that is already in scope is not emitted again, and a new one goes before the outermost loop that
     it does not depend on. So kernels need none of LLVM's more expensive passes.
+
+        with fn.loop(0, m) as i, fn.loop(0, n) as j:      emits      for i: v1 = i * n
+            use(i * n + j, i * n)                                        for j: v2 = v1 + j; use(v2, v1)
+
+    Names are numbered in order, so an instruction can leave each loop that began after its youngest operand.
     """
 
     def __init__(self, module: Module, result: Type = VOID) -> None:
@@ -345,6 +363,12 @@ class Function:
             return Val(self, VOID, "")
         return self.pure(result, instruction) if pure else self.emit(result, instruction)
 
+    def copy_bytes(self, target: Val, source: Val, count: Val) -> None:
+        self.call("llvm.memcpy.p0.p0.i64", VOID, target, source, count, self.const(0, I1))
+
+    def fill_bytes(self, target: Val, byte: int, count: Val) -> None:
+        self.call("llvm.memset.p0.i64", VOID, target, self.const(byte, I8), count, self.const(0, I1))
+
     def alloca(self, type: Type | str, align: int | None = None) -> Val:
         name = self._fresh("%s")
         self._pieces[0].append(f"  {name} = alloca {type}" + (f", align {align}" if align else ""))
@@ -364,6 +388,10 @@ class Function:
     def jump(self, label: str) -> None:
         """Leave for `label`. Code may follow, and is unreachable."""
         self._leave(f"br label %{label}")
+
+    def jump_if(self, condition: Val, label: str, rare: bool = False) -> None:
+        with self.when(condition, rare):
+            self.jump(label)
 
     def _leave(self, instruction: str) -> None:
         self.do(instruction)

@@ -146,8 +146,7 @@ class ControlPrinter(Scope):
             self._resize(stack, 0)
         with fn.forever() as done:
             count, has_stopped = counter.get(), self.pointer(step.running).load(I8).eq(0)
-            with fn.when(has_stopped if length is None else has_stopped | (count >= length)):
-                fn.jump(done)
+            fn.jump_if(has_stopped if length is None else has_stopped | (count >= length), done)
             if step.stacks:
                 with fn.when(count >= capacity.get(), rare=True):
                     capacity.set(count + (count >> 1) + 4)

@@ -17,8 +17,7 @@ _SIGN_BITS = 0x80808080
 
 
 def _split(words: Val, element: Type, count: int) -> Val:
-    type = element.times(words.type.lanes * count)
-    return words.fn.pure(type, f"bitcast {words} to {type}")
+    return words.reinterpret(element.times(words.type.lanes * count))
 
 
 def _call(name: str, like: Val, *args: Val) -> Val:

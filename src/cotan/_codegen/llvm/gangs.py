@@ -1,4 +1,10 @@
-"""Printing a gang: several steps of a scalar loop at once, with a mask of the lanes that are active."""
+"""Printing a gang: several steps of a scalar loop at once, with a mask of the lanes that are active.
+
+The masks work as in ispc. A branch runs if any active lane takes it, and a loop repeats until no lane goes on:
+
+    while abs(z) < 2:         becomes       while any(mask := mask & (abs(z) < 2)):
+        z = z * z + c[i]                        z = where(mask, z * z + c[i : i + 8], z)
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from cotan._codegen.llvm import access
-from cotan._codegen.llvm.builder import I1, I64, Type, Val, Variable
+from cotan._codegen.llvm.builder import I1, I64, Val, Variable
 from cotan._codegen.llvm.control import ControlPrinter
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import combine, fold_lanes, from_memory, memory_type, register_type, to_memory
@@ -19,13 +25,6 @@ from cotan._ir import sizes
 from cotan._ir.sizes import Compound, Size, Symbol
 from cotan._statements.rewrite import Rewriter
 from cotan._statements.tree import BindSize, Buffer, Check, Element, Expr, Inside, Statement, walk
-
-
-def _any(mask: Val) -> Val:
-    if mask.type.lanes == 1:
-        return mask
-    bits = Type(f"i{mask.type.lanes}")
-    return mask.fn.pure(bits, f"bitcast {mask} to {bits}").ne(0)
 
 
 class _GangLanes(Lanes):
@@ -56,9 +55,9 @@ class _GangLanes(Lanes):
         """An addition to memory in which several lanes may hit one element."""
         target, fn = target_of(statement), self.fn
         base, moved, offsets, by_lane, for_all = self._locate(target)
-        active = access.intersect(
-            fn, access.intersect(fn, by_lane, self.mask), None if for_all is None else for_all.splat(self.count)
-        )
+        active = access.intersect(fn, by_lane, self.mask)
+        if for_all is not None:
+            active = access.intersect(fn, active, for_all.splat(self.count))
         taken, terms = access.mask_value(fn, active, self.count), self.value(statement.value).splat(self.count)
 
         def add(pointer: Val, term: Val, is_taken: Val) -> None:
@@ -68,7 +67,7 @@ class _GangLanes(Lanes):
 
         if offsets is not None:
             terms = terms if active is None else taken.select(terms, 0)
-            return add(self._pointer(target, base, moved), fold_lanes("add", terms, target.dtype), _any(taken))
+            return add(self._pointer(target, base, moved), fold_lanes("add", terms, target.dtype), taken.any())
         assert moved is not None
         start = self._pointer(target, base, None)
         for lane in range(self.count):
@@ -105,16 +104,17 @@ class GangPrinter(ControlPrinter):
         """Gives the first step that is left: to fill no gang, or because a check fails in the gang that it starts."""
         fn, gang, lanes = self.fn, self.gang, self.symbols[self.gang.lane]
         position = fn.variable(begin)
-        with fn.forever() as self.exit:
+        with fn.forever() as done:
+            self.exit = done  # where a failed check goes
             first = position.get()
-            with fn.when(first + gang.width > end):
-                fn.jump(self.exit)
+            fn.jump_if(first + gang.width > end, done)
             assert loop.length is not None
             self._bind(gang.row, self.size(loop.length) - 1 - first - lanes if loop.reverse else lanes + first)
             for counter, stride in gang.counters.items():
                 start = Lanes(self.frame).value(gang.homes[counter])
                 self.variables[counter].set(lanes * stride + start if stride else start)
-                self.results += [(gang.homes[counter], start + stride * gang.width)] if stride else []
+                if stride:
+                    self.results.append((gang.homes[counter], start + stride * gang.width))
             self.print_steps(gang.body)
             for home, value in self.results:
                 Lanes(self.frame).store(home, value)
@@ -148,8 +148,7 @@ class GangPrinter(ControlPrinter):
             elif isinstance(step, Serial):
                 self._lane_by_lane(step)
             elif isinstance(step, Check):
-                with self.fn.when(_any(self._active(~_GangLanes(self).value(step.condition))), rare=True):
-                    self.fn.jump(self.exit)
+                self.fn.jump_if(self._active(~_GangLanes(self).value(step.condition)).any(), self.exit, rare=True)
             elif isinstance(step, BindSize):
                 self._bind(step.symbol, _GangLanes(self).value(step.value))
             elif isinstance(step, BranchStep):
@@ -159,7 +158,10 @@ class GangPrinter(ControlPrinter):
                 self._loop(step)
 
     def _assign(self, statement: Statement) -> None:
-        """An index that wraps round seldom does so within a gang, and then its lanes are neighbours in memory."""
+        """An index that wraps round seldom does so within a gang, and then its lanes are neighbours in memory.
+
+        So `x[(i + 1) % n]` is printed twice: as `x[first : first + 8]` if no lane wraps, and otherwise as a gather.
+        """
         wraps = wraps_in([statement.target, statement.value], self.strides)
         if not wraps:
             return self._run(statement, statement)
@@ -179,12 +181,8 @@ class GangPrinter(ControlPrinter):
 
         rewriter = Rewriter(rule=straightened)
         with self.fn.when(is_straight):
-            self._run(
-                replace(
-                    statement, target=without_wrapping(target_of(statement), values), value=rewriter(statement.value)
-                ),
-                statement,
-            )
+            target = without_wrapping(target_of(statement), values)
+            self._run(replace(statement, target=target, value=rewriter(statement.value)), statement)
         with self.fn.when(~is_straight):
             self._run(statement, statement)
 
@@ -199,6 +197,7 @@ class GangPrinter(ControlPrinter):
             lanes.run(statement)
 
     def _lane_by_lane(self, serial: Serial) -> None:
+        """A recurrence such as `total += f(x[i])`: `f` runs on the whole vector, then each lane adds in turn."""
         vectors, gang = _GangLanes(self), self.gang
         inputs = {x: vectors.value(x) for x in serial_inputs(serial)}
         reads = [x for x in walk(*(x.value for x in serial.statements)) if isinstance(x, Element)]
@@ -220,7 +219,7 @@ class GangPrinter(ControlPrinter):
         index = self._scalar(step.index)
         for number, arm in enumerate(step.branches):
             taken = self._active(index.eq(number))
-            with self.fn.when(_any(taken)), self._masked(taken):
+            with self.fn.when(taken.any()), self._masked(taken):
                 self.print_steps(arm)
 
     def _loop(self, step: LoopStep) -> None:
@@ -233,8 +232,7 @@ class GangPrinter(ControlPrinter):
         with fn.forever() as done:
             goes_on = active.get() if step.running is None else active.get() & self._scalar(step.running)
             goes_on = goes_on if length is None else goes_on & (counter.get() < length)
-            with fn.when(~_any(goes_on)):
-                fn.jump(done)
+            fn.jump_if(~goes_on.any(), done)
             active.set(goes_on)
             with self._masked(goes_on):
                 self.print_steps(step.body)

@@ -76,10 +76,8 @@ def call_kernel(
     likeness = Likeness([kernel, streamed, is_shared, attributes])
     if likeness.key not in done:
         scope = _print_kernel(caller, kernel, tasks, is_shared, streamed)
-        done[likeness.key] = (
-            caller.fn.module.share("kernel", scope.fn, attributes),
-            [likeness.parts[x] for x in scope.needs],
-        )
+        name = caller.fn.module.share("kernel", scope.fn, attributes)
+        done[likeness.key] = name, [likeness.parts[x] for x in scope.needs]
     (name, needs), parts = done[likeness.key], list(likeness.parts)
     arguments = [caller.given(parts[at]) for at in needs]
     if context is None or not is_shared:

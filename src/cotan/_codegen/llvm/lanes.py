@@ -1,12 +1,13 @@
 """Evaluating scalar expressions for several points of a statement's domain at once, one in each vector lane."""
 
 from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import I32, I64, VOID, Operand, Val
+from cotan._codegen.llvm.builder import I32, I64, Operand, Val
 from cotan._codegen.llvm.dot_products import add_bfloat16_pairs, add_dot_product
 from cotan._codegen.llvm.maths import multiply_add
 from cotan._codegen.llvm.operations import (
@@ -30,8 +31,21 @@ _NUMPY = {"floordiv": np.floor_divide, "mod": np.mod, "min": np.minimum, "max": 
 _ZEROS = 4096  # bytes that a load whose guard fails reads instead
 
 
+class Location(NamedTuple):
+    """Where an element is in each lane: at `base + moved + offsets` in its buffer."""
+
+    base: Size
+    moved: Val | None  # what data or unknown strides add
+    offsets: np.ndarray | None  # each lane's constant distance, or None if `moved` is a vector and includes it
+    by_lane: Mask  # the lanes whose guards hold
+    for_all: Val | None  # the guards that are the same in all lanes
+
+
 class Lanes:
     """`bindings` express axes by symbols that `scope` knows, and by those of `positions`, which differ by lane.
+
+    With the binding `j: start + lane` and the positions `lane: [0, 1, 2, 3]`, the element `x[i, 2 * j]` of rows of
+    length `n` has the base `i * n + 2 * start`, and the offsets `[0, 2, 4, 6]`.
 
     A value that is the same in all lanes stays a scalar. Lanes that share a `memo`, as the parts of one tile do,
     share what depends only on bindings that they agree on.
@@ -51,7 +65,7 @@ class Lanes:
         self.memo = {} if memo is None else memo
         self.forwarded: dict[Buffer, Val] = {}  # results of earlier statements at these same points
         self.given: Mapping[Expr, Val] = {}  # values that the printer has at hand already
-        self.padded: set[Buffer] = set()
+        self.padded: set[Buffer] = set()  # those that an idle lane may read too
 
     def value(self, expr: Expr) -> Val:
         if expr in self.given:
@@ -78,14 +92,14 @@ class Lanes:
         if isinstance(expr, IndexValue):
             return self._index(sizes.substitute(expr.index, self.bindings))
         assert isinstance(expr, Inside)
-        return access.mask_value(self.fn, self._condition(expr), 1)
+        return access.mask_value(self.fn, self._condition(expr))
 
     def forward(self, buffer: Buffer, value: Val) -> None:
         """Let later statements at these points read `buffer` from a register, rounded as memory would hold it."""
         self.forwarded[buffer.storage] = rounded(value, buffer.dtype)
 
     def select(self, active: Val, idle: Operand) -> Val:
-        return active if self.mask is None else access.mask_value(self.fn, self.mask, 0).select(active, idle)
+        return active if self.mask is None else access.mask_value(self.fn, self.mask).select(active, idle)
 
     def _index(self, index: Size) -> Val:
         def lookup(symbol: Symbol) -> Val:
@@ -121,27 +135,25 @@ class Lanes:
 
     def _condition(self, guard: Expr) -> Mask:
         """None if it always holds. A scalar if it is the same in all lanes."""
+        if isinstance(guard, Const):
+            return None if guard.value else np.zeros(self.count, bool)
         if not isinstance(guard, Inside):
-            return (
-                (None if guard.value else np.zeros(self.count, bool)) if isinstance(guard, Const) else self.value(guard)
-            )
+            return self.value(guard)
         base, offsets = self._split(guard.index)
         if offsets is not None and isinstance(base, int) and isinstance(guard.extent, int):
             holds = (base + offsets >= 0) & (base + offsets < guard.extent)
             return None if holds.all() else holds
-        index, extent = (
-            self.scope.size(base) if offsets is not None else self._index(base),
-            self.scope.size(guard.extent),
-        )
+        index = self._index(base) if offsets is None else self.scope.size(base)
+        extent = self.scope.size(guard.extent)
         if offsets is not None and offsets.any():
+            # A register holds twice as many 32-bit lanes, and clamping the base first changes no answer.
             if isinstance(guard.extent, int) and max(guard.extent, np.abs(offsets).max()) < 1 << 28:
                 index = index.intrinsic("smax", -1 << 29).intrinsic("smin", 1 << 29)
                 index, extent = index.convert("trunc", I32), self.fn.const(guard.extent, I32)
             index = index + self.fn.vector(offsets.tolist(), index.type)
         return index.compare("ult", extent)
 
-    def _locate(self, element: Element) -> tuple[Size, Val | None, np.ndarray | None, Mask, Val | None]:
-        """Its base; what data or unknown strides add; each lane's distance; the guards by lane, and for all."""
+    def _locate(self, element: Element) -> Location:
         base, offsets = self._split(element.offset)
         moved = None
         if offsets is None:
@@ -157,7 +169,7 @@ class Lanes:
                 for_all = condition if for_all is None else for_all & condition
             else:
                 by_lane = access.intersect(self.fn, by_lane, condition)
-        return base, moved, offsets, by_lane, for_all
+        return Location(base, moved, offsets, by_lane, for_all)
 
     def _pointer(self, element: Element, base: Size, moved: Val | None) -> Val:
         type = memory_type(element.dtype)
@@ -194,14 +206,12 @@ class Lanes:
                     self.scope.target, pointer, offsets, type, mask, buffer.storage in self.scope.constant
                 )
         if by_lane is not None:
-            value = access.mask_value(self.fn, by_lane, 0).select(value, 0)
+            value = access.mask_value(self.fn, by_lane).select(value, 0)
         return from_memory(value, element.dtype)
 
     def prefetch(self, element: Element, ahead: Size, nearest: bool = True) -> None:
         base, _ = self._split(element.offset)
-        locality = 3 if nearest else 2  # into L1, or L2
-        hints = (self.fn.const(hint, I32) for hint in (0, locality, 1))  # for reading, and as data
-        self.fn.call("llvm.prefetch.p0", VOID, self._pointer(element, base + ahead, None), *hints)
+        access.prefetch(self._pointer(element, base + ahead, None), nearest)
 
     def store(self, element: Element, value: Val) -> None:
         base, moved, offsets, by_lane, for_all = self._locate(element)
@@ -265,8 +275,8 @@ class Lanes:
         return value
 
 
-def lanes_mask(scope: Scope, count: int, active: int | Val) -> Mask:
+def lanes_mask(count: int, active: int | Val) -> Mask:
     """The first `active` of `count` lanes."""
     if isinstance(active, int):
         return None if active >= count else np.arange(count) < active
-    return scope.fn.vector(range(count), I32) < active.intrinsic("smin", count).convert("trunc", I32)
+    return access.first_lanes(count, active)

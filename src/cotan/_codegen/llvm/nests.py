@@ -1,4 +1,15 @@
-"""Printing a loop nest: tasks, then a tile of accumulators in registers, then its epilogue and stores."""
+"""Printing a loop nest: tasks, then a tile of accumulators in registers, then its epilogue and stores.
+
+For `y[i, j] = tanh(sum(a[i, k] * b[k, j]))`, with `i` as the jam axis, `j` as the vector axis and 8 lanes:
+
+    for each task, which is 4 rows from i and a segment of the columns:
+        for j in the segment, by 16:
+            totals = 4 x 2 vectors of zeros                       the tile
+            for k: totals += a[i : i + 4, k] * b[k, j : j + 16]   the inner axes
+            y[i : i + 4, j : j + 16] = tanh(totals)               the epilogue
+
+The jam axis is that of "unroll and jam": several of its rows share each step of the inner loops.
+"""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -23,6 +34,7 @@ from cotan._statements.tree import Element, Statement, extent
 Tile = list[list[Lanes]]
 TileValues = list[list[Val]]
 _LEFTOVER_ROWS = 2
+_MOST_UNROLLED = 32  # vectors, and instructions for each, in an innermost loop that is written out
 
 
 def task_counts(nest: Nest) -> list[tuple[Symbol, Size]]:
@@ -102,8 +114,7 @@ class NestPrinter:
         # Divisions find a run of consecutive tasks, which is then a plain loop.
         with fn.forever() as done:
             task = position.get()
-            with fn.when(task >= end):
-                fn.jump(done)
+            fn.jump_if(task >= end, done)
             length = self.scope.size(last_count)
             rest, first = (task.binary("udiv", length), task.binary("urem", length)) if leading else (task, task)
             for at, (axis, count) in reversed(list(enumerate(leading))):
@@ -201,8 +212,9 @@ class NestPrinter:
                 lanes.prefetch(element, 0, nearest=False)
         if dot_product_in(statement.value) and (conditions := statement.value.args[2:]):
             never_subnormal = Lanes(self.scope).value(conditions[0])
-            for self.subnormals in (False, True):
-                with self.fn.when(never_subnormal ^ self.subnormals):
+            for subnormals in False, True:
+                self.subnormals = subnormals
+                with self.fn.when(~never_subnormal if subnormals else never_subnormal):
                     self._inner_loops(nest.inner, vectors, totals)
         else:
             self._inner_loops(nest.inner, vectors, totals)
@@ -226,9 +238,10 @@ class NestPrinter:
             not rest
             and axis is not nest.vector
             and isinstance(length, int)
-            and length * len(self.rows) * len(vectors) <= 32 >= length * arithmetic(self.statement.value)
+            and length * max(len(self.rows) * len(vectors), arithmetic(self.statement.value)) <= _MOST_UNROLLED
         ):
-            for self.bindings[axis] in range(length):
+            for index in range(length):
+                self.bindings[axis] = index
                 self._step(vectors, totals)
             self.bindings.pop(axis, None)
             return
@@ -269,12 +282,8 @@ class NestPrinter:
                 for lanes in tile[0]:
                     lanes.run(self.statement)
             else:
-                self._store(
-                    self.statement,
-                    tile,
-                    [[lanes.value(self.statement.value) for lanes in row] for row in tile],
-                    vectors,
-                )
+                values = [[lanes.value(self.statement.value) for lanes in row] for row in tile]
+                self._store(self.statement, tile, values, vectors)
             return
         for read, ahead in self.far_reads:
             for lanes in tile[0]:
@@ -318,6 +327,7 @@ class NestPrinter:
                 self._store(statement, tile, values, vectors)
 
     def _transposes(self, statement: Statement) -> bool:
+        """Are the tile's rows neighbours in the result? Then it is transposed in registers, and stored by columns."""
         nest, out = self.nest, target_of(statement)
         return bool(
             nest.jam
@@ -336,16 +346,13 @@ class NestPrinter:
             return
         assert nest.vector is not None and nest.jam is not None
         in_block, positions = lane_positions(len(self.rows))
-        real = lanes_mask(self.scope, len(self.rows), self.real_rows)
+        real = lanes_mask(len(self.rows), self.real_rows)
         for at, (start, mask) in enumerate(vectors):
             columns = access.interleave([results[at].splat(nest.lanes) for results in values])
             for lane in range(nest.lanes):
                 if isinstance(mask, Val) or mask is None or mask[lane]:
                     which, offset = divmod(lane * len(self.rows), nest.lanes)
-                    active = access.intersect(
-                        self.fn, real, mask.lane(lane).splat(len(self.rows)) if isinstance(mask, Val) else None
-                    )
+                    own = mask.lane(lane).splat(len(self.rows)) if isinstance(mask, Val) else None
                     bindings = {nest.vector: start + lane, nest.jam: self.rows[0] + in_block}
-                    Lanes(self.scope, bindings, positions, active).store(
-                        out, columns[which].shuffle(range(offset, offset + len(self.rows)))
-                    )
+                    lanes = Lanes(self.scope, bindings, positions, access.intersect(self.fn, real, own))
+                    lanes.store(out, columns[which].shuffle(range(offset, offset + len(self.rows))))

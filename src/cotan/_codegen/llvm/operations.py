@@ -66,13 +66,9 @@ def cast(x: Val, source: DType, dtype: DType) -> Val:
         return x.convert("fpext" if wanted == F64 else "fptrunc", wanted)
     if x.type.is_float:
         # As C compilers do it for NumPy: through a signed integer, so that negative values wrap.
-        whole = _frozen(x.convert("fptosi", I32 if wanted.bits < 32 or dtype.name == "int32" else I64))
-        x = (x >= 2.0**63).select(_frozen(x.convert("fptoui", I64)), whole) if dtype.name == "uint64" else whole
+        whole = x.convert("fptosi", I32 if wanted.bits < 32 or dtype.name == "int32" else I64).frozen()
+        x = (x >= 2.0**63).select(x.convert("fptoui", I64).frozen(), whole) if dtype.name == "uint64" else whole
     return x.convert("trunc" if wanted.bits < x.type.bits else "sext" if signed else "zext", wanted)
-
-
-def _frozen(x: Val) -> Val:
-    return x.fn.pure(x.type, f"freeze {x}")
 
 
 def _float_divmod(x: Val, y: Val) -> tuple[Val, Val]:
@@ -87,27 +83,30 @@ def _float_divmod(x: Val, y: Val) -> tuple[Val, Val]:
     return y.eq(0).select(x / y, whole), rest
 
 
+def _rarely(condition: Val, usual: Val, unusual: Callable[[], Val]) -> Val:
+    """A choice of scalars by a branch. A select would make the usual value wait for all that the other needs."""
+    fn, result = usual.fn, usual.fn.variable(usual)
+    with fn.when(condition, rare=True):
+        result.set(unusual())
+        fn.do('call void asm sideeffect "", ""()')  # keeps LLVM from turning the branch into a select
+    return result.get()
+
+
 def _masked_factor(x: Val, y: Val) -> Val:
+    """`y`, or 1 where it is NaN or infinite and `x` is 0, so that `x` times this keeps its zeros."""
     is_special = (y - y).ne(0)
     if is_special.type.lanes > 1 or x.type.lanes > 1:
         return (is_special & x.eq(0)).select(1, y)
-    factor = y.fn.variable(y)
-    with y.fn.when(is_special, rare=True):
-        factor.set(x.eq(0).select(1, y))
-        y.fn.do('call void asm sideeffect "", ""()')  # or LLVM makes the branch a select, which waits for x
-    return factor.get()
+    return _rarely(is_special, y, lambda: x.eq(0).select(1, y))
 
 
 def _from_front(index: Val, length: Val) -> Val:
-    """The common path has one comparison, which the check of the range then shares."""
-    wrapped = lambda: (index < 0).select(index + length, index)  # noqa: E731
-    if index.type.lanes > 1:
-        return wrapped()
-    result = index.fn.variable(index)
-    with index.fn.when(index.compare("uge", length), rare=True):
-        result.set(wrapped())
-        index.fn.do('call void asm sideeffect "", ""()')
-    return result.get()
+    """Wrap a negative index. The common path has one comparison, which the check of the range then shares."""
+
+    def wrapped() -> Val:
+        return (index < 0).select(index + length, index)
+
+    return wrapped() if index.type.lanes > 1 else _rarely(index.compare("uge", length), index, wrapped)
 
 
 def _float_sign(x: Val) -> Val:
@@ -235,7 +234,7 @@ def combine(combiner: str, total: Val, item: Val, dtype: DType) -> Val:
 
 
 def fold_lanes(combiner: str, x: Val, dtype: DType, keep: int = 1) -> Val:
-    """Combine the runs of `keep` lanes of `x` pairwise, down to one run."""
+    """Combine the runs of `keep` lanes of `x` pairwise, down to one run: [a, b, c, d] by 2 gives [a+c, b+d]."""
     odd = []
     while (runs := x.type.lanes // keep) > 1:
         half = runs // 2 * keep
@@ -249,6 +248,5 @@ def fold_values(combiner: str, values: Sequence[Val], dtype: DType) -> Val:
     if len(values) == 1:
         return values[0]
     half = len(values) // 2
-    return combine(
-        combiner, fold_values(combiner, values[:half], dtype), fold_values(combiner, values[half:], dtype), dtype
-    )
+    first, second = (fold_values(combiner, part, dtype) for part in (values[:half], values[half:]))
+    return combine(combiner, first, second, dtype)

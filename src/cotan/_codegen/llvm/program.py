@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cotan._codegen import abi, units
-from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
+from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Function, Module, Type, Val, Variable
 from cotan._codegen.llvm.control import ControlPrinter
-from cotan._codegen.llvm.gangs import GangPrinter
 from cotan._codegen.llvm.kernels import Printout, call_kernel, call_routine, cycles, run_on_pool
 from cotan._codegen.llvm.lanes import Lanes
 from cotan._codegen.llvm.operations import memory_type
@@ -43,7 +42,7 @@ from cotan._support.debug import debugging
 
 _FUEL = 1 << 21  # element operations between two looks at Ctrl-C
 _CHUNK_WORK = 1 << 17  # element operations that are worth a thread's while
-_UNCACHED_BYTES = 16 << 20
+UNCACHED_BYTES = 16 << 20  # a buffer this large is written with streaming stores, which need aligned addresses
 _OUTLINED = 1000  # instructions; LLVM's time grows faster than the length of a basic block
 _OUTLINE = f"noinline {units.STEPS}"
 AroundKernel = Callable[[Function, Step], AbstractContextManager[None]]
@@ -71,6 +70,8 @@ class Printed:
     kernels: dict[Hashable, Printout] = field(default_factory=dict)  # by likeness
     # For profiling: wraps the code of each kernel in the main function.
     around_kernel: AroundKernel | None = None
+    # The caller promises results at multiples of `abi.ALIGNMENT`, so large ones may be stored around the cache.
+    aligned_results: bool = False
 
     @property
     def slots(self) -> int:
@@ -102,17 +103,14 @@ def print_program(printed: Printed, symbols: Sequence[Symbol], guards: Sequence[
     frame = Frame(printed, scope, context, printed.threaded)
     scope.symbols[THREADS] = fn.call(abi.THREADS, I64) if printed.threaded else fn.const(1)
     for at, buffer in enumerate(program.inputs + program.outputs):
-        frame.receive(
-            buffer,
-            buffers.offset(at, PTR).load(PTR),
-            read_only=at < len(program.inputs) and buffer not in program.updated,
-        )
+        read_only = at < len(program.inputs) and buffer not in program.updated
+        frame.receive(buffer, buffers.offset(at, PTR).load(PTR), read_only)
     for buffer, array in program.constants.items():
         frame.receive(buffer, fn.symbol(module.data(np.ascontiguousarray(array).tobytes())), read_only=True)
     frame.allocate(program.steps)
-    if printed.threaded and not debugging("guard"):  # then the runtime has aligned the results, too
-        large = (x for x in (*program.outputs, *frame.plan.offsets) if sizes.at_most(_UNCACHED_BYTES, x.type.nbytes))
-        frame.streamed = set(large)
+    if printed.threaded and not debugging("guard"):
+        aligned = [*frame.plan.offsets, *(program.outputs if printed.aligned_results else [])]
+        frame.streamed = {x for x in aligned if sizes.at_most(UNCACHED_BYTES, x.type.nbytes)}
     frame.print_steps(program.steps)
     fn.ret(fn.const(0, I32))
     module.define(abi.MAIN, fn)
@@ -127,7 +125,7 @@ class Frame(ControlPrinter):
         self.printed, self.context, self.threaded = printed, context, threaded
         self.flag = flag  # unless this address is null, a failed check is noted there and not reported
         self.locals: set[Buffer] = set()
-        self.fuel = self.fn.variable(self.fn.const(_FUEL))
+        self.fuel = self.fn.variable(self.fn.const(_FUEL))  # loops spend it, and poll when it runs out
 
     def pointer(self, buffer: Buffer) -> Val:
         storage = buffer.storage
@@ -177,9 +175,7 @@ class Frame(ControlPrinter):
 
     def _copy(self, source: Val, target: Val, like: Buffer) -> None:
         if not is_small(like):
-            self.fn.call(
-                "llvm.memcpy.p0.p0.i64", VOID, target, source, self.size(like.type.nbytes), self.fn.const(0, I1)
-            )
+            self.fn.copy_bytes(target, source, self.size(like.type.nbytes))
         elif like.size != 0:
             target.store(source.load(_whole_type(like)))
 
@@ -211,6 +207,7 @@ class Frame(ControlPrinter):
             self.fn.call(self.fn.module.share("part", closure.fn, _OUTLINE), VOID, *closure.arguments(self))
 
     def _steps(self, steps: Sequence[Step]) -> None:
+        pool_context = self.context if self.threaded else None
         for step in steps:
             for buffer in self.plan.reserved_at.get(step, ()):
                 self._resize(buffer, buffer.type.nbytes)
@@ -219,13 +216,11 @@ class Frame(ControlPrinter):
             if isinstance(step, Statement):
                 print_in_registers(self, step)
             elif isinstance(step, (Nest, Rows)):
-                with self._watched(step):
-                    call_kernel(
-                        self, step, self.context if self.threaded else None, self.depth > 0, self.printed.kernels
-                    )
+                with self._profiled(step):
+                    call_kernel(self, step, pool_context, self.depth > 0, self.printed.kernels)
             elif isinstance(step, Routine):
-                with self._watched(step):
-                    call_routine(self, step, self.context if self.threaded else None)
+                with self._profiled(step):
+                    call_routine(self, step, pool_context)
             elif isinstance(step, Check):
                 self._check(step)
             elif isinstance(step, BindSize):
@@ -241,7 +236,7 @@ class Frame(ControlPrinter):
                 assert isinstance(step, (HostCall, Return))
                 self._host_call(step)
 
-    def _watched(self, step: Step) -> AbstractContextManager[None]:
+    def _profiled(self, step: Step) -> AbstractContextManager[None]:
         around = self.printed.around_kernel
         return around(self.fn, step) if around and self.fn.result != VOID else nullcontext()
 
@@ -262,9 +257,8 @@ class Frame(ControlPrinter):
         words = self.fn.alloca(f"[{len(buffers) + len(symbols)} x i64]")
         for at, word in enumerate([*map(self.pointer, buffers), *map(self.symbol, symbols)]):
             words.offset(at, I64).store(word)
-        self._stop_if(
-            self.fn.call(abi.HOST, I32, self.context, self._site(HostSite(step, buffers, symbols)), words).ne(0)
-        )
+        site = self._site(HostSite(step, buffers, symbols))
+        self._stop_if(self.fn.call(abi.HOST, I32, self.context, site, words).ne(0))
 
     def _transfer(self, step: Transfer) -> None:
         source, target = step.source, step.target
@@ -275,7 +269,11 @@ class Frame(ControlPrinter):
         self._copy(self.pointer(source), self.pointer(target), source)
 
     def _run_gangs(self, step: LoopStep, begin: Val, end: Val) -> Val:
-        return begin if step.gang is None else GangPrinter(self, step.gang).print_gangs(step, begin, end)
+        if step.gang is None:
+            return begin
+        from cotan._codegen.llvm.gangs import GangPrinter  # few programs have a gang, so no first call waits for it
+
+        return GangPrinter(self, step.gang).print_gangs(step, begin, end)
 
     def _spend(self, work: Val | int) -> None:
         self.fuel.set(self.fuel.get() - work)
@@ -299,7 +297,7 @@ class Frame(ControlPrinter):
         length, given = self.size(step.length), closure.arguments(self)
         tasks = (length + (_grain(step) - 1)).binary("udiv", _grain(step))
         is_left = fn.variable(fn.const(1))
-        with self._watched(step):
+        with self._profiled(step):
             if self.threaded:
                 chunks = self.size(work_when_run([step])).binary("udiv", _CHUNK_WORK)
                 chunks = chunks.intrinsic("umin", self.symbol(THREADS) * 16)
@@ -309,7 +307,7 @@ class Frame(ControlPrinter):
             with fn.when(is_left.get().ne(0)):
                 fn.call(name, VOID, fn.const(0), tasks, fn.const(0), self.context, fn.const(0, PTR), *given)
         self._stop_if(fn.call(abi.FAILED, I32, self.context).ne(0))
-        self._count_on(step, length)
+        self._advance_counters(step, length)
 
     def _steps_function(self, step: LoopStep) -> tuple[str, Closure]:
         """The loop as a function with memory of its own, which each thread runs on a range of steps."""
@@ -330,12 +328,12 @@ class Frame(ControlPrinter):
         known = frozenset().union(*(buffer.type.symbols for buffer in written)) - sizes_defined_in([step])
         frame.allocate([serial], known)
         length, begin = closure.size(step.length), begin * _grain(step)
-        frame._count_on(step, begin)
+        frame._advance_counters(step, begin)
         with frame._nested():
             frame._counted_loop(serial, length, (begin, (end * _grain(step)).intrinsic("smin", length)))
         return fn.module.share("steps", fn, _OUTLINE), closure
 
-    def _count_on(self, step: LoopStep, steps: Val) -> None:
+    def _advance_counters(self, step: LoopStep, steps: Val) -> None:
         for counter, stride in step.counters.items():
             element = Element(counter, 0)
             Lanes(self).store(element, Lanes(self).value(element) + steps * stride)
@@ -369,4 +367,6 @@ def _own_cost(steps: Sequence[Step]) -> int:
 def _work(step: Step) -> Size:
     if isinstance(step, (Nest, Rows)):
         return cycles(step)
-    return step.work if isinstance(step, Routine) else _FUEL // 4 if isinstance(step, HostCall) else 0
+    if isinstance(step, Routine):
+        return step.work
+    return _FUEL // 4 if isinstance(step, HostCall) else 0

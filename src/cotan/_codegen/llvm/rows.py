@@ -1,4 +1,12 @@
-"""Printing a row-wise kernel."""
+"""Printing a row-wise kernel, which makes several passes over each row while that is in the cache.
+
+A softmax has three. The scalars that one pass finds stay in registers for the next:
+
+    for each row:
+        top = max(x[row, :])
+        e[:] = exp(x[row, :] - top); total = sum(e[:])
+        y[row, :] = e[:] / total
+"""
 
 import itertools
 from collections.abc import Hashable, Sequence
@@ -34,9 +42,8 @@ def print_chunks(scope: Scope, kernel: Rows, begin: Bound, end: Bound) -> None:
             start = scope.bind(block) * kernel.together
             visits: list[Visit] = [({kernel.row: start + row}, {}) for row in range(kernel.together)]
             for statements in kernel.passes:
-                _print_pass(
-                    scope, kernel, statements, kernel.column if kernel.column in statements[0].axes else None, visits
-                )
+                column = kernel.column if kernel.column in statements[0].axes else None
+                _print_pass(scope, kernel, statements, column, visits)
 
 
 def _upcoming(scope: Scope, kernel: Rows, statements: Sequence[Statement]) -> list[tuple[Element, Size]]:

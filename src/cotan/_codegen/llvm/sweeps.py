@@ -44,14 +44,15 @@ def sweep(
     """Cover `range(start, stop)` of an axis with `vectors` vectors at a time, and what is left with masks.
 
     Both bounds are multiples of that width, or `extent`. With `as_tiles`, the rest is one masked tile; otherwise it
-    may be a loop over single vectors, which is less code.
+    may be a loop over single vectors, which is less code. With 2 vectors of 4 lanes, a length of 21 is two tiles of
+    8, then a whole vector and one with a single active lane.
     """
     fn, width = scope.fn, lanes * vectors
     rest = sizes.mod(extent, width)
 
     def masked(block: Bound, left: Bound, count: int, width: int = width) -> None:
         base = scope.bind(block) * width
-        body([(base + at * lanes, lanes_mask(scope, lanes, left - at * lanes)) for at in range(count)])
+        body([(base + at * lanes, lanes_mask(lanes, left - at * lanes)) for at in range(count)])
 
     first, last = _quotient(start, width), _quotient(stop, width)
     if as_tiles and scope.target.has_masks and not isinstance(rest, int):  # masks are free, so one body serves
@@ -71,7 +72,10 @@ def sweep(
         masked(last, left, -(-left // lanes))
     elif isinstance(rest, int) or as_tiles:
         with fn.when(left > 0):
-            masked(last, *((rest, -(-rest // lanes)) if isinstance(rest, int) else (left, vectors)))
+            if isinstance(rest, int):
+                masked(last, rest, -(-rest // lanes))
+            else:
+                masked(last, left, vectors)
     else:
         with fn.loop(last * vectors, _quotient(stop + (lanes - 1), lanes)) as block:
             masked(block, fn.index(stop) - block * lanes, 1, lanes)

@@ -14,6 +14,7 @@ TARGET = Target("nvptx64-nvidia-cuda", "sm_80", "+ptx81", vector_bytes=8, regist
 WARP, BLOCK = 32, 256  # threads
 LANE_BLOCK = 64  # threads in a block of a loop's lanes; few, so that a small ensemble still spreads over the device
 TILE, TILE_SIDE, TILE_DEPTH = 64, 16, 16  # results and threads along a tile's side, and terms staged at a time
+FAILURE_WORDS = 3  # the status starts with the number of the check that failed, from 1, and its two details
 
 
 def volume(axes: Sequence[Symbol]) -> Size:
@@ -107,6 +108,3 @@ class Sequential(Kernel):
     def report(self) -> list[Buffer | Symbol]:
         """What it tells the host, a word for each: the elements that a buffer lacked room for, or a size."""
         return [*self.capacities, *self.defined_sizes]
-
-
-FAILURE_WORDS = 3  # the status starts with the number of the check that failed, from 1, and its two details

@@ -72,7 +72,11 @@ def _update(statement: Statement) -> list[Kernel]:
 
 
 def _last_wins(statement: Statement) -> list[Kernel]:
-    """Each write draws a ticket by its place in the order, and the highest ticket for an element makes the write."""
+    """Each write draws a ticket by its place in the order, and the highest ticket for an element makes the write.
+
+    `y[at[i]] = x[i]` becomes three kernels: `board[at[i]] = 0`, then `board[at[i]] max= i` atomically, then
+    `y[at[i]] = x[i]` where `board[at[i]] == i`.
+    """
     out, axes, ordered = target_of(statement), statement.axes, statement.ordered
     board = Buffer(TensorType((out.buffer.size,), INT64), out.buffer.source)
     place = Element(board, out.offset, out.lookups, out.strides, out.guards)

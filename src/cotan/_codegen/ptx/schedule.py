@@ -110,9 +110,8 @@ def _widths(steps: Sequence[Step]) -> list[Size] | None:
     """How many threads each part of `steps` could use, or None if no thread can run them. A history counts as one."""
     widths: list[Size] = [1]
     for step in all_steps(steps):
-        if isinstance(step, Return) or (
-            isinstance(step, Transfer) and "c" in step.source.dtype.kind + step.target.dtype.kind
-        ):
+        moves_complex = isinstance(step, Transfer) and "c" in (step.source.dtype.kind, step.target.dtype.kind)
+        if moves_complex or isinstance(step, Return):
             return None
         if isinstance(step, Statement):
             widths.append(step.work)
@@ -202,17 +201,17 @@ class _Placement:
         kernel = Sequential(
             [x for x in outside if x in reads],
             [*(x for x in outside if x in writes), *scratch.values(), *plan.slots],
-            statements,
-            blocks,
-            threads,
-            "a thread per lane" if lanes else "one thread",
-            whole,
-            whole[0] if lanes and isinstance(whole[0], LoopStep) else None,
-            plan,
-            [x for x in outside if is_small(x) and not (lanes and x in writes)],
-            scratch,
-            {x: Symbol("capacity") for x in plan.slots},
-            _sizes_learnt(whole),
+            statements=statements,
+            blocks=blocks,
+            threads=threads,
+            description="a thread per lane" if lanes else "one thread",
+            steps=whole,
+            lanes=whole[0] if lanes and isinstance(whole[0], LoopStep) else None,
+            plan=plan,
+            copied=[x for x in outside if is_small(x) and not (lanes and x in writes)],
+            scratch=scratch,
+            capacities={x: Symbol("capacity") for x in plan.slots},
+            defined_sizes=_sizes_learnt(whole),
         )
         if plan.slots and not lanes:
             changed: Collection[Buffer] = {*reads, *(x.target.buffer.storage for x in statements if x.update)}

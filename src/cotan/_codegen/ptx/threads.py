@@ -8,6 +8,7 @@ from cotan._ir.dtypes import DType
 THREAD, BLOCK_NUMBER = "llvm.nvvm.read.ptx.sreg.tid.x", "llvm.nvvm.read.ptx.sreg.ctaid.x"
 BARRIER, WARP_BARRIER = "llvm.nvvm.barrier.cta.sync.aligned.all", "llvm.nvvm.bar.warp.sync"
 SHUFFLE = "llvm.nvvm.shfl.sync.bfly.i32"
+_ALL_LANES = -1  # the mask of a whole warp
 _RELAXED = 'syncscope("device") monotonic'
 # `atom.global.add.f32` flushes subnormal operands and results to 0. With a term of this size or more that changes
 # nothing: a subnormal is lost in rounding, and what cancellation leaves is 0 or at least 2**-124.
@@ -31,7 +32,10 @@ def _meet(fn: Function, name: str, result: Type, *operands: Val | int) -> Val:
 
 def barrier(fn: Function, group: int) -> None:
     """Wait for the warp, or for the whole block, and see what it has written."""
-    _meet(fn, *((WARP_BARRIER, VOID, -1) if group == WARP else (BARRIER, VOID, 0)))
+    if group == WARP:
+        _meet(fn, WARP_BARRIER, VOID, _ALL_LANES)
+    else:
+        _meet(fn, BARRIER, VOID, 0)
 
 
 def shared_memory(fn: Function, nbytes: int) -> Val:
@@ -50,7 +54,7 @@ def _butterfly(x: Val, distance: int) -> Val:
     if x.type.bits == 64:
         low, high = (_butterfly(half.convert("trunc", I32), distance) for half in (bits, bits >> 32))
         return (low.convert("zext", I64) | high.convert("zext", I64) << 32).convert("bitcast", x.type)
-    word = _meet(x.fn, SHUFFLE, I32, -1, bits.convert("zext", I32), distance, WARP - 1)
+    word = _meet(x.fn, SHUFFLE, I32, _ALL_LANES, bits.convert("zext", I32), distance, WARP - 1)
     return word.convert("trunc", bits.type).convert("bitcast", x.type)
 
 
@@ -105,5 +109,4 @@ def _combine_by_exchange(combiner: str, address: Val, x: Val, dtype: DType) -> N
         old = seen.get()
         new = combine(combiner, old.convert("bitcast", x.type), x, dtype)
         seen.set(exchange_if(address, old, _as_integer(new)))
-        with fn.when(seen.get().eq(old)):
-            fn.jump(done)
+        fn.jump_if(seen.get().eq(old), done)

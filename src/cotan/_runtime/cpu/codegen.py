@@ -31,10 +31,14 @@ def optimise(
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling, options.loop_interleaving = unroll, False
+    # Each builder leaks 1.5 kB, but none can serve twice: a run leaves it callbacks that point into that run's stack.
     builder = llvm.create_pass_builder(machine, options)
-    passes = llvm.create_new_module_pass_manager() if light else builder.getModulePassManager()
-    for name in _LIGHT_PASSES if light else ():
-        getattr(passes, f"add_{name}_pass")()
+    if light:
+        passes = llvm.create_new_module_pass_manager()
+        for name in _LIGHT_PASSES:
+            getattr(passes, f"add_{name}_pass")()
+    else:
+        passes = builder.getModulePassManager()
     run_passes(passes, module, builder)
 
 

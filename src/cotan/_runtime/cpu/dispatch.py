@@ -6,7 +6,7 @@ from cotan._codegen.llvm.builder import F64, I1, I8, I32, I64, PTR, VOID, Module
 from cotan._runtime.cpu import context as contexts
 from cotan._runtime.cpu import memory, process
 from cotan._runtime.cpu.context import Context
-from cotan._runtime.cpu.native import View, call_python, decref, define, incref, jump_if, record, return_if
+from cotan._runtime.cpu.native import View, call_python, decref, define, incref, record, return_if
 from cotan._support import private_apis
 from cotan._support.private_apis import NONE_SYMBOL, NOT_IMPLEMENTED_SYMBOL
 
@@ -30,7 +30,8 @@ Table = record(
     "arguments inputs results sizes dims slots guarded release_gil single "
     "*input_rows "  # for each input: the bound array or null, the dtype, the rank, then the axes
     "*result_rows "  # for each result: the dtype, the rank, the item size
-    "*box data_offset key_offset *memory_handler "
+    "*box data_offset key_offset "  # the class of results, which is `Tensor`, and where its two slots are
+    "*memory_handler "
     "*on_host *raise_failure *raise_too_large *add_late_results"
 )
 
@@ -75,16 +76,16 @@ def _define_bind(module: Module) -> None:
             given = fn.variable((index < table.arguments).select(args.offset(index, PTR), row).load(PTR))
             with fn.when(class_of(given.get()).eq(table.box)):
                 given.set(given.get().offset(table.data_offset).load(PTR))
-                jump_if(given.get().eq(0), mismatch)
+                fn.jump_if(given.get().eq(0), mismatch)
             array = given.get()
-            jump_if(class_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
+            fn.jump_if(class_of(array).ne(fn.symbol("PyArray_Type")), mismatch)
             fields, dtype, rank = array_fields(array), row.offset(8).load(PTR), row.offset(16).load(I64)
             # Weights may be read where they lie in a model's file: no load that is printed needs an aligned address.
             needed = (index < table.arguments).select(fn.const(DIRECT, I32), _C_CONTIGUOUS)
             missing_flags = ~fields.at("flags").load(I32) & needed
-            jump_if((missing_flags | (fields.at("rank").load(I32) ^ rank.convert("trunc", I32))).ne(0), mismatch)
+            fn.jump_if((missing_flags | (fields.at("rank").load(I32) ^ rank.convert("trunc", I32))).ne(0), mismatch)
             with fn.when(fields.dtype.ne(dtype), rare=True):
-                jump_if(fn.call("PyArray_EquivTypes", I8, fields.dtype, dtype).eq(0), mismatch)
+                fn.jump_if(fn.call("PyArray_EquivTypes", I8, fields.dtype, dtype).eq(0), mismatch)
             with fn.loop(0, rank) as axis:
                 length, code = fields.dims.offset(axis, I64).load(I64), row.offset(axis + 3, I64).load(I64)
                 expected = fn.variable(code)
@@ -92,7 +93,7 @@ def _define_bind(module: Module) -> None:
                     size = scratch.sizes.offset(~code >> 1, I64)
                     expected.set((code & 1).eq(0).select(length, size.load(I64)))
                     size.store(length)
-                jump_if(length.ne(expected.get()), mismatch)
+                fn.jump_if(length.ne(expected.get()), mismatch)
             scratch.held.offset(index, PTR).store(incref(array))
             scratch.buffers.offset(index, PTR).store(fields.data)
             rows.set(row.offset(rank + 3, I64))
@@ -102,7 +103,10 @@ def _define_bind(module: Module) -> None:
 
 
 def axis_code(size: int, first_use: bool) -> int:
-    """How an input row spells symbolic size number `size`. A fixed axis is spelt as its length."""
+    """How an input row spells symbolic size number `size`. A fixed axis is spelt as its length.
+
+    Inputs of the shapes `[n, 3]` and `[n]` are `[~1, 3]` and `[~0]`: the first use sets `n`, and the second must match.
+    """
     return ~(2 * size + 1) if first_use else ~(2 * size)
 
 

@@ -56,7 +56,7 @@ def function_maker(address: int, takes_keywords: bool = False) -> Callable[[tupl
         raise RuntimeError("compiled calls need the GIL: start this free-threaded Python with PYTHON_GIL=1")
     method = _MethodDef.from_address(permanent(ctypes.sizeof(_MethodDef)))
     method.name, method.function = _function_name(), address
-    method.flags = _METH_FASTCALL | _METH_KEYWORDS * takes_keywords
+    method.flags = _METH_FASTCALL | (_METH_KEYWORDS if takes_keywords else 0)
     new_function = _python_api("PyCFunction_NewEx", ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return lambda owner: new_function(ctypes.addressof(method), owner, None)
 
@@ -114,7 +114,8 @@ def make_entry(
 ) -> Callable[..., Any]:
     """The program as a function from arrays or boxes to boxes, or to NotImplemented if they do not fit it.
 
-    An axis of an input is a length, or `~k` for symbolic size `k`. `bound` stands for the last inputs.
+    A box is an instance of `box` that holds an array. An axis of an input is a length, or `~k` for symbolic size `k`.
+    `bound` stands for the last inputs.
     """
 
     def raise_failure(recorded: int, site: int, a: int, b: int) -> NoReturn:
@@ -157,14 +158,10 @@ def make_entry(
     )
     # The collector cannot see into an array, so it never frees the code while a finaliser could still call it.
     resources = np.array(_Resources(library, table), object)
-    owner = (
-        np.frombuffer(memoryview(table), np.int64),
-        resources,
-        objects,
-        inputs,
-        results,
-        bound,
-        input_rows,
-        result_rows,
-    )
-    return _entry_maker()(owner)
+    words = np.frombuffer(memoryview(table), np.int64)
+    return _entry_maker()((words, resources, objects, inputs, results, bound, input_rows, result_rows))
+
+
+def table_words(entry: Callable[..., Any]) -> np.ndarray:
+    """The table of a function that `make_entry` gave."""
+    return entry.__self__[0]  # type: ignore[attr-defined]

@@ -31,7 +31,10 @@ def entry_sizes(types: Sequence[TensorType]) -> tuple[list[Symbol], list[list[in
     for size in (size for type in types for size in type.shape):
         if not isinstance(size, int) and size not in symbols:
             symbol = symbols[size] = sizes.as_symbol(size) or Symbol("axis")
-            guards += [symbol.poly - symbol.least] if symbol.poly == size else [symbol.poly - size, size - symbol.poly]
+            if symbol.poly == size:
+                guards.append(symbol.poly - symbol.least)
+            else:  # a formula such as `2 * n` gets a symbol of its own, which must equal it
+                guards += [symbol.poly - size, size - symbol.poly]
     numbers = {size: ~number for number, size in enumerate(symbols)}
     axes = [[size if isinstance(size, int) else numbers[size] for size in type.shape] for type in types]
     return list(symbols.values()), axes, guards
@@ -42,6 +45,7 @@ class Executable(Runnable):
 
     `bound` stands for the graph's last inputs. With `single`, the one result is not wrapped in a tuple.
     The graph's last results replace the inputs `updated`, which must be writable, and too large for registers.
+    Pass `aligned_results=False` for a program that is given its results' memory by a caller who may not align it.
     """
 
     @collector_paused()
@@ -53,7 +57,9 @@ class Executable(Runnable):
         single: bool = False,
         around_kernel: AroundKernel | None = None,
         updated: Sequence[int] = (),
+        aligned_results: bool = True,
     ) -> None:
+        self.aligned_results = aligned_results
         target = engine.host_target()
         self.graph = optimise(graph, target)
         self.images: list[Image] = []  # the preparation's, if there is one, and the program's
@@ -74,9 +80,12 @@ class Executable(Runnable):
         around_kernel: AroundKernel | None = None,
     ) -> None:
         symbols, axes, own_guards = entry_sizes([buffer.type for buffer in program.inputs])
-        self.printed = Printed(Module(target.function_attributes), program, target, True, around_kernel=around_kernel)
+        module = Module(target.function_attributes)
+        self.printed = Printed(
+            module, program, target, threaded=True, around_kernel=around_kernel, aligned_results=self.aligned_results
+        )
         print_program(self.printed, symbols, [*own_guards, *guards])
-        self.llvm = str(self.printed.module)
+        self.llvm = str(module)
         if debugging("llvm"):
             print(self.llvm, file=sys.stderr)
         library = engine.load(self.llvm, target)

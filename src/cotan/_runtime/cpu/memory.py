@@ -6,7 +6,7 @@ import mmap
 from cotan._codegen.abi import ALIGNMENT
 from cotan._codegen.llvm.builder import I1, I32, I64, PTR, VOID, Module, Val
 from cotan._runtime.cpu import process
-from cotan._runtime.cpu.native import View, atomic_load, atomic_update, define, jump_if, record, return_if
+from cotan._runtime.cpu.native import View, atomic_load, atomic_update, define, record, return_if
 from cotan._runtime.cpu.system import system
 
 GROW = "cotan_block_grow"  # i1 (ptr block, i64 bytes, i64 guarded)
@@ -107,7 +107,7 @@ def _define_results(module: Module) -> None:
 
     with define(module, TAKE_RESULT, PTR, I64, I64) as (fn, (size, guard)):
         shared, guarded = process.view(fn), guard.ne(0)
-        # Eight classes for each power of two.
+        # Eight classes for each power of two: from 1,024 bytes to 2,048, sizes round up to a multiple of 128.
         shift = 60 - fn.call("llvm.ctlz.i64", I64, size | ALIGNMENT, fn.const(0, I1))
         steps = (size + (fn.const(1) << shift) - 1) >> shift
         size_class = guarded.select(0, shift * 8 + steps)
@@ -136,7 +136,7 @@ def _define_results(module: Module) -> None:
             with fn.loop(0, _CLASSES) as index, fn.forever() as emptied:
                 spares = fn.symbol("spares").offset(index, PTR)
                 spare = View(_Header, spares.load(PTR))
-                jump_if(spare.pointer.eq(0), emptied)
+                fn.jump_if(spare.pointer.eq(0), emptied)
                 spares.store(spare.next)
                 fn.call(RELEASE, VOID, spare.pointer)
             shared.spare_bytes = 0

@@ -56,11 +56,6 @@ def return_if(condition: Val, value: Operand | None = None) -> None:
         fn.ret(value if value is None or isinstance(value, Val) else fn.const(value, fn.result))
 
 
-def jump_if(condition: Val, label: str) -> None:
-    with condition.fn.when(condition):
-        condition.fn.jump(label)
-
-
 def atomic_load(address: Val, order: str = "acquire", type: Type = I64) -> Val:
     return address.fn.emit(type, f"load atomic {type}, {address} {order}, align 8")
 

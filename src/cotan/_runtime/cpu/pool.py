@@ -1,9 +1,13 @@
 """The thread pool.
 
-A job is a ticket: the count of all chunks posted before it. Its chunks are split into one share per
+A job's ticket is one more than the count of all earlier chunks. Its chunks are split into one share per
 thread, and a chunk is claimed by raising the share's counter from the ticket. Counters only rise, so
 nothing is reset between jobs and a late worker's claim on an old job fails by itself. The caller
 waits for chunks, never for workers.
+
+Say that a job has the ticket 41 and 10 chunks, for two threads. The second share is chunks 5 to 9. Its counter is at
+most 41, left there by an earlier job. A thread that raises it to 42 runs chunk 5, the next to 43 chunk 6, and at 46 the
+share is empty. The next job's ticket is 51, so a worker that still holds 41 finds nothing to claim.
 """
 
 import ctypes
@@ -21,7 +25,6 @@ from cotan._runtime.cpu.native import (
     atomic_update,
     compare_and_swap,
     define,
-    jump_if,
     permanent,
     record,
     return_if,
@@ -115,11 +118,11 @@ def _define_take_part(module: Module) -> None:
             with fn.forever() as exhausted:
                 counter = atomic_load(share.at("claimed"))
                 taken = (counter - ticket).intrinsic("smax", 0)
-                jump_if(taken >= count, exhausted)
+                fn.jump_if(taken >= count, exhausted)
                 with fn.when(compare_and_swap(share.at("claimed"), counter, ticket + taken + 1)):
                     fn.call(task, VOID, args, first + taken, thread)
                     ran.set(ran.get() + 1)
-                    jump_if((taken + 1).eq(count), exhausted)
+                    fn.jump_if((taken + 1).eq(count), exhausted)
             empty.set(empty.get() + 1)
             with fn.when(ran.get().ne(0)):
                 atomic_update("add", share.at("finished"), ran.get())
@@ -198,7 +201,7 @@ def _define_parallel(module: Module) -> None:
             expected = _part(fn, index * 8 + _EXPECTED)
             expected.store(expected.load(I64) + _share_range(index, chunks, width)[1])
             with fn.forever() as finished:
-                jump_if(atomic_load(_share(index).at("finished")).eq(expected.load(I64)), finished)
+                fn.jump_if(atomic_load(_share(index).at("finished")).eq(expected.load(I64)), finished)
                 _pause(fn)
                 spins.set(spins.get() + 1)
                 with fn.when(spins.get() > _JOIN_SPINS, rare=True):

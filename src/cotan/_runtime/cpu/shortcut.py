@@ -15,9 +15,9 @@ from cotan._codegen.llvm.builder import F64, I1, I8, I32, I64, PTR, VOID, Functi
 from cotan._ir.dtypes import BOOL, FLOAT64, INT64
 from cotan._runtime.cpu import dispatch, engine
 from cotan._runtime.cpu.dispatch import array_fields, class_of
-from cotan._runtime.cpu.entry import function_maker
+from cotan._runtime.cpu.entry import function_maker, table_words
 from cotan._runtime.cpu.executable import Executable
-from cotan._runtime.cpu.native import decref, incref, jump_if
+from cotan._runtime.cpu.native import decref, incref
 from cotan._support.private_apis import TUPLE_ITEMS_OFFSET
 
 _NAME = "cotan_shortcut"
@@ -34,11 +34,19 @@ def _loaded(ir: str) -> tuple[Callable[[tuple], Callable[..., Any]], engine.Libr
 
 
 class Shortcut:
-    """Writes one. Call the tests, then a `feed` for each input, `run`, and `finish`. A `Val` is a Python object."""
+    """Writes one. Call the tests, then a `feed` for each input, `run`, and `finish`. A `Val` is a Python object.
+
+    For a program from one array to another, in front of `f`:
+
+        native = Shortcut(executable, 1, f)
+        native.feed_array(native.argument(0))
+        native.run()
+        quick = native.finish(native.array_result(0))
+    """
 
     def __init__(self, executable: Executable, count: int, otherwise: Callable[..., Any]) -> None:
         self._inputs, self._outputs = executable.inputs, executable.printed.program.outputs
-        self._objects: list[Any] = [executable.entry.__self__[0], executable.entry, otherwise]  # type: ignore[attr-defined]
+        self._objects: list[Any] = [table_words(executable.entry), executable.entry, otherwise]
         self._bound, self._module = executable.bound, Module()
         self._fn = fn = Function(self._module, PTR)
         self._owner, self._args, self._count, self._keywords = (fn.parameter(type) for type in (PTR, PTR, I64, PTR))
@@ -58,7 +66,7 @@ class Shortcut:
         return self._room < 0
 
     def _own(self, reference: Val, on_error: str) -> Val:
-        jump_if(reference.eq(0), on_error)
+        self._fn.jump_if(reference.eq(0), on_error)
         self._owned.offset(count := self._owned_count.get(), PTR).store(reference)
         self._owned_count.set(count + 1)
         self._room -= 1
@@ -89,7 +97,7 @@ class Shortcut:
         return class_of(x)
 
     def require(self, holds: Val) -> None:
-        jump_if(~holds, self._miss)
+        self._fn.jump_if(~holds, self._miss)
 
     def require_equal(self, a: Val, b: Val) -> None:
         self.require(self._fn.call("PyObject_RichCompareBool", I32, a, b, self._fn.const(_EQUAL, I32)).eq(1))
@@ -117,9 +125,8 @@ class Shortcut:
 
     def _feed(self, data: Val, lengths: Sequence[Val]) -> None:
         for length, axis in zip(lengths, self._inputs[self._fed][1], strict=True):
-            self.require(
-                length.eq(self._sizes.setdefault(~axis, length) if axis < 0 else self.integer(self.constant(axis)))
-            )
+            expected = self._sizes.setdefault(~axis, length) if axis < 0 else self.integer(self.constant(axis))
+            self.require(length.eq(expected))
         self._buffers.offset(self._fed, PTR).store(data)
         self._fed += 1
 
@@ -168,10 +175,8 @@ class Shortcut:
 
     def run(self, scalars_as_arrays: bool = False) -> None:
         fn, table = self._fn, dispatch.table_of(self._owner)
-        sizes, dims = (
-            fn.alloca(f"[{len(self._sizes)} x i64]"),
-            fn.alloca(f"[{sum(len(y.shape) for y in self._outputs)} x i64]"),
-        )
+        sizes = fn.alloca(f"[{len(self._sizes)} x i64]")
+        dims = fn.alloca(f"[{sum(len(y.shape) for y in self._outputs)} x i64]")
         for at, size in self._sizes.items():
             sizes.offset(at, I64).store(size)
         self.require(fn.call(table.shapes, I32, sizes, dims).ne(0))
@@ -185,10 +190,10 @@ class Shortcut:
             self._buffers.offset(self._fed + at, PTR).store(data)
             self._made.append(made)
         context = fn.call(dispatch.ACQUIRE, PTR, table.pointer)
-        jump_if(context.eq(0), self._end)
+        fn.jump_if(context.eq(0), self._end)
         has_succeeded = fn.call(dispatch.EXECUTE, I1, table.pointer, context, self._buffers, sizes)
         fn.call(dispatch.RELEASE, VOID, table.pointer, context, has_succeeded)
-        jump_if(~has_succeeded, self._end)
+        fn.jump_if(~has_succeeded, self._end)
 
     def array_result(self, at: int) -> Val:
         return self._made[at]
@@ -220,7 +225,7 @@ class Shortcut:
 
     def set_first(self, cell: list[Any], item: Val) -> None:
         status = self._fn.call("PyList_SetItem", I32, self.constant(cell), self._fn.const(0), incref(item))
-        jump_if(status.ne(0), self._end)
+        self._fn.jump_if(status.ne(0), self._end)
 
     def finish(self, result: Val) -> Callable[..., Any]:
         fn = self._fn
@@ -229,7 +234,7 @@ class Shortcut:
         fn.enter(self._miss)
         # Python will meet the error again, but not an interrupt.
         with fn.when(fn.call("PyErr_Occurred", PTR).ne(0)):
-            jump_if(fn.call("PyErr_ExceptionMatches", I32, self.constant(Exception)).eq(0), self._end)
+            fn.jump_if(fn.call("PyErr_ExceptionMatches", I32, self.constant(Exception)).eq(0), self._end)
             fn.call("PyErr_Clear", VOID)
         self._is_miss.set(1)
         fn.enter(self._end)

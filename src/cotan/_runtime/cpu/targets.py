@@ -54,7 +54,7 @@ def _probe(triple: str, cpu: str, features: str = "", ir: str = _PROBE) -> str:
         return machine.emit_assembly(module)
 
 
-def _with_x86_dot_products(target: Target, words: bool, vnni: bool, bf16: bool) -> Target:
+def _with_x86_dot_products(target: Target, words: bool, vnni: bool = False, bf16: bool = False) -> Target:
     has = {
         "pmaddwd": words,
         "pmaddubsw": words and target.vector_bytes > 16 and not vnni,
@@ -77,8 +77,8 @@ def _with_dot_products(target: Target) -> Target:
         bf16 = target.vector_bytes == 64 and uses("vcvtneps2bf16")
         return _with_x86_dot_products(target, words, uses("vpdpbusd"), bf16)
     mixed = "usdot" if uses("usdot") else "usdot_by_sdot"
-    names = ("sdot", "udot", mixed) * uses(r"\bsdot") + ("bfdot",) * uses("bfcvt")
-    return dataclasses.replace(target, dot_products=names)
+    for_bytes = ("sdot", "udot", mixed) if uses(r"\bsdot") else ()
+    return dataclasses.replace(target, dot_products=(*for_bytes, "bfdot") if uses("bfcvt") else for_bytes)
 
 
 def _x86(triple: str, cpu: str, features: str, vector_bytes: int, has_fma: bool) -> Target:
@@ -109,7 +109,7 @@ def target_for(cpu: str | None, triple: str | None = None) -> Target:
     is_x86 = _is_x86(triple)
     if cpu is None or cpu == "generic":
         if is_x86:
-            return _with_x86_dot_products(_x86(triple, "x86-64", "", 16, has_fma=False), True, False, False)
+            return _with_x86_dot_products(_x86(triple, "x86-64", "", 16, has_fma=False), words=True)
         return _neon(triple, "generic", "")
     if is_x86:
         # In 64-bit mode LLVM aborts the process for a name it does not know.

@@ -99,9 +99,8 @@ class Call:
             elif isinstance(step, BindSize):
                 self.known[step.symbol] = self._evaluate(step.value)
             elif isinstance(step, Return):
-                self.returned.append(
-                    copied(self.device, step.buffer.type.substitute(self.known), self.address(step.buffer))
-                )
+                type = step.buffer.type.substitute(self.known)
+                self.returned.append(copied(self.device, type, self.address(step.buffer)))
             elif isinstance(step, Check) and not self._evaluate(step.condition):
                 self.status()  # an earlier failure comes first
                 raise _error(step, list(map(self._evaluate, step.details)))
@@ -136,6 +135,7 @@ class Call:
             self.launches += 1
 
     def _launch_until_it_fits(self, kernel: Sequential) -> None:
+        """A kernel cannot allocate. It reports a history that outgrew its room, and runs again with twice the need."""
         capacities, threads = self.loaded.capacities, self.size(kernel.blocks) * kernel.threads
         before = {x: copied(self.device, x.type.substitute(self.known), self.address(x)) for x in kernel.restored}
         while True:

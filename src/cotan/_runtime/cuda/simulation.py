@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cotan._codegen.llvm.builder import F32, I1, I8, I32, I64, PTR, VOID, Function, Module, Type, Val
+from cotan._codegen.llvm.builder import F32, I1, I32, I64, PTR, VOID, Function, Module, Type, Val
 from cotan._codegen.ptx.kernels import BLOCK, WARP
 from cotan._codegen.ptx.threads import BARRIER, BLOCK_NUMBER, SHUFFLE, THREAD, WARP_BARRIER
 
@@ -44,7 +44,7 @@ _SUPPORT = f"""
 @place = internal global i64 0
 @offered = internal global [{WARP} x i32] zeroinitializer
 @published = internal global [{WARP} x i32] zeroinitializer
-@fibres = internal global [{BLOCK} x ptr] zeroinitializer
+@coroutines = internal global [{BLOCK} x ptr] zeroinitializer
 declare ptr @malloc(i64)
 
 define internal ptr @lane(ptr %words, i32 %distance) {{
@@ -65,11 +65,9 @@ def for_cpu(ir: str) -> str:
         name, parameters, body = kernel.groups()
         meets, types = bool(_MEETING.search(body)), [Type(x.split()[0]) for x in parameters.split(",") if x]
         _define_runner(runners, name, types, meets, dict(re.findall(r"@(shared(\d+))", body)))
-        return (
-            _coroutine(name, parameters, body)
-            if meets
-            else f"define internal void @{name}({parameters}) {{\nentry:\n{body}\n}}"
-        )
+        if meets:
+            return _coroutine(name, parameters, body)
+        return f"define internal void @{name}({parameters}) {{\nentry:\n{body}\n}}"
 
     ir, float_atomics = _FLOAT_ATOMIC.subn(r"call float @add_flushing(\1)", ir)
     if float_atomics:
@@ -125,7 +123,7 @@ def _coroutine(name: str, parameters: str, body: str) -> str:
 
 
 @contextmanager
-def _shuffled(fn: Function, count: Val, forwards: Val) -> Iterator[Val]:
+def _in_either_order(fn: Function, count: Val, forwards: Val) -> Iterator[Val]:
     with fn.loop(0, count) as at:
         yield forwards.select(at, count - 1 - at)
 
@@ -134,22 +132,20 @@ def _define_runner(module: Module, name: str, types: list[Type], meets: bool, sh
     fn = Function(module, I32)
     words, blocks, threads = fn.parameter(PTR), fn.parameter(I64), fn.parameter(I64)
     arguments = [words.offset(at, I64).load(type) for at, type in enumerate(types)]
-    with _shuffled(fn, blocks, fn.const(0, I1)) as block:
+    with _in_either_order(fn, blocks, fn.const(0, I1)) as block:
         fn.symbol("block").store(block.convert("trunc", I32))
         forwards = (block & 1).ne(0)
         for memory, nbytes in shared.items():  # what nothing wrote reads as NaN
-            fn.call(
-                "llvm.memset.p0.i64", VOID, fn.symbol(memory), fn.const(-1, I8), fn.const(int(nbytes)), fn.const(0, I1)
-            )
-        with _shuffled(fn, threads, forwards) as thread:
+            fn.fill_bytes(fn.symbol(memory), 0xFF, fn.const(int(nbytes)))
+        with _in_either_order(fn, threads, forwards) as thread:
             fn.symbol("thread").store(thread.convert("trunc", I32))
-            fibre = fn.call(name, PTR if meets else VOID, *arguments)
+            coroutine = fn.call(name, PTR if meets else VOID, *arguments)
             if meets:
-                fn.symbol("fibres").offset(thread, PTR).store(fibre)
+                fn.symbol("coroutines").offset(thread, PTR).store(coroutine)
         if meets:
             diverged = fn.call(_block_runner(module), I1, threads, forwards)
             with fn.loop(0, threads) as thread:
-                fn.call("free", VOID, fn.symbol("fibres").offset(thread, PTR).load(PTR))
+                fn.call("free", VOID, fn.symbol("coroutines").offset(thread, PTR).load(PTR))
             with fn.when(diverged):
                 fn.ret(fn.const(1, I32))
     fn.ret(fn.const(0, I32))
@@ -161,7 +157,7 @@ def _block_runner(module: Module) -> str:
     threads, forwards = fn.parameter(I64), fn.parameter(I1)
     unset = 1 << 40
 
-    def agree(agreed: "Val", place: Val) -> None:
+    def agree(agreed: Val, place: Val) -> None:
         with fn.when(agreed.load(I64).ne(unset) & agreed.load(I64).ne(place)):
             fn.ret(fn.const(1, I1))
         agreed.store(place)
@@ -169,20 +165,18 @@ def _block_runner(module: Module) -> str:
     of_block, of_warp = fn.alloca(I64), fn.alloca(I64)
     with fn.forever() as finished:
         of_block.store(fn.const(unset))
-        with _shuffled(fn, threads.binary("udiv", WARP), forwards) as warp:
+        with _in_either_order(fn, threads.binary("udiv", WARP), forwards) as warp:
             with fn.forever() as at_barrier:
                 of_warp.store(fn.const(unset))
-                with _shuffled(fn, fn.const(WARP), forwards) as lane:
+                with _in_either_order(fn, fn.const(WARP), forwards) as lane:
                     thread = warp * WARP + lane
                     fn.symbol("thread").store(thread.convert("trunc", I32))
                     fn.symbol("place").store(fn.const(0))
-                    fn.call("llvm.coro.resume", VOID, fn.symbol("fibres").offset(thread, PTR).load(PTR))
+                    fn.call("llvm.coro.resume", VOID, fn.symbol("coroutines").offset(thread, PTR).load(PTR))
                     agree(of_warp, fn.symbol("place").load(I64))
                 fn.symbol("published").store(fn.symbol("offered").load(I32.times(WARP)))
-                with fn.when(of_warp.load(I64) >= 0):
-                    fn.jump(at_barrier)
+                fn.jump_if(of_warp.load(I64) >= 0, at_barrier)
             agree(of_block, of_warp.load(I64))
-        with fn.when(of_block.load(I64).eq(0)):
-            fn.jump(finished)
+        fn.jump_if(of_block.load(I64).eq(0), finished)
     fn.ret(fn.const(0, I1))
     return module.share("run_block", fn, "noinline")

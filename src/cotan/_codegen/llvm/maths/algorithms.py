@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cotan._codegen.llvm.builder import F64, I1, I64, Function, Operand, Val, unify
+from cotan._codegen.llvm.builder import F64, I64, Function, Operand, Val, unify
 from cotan._codegen.llvm.maths.arithmetic import polynomial
 from cotan._codegen.llvm.maths.exponential import exp, expm1
 from cotan._codegen.llvm.maths.logarithm import log, log1p
@@ -20,7 +20,7 @@ from cotan._special.table import ALGORITHMS, evaluate
 _ELEMENTARY: dict[str, Callable[..., Val]] = {
     function.__name__: function for function in (atan, atan2, cos, exp, expm1, hypot, log, log1p, power, sin)
 }
-_LEAVE_VECTORS = "cos", "sin", "power"  # for rare operands, which an idle lane must not have
+_WITH_RARE_OPERANDS = "cos", "sin", "power"  # which run as slow scalar code, so an idle lane must have none
 
 
 def _operator(function: Callable[[Val, Val], Val], reflected: bool = False) -> Any:
@@ -76,15 +76,11 @@ class _Printer(Machine):
     def _wide(self, x: _Lanes | float) -> Val:
         return (x.val if isinstance(x, _Lanes) else self.fn.const(x, F64)).splat(self.lanes)
 
-    def _any(self, flags: _Lanes) -> Val:
-        type = flags.val.type
-        return flags.val if type.lanes == 1 else self.fn.call(f"llvm.vector.reduce.or.{type.suffix}", I1, flags.val)
-
     def constant(self, number: float) -> _Lanes:
         return _Lanes(self.fn.const(number, F64))
 
     def apply(self, function: str, *operands: _Lanes | float) -> _Lanes:
-        if function in _LEAVE_VECTORS:
+        if function in _WITH_RARE_OPERANDS:
             operands = tuple(self.select(self.active, x, 1.0) for x in operands)
         first, *rest = map(self._wide, operands)
         emit = _ELEMENTARY.get(function)
@@ -101,10 +97,10 @@ class _Printer(Machine):
         return _Lanes(address.offset(count.val.convert("fptosi", I64), F64).load(F64))
 
     def when(self, condition: _Lanes, compute: Callable[[], list[Any]]) -> list[Any]:
-        with self.fn.when(self._any(condition)):
+        with self.fn.when(condition.val.any()):
             results = [self.fn.variable(self._wide(x)) for x in compute()]
         # Unless it is frozen, what a skipped branch leaves could differ between two reads.
-        return [_Lanes(self.fn.pure(x.type, f"freeze {x.get()}")) for x in results]
+        return [_Lanes(x.get().frozen()) for x in results]
 
     def repeat(self, step: Step, state: list[Any], limit: int) -> tuple[list[Any], _Lanes]:
         fn, done = self.fn, self.fn.label()
@@ -114,8 +110,7 @@ class _Printer(Machine):
             following, goes_on = self.advance(step, count, known, _Lanes(running.get()))
             for variable, x in zip([*variables, running], [*following, goes_on]):
                 variable.set(self._wide(x))
-            with fn.when(~self._any(goes_on)):
-                fn.jump(done)
+            fn.jump_if(~goes_on.val.any(), done)
         fn.enter(done)
         return [_Lanes(x.get()) for x in variables], _Lanes(running.get())
 
@@ -137,6 +132,7 @@ def call_algorithm(target: Target, name: str, *operands: Val) -> Val:
         picks = [min(start + lane, lanes - 1) for lane in range(type.lanes)]
         part = fn.call(symbol, type, *(x.shuffle(picks) for x in operands))
         placed = part.shuffle([lane - start if 0 <= lane - start < type.lanes else -1 for lane in range(lanes)])
-        result = placed if result is None else result.shuffle([k + lanes * (k >= start) for k in range(lanes)], placed)
+        merged = [*range(start), *range(lanes + start, 2 * lanes)]
+        result = placed if result is None else result.shuffle(merged, placed)
     assert result is not None
     return result

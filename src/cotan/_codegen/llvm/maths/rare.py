@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cotan._codegen.llvm.builder import F64, I1, I8, Function, Val
+from cotan._codegen.llvm.builder import F64, I8, Function, Val
 
 
 def libm(name: str) -> Callable[..., Val]:
@@ -23,7 +23,6 @@ def patch_lanes(result: Val, rare: Val, compute: Callable[..., Val], *operands: 
     name = fn.module.share("rare_lanes", helper, "cold noinline")
 
     outcome = fn.variable(result)
-    any_rare = rare if lanes == 1 else fn.call(f"llvm.vector.reduce.or.{rare.type.suffix}", I1, rare, pure=True)
-    with fn.when(any_rare, rare=True):
+    with fn.when(rare.any(), rare=True):
         outcome.set(fn.call(name, result.type, result, rare.convert("sext", I8), *operands))
     return outcome.get()

@@ -3,7 +3,7 @@
 Each is a function of a range of tasks, the thread, its buffers and its numbers, and is printed once for a module.
 """
 
-import pkgutil
+import importlib
 
 from cotan._codegen import units
 from cotan._codegen.llvm.builder import I64, Module
@@ -26,7 +26,8 @@ _PRINTERS = {
 def define_routine(module: Module, target: Target, routine: Routine) -> str:
     element = memory_type(routine.inputs[0].dtype)
     if (name := "_".join(map(str, [routine.name, element, *routine.constants]))) not in module:
-        printer = pkgutil.resolve_name(f"{__name__}.{_PRINTERS[routine.name]}")(module, target, element)
+        file, class_name = _PRINTERS[routine.name].split(":")
+        printer = getattr(importlib.import_module(f"{__name__}.{file}"), class_name)(module, target, element)
         begin, end, printer.thread = printer.parameters(I64, I64, I64)
         getattr(printer, routine.name)(begin, end, *routine.constants)
         module.define(name, printer.fn, f"noinline {units.KERNEL}", "internal")

@@ -6,15 +6,17 @@ or 0 where those are left to its last arguments.
 """
 
 from cotan._codegen.llvm.builder import F64, I64, PTR, Val
+from cotan._codegen.llvm.maths.arithmetic import magnitude
 from cotan._codegen.llvm.routines.reflections import ReflectionPrinter
 from cotan._codegen.llvm.routines.rotations import Band, RotationPrinter
-from cotan._codegen.llvm.routines.stacks import Number, Reals, Rows, Run, larger, magnitude, smaller
+from cotan._codegen.llvm.routines.stacks import Number, Reals, Rows, Run, larger, smaller
 
 VALUES, REDUCED, FULL = range(3)
 
 
 class Decompositions(ReflectionPrinter, RotationPrinter):
     def _planes(self, count: int) -> list[Val]:
+        """The next arguments: an array of real parts, and for complex numbers one of imaginary parts."""
         return self.parameters(*[PTR] * count)
 
     def _begin(self, parts: int, group: int, rows: int, columns: int) -> tuple[Val, Val, Val, Val]:
@@ -39,7 +41,7 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
         norm = smaller(larger(power, 1.0), 2.0**480)
         factor = norm / power
         with fn.loop(0, count) as j:
-            self.along(0, length, lambda at: a[j].__setitem__(at, a[j][at].scaled(factor)))
+            self.update(a[j], 0, length, lambda at: a[j][at].scaled(factor))
         return factor, norm, has_nan.get()
 
     def _write_values(self, values: Val, d: Reals, n: Val, factor: Val) -> None:
@@ -71,7 +73,8 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
             self.write_flags(flags, self.flag(False))
 
     def eigh(self, begin: Val, end: Val, parts: int, group: int, mode: int, *shape: int) -> None:
-        fn, given, (values,), planes = self.fn, self._planes(parts), self._planes(1), self._planes(parts * bool(mode))
+        fn, given, (values,) = self.fn, self._planes(parts), self._planes(1)
+        planes = [] if mode == VALUES else self._planes(parts)
         flags, count, _, n = self._begin(parts, group, *shape)
         a, band = self.new_rows(n, n), Band(self.new_reals(n), self.new_reals(n), n, [])
         if mode != VALUES:
@@ -94,8 +97,8 @@ class Decompositions(ReflectionPrinter, RotationPrinter):
 
     def svd(self, begin: Val, end: Val, parts: int, group: int, mode: int, *shape: int) -> None:
         """A wide matrix is read as its adjoint. A long one is first cut down to a triangle (Chan, 1982)."""
-        fn, given, u_planes = self.fn, self._planes(parts), self._planes(parts * bool(mode))
-        (values,), vh_planes = self._planes(1), self._planes(parts * bool(mode))
+        fn, given, vector_parts = self.fn, self._planes(parts), 0 if mode == VALUES else parts
+        u_planes, (values,), vh_planes = self._planes(vector_parts), self._planes(1), self._planes(vector_parts)
         flags, count, m, n = self._begin(parts, group, *shape)
         is_wide, k, length = m < n, m.intrinsic("smin", n), m.intrinsic("smax", n)
         is_long = length >= ((k * 11).binary("udiv", 6) if parts == 1 else (k * 17).binary("udiv", 9))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import I1, I64, PTR, VOID, Type, Val
+from cotan._codegen.llvm.builder import I1, I64, PTR, Type, Val
 from cotan._codegen.llvm.maths import multiply_add
 from cotan._codegen.llvm.routines.printer import RoutinePrinter
 
@@ -50,9 +50,10 @@ class Factorisations(RoutinePrinter):
                     total.set(multiply_add(self.target, factor, vector, total.get()))
         return [[total.get() for total in row] for row in totals]
 
-    def solve_rows(self, *matrices: _Matrix, first: Val, end: Val, start: Val, stop: Val, unit: Val) -> None:
-        """With `t, b, x` as the matrices: a block of rows of `x` in `t @ x = b`, from column `start` to `stop`."""
-        t, b, x = matrices
+    def solve_rows(
+        self, t: _Matrix, b: _Matrix, x: _Matrix, first: Val, end: Val, start: Val, stop: Val, unit: Val
+    ) -> None:
+        """The block of rows from `first` of `x` in `t @ x = b`, from column `start` to `stop`. `t` has `end` rows."""
         self.call(Factorisations._solve_rows, *t, b.first, x.first, x.down, first, end, start, stop, unit)
 
     def _solve_rows(self, *arguments: Val) -> None:
@@ -77,7 +78,7 @@ class Factorisations(RoutinePrinter):
         with fn.loop(start, rest, width) as j:
             solve([j + at for at in range(0, width, lanes)], None)
         with fn.loop(rest, stop, lanes) as j:
-            solve([j], self.first_lanes(lanes, stop - j))
+            solve([j], access.first_lanes(lanes, stop - j))
 
     def substitute(self, begin: Val, end: Val) -> None:
         """A task is a panel of columns. An upper triangle is a lower one, read from its last element backwards."""
@@ -86,10 +87,10 @@ class Factorisations(RoutinePrinter):
         sign, top = lower.ne(0).select(fn.const(1), -1), lower.ne(0).select(0, n - 1)
         down, across = transposed.ne(0).select(1, n), transposed.ne(0).select(n, 1)
         t = _Matrix(a.offset(top * (n + 1), element), down * sign, across * sign)
-        sides = [self.dense(side.offset(top * m, element), m * sign) for side in (b, x)]
+        given, solved = (self.dense(side.offset(top * m, element), m * sign) for side in (b, x))
         with fn.loop(begin, end) as task, fn.loop(0, n, _ROWS) as first:
             start, stop = task * panel, ((task + 1) * panel).intrinsic("smin", m)
-            self.solve_rows(t, *sides, first=first, end=n, start=start, stop=stop, unit=unit.ne(0))
+            self.solve_rows(t, given, solved, first=first, end=n, start=start, stop=stop, unit=unit.ne(0))
 
     def cholesky(self, begin: Val, end: Val) -> None:
         """The upper factor from the upper triangle. A pivot that is not positive leaves 0 on the diagonal."""
@@ -97,7 +98,7 @@ class Factorisations(RoutinePrinter):
         given, factor, n = self.parameters(PTR, PTR, I64)
         a, u, lower = self.dense(given, n), self.dense(factor, n), _Matrix(factor, fn.const(1), n)
         with fn.loop(0, n, _ROWS) as first:
-            rows, mask = self.block(first, n), self.first_lanes(_ROWS, n - first)
+            rows, mask = self.block(first, n), access.first_lanes(_ROWS, n - first)
             square = [row[0] for row in self.subtract_products(a, lower, u, rows, [first], first, _ROWS, mask)]
             for at, i in enumerate(rows):
                 pivot = square[at].lane(at)
@@ -115,11 +116,11 @@ class Factorisations(RoutinePrinter):
         fn, element = self.fn, self.element
         given, factors, pivots, origins, n = self.parameters(PTR, PTR, PTR, PTR, I64)
         a = self.dense(factors, n)
-        fn.call("llvm.memcpy.p0.p0.i64", VOID, factors, given, n * n * (element.bits // 8), fn.const(0, I1))
+        fn.copy_bytes(factors, given, n * n * (element.bits // 8))
         with fn.loop(0, n) as i:
             origins.offset(i, I64).store(i)
         with fn.loop(0, n, _ROWS) as first:
-            mask, start = self.first_lanes(_ROWS, n - first), (first + _ROWS).intrinsic("smin", n)
+            mask, start = access.first_lanes(_ROWS, n - first), (first + _ROWS).intrinsic("smin", n)
             with fn.loop(first, n, _ROWS) as block:
                 rows = self.block(block, n)
                 for i, (vector,) in zip(rows, self.subtract_products(a, a, a, rows, [first], first, _ROWS, mask)):
@@ -146,7 +147,8 @@ class Factorisations(RoutinePrinter):
         for place, origin in zip(places[::-1], [place.load(I64) for place in places]):
             place.store(origin)
         with self.fn.loop(0, n, self.lanes) as column:
-            places, mask = [a.at(row, column, self.element) for row in (i, j)], self.first_lanes(self.lanes, n - column)
+            places = [a.at(row, column, self.element) for row in (i, j)]
+            mask = access.first_lanes(self.lanes, n - column)
             for place, vector in zip(places[::-1], [self.load(place, self.lanes, mask) for place in places]):
                 access.store_run(place, vector, mask)
 

@@ -33,7 +33,7 @@ class Fourier(RoutinePrinter):
         with fn.loop(begin, end) as task:
             item, start = task.binary("udiv", panels), task.binary("urem", panels) * panel
             with fn.loop(start, (start + panel).intrinsic("smin", columns), lanes) as column:
-                first, mask = item * length * columns + column, self.first_lanes(lanes, columns - column)
+                first, mask = item * length * columns + column, access.first_lanes(lanes, columns - column)
                 with fn.loop(0, length) as row:
                     places = [plane.offset(first + row * columns, element) for plane in planes[:2]]
                     self.put(source, row, [self.load(place, lanes, mask) for place in places])

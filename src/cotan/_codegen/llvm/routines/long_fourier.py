@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import F64, I1, I8, I64, PTR, VOID, Val
+from cotan._codegen.llvm.builder import F64, I64, PTR, Val
 from cotan._codegen.llvm.maths import FUNCTIONS, multiply_add
 from cotan._codegen.llvm.routines.fourier import Complex, Fourier
 
@@ -80,8 +80,7 @@ class LongFourier(Fourier):
     @contextmanager
     def _while(self, condition: Callable[[], Val]) -> Iterator[None]:
         with self.fn.forever() as done:
-            with self.fn.when(~condition()):
-                self.fn.jump(done)
+            self.fn.jump_if(~condition(), done)
             yield
 
     def _has_small_factors(self, n: Val) -> Val:
@@ -154,7 +153,7 @@ class LongFourier(Fourier):
     @contextmanager
     def _vectors(self, count: Val) -> Iterator[tuple[Val, Val]]:
         with self.fn.loop(0, count, self.lanes) as i:
-            yield i, self.first_lanes(self.lanes, count - i)
+            yield i, access.first_lanes(self.lanes, count - i)
 
     def _load(self, place: _Planes, mask: Mask) -> Complex:
         return self.load(place.real, self.lanes, mask), self.load(place.imaginary, self.lanes, mask)
@@ -165,7 +164,7 @@ class LongFourier(Fourier):
 
     def _clear(self, planes: _Planes, count: Val) -> None:
         for plane in planes:
-            self.fn.call("llvm.memset.p0.i64", VOID, plane, self.fn.const(0, I8), count * 8, self.fn.const(0, I1))
+            self.fn.fill_bytes(plane, 0, count * 8)
 
     def _multiply(self, a: _Planes, b: _Planes, out: _Planes, count: Val) -> None:
         with self._vectors(count) as (i, mask):

@@ -12,11 +12,10 @@ class Positions(RoutinePrinter):
         found, bits = fn.variable(fn.const(0)), fn.variable(fn.const(0))
 
         def list_block(start: Val, flags: Val) -> None:
-            bits.set(fn.pure(I64, f"bitcast {flags.ne(0)} to i64"))
+            bits.set(flags.ne(0).reinterpret(I64))
             with fn.forever() as done:
                 left, at = bits.get(), found.get()
-                with fn.when(left.eq(0) | (at >= count)):  # another thread may be changing the caller's mask
-                    fn.jump(done)
+                fn.jump_if(left.eq(0) | (at >= count), done)  # another thread may be changing the caller's mask
                 out.offset(at, I64).store(start + fn.call("llvm.cttz.i64", I64, left, fn.const(1, I1)))
                 found.set(at + 1)
                 bits.set(left & (left - 1))
@@ -24,4 +23,4 @@ class Positions(RoutinePrinter):
         whole = length & -64
         with fn.loop(0, whole, 64) as start:
             list_block(start, mask.offset(start).load(I8.times(64)))
-        list_block(whole, access.load_run(mask.offset(whole), I8.times(64), self.first_lanes(64, length - whole)))
+        list_block(whole, access.load_run(mask.offset(whole), I8.times(64), access.first_lanes(64, length - whole)))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cotan._codegen import units
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import I32, VOID, Function, Module, Type, Val
+from cotan._codegen.llvm.builder import VOID, Function, Module, Type, Val
 from cotan._compiler.target import Target
 
 
@@ -32,9 +32,6 @@ class RoutinePrinter:
 
     def parameters(self, *types: Type) -> list[Val]:
         return [self.fn.parameter(type) for type in types]
-
-    def first_lanes(self, lanes: int, count: Val) -> Val:
-        return self.fn.vector(range(lanes), I32) < count.intrinsic("smin", lanes).convert("trunc", I32)
 
     def load(self, address: Val, lanes: int, mask: Mask) -> Val:
         return access.load_run(address, self.element.times(lanes), mask)

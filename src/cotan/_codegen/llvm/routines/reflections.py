@@ -8,7 +8,8 @@ is such a multiple already. So factors have the signs that NumPy's have.
 from typing import NamedTuple
 
 from cotan._codegen.llvm.builder import Operand, Val
-from cotan._codegen.llvm.routines.stacks import Number, Reals, Row, Rows, Run, StackPrinter, magnitude
+from cotan._codegen.llvm.maths.arithmetic import magnitude
+from cotan._codegen.llvm.routines.stacks import Number, Reals, Row, Rows, Run, StackPrinter
 
 
 class Reflections(NamedTuple):
@@ -43,7 +44,7 @@ class ReflectionPrinter(StackPrinter):
         plain, rest = measure(1.0)
         is_tiny, is_huge = rest.ne(0) & (plain < 2.0**-900), plain > 2.0**900
         unit, squares = is_tiny.select(2.0**600, is_huge.select(2.0**-600, self.real(1))), fn.variable(plain)
-        with fn.when(self.any(is_tiny | is_huge), rare=True):
+        with fn.when((is_tiny | is_huge).any(), rare=True):
             squares.set(measure(unit)[0])
         first, is_identity = head.scaled(unit), rest.eq(0)
         length = squares.get().intrinsic("sqrt").intrinsic("copysign", first.real)
@@ -53,20 +54,13 @@ class ReflectionPrinter(StackPrinter):
         if self.parts == 2:  # by way of tau, whose size is near 1
             inverse = tau.conjugate().scaled(1 / (self.times(tau, tau.conjugate()).real * length))
         inverse = inverse.unless(is_identity, self.number(0))
-
-        def divide(at: Run) -> None:
-            x[at] = self.times(x[at].scaled(unit), inverse)
-
-        self.along(start + 1, stop, divide)
+        self.update(x, start + 1, stop, lambda at: self.times(x[at].scaled(unit), inverse))
         x[start] = self.number(1)
         back = is_tiny.select(2.0**-600, is_huge.select(2.0**600, self.real(1)))
         return is_identity.select(head.real, -length * back), tau.unless(is_identity, self.number(0))
 
     def _add_multiple(self, y: Row, factor: Number, x: Row, start: Val, stop: Val) -> None:
-        def add(at: Run) -> None:
-            y[at] = self.plus_product(y[at], factor, x[at])
-
-        self.along(start, stop, add)
+        self.update(y, start, stop, lambda at: self.plus_product(y[at], factor, x[at]))
 
     def reflect_each(self, a: Rows, first: Val | int, end: Val, v: Row, tau: Number, start: Val, stop: Val) -> None:
         """Reflect each of the rows from `first` to `end`, in its elements from `start` to `stop`."""
@@ -87,7 +81,7 @@ class ReflectionPrinter(StackPrinter):
             self._add_multiple(a[j], self.times(v[j].conjugate(), tau.scaled(-1.0)), spare, first, stop)
 
     def fill(self, x: Row, start: Val | int, stop: Val) -> None:
-        self.along(start, stop, lambda at: x.__setitem__(at, self.number(0)))
+        self.update(x, start, stop, lambda _: self.number(0))
 
     def identity(self, a: Rows, count: Val, length: Val) -> None:
         with self.fn.loop(0, count) as i:

@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cotan._codegen.llvm.builder import Val
-from cotan._codegen.llvm.routines.stacks import Reals, Rows, Run, StackPrinter, larger, magnitude, smaller
+from cotan._codegen.llvm.maths.arithmetic import magnitude
+from cotan._codegen.llvm.routines.stacks import Reals, Rows, Run, StackPrinter, larger, smaller
 
 _ROUNDING = 2.0**-53
 _TOLERANCE = _ROUNDING ** (7 / 8)  # of a singular value, relative to itself
@@ -70,7 +71,7 @@ class RotationPrinter(StackPrinter):
     def _mirror(self, band: Band, lanes: Val) -> None:
         """Reverse the order of the rows. That gives the band of the transpose, so left and right change places."""
         fn, (d, e, n, bases) = self.fn, band
-        with fn.when(self.any(lanes)):
+        with fn.when(lanes.any()):
             for row, count in ((d, n), (e, n - 1)):
                 with fn.loop(0, count >> 1) as i:
                     j = count - 1 - i
@@ -111,12 +112,11 @@ class RotationPrinter(StackPrinter):
             first, last, has_nan = self._lowest_block(band, is_negligible, mirrored.get())
             failed.set(failed.get() | has_nan | ((last > 0) & (sweeps.get() > n * _SWEEPS_PER_ROW)))
             busy = (last > 0) & ~failed.get()
-            with fn.when(~self.any(busy)):
-                fn.jump(done)
+            fn.jump_if(~busy.any(), done)
             sweeps.set(sweeps.get() + 1)
             top, bottom = ends(mirrored.get(), first, last)
             is_new = busy & (bottom < settled.get())
-            with fn.when(self.any(is_new)):
+            with fn.when(is_new.any()):
                 head, tail = (magnitude(self.pick(band.d, end, n)) for end in (first, last))
                 above, below = mirrored.get().select(tail, head), mirrored.get().select(head, tail)
                 turns = is_new & ((above < below if is_bidiagonal else above <= below) ^ mirrored.get())
@@ -136,7 +136,7 @@ class RotationPrinter(StackPrinter):
             return (e[i] * e[i] <= magnitude(d[i] * d[i + 1]) * _ROUNDING**2) | (magnitude(e[i]) <= norm * 2.0**-400)
 
         failed = self._iterate(band, is_negligible, self._tridiagonal_sweep, is_bidiagonal=False)
-        with self.fn.loop(0, n - 1) as i, self.fn.when(self.any(lanes := e[i].ne(0))):
+        with self.fn.loop(0, n - 1) as i, self.fn.when((lanes := e[i].ne(0)).any()):
             # Jacobi's rotation, and then the value of larger magnitude first.
             a, b, c = d[i], e[i], d[i + 1]
             root = self.fma(a - c, a - c, 4 * b * b).intrinsic("sqrt")
@@ -180,7 +180,7 @@ class RotationPrinter(StackPrinter):
             least.set(smaller(bound.get(), least.get()))
         floor = larger(least.get() * (_TOLERANCE / n.convert("sitofp", self.element).intrinsic("sqrt")), 2.0**-1000)
         failed = self._iterate(band, lambda i: magnitude(e[i]) <= floor, self._bidiagonal_sweep, is_bidiagonal=True)
-        with fn.loop(0, n - 1) as i, fn.when(self.any(lanes := e[i].ne(0))):
+        with fn.loop(0, n - 1) as i, fn.when((lanes := e[i].ne(0)).any()):
             # The formula wants the larger end first, so otherwise it is given the mirror image.
             swaps, g = magnitude(d[i + 1]) > magnitude(d[i]), e[i]
             f, h = swaps.select(d[i + 1], d[i]), swaps.select(d[i], d[i + 1])
@@ -224,7 +224,7 @@ class RotationPrinter(StackPrinter):
         shifted = (magnitude(head) - shift) * (self.real(1).intrinsic("copysign", head) + shift / head)
         lead = fn.variable(is_plain.select(head, shifted))
         cosine, sine = fn.variable(self.real(1)), fn.variable(self.real(1))  # of the last rotation on the left
-        with fn.when(self.any(lanes)), self.between(first, last, n - 1) as (i, inside):
+        with fn.when(lanes.any()), self.between(first, last, n - 1) as (i, inside):
             # With no shift, one element is known to become 0, and the last sine is a factor of both the others. Leaving
             # those two out of the arithmetic removes every subtraction.
             active, starts = lanes & inside, first.eq(i)
@@ -264,7 +264,7 @@ class RotationPrinter(StackPrinter):
             with fn.loop(place + 1, n) as other:
                 best.set((d[row(other)] < least.get()).select(other, best.get()))
                 least.set(smaller(d[row(other)], least.get()))
-            with fn.loop(place + 1, n) as other, fn.when(self.any(lanes := best.get().eq(other))):
+            with fn.loop(place + 1, n) as other, fn.when((lanes := best.get().eq(other)).any()):
                 i, j = row(place), row(other)
                 d[i], d[j] = lanes.select(d[j], d[i]), lanes.select(d[i], d[j])
                 for basis in bases:

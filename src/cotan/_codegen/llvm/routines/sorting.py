@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cotan._codegen.llvm import access
-from cotan._codegen.llvm.builder import I1, I8, I32, I64, PTR, VOID, Module, Type, Val
+from cotan._codegen.llvm.builder import I1, I8, I32, I64, PTR, Module, Type, Val
 from cotan._codegen.llvm.routines.printer import RoutinePrinter
 from cotan._compiler.target import Target
 
@@ -28,10 +28,6 @@ class Sorting(RoutinePrinter):
     def _at(self, keys: Val, index: Val | int) -> Val:
         return keys.offset(index, self.element)
 
-    def _copy(self, source: Val, target: Val, count: Val) -> None:
-        nbytes = count * (self.element.bits // 8)
-        self.fn.call("llvm.memcpy.p0.p0.i64", VOID, target, source, nbytes, self.fn.const(0, I1))
-
     def _leading_zeros(self, x: Val) -> Val:
         return self.fn.call("llvm.ctlz.i64", I64, x, self.fn.const(0, I1), pure=True)
 
@@ -42,7 +38,7 @@ class Sorting(RoutinePrinter):
         """A task is a row."""
         given, result, n = self.parameters(PTR, PTR, I64)
         with self.fn.loop(begin, end) as row:
-            self._copy(self._at(given, row * n), self._at(result, row * n), n)
+            self.fn.copy_bytes(self._at(result, row * n), self._at(given, row * n), n * (self.element.bits // 8))
             self._sort(self._at(result, row * n), n)
 
     def argsort(self, begin: Val, end: Val) -> None:
@@ -56,6 +52,7 @@ class Sorting(RoutinePrinter):
     def _order(self, keys: Val, order: Val, count: Val, index_bits: Val) -> None:
         """Sort ascending positions by their keys. Each takes as much of its key as fits in the bits above it.
 
+        One word is `(leading bits of key - least key) | position`, so sorting the words as integers is stable.
         Positions whose keys agree that far are then sorted again, by the rest.
         """
         fn, positions = self.fn, (self.fn.const(1) << index_bits) - 1
@@ -141,7 +138,7 @@ class Sorting(RoutinePrinter):
                 self._at(aside, position * block + at * lanes).store(vector)
 
         def distribute(vector: Val, valid: Val | None = None) -> None:
-            is_high = vector >= pivot if valid is None else (vector >= pivot) & self.first_lanes(lanes, valid)
+            is_high = vector >= pivot if valid is None else (vector >= pivot) & access.first_lanes(lanes, valid)
             ordered, highs = self._split(vector, is_high)
             self._at(keys, left.get()).store(ordered)
             self._at(keys, right.get() - lanes).store(ordered)
@@ -172,7 +169,7 @@ class Sorting(RoutinePrinter):
         fn, lanes = self.fn, self.lanes
         if lanes == 1:
             return vector, is_high.convert("zext", I64)
-        bits = fn.pure(Type(f"i{lanes}"), f"bitcast {is_high} to i{lanes}").convert("zext", I64)
+        bits = is_high.reinterpret(Type(f"i{lanes}")).convert("zext", I64)
         if lanes > 8:  # a table would not fit in the nearest cache
             name = f"llvm.x86.avx512.mask.compress.{self.vector.suffix}"
             highs = fn.call(name, self.vector, vector, vector.like(0), is_high, pure=True).shuffle(range(lanes)[::-1])
@@ -182,16 +179,15 @@ class Sorting(RoutinePrinter):
         orders = np.argsort(np.arange(1 << lanes)[:, None] >> np.arange(lanes) & 1, stable=True)
         table = (orders[..., None] * (8 // lanes) + np.arange(8 // lanes)).astype(np.uint8)
         order = fn.symbol(fn.module.data(table.tobytes())).offset(bits, I64).load(I8.times(8)).convert("zext", picks)
-        words = fn.pure(order.type, f"bitcast {vector} to {order.type}")
-        moved = fn.call(f"llvm.x86.{name}", order.type, words, order, pure=True)
-        return fn.pure(self.vector, f"bitcast {moved} to {self.vector}"), bits.intrinsic("ctpop")
+        moved = fn.call(f"llvm.x86.{name}", order.type, vector.reinterpret(order.type), order, pure=True)
+        return moved.reinterpret(self.vector), bits.intrinsic("ctpop")
 
     def _network(self, keys: Val, count: Val) -> None:
         """Sort up to the largest network's number of keys, with the greatest key in the other places."""
         fn, lanes = self.fn, self.lanes
         for size in _NETWORKS:
             with fn.when(count <= size * lanes):
-                masks = [self.first_lanes(lanes, count - at * lanes) for at in range(size)]
+                masks = [access.first_lanes(lanes, count - at * lanes) for at in range(size)]
                 places = [self._at(keys, at * lanes) for at in range(size)]
                 vectors = [mask.select(self._load(place, mask), self.greatest) for place, mask in zip(places, masks)]
                 for place, vector, mask in zip(places, _bitonic(vectors), masks):
@@ -214,21 +210,17 @@ class Sorting(RoutinePrinter):
         fn, element, parents = self.fn, self.element, count >> 1
         with fn.loop(0, parents + count - 1) as step:
             is_building = step < parents
-            root, size = (
-                is_building.select(parents - 1 - step, 0),
-                is_building.select(count, parents + count - 1 - step),
-            )
+            root = is_building.select(parents - 1 - step, 0)
+            size = is_building.select(count, parents + count - 1 - step)
             source = self._at(keys, is_building.select(root, size))
             key, hole = source.load(element), fn.variable(root)
             source.store(self._at(keys, root).load(element))
             with fn.forever() as done:
                 first = hole.get() * 2 + 1
-                with fn.when(first >= size):
-                    fn.jump(done)
+                fn.jump_if(first >= size, done)
                 second = (first + 1).intrinsic("smin", size - 1)
                 a, b = (self._at(keys, child).load(element) for child in (first, second))
-                with fn.when(a.intrinsic("smax", b) <= key):
-                    fn.jump(done)
+                fn.jump_if(a.intrinsic("smax", b) <= key, done)
                 self._at(keys, hole.get()).store(a.intrinsic("smax", b))
                 hole.set((b > a).select(second, first))
             self._at(keys, hole.get()).store(key)
@@ -245,8 +237,8 @@ def _bitonic(vectors: Sequence[Val]) -> list[Val]:
         for distance in [(1 << level) - 1, *(1 << bit for bit in reversed(range(level - 1)))]:
             across, between = divmod(distance, count)
             partners = [lane ^ across for lane in range(lanes)]
-            lower = [lane + lanes * (lane > partner) for lane, partner in enumerate(partners)]
-            upper = [lane + lanes * (lane < partner) for lane, partner in enumerate(partners)]
+            lower = [lane + lanes if lane > partner else lane for lane, partner in enumerate(partners)]
+            upper = [lane + lanes if lane < partner else lane for lane, partner in enumerate(partners)]
             for at in (at for at in range(count) if at <= at ^ between):
                 own, other = vectors[at], vectors[at ^ between].shuffle(partners)
                 least, most = own.intrinsic("smin", other), own.intrinsic("smax", other)

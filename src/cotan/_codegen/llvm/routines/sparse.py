@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cotan._codegen.llvm import access
 from cotan._codegen.llvm.access import Mask
-from cotan._codegen.llvm.builder import I32, I64, PTR, VOID, Type, Val
+from cotan._codegen.llvm.builder import I64, PTR, Type, Val
 from cotan._codegen.llvm.maths import multiply_add
 from cotan._codegen.llvm.routines.printer import RoutinePrinter
 
@@ -78,9 +78,6 @@ class SparseProducts(RoutinePrinter):
     def _indices(self, array: Val, at: Val) -> Val:
         return array.offset(at, self.index_type).load(self.index_type.times(_TOGETHER))
 
-    def _any(self, flags: Val) -> Val:
-        return self.fn.pure(Type(f"i{_TOGETHER}"), f"bitcast {flags} to i{_TOGETHER}").ne(0)
-
     def _column(self, entry: Val) -> Val:
         column = self._index(self.indices, entry)
         self._fail_if(column.compare("uge", self.columns))
@@ -93,7 +90,7 @@ class SparseProducts(RoutinePrinter):
             return
         lanes = 2 * self.lanes
         with self.fn.loop(0, self.width, lanes) as first:
-            yield _Run(first, lanes, self.first_lanes(lanes, self.width - first))
+            yield _Run(first, lanes, access.first_lanes(lanes, self.width - first))
 
     def _place(self, dense: Val, row: Val, run: _Run) -> Val:
         return dense.offset(row * self.width + run.first, self.element)
@@ -105,11 +102,9 @@ class SparseProducts(RoutinePrinter):
         return data.offset(entry, self.element).load(self.element).splat(run.lanes)
 
     def _prefetch(self, data: Val, start: Val, entries: int) -> None:
-        """It never faults, so it may pass the end."""
-        hints = [self.fn.const(number, I32) for number in (0, 3, 1)]  # to read, soon, as data
         for array, type in (data, self.element), (self.indices, self.index_type):
             for at in range(0, entries, _LINE_BITS // type.bits):
-                self.fn.call("llvm.prefetch.p0", VOID, array.offset(start + (_AHEAD + at), type), *hints)
+                access.prefetch(array.offset(start + (_AHEAD + at), type))
 
     def sparse_product(self, begin: Val, end: Val, bits: int, width: int) -> None:
         fn, operands = self.fn, self._read_parameters(bits, width)
@@ -151,9 +146,9 @@ class SparseProducts(RoutinePrinter):
     def _short_rows(self, rows: _Span, done: str, *operands: Val) -> None:
         """A loop for each short row would cost more than its entries, above all where its length is not predicted."""
         fn, (starts, ends) = self.fn, (self._indices(self.indptr, rows.number + at) for at in (0, 1))
-        self._fail_if(self._any(ends < starts))
+        self._fail_if((ends < starts).any())
         lengths = ends - starts
-        with fn.when(~self._any(lengths.ne(lengths.lane(0)))):
+        with fn.when(~lengths.ne(lengths.lane(0)).any()):
             for length in _STENCILS:
                 with fn.when(lengths.lane(0).eq(length)):
                     self._equal_rows(rows, length, *operands)
@@ -167,7 +162,7 @@ class SparseProducts(RoutinePrinter):
         vectors = [self._indices(self.indices, rows.start + at * _TOGETHER) for at in range(length)]
         greatest = functools.reduce(lambda a, b: a.intrinsic("umax", b), vectors)
         limit = self.columns.intrinsic("smin", (1 << (self.index_type.bits - 1)) - 1).convert("trunc", self.index_type)
-        self._fail_if(self._any(greatest.compare("uge", limit)))
+        self._fail_if(greatest.compare("uge", limit).any())
         self._prefetch(data, rows.start, length * _TOGETHER)
         with self.fn.loop(0, _TOGETHER) as i:
             total = self.fn.const(0, self.element)

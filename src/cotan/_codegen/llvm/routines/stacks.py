@@ -161,11 +161,6 @@ class StackPrinter(RoutinePrinter):
     def flag(self, value: bool) -> Val:
         return self.fn.const(value, I1.times(self.cell.lanes))
 
-    def any(self, condition: Val) -> Val:
-        if condition.type.lanes == 1:
-            return condition
-        return self.fn.call(f"llvm.vector.reduce.or.{condition.type.suffix}", I1, condition, pure=True)
-
     def pick(self, row: Reals, at: Val, count: Val) -> Val:
         """Each lane's own element of `count`."""
         if at.type == I64:
@@ -203,6 +198,14 @@ class StackPrinter(RoutinePrinter):
         with self.fn.loop(start, stop) as i:
             body(Run(i, 1))
 
+    def update(self, row: Row, start: Val | int, stop: Val, new: Callable[[Run], Number]) -> None:
+        """Set each element of a part of `row` to `new` of its place."""
+
+        def store(at: Run) -> None:
+            row[at] = new(at)
+
+        self.along(start, stop, store)
+
     def sums(
         self, start: Val, stop: Val, count: int, add: Callable[[list[Val], Run], Sequence[Val]]
     ) -> tuple[Val, ...]:
@@ -219,10 +222,6 @@ class StackPrinter(RoutinePrinter):
             return tuple(total.get() for total in totals[1])
         pairs = zip(totals[1], totals[self._run])
         return tuple(functools.reduce(Val.__add__, map(b.get().lane, range(self._run)), a.get()) for a, b in pairs)
-
-
-def magnitude(x: Val) -> Val:
-    return x.intrinsic("fabs")
 
 
 def larger(a: Val, b: Operand) -> Val:
