@@ -12,6 +12,7 @@ from pytensor.compile import mode as _modes
 from cotan._ir.errors import ArgumentError as _ArgumentError
 from cotan._pytensor import op as _op
 from cotan._pytensor.linker import CotanLinker
+from cotan._pytensor.registering import add_rule as _add_rule
 from cotan._pytensor.rewriting import QUERY as _QUERY
 
 __all__ = ["COTAN", "CotanLinker", "as_op", "nutpie_model", "register"]
@@ -71,7 +72,7 @@ def register(op_class: type, function: Callable[..., Any] | None = None) -> None
         >>> Double()(x).eval({x: 4.0}, mode="COTAN")
         array(8.)
     """
-    _op.add_rule(op_class, function)
+    _add_rule(op_class, function)
 
 
 def nutpie_model(

@@ -116,6 +116,14 @@ def test_indexing():
         function(VECTOR, [5])
 
 
+def test_choosing_permuting_and_numbering():
+    def build(x, i):
+        chosen = [pt.choose(i + 3, x, mode="wrap"), pt.permute_row_elements(x, i), pt.inverse_permutation(i)]
+        return [*chosen, *pt.unravel_index(i, (2, 2), order="F"), pt.ravel_multi_index((i, i), (3, 2), mode="wrap")]
+
+    compare(build, (MATRIX, np.array([2, 0, 1, 3])))
+
+
 def test_moving_and_making_arrays():
     def build(x):
         return [
@@ -149,6 +157,16 @@ def test_linear_algebra_of_stacks():
     compare(build, (np.stack([DEFINITE, DEFINITE @ DEFINITE]), VECTOR[:4]), gradient=True)
 
 
+def test_factorisations_and_tensor_equations():
+    def build(a, tall):
+        linalg, cube = pt.linalg, a.reshape((2, 4, 2))
+        equations = [linalg.tensorinv(a.reshape((2, 2, 4))), linalg.tensorsolve(cube, a[0], axes=(2, 0))]
+        factors = [*linalg.lu(a), *linalg.qr(tall, mode="economic"), linalg.svd(tall, compute_uv=False)]
+        return [*equations, *factors, linalg.lu_solve(linalg.lu_factor(a), a[0]), linalg.pinv(tall), linalg.expm(a)]
+
+    compare(build, (MATRIX, rng.normal(size=(6, 3))))
+
+
 @pytest.mark.parametrize("lower", [True, False])
 def test_only_the_named_triangle_is_read(lower):
     def build(a, b):
@@ -162,6 +180,7 @@ def test_only_the_named_triangle_is_read(lower):
 def test_an_unfit_matrix_gives_nan():
     a = pt.matrix()
     outputs = [pt.linalg.cholesky(a), pt.linalg.solve(a, a[0]), pt.linalg.inv(a), pt.linalg.solve_triangular(a, a)]
+    outputs.append(pt.linalg.tensorsolve(a[:, None], a[0]))
     assert all(np.isnan(y).all() for y in pytensor.function([a], outputs, mode="COTAN")(np.zeros((3, 3))))
 
 
@@ -237,10 +256,20 @@ def test_a_check_raises_its_own_exception():
         function(-1.0)
 
 
-def test_broadcasting_that_the_gradient_would_miss_is_refused():
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x, y: x * y,
+        lambda x, y: pt.alloc(y, x.shape[0]),
+        lambda x, y: pt.inc_subtensor(x[pt.argsort(x)], y),
+        lambda x, y: pt.linalg.inv(x[:, None, None]) @ y[:, None, None],
+    ],
+    ids=["Elemwise", "Alloc", "an update", "Blockwise"],
+)
+def test_broadcasting_that_the_gradient_would_miss_is_refused(build):
     x, y = pt.vectors("xy")
-    with pytest.raises(ct.ShapeError, match=r"(?s)Runtime broadcasting.*\(5,\).*test_pytensor"):
-        pytensor.function([x, y], x * y, mode="COTAN")(VECTOR, [1.0])
+    with pytest.raises(ct.ShapeError, match=r"(?s)Runtime broadcasting.*\(5,.*test_pytensor"):
+        pytensor.function([x, y], build(x, y), mode=Mode(cotan.pytensor.CotanLinker(), None))(VECTOR, [1.0])
 
 
 def test_the_native_call_notices_each_change():
@@ -278,6 +307,13 @@ def test_missing_ops_are_named_at_once_and_can_be_registered():
     cotan.pytensor.register(first)
     cotan.pytensor.register(second, lambda op, x: ct.cumsum(x[x > 0.5]))
     compare(build, (VECTOR,), (VECTOR / 2,))
+
+
+def test_a_rule_that_gives_another_rank_than_its_op_declares():
+    wrong, x = type("Wrong", (Blackbox,), {}), pt.vector()
+    cotan.pytensor.register(wrong, lambda op, x: x[None])
+    with pytest.raises(ct.ShapeError, match=r"Wrong: its result has the shape \(1, 5\)"):
+        wrong()(x).eval({x: VECTOR}, mode="COTAN")
 
 
 @ct.njit
@@ -369,7 +405,25 @@ def test_the_last_class_of_a_multinomial_has_the_remaining_probability():
     assert_allclose(counts.eval(mode="COTAN") / 10**6, [[0.2, 0.3, 0.5], [0.5, 0.5, 0]], rtol=0.01)
 
 
-def test_a_parameter_that_numpy_refuses():
-    scale = pt.scalar()
-    with pytest.raises(ValueError, match="normal: parameter 1 is negative"):
-        pytensor.function([scale], pt.random.normal(0, scale), mode="COTAN")(-1.0)
+@pytest.mark.parametrize(
+    ("draw", "problem"),
+    [
+        (lambda x: pt.random.normal(0, x - 1), "normal: parameter 1 is negative"),
+        (pt.random.geometric, "geometric: parameter 0 is outside"),
+        (lambda x: pt.random.negative_binomial(1, x), "parameter 1 is outside"),
+        (lambda x: pt.random.uniform(1, x), "the range is empty"),
+        (lambda x: pt.random.triangular(x, 2, 1), "left <= mode <= right"),
+        (lambda x: pt.random.multinomial(3, x + np.array([0.9, 0.9, 0])), "sum to more than 1"),
+    ],
+)
+def test_a_parameter_that_numpy_refuses(draw, problem):
+    x = pt.scalar()
+    with pytest.raises(ValueError):
+        pytensor.function([x], draw(x), mode=PYTHON)(0.0)
+    with pytest.raises(ValueError, match=problem):
+        pytensor.function([x], draw(x), mode="COTAN")(0.0)
+
+
+def test_a_weibull_variable_of_shape_zero_is_zero():
+    power = pt.scalar()
+    assert not pytensor.function([power], pt.random.weibull(power, size=50), mode="COTAN")(0.0).any()

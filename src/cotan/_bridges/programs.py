@@ -88,13 +88,14 @@ class _Seed(Value):
 class Program:
     """`function` takes tensors and gives a tree of them. A library sees its leaves.
 
-    Its derivatives are those of `meaning`, which leaves out the last results, if any, that are only residuals.
+    Its last `residuals` results, if any, are values saved for a backward pass. Its derivatives are then those of
+    `primal`, the same function without them.
     """
 
-    def __init__(self, function: Callable[..., Any], meaning: Flat | None = None, residuals: int = 0) -> None:
-        self._traces, self._residuals, self._is_own_meaning = _Traces(function), residuals, meaning is None
+    def __init__(self, function: Callable[..., Any], primal: Flat | None = None, residuals: int = 0) -> None:
+        self._traces, self._residuals, self._is_primal = _Traces(function), residuals, primal is None
         self.function: Flat = lambda *inputs: flatten_tensors(function(*inputs))[0]
-        self._meaning = meaning or self.function
+        self._primal = primal or self.function
         self._memo: dict[Hashable, Any] = {}
 
     def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -133,9 +134,9 @@ class Program:
         results = self.variant(types).graph.outputs
         return tuple(y.dtype in INEXACT and at < len(results) - self._residuals for at, y in enumerate(results))
 
-    def _repeated(self, *inputs: Tensor) -> list[Tensor]:
-        """The meaning, for a derivative: the first run has printed and made its checks."""
-        graph, captured = trace_function(self._meaning, map(type_of, inputs))
+    def _run_again(self, *inputs: Tensor) -> list[Tensor]:
+        """The primal function, for a derivative: the first run has printed and made its checks."""
+        graph, captured = trace_function(self._primal, map(type_of, inputs))
         return replay(without_effects(graph), [*captured, *inputs])
 
     def tangent(self, given: Flags) -> Program:
@@ -143,7 +144,7 @@ class Program:
 
         def function(*flat: Tensor) -> list[Tensor]:
             inputs, seeds = cut(flat, len(given))
-            outputs, parts = push_forward(self._repeated, inputs, spread(seeds, given))
+            outputs, parts = push_forward(self._run_again, inputs, spread(seeds, given))
             return [or_zeros(part, y) for part, y in zip(parts, outputs) if y.dtype in INEXACT]
 
         return self.remembered(("tangent", given), lambda: Program(function))
@@ -154,7 +155,7 @@ class Program:
         def function(*flat: Tensor) -> list[Tensor]:
             inputs, seeds = cut(flat, len(wanted))
             padded = spread(seeds, given)[: len(given) - self._residuals]
-            parts = pull_back(self._repeated, inputs, wanted, padded, masked=len(seeds) > 1)
+            parts = pull_back(self._run_again, inputs, wanted, padded, masked=len(seeds) > 1)
             return pick(map(or_zeros, parts, inputs), wanted)
 
         return self.remembered(("cotangent", wanted, given), lambda: Program(function))
@@ -163,23 +164,26 @@ class Program:
         """Mapped over these axes of the inputs. Every result has its lanes first."""
 
         def make() -> Program:
-            meaning = None if self._is_own_meaning else vmap(self._meaning, axes)
-            return Program(vmap(self.function, axes), meaning, self._residuals)
+            primal = None if self._is_primal else vmap(self._primal, axes)
+            return Program(vmap(self.function, axes), primal, self._residuals)
 
         return self.remembered(("batched", axes), make)
 
     def passes(self, types: Types, wanted: Flags, fixed_shapes: bool) -> tuple[Code, Code]:
-        """`inputs -> (results, residuals)`, and `(residuals, cotangents, inputs) -> ` the `wanted` cotangents."""
+        """`inputs -> (results, residuals)`, and `(residuals, cotangents, inputs) -> ` the `wanted` cotangents.
+
+        Both are traced as one function, which captures its cotangents as `_Seed`s. That graph is then cut in two.
+        """
 
         def joint(*inputs: Tensor) -> list[Tensor]:
-            tape, followed, outputs = record(self.function if self._is_own_meaning else self._repeated, inputs, wanted)
+            tape, followed, outputs = record(self.function if self._is_primal else self._run_again, inputs, wanted)
             seeds: list[Maybe] = [
                 Tensor(_Seed(type_of(y), at)) if y.dtype in INEXACT else None for at, y in enumerate(outputs)
             ]
             # A result that goes unused has a cotangent of zeros, which must not meet a NaN in its slope.
             masked = sum(seed is not None for seed in seeds) > 1
             parts = tape.backward(outputs, seeds, pick(followed, wanted), masked)
-            results = outputs if self._is_own_meaning else self.function(*inputs)
+            results = outputs if self._is_primal else self.function(*inputs)
             return [*results, *map(or_zeros, parts, pick(inputs, wanted))]
 
         def split() -> tuple[Code, Code]:
@@ -203,7 +207,8 @@ class Program:
 class Pullback:
     """The two passes of a program, as programs for a library that transforms them further.
 
-    Residuals only save time, and derivatives of either pass ignore them. With `in_words`, none has over 32 bits.
+    Residuals only save time, and derivatives of either pass ignore them. With `in_words`, none has over 32 bits,
+    as JAX would otherwise round it: a float64 of the shape `[n]` travels as uint32 of the shape `[2, n]`.
     """
 
     def __init__(self, program: Program, types: Types, wanted: Flags, in_words: bool) -> None:
@@ -224,7 +229,7 @@ class Pullback:
         def ignoring_residuals(function: Flat, *flat: Tensor) -> Sequence[Tensor]:
             return function(*flat[: len(wanted)], *flat[len(wanted) + count :])
 
-        self.forward = Program(forward, program._meaning, program._residuals + count)
+        self.forward = Program(forward, program._primal, program._residuals + count)
         # These two take the inputs, the residuals, and the cotangents or tangents.
         self.backward = Program(backward, partial(ignoring_residuals, gradient))
         self.linear = Program(partial(ignoring_residuals, tangent))

@@ -76,17 +76,17 @@ def _cut(graph: Graph, forward: Sequence[Node], seeds: int, results: int, fixed_
 
     # An empty residual carries each size that the forward pass has found.
     found = frozenset().union(*(node.defined_sizes for node in saved))
-    rulers = [TensorType((symbol.poly, 0), BOOL) for symbol in sorted(found)]
+    size_holders = [TensorType((symbol.poly, 0), BOOL) for symbol in sorted(found)]
 
     def run_forward(*arguments: Tensor) -> list[Tensor]:
         scope = Replay(zip(inputs, arguments), {})
         with blaming(None):
             for node in forward:
                 scope.run(node)
-        measured = [zeros(ruler.substitute(scope.bindings)) for ruler in rulers]
+        measured = [zeros(holder.substitute(scope.bindings)) for holder in size_holders]
         return [*scope[outputs], *measured, *scope[residuals]]
 
-    second = Graph([*map(Value, rulers), *residuals, *seed_inputs, *inputs], backward, gradients)
+    second = Graph([*map(Value, size_holders), *residuals, *seed_inputs, *inputs], backward, gradients)
     return (
         prune(trace_closed(run_forward, [x.type for x in inputs])),
         prune(trace_closed(lambda *arguments: replay(second, arguments), second.input_types)),

@@ -27,7 +27,7 @@ from cotan._support.private_apis import opaque_to_dynamo, torch_is_transforming
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
 _DTYPES = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
 _PLAIN = frozenset({torch.Tensor, torch.nn.Parameter})
-_kind = operator.attrgetter("shape", "dtype", "requires_grad", "is_cpu", "layout")
+_signature = operator.attrgetter("shape", "dtype", "requires_grad", "is_cpu", "layout")
 _numpy = operator.methodcaller("numpy", force=True)
 
 
@@ -82,7 +82,7 @@ class _Plan:
 
 
 def _plan(program: Program, tensors: Sequence[torch.Tensor]) -> _Plan:
-    return program.remembered((torch.is_grad_enabled(), *map(_kind, tensors)), lambda: _Plan(program, tensors))
+    return program.remembered((torch.is_grad_enabled(), *map(_signature, tensors)), lambda: _Plan(program, tensors))
 
 
 class CotanFunction(torch.autograd.Function):
@@ -96,11 +96,12 @@ class CotanFunction(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         plan, saved = ctx.plan, ctx.saved_tensors
-        seeds, first = pick(cotangents, plan.given), len(saved) - len(plan.wanted)
+        seeds, residuals = pick(cotangents, plan.given), len(saved) - len(plan.wanted)
         if plan.backward is None or torch.is_grad_enabled() or not _is_plain(seeds):
-            parts = _call(plan.program.cotangent(plan.wanted, plan.given), [*saved[first:], *seeds])
+            parts = _call(plan.program.cotangent(plan.wanted, plan.given), [*saved[residuals:], *seeds])
         else:
-            parts = [*map(plan.tensor, plan.backward.run([*map(plan.array, (*saved[:first], *seeds, *saved[first:]))]))]
+            arrays = [*map(plan.array, (*saved[:residuals], *seeds, *saved[residuals:]))]
+            parts = [*map(plan.tensor, plan.backward.run(arrays))]
         return None, *spread(parts, plan.wanted)
 
 
@@ -215,7 +216,7 @@ class _Bridge:
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not kwargs and _is_plain(args):
-            key = torch.is_grad_enabled(), *map(_kind, args)
+            key = torch.is_grad_enabled(), *map(_signature, args)
             plan = self._plans.get(key) or self._plans.setdefault(key, _plan(*self.find(args, kwargs)))
             return plan.unflatten(plan.run(args))
         program, tensors = self.find(args, kwargs)

@@ -57,9 +57,8 @@ class Collective(Primitive):
             packed = np.concatenate(parts, axis=1, out=np.empty((rows, sum(x.shape[1] for x in parts)), dtype))
             received, start = self._exchange(joined, packed), 0
             for at, part in zip(members, parts):
-                results[at] = received[:, start : start + part.shape[1]].reshape(
-                    as_ints(self._result_shape(inputs[at].shape))
-                )
+                shape = as_ints(self._result_shape(inputs[at].shape))
+                results[at] = received[:, start : start + part.shape[1]].reshape(shape)
                 start += part.shape[1]
         return results
 

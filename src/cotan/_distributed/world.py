@@ -61,7 +61,7 @@ class World:
     def _differing_calls(self, call: str, types: tuple[str, ...]) -> list[tuple[str, tuple[str, ...]]] | None:
         """Every rank's call, unless they are all this one. MPI itself would sum whatever bytes it is given."""
         digest = int.from_bytes(hashlib.sha256(repr((call, types)).encode()).digest()[:7])
-        extremes = np.array([digest, -digest])
+        extremes = np.array([digest, -digest])  # one maximum finds both the greatest digest and the least
         self._wait(self.communicator.Iallreduce(self.mpi.IN_PLACE, extremes, self.mpi.MAX))
         return None if extremes[0] == -extremes[1] else self.communicator.allgather((call, types))
 

@@ -110,14 +110,14 @@ class Thunk:
         for at in self._candidates:
             if np.size(data[at]) <= _MOST_STATIC and not (self._may_vary and at in self._varying):
                 array = np.array(data[at], self.graph.inputs[at].dtype)
-                if self._may_vary and self._first_seen.setdefault(at, _identity(array)) != _identity(array):
+                if self._may_vary and self._first_seen.setdefault(at, _as_key(array)) != _as_key(array):
                     self._varying.add(at)
                 else:
                     static[at] = array
         return static
 
     def _code(self, static: dict[int, Any], arrays: Sequence[np.ndarray]) -> Code:
-        key = tuple([(at, _identity(x)) for at, x in static.items()])
+        key = tuple([(at, _as_key(x)) for at, x in static.items()])
         if key not in self._programs:
             self._programs[key] = Program(traced(self.graph, static, self._computed))
         with recording_into(None):
@@ -145,7 +145,7 @@ class Thunk:
         return None if native.is_too_long else native.finish(result)
 
 
-def _identity(x: Any) -> tuple[Any, ...]:
+def _as_key(x: Any) -> tuple[Any, ...]:
     return (x.shape, x.tobytes()) if isinstance(x, np.ndarray) else (repr(x),)
 
 

@@ -54,7 +54,7 @@ def _native(function: Any, data: dict[Any, Any], start: np.ndarray, finish: Call
     outputs = traced(graph, known, range(len(graph.outputs)))
     with recording_into(None):
         code = Program(lambda x: finish(*outputs(x))).code((TensorType(start.shape, FLOAT64),))
-        executable = Executable(code.graph, bound=code.bound)
+        executable = Executable(code.graph, bound=code.bound, aligned_results=False)
     executable.run([start])  # an error reaches the user here, where nutpie would see only a status
     return executable
 
@@ -73,9 +73,8 @@ def _compiled(
         try:
             return [conform(recorded.astype(FLOAT64), (expanded,), "nutpie_model: the variables"), ct.zeros((), INT64)]
         except ShapeError as error:
-            raise ShapeError(
-                error.message, hint="data that change a variable's shape need a new nutpie_model"
-            ) from None
+            hint = "data that change a variable's shape need a new nutpie_model"
+            raise ShapeError(error.message, hint) from None
 
     start = initial_point(0)
     return {

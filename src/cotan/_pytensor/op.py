@@ -1,4 +1,4 @@
-"""A function written for cotan as an op of PyTensor's, and as the rule for one."""
+"""A function written for cotan as an op of PyTensor's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
-from pytensor.scalar.basic import ScalarOp
 from pytensor.tensor import TensorType as VariableType
 from pytensor.tensor import as_tensor_variable
 
@@ -17,12 +16,9 @@ from cotan._core import tree
 from cotan._core.state import recording_into
 from cotan._core.tensor import Tensor
 from cotan._ir import sizes
-from cotan._ir.errors import ArgumentError, Error
+from cotan._ir.errors import Error
 from cotan._ir.graph import TensorType
-from cotan._ops.creation import as_tensor
-from cotan._pytensor.rules.elementwise import by_impl
-from cotan._pytensor.rules.python import in_python
-from cotan._pytensor.table import RULES, SCALAR_RULES, Rule
+from cotan._pytensor.table import RULES, Rule
 from cotan._pytensor.values import tensor
 from cotan._support.lists import pick, spread
 from cotan._support.locks import cached_property
@@ -61,17 +57,19 @@ class CotanOp(Op):
         declared = tuple((x.type.shape, np.dtype(x.dtype)) for x in inputs)
 
         def trace() -> tuple[list[VariableType], tree.Structure]:
-            open = [
-                TensorType(tuple(sizes.fresh_size() if n is None else n for n in shape), d) for shape, d in declared
+            general = [
+                TensorType(tuple(sizes.fresh_size() if n is None else n for n in shape), dtype)
+                for shape, dtype in declared
             ]
             try:
-                variant, is_general = self.program.traced_alone(open), True
+                variant, is_general = self.program.traced_alone(general), True
             except Error:
                 if not any(None in shape for shape, _ in declared):
                     raise
                 # It needs a length as a number, as `a, b = x` does. Today's lengths show the ranks of its results.
                 shapes = [tuple(x.shape.eval(mode="FAST_COMPILE").tolist()) for x in inputs]
-                variant, is_general = self.program.traced_alone([x.with_shape(s) for x, s in zip(open, shapes)]), False
+                current = [x.with_shape(shape) for x, shape in zip(general, shapes)]
+                variant, is_general = self.program.traced_alone(current), False
             types = [
                 VariableType(y.dtype.name, [n if is_general and isinstance(n, int) else None for n in y.shape])
                 for y in variant.graph.output_types
@@ -139,23 +137,3 @@ def applied(fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     inputs = [np.float64(x) if type(x) is float else x for x, role in zip(leaves, roles) if type(role) is Role]
     node = CotanOp(fun, structure, roles).make_node(*inputs)
     return node.op.traced(node.inputs)[1].unflatten(node.outputs)
-
-
-def add_rule(op_class: type, function: Callable[..., Any] | None) -> None:
-    if not (isinstance(op_class, type) and issubclass(op_class, Op)):
-        raise ArgumentError(f"register: takes a subclass of Op, not {op_class!r}", hint="pass type(op)")
-    if function is None:
-        if issubclass(op_class, ScalarOp):
-            SCALAR_RULES[op_class] = by_impl
-        else:
-            RULES[op_class] = Rule(in_python)
-        return
-
-    def translate(op: Op, inputs: Sequence[Any]) -> list[Tensor]:
-        results = function(op, *map(tensor, inputs))
-        return list(map(as_tensor, results if isinstance(results, (list, tuple)) else [results]))
-
-    if issubclass(op_class, ScalarOp):
-        SCALAR_RULES[op_class] = lambda op, _, *inputs: translate(op, inputs)
-    else:
-        RULES[op_class] = Rule(lambda node, *inputs: translate(node.op, inputs), folds=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FAMILIES = {"pytensor.sparse": "sparse.", "pytensor.scalar": "scalar.", "pytensor.": "", "pymc.": "pymc."}
-_MEANINGS = ("perform", "impl", "rng_fn", "rng_fn_scipy")  # a subclass with one of these is another op
+_IMPLEMENTATIONS = ("perform", "impl", "rng_fn", "rng_fn_scipy")  # a subclass with one of these is another op
 _DELEGATING = ("RandomVariable", "scalar.ScalarOp")  # but the rules of these bases look at the subclass
 
 
@@ -44,12 +44,13 @@ def is_a(op: Any, *names: str) -> bool:
 
 
 def _find(op: Any, rules: dict[str | type, Any]) -> Any:
+    """The rule of the nearest base class that has one, unless a class on the way there computes something else."""
     is_changed = False
     for kind in type(op).__mro__:
         found = rules.get(kind) or rules.get(name_of(kind) or "")
         if found and (not is_changed or name_of(kind) in _DELEGATING):
             return found
-        is_changed = is_changed or any(name in vars(kind) for name in _MEANINGS)
+        is_changed = is_changed or any(name in vars(kind) for name in _IMPLEMENTATIONS)
     return None
 
 

@@ -20,7 +20,7 @@ from pytensor.tensor.type import DenseTensorType
 
 from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import blaming
-from cotan._ir.errors import UnsupportedError
+from cotan._ir.errors import ShapeError, UnsupportedError
 from cotan._ir.source import Source, blame, is_library
 from cotan._ops.checks import conform
 from cotan._pytensor import values
@@ -115,6 +115,11 @@ def _as_declared(value: Any, variable: Variable) -> Any:
     if value.dtype != type.dtype:
         value = values.tensor(value, type.dtype)
     if isinstance(type, DenseTensorType):
+        if value.ndim != type.ndim:
+            raise ShapeError(
+                f"{variable.owner.op}: its result has the shape {value.shape}, but it declares the type {type}",
+                hint="the op's make_node or otypes must give the rank of the result",
+            )
         lengths = zip(shape_of(value), type.shape, strict=True)
         declared = tuple(own if isinstance(own, int) or fixed is None else fixed for own, fixed in lengths)
         return conform(value, declared, str(variable))

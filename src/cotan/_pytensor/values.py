@@ -72,16 +72,16 @@ def sharing_constants() -> Iterator[None]:
         _large_constants.reset(token)
 
 
+def _repeats(array: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
+    """The first two slices settle it for most arrays."""
+    return first.tobytes() == second.tobytes() and np.broadcast_to(first, array.shape).tobytes() == array.tobytes()
+
+
 def without_repeats(array: np.ndarray) -> np.ndarray:
     """The least array that broadcasts to this one, bit for bit."""
     for axis, length in enumerate(array.shape):
         first, second = (array[(slice(None),) * axis + (slice(at, at + 1),)] for at in (0, 1))
-        if length > 1 and (
-            not array.strides[axis]
-            or (
-                first.tobytes() == second.tobytes() and np.broadcast_to(first, array.shape).tobytes() == array.tobytes()
-            )
-        ):
+        if length > 1 and (not array.strides[axis] or _repeats(array, first, second)):
             array = first
     return array
 
@@ -130,6 +130,11 @@ def elements(vector: Any) -> list[Any]:
     return [row(vector, at) for at in range(int(as_dim(shape(vector)[0])))]
 
 
+def dims(vector: Any) -> list[Any]:
+    """A vector of integers as the lengths of axes."""
+    return [as_dim(size(n)) for n in elements(vector)]
+
+
 def vector(items: Sequence[Any], dtype: DType | str) -> Any:
     if all(map(is_known, items)):
         return np.array(items, dtype)
@@ -154,15 +159,16 @@ def key_of(generator: np.random.Generator, advance: bool = False) -> np.ndarray:
     return key
 
 
-# A value crosses into or out of compiled code as a few arrays, its parts.
+# A value crosses into or out of compiled code as a few arrays, its parts. A dense tensor is one, and a generator
+# is its key. A sparse matrix is its three arrays, and an empty one whose shape is `[rows, columns, 0]`.
 
 
 def parts(value: Any, type: Any) -> list[Tensor]:
     if not isinstance(type, SparseTensorType):
         return [tensor(value, getattr(type, "dtype", None))]
     data, indices, indptr, matrix_shape = compressed(value)
-    frame = zeros(TensorType((*matrix_shape, 0), BOOL))
-    return [tensor(data, type.dtype), tensor(indices, "int32"), tensor(indptr, "int32"), frame]
+    shape_holder = zeros(TensorType((*matrix_shape, 0), BOOL))
+    return [tensor(data, type.dtype), tensor(indices, "int32"), tensor(indptr, "int32"), shape_holder]
 
 
 def from_parts(tensors: Iterator[Tensor], type: Any) -> Any:
@@ -187,8 +193,8 @@ def from_arrays(found: Iterator[np.ndarray], type: Any) -> Any:
         return np.random.default_rng(next(found))
     if not isinstance(type, SparseTensorType):
         return as_data(next(found), type)
-    data, indices, indptr, frame = (next(found) for _ in range(4))
-    return getattr(scipy.sparse, f"{type.format}_matrix")((data, indices, indptr), frame.shape[:2])
+    data, indices, indptr, shape_holder = (next(found) for _ in range(4))
+    return getattr(scipy.sparse, f"{type.format}_matrix")((data, indices, indptr), shape_holder.shape[:2])
 
 
 def as_data(known: Any, type: Any) -> Any:

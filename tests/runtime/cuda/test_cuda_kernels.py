@@ -236,6 +236,12 @@ def test_an_op_without_a_gpu_form_is_named():
         jit(lambda x: ct.linalg.eigh(x), device="cuda")(normal(50, 50))
 
 
+def test_an_old_llvmlite_is_named(monkeypatch):
+    monkeypatch.setattr("llvmlite.binding.llvm_version_info", (20, 1, 8))
+    with pytest.raises(ct.UnsupportedError, match=r"llvmlite 0\.48 or later"):
+        jit(ct.sum, device="cuda").explain(np.ones(100))
+
+
 @simulated
 def test_the_simulator_notices_a_missing_barrier(monkeypatch):
     def f(a):

@@ -13,12 +13,12 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import trace_function
 from cotan._ir.dtypes import BOOL, INT64
 from cotan._ir.errors import PythonError
-from cotan._ops.checks import Assert, broadcast_shapes
+from cotan._ops.checks import Assert
 from cotan._ops.elementwise import cast
 from cotan._ops.movement import broadcast_to, reshape
 from cotan._pytensor import values
 from cotan._pytensor.rewriting import inner_graph
-from cotan._pytensor.rules.elementwise import forbid_broadcasting
+from cotan._pytensor.rules.broadcasting import common_shape
 from cotan._pytensor.table import is_a, rule
 from cotan._pytensor.translation import evaluate, evaluate_graph
 from cotan._pytensor.values import tensor
@@ -27,10 +27,10 @@ from cotan._transforms.control.branch import apply_branches
 
 @rule("CheckAndRaise", folds=False)
 def _check(node: Apply, x: Any, *conditions: Any) -> Any:
-    op, open = node.op, [tensor(ok, BOOL) for ok in conditions if not (values.is_known(ok) and ok)]
-    if not open:
+    op, undecided = node.op, [tensor(ok, BOOL) for ok in conditions if not (values.is_known(ok) and ok)]
+    if not undecided:
         return x
-    holds = functools.reduce(Tensor.__and__, open)
+    holds = functools.reduce(Tensor.__and__, undecided)
     if getattr(op, "can_be_replaced_by_ninf", False) and x.dtype.kind == "f":
         return ct.where(holds, tensor(x), -math.inf)  # PyMC asks for this too, but not inside every inner graph
     error = PythonError("value", functools.partial(op.exc_type, op.msg))
@@ -44,10 +44,11 @@ def _check(node: Apply, x: Any, *conditions: Any) -> Any:
 def _branch(node: Apply, condition: Any, if_true: Callable[[], list[Any]], if_false: Callable[[], list[Any]]) -> Any:
     if values.is_known(condition):
         return if_true() if condition else if_false()
-    sides = [
-        trace_function(functools.partial(lambda side: values.all_parts(side(), node.outputs), side), [])
-        for side in (if_false, if_true)
-    ]
+
+    def parts_of(side: Callable[[], list[Any]]) -> list[Tensor]:
+        return values.all_parts(side(), node.outputs)
+
+    sides = [trace_function(functools.partial(parts_of, side), []) for side in (if_false, if_true)]
     return values.from_all_parts(apply_branches(cast(tensor(condition, BOOL), INT64), sides), node.outputs)
 
 
@@ -61,10 +62,9 @@ def _inlined(node: Apply, *inputs: Any) -> list[Any]:
 @rule("Blockwise", shaping=slice(1, None), folds=False)
 def _blockwise(node: Apply, *inputs: Any) -> list[Any]:
     op, rank = node.op, node.op.batch_ndim(node)
-    forbid_broadcasting(node, inputs, rank)
+    batch = common_shape(node, inputs, rank)
     if is_a(op.core_op, "Dot") and not all(map(values.is_known, inputs)) and {x.ndim for x in inputs} == {rank + 2}:
         return [ct.matmul(*[tensor(x, node.outputs[0].dtype) for x in inputs])]
-    batch = broadcast_shapes([values.shape(x)[:rank] for x in inputs], str(op))
     operands = [x.type.clone(shape=x.type.shape[rank:])() for x in node.inputs]
     core = functools.partial(evaluate, operands, op.core_op.make_node(*operands).outputs)
     return [_spread(y, batch) for y in _mapped(core, list(inputs), rank)]

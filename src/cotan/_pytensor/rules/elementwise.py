@@ -1,4 +1,4 @@
-"""Scalar ops, `Elemwise` and reductions. A scalar op's rule takes whole tensors, and broadcasts them."""
+"""Scalar ops and `Elemwise`. A scalar op's rule takes whole tensors, and broadcasts them."""
 
 import functools
 import math
@@ -12,33 +12,38 @@ import cotan as ct
 from cotan._core.tensor import Tensor, shape_of, type_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT64, DType
-from cotan._ir.errors import ShapeError, UnsupportedError
 from cotan._ir.graph import TensorType
 from cotan._ops.checks import broadcast_shapes
 from cotan._ops.creation import constant
 from cotan._ops.elementwise import cast, elementwise
-from cotan._ops.movement import broadcast_to, reshape, transpose
-from cotan._ops.reduction import reduce
+from cotan._ops.movement import broadcast_to, reshape
 from cotan._pytensor import values
+from cotan._pytensor.rules.broadcasting import common_shape
 from cotan._pytensor.table import SCALAR_RULES, find_scalar_rule, rule
 from cotan._pytensor.translation import evaluate_graph
 from cotan._pytensor.values import tensor
 from cotan._transforms.control.loop import run_loop
 
+COMBINERS = {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}
 
-def _named(names: str, function: Callable[..., Tensor], operands: str = "result") -> None:
-    """`operands` says which dtype they are given: the `result`'s, or their `own`."""
+
+def _define(names: str, function: Callable[..., Tensor], promote: bool = True) -> None:
+    """Translate these scalar ops to `function`. With `promote`, its operands get the dtype of the result."""
 
     def translate(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]:
-        return [function(*[tensor(x, None if operands == "own" else dtypes[0]) for x in inputs])]
+        return [function(*[tensor(x, dtypes[0] if promote else None) for x in inputs])]
 
     SCALAR_RULES.update({name if "." in name else f"scalar.{name}": translate for name in names.split()})
 
 
-def _lookup(module: Callable[[], Any], pairs: str, operands: str = "result") -> None:
-    """`Name` or `Name:function`. The module loads at the first use."""
-    for name, _, function in (pair.partition(":") for pair in pairs.split()):
-        _named(name, functools.partial(lambda f, *xs: getattr(module(), f)(*xs), function or name.lower()), operands)
+def _define_from(module: Callable[[], Any], names: str, promote: bool = True) -> None:
+    """`Log` is the function `log` of the module, and `Sub:subtract` is `subtract`. It loads at the first use."""
+
+    def call(function: str, *inputs: Tensor) -> Tensor:
+        return getattr(module(), function)(*inputs)
+
+    for name, _, function in (entry.partition(":") for entry in names.split()):
+        _define(name, functools.partial(call, function or name.lower()), promote)
 
 
 def _folded(function: str) -> Callable[..., Tensor]:
@@ -68,33 +73,35 @@ def _round_half_away(x: Tensor) -> Tensor:
     return whole + ct.where(abs(x - whole) >= 0.5, ct.sign(x), 0)
 
 
-_lookup(
+_define_from(
     lambda: ct,
     "Sub:subtract TrueDiv:divide IntDiv:floor_divide Mod Neg:negative Reciprocal Sqr:square Sqrt Sign Ceil Floor Trunc "
     "RoundHalfToEven:round Log Log2 Log10 Log1p Exp Exp2 Expm1 Deg2Rad Rad2Deg Cos Sin Tan ArcCos ArcSin ArcTan "
     "Cosh Sinh Tanh ArcCosh ArcSinh ArcTanh Conj Invert OR:bitwise_or XOR:bitwise_xor AND:bitwise_and Erf Erfc GammaLn "
     "ArcTan2 Psi:digamma",
 )
-_lookup(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", "own")
-_lookup(lambda: ct, "IsNan IsInf Abs Real Imag Angle", "own")
-_lookup(
+_define_from(lambda: ct, "LT:less GT:greater LE:less_equal GE:greater_equal EQ:equal NEQ:not_equal", promote=False)
+_define_from(lambda: ct, "IsNan IsInf Abs Real Imag Angle", promote=False)
+_define_from(
     lambda: ct.scipy.special,
     "Erfcx Erfinv Erfcinv NdtriExp:ndtri_exp Gamma J0 J1 I0 I1 Jv Iv Ive Kve Owens_t GammaInc "
     "GammaIncC GammaIncInv GammaIncCInv BetaInc BetaIncInv pymc.I0e:i0e pymc.I1e:i1e",
 )
-for _name, _function in {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}.items():
-    _named(_name, _folded(_function))
-_named("Identity Cast", lambda x: x)
-_named("Log1mexp", _log1mexp)
-_named("Softplus", _softplus)
-_named("Sigmoid", _sigmoid)
-_named("RoundHalfAwayFromZero", _round_half_away)
-_named("Clip", lambda x, low, high: ct.where(x < low, low, ct.where(x > high, high, x)))
-_named("Complex", lambda x, y: elementwise("complex", x, y), "own")
-_named("ComplexFromPolar", lambda r, angle: elementwise("complex", r * ct.cos(angle), r * ct.sin(angle)), "own")
-_named("TriGamma", lambda x: ct.scipy.special.polygamma(1, x))
-_named("GammaU", lambda k, x: ct.scipy.special.gammaincc(k, x) * ct.scipy.special.gamma(k))
-_named("GammaL", lambda k, x: ct.scipy.special.gammainc(k, x) * ct.scipy.special.gamma(k))
+for _name, _function in COMBINERS.items():
+    _define(_name, _folded(_function))
+_define("Identity Cast", lambda x: x)
+_define("Log1mexp", _log1mexp)
+_define("Softplus", _softplus)
+_define("Sigmoid", _sigmoid)
+_define("RoundHalfAwayFromZero", _round_half_away)
+_define("Clip", lambda x, low, high: ct.where(x < low, low, ct.where(x > high, high, x)))
+_define("Complex", lambda x, y: elementwise("complex", x, y), promote=False)
+_define(
+    "ComplexFromPolar", lambda r, angle: elementwise("complex", r * ct.cos(angle), r * ct.sin(angle)), promote=False
+)
+_define("TriGamma", lambda x: ct.scipy.special.polygamma(1, x))
+_define("GammaU", lambda k, x: ct.scipy.special.gammaincc(k, x) * ct.scipy.special.gamma(k))
+_define("GammaL", lambda k, x: ct.scipy.special.gammainc(k, x) * ct.scipy.special.gamma(k))
 
 
 def _scalar_rule(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -179,18 +186,6 @@ def _scalar_loop(op: Any, dtypes: Sequence[DType], *inputs: Any) -> list[Tensor]
     return [reshape(y, shape) for y in ct.vmap(one_element, axes)(*lanes)]
 
 
-def forbid_broadcasting(node: Apply, inputs: Sequence[Any], rank: int) -> None:
-    """PyTensor's gradients sum over an axis only if its type says that it has one element."""
-    for axis in range(rank):
-        lengths = [values.shape(x)[axis] for x in inputs]
-        stretched = [n == 1 and y.type.shape[axis] != 1 for n, y in zip(lengths, node.inputs)]
-        if True in stretched and any(sizes.provably_different(n, 1) for n in lengths):
-            raise ShapeError(
-                f"{node.op}: Runtime broadcasting not allowed, and the shapes are {list(map(values.shape, inputs))}",
-                hint="declare the axis of length 1 with specify_broadcastable",
-            )
-
-
 def _results(op: Any, node: Apply, inputs: Sequence[Any]) -> list[Any]:
     translate = find_scalar_rule(op)
     assert translate is not None
@@ -204,62 +199,13 @@ def _scalar(node: Apply, *inputs: Any) -> list[Any]:
 
 @rule("Elemwise")
 def _elemwise(node: Apply, *inputs: Any) -> list[Any]:
-    forbid_broadcasting(node, inputs, node.outputs[0].ndim)
-    shape = broadcast_shapes(list(map(values.shape, inputs)), str(node.op))
+    shape = common_shape(node, inputs, node.outputs[0].ndim)
     return [
         np.broadcast_to(x.astype(y.dtype, copy=False), sizes.as_ints(shape))
         if values.is_known(x) and sizes.is_static(shape)
         else broadcast_to(tensor(x, y.dtype), shape)
         for x, y in zip(_results(node.op.scalar_op, node, inputs), node.outputs)
     ]
-
-
-_COMBINERS = {"Add": "add", "Mul": "multiply", "Maximum": "maximum", "Minimum": "minimum"}
-
-
-@rule("CAReduce", "NonZeroDimsCAReduce")
-def _reduce(node: Apply, value: Any) -> Tensor:
-    op, name = node.op, type(node.op.scalar_op).__name__
-    x = tensor(value, op.acc_dtype or node.outputs[0].dtype)
-    axes = tuple(range(x.ndim) if op.axis is None else op.axis)
-    if name in ("Maximum", "Minimum") and not getattr(op, "initial", False):
-        return (ct.max if name == "Maximum" else ct.min)(x, axes)  # these raise for an empty axis
-    if name in _COMBINERS:
-        return reduce(_COMBINERS[name], x, axes)
-    if name == "MulWithoutZeros":
-        return ct.where(ct.any(x != 0, axes), reduce("multiply", ct.where(x == 0, 1, x), axes), 0)
-    if name not in ("AND", "OR", "XOR"):
-        raise UnsupportedError(f"{op}: there is no reduction by {name}", hint="write it as a scan")
-    if x.dtype == BOOL and name != "XOR":
-        return reduce("minimum" if name == "AND" else "maximum", x, axes)
-    return getattr(np, f"bitwise_{name.lower()}").reduce(x, axis=axes)
-
-
-@rule("Argmax")
-def _argmax(node: Apply, value: Any) -> Tensor:
-    x = tensor(value)
-    axes = list(range(x.ndim) if node.op.axis is None else node.op.axis)
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    shape = *(shape_of(x)[axis] for axis in kept), sizes.product(shape_of(x)[axis] for axis in axes)
-    return ct.argmax(reshape(transpose(x, kept + axes), shape), -1)
-
-
-@rule("CumOp")
-def _cumulative(node: Apply, x: Any) -> Tensor:
-    return (ct.cumsum if node.op.mode == "add" else ct.cumprod)(tensor(x, node.outputs[0].dtype), node.op.axis)
-
-
-@rule("Softmax", "LogSoftmax", folds=False)
-def _softmax(node: Apply, value: Any) -> Tensor:
-    x = tensor(value, node.outputs[0].dtype)
-    axes = tuple(range(x.ndim)) if node.op.axis is None else node.op.axis
-    return (ct.nn.softmax if type(node.op).__name__ == "Softmax" else ct.nn.log_softmax)(x, axes)
-
-
-@rule("SoftmaxGrad")
-def _softmax_gradient(node: Apply, seed: Any, softmax: Any) -> Tensor:
-    weighted = tensor(seed) * tensor(softmax)
-    return weighted - ct.sum(weighted, node.op.axis, keepdims=True) * tensor(softmax)
 
 
 @rule("pymc.SplineWrapper")

@@ -6,15 +6,14 @@ from typing import Any
 from pytensor.graph.basic import Apply
 
 from cotan._array.selection import span_of
-from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
-from cotan._ir.errors import ShapeError
 from cotan._ops.checks import measure
 from cotan._ops.creation import iota
 from cotan._ops.elementwise import elementwise, where
 from cotan._pytensor import values
+from cotan._pytensor.rules.broadcasting import forbid_stretching
 from cotan._pytensor.table import rule
 from cotan._pytensor.values import WithRows, tensor
 
@@ -106,7 +105,7 @@ def _update(node: Apply, target: Any, update: Any, *indices: Any) -> Tensor:
     op, x = node.op, tensor(target)
     key, y = _with_known_steps(_key(node, indices), x), tensor(update, x.dtype)
     if len(key) == 1 and getattr(key[0], "ndim", 0) == 1 and key[0].dtype != bool:
-        _forbid_broadcasting(node, y, (*values.shape(key[0]), *shape_of(x)[1:]))
+        forbid_stretching(op, node.inputs[1], shape_of(y), (*values.shape(key[0]), *shape_of(x)[1:]))
     if not op.set_instead_of_inc:
         return x.at[key].set(x[key] + y) if getattr(op, "ignore_duplicates", False) else x.at[key].add(y)
     result = x.at[key].set(y)
@@ -116,12 +115,3 @@ def _update(node: Apply, target: Any, update: Any, *indices: Any) -> Tensor:
         if isinstance(count, int) and count <= _FEW_ROWS and shape_of(y) == (count, *shape_of(x)[1:]):
             return WithRows(result, {start + step * at: y[at] for at in range(count)})
     return result
-
-
-def _forbid_broadcasting(node: Apply, y: Tensor, selected: sizes.Shape) -> None:
-    for declared, own, length in zip(node.inputs[1].type.shape[::-1], shape_of(y)[::-1], selected[::-1]):
-        if declared != 1 and own == 1 and sizes.provably_different(length, 1):
-            raise ShapeError(
-                f"{node.op}: Runtime broadcasting not allowed, from {y.shape} to {tuple(map(as_dim, selected))}",
-                hint="declare the axis of length 1 with specify_broadcastable",
-            )

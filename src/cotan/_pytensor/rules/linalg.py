@@ -7,7 +7,6 @@ from typing import Any
 from pytensor.graph.basic import Apply
 
 import cotan as ct
-from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor
 from cotan._pytensor import values
 from cotan._pytensor.rules.python import in_python
@@ -78,7 +77,10 @@ def _tensor_inverse(op: Any, a: Tensor) -> Tensor:
 
 @_on_floats("TensorSolve")
 def _tensor_solve(op: Any, a: Tensor, b: Tensor) -> Tensor:
-    return ct.linalg.tensorsolve(a, b, op.axes)
+    last = op.axes or ()
+    a = ct.moveaxis(a, last, tuple(range(-len(last), 0)))
+    solution = ct.linalg.solve(ct.reshape(a, (b.size, -1)), ct.ravel(b), errors="nan")
+    return ct.reshape(solution, a.shape[b.ndim :])
 
 
 @_on_floats("Det")
@@ -180,7 +182,7 @@ def _convolve(node: Apply, first: Any, second: Any, is_full: Any) -> Any:
 @rule("RFFTOp", "IRFFTOp", shaping=slice(1, None))
 def _fourier(node: Apply, value: Any, lengths: Any) -> Tensor:
     """Real and imaginary parts are on a last axis, and the inverse is not divided by the length."""
-    x, shape = tensor(value), [as_dim(values.size(n)) for n in values.elements(lengths)]
+    x, shape = tensor(value), values.dims(lengths)
     axes = tuple(range(-len(shape), 0))
     if type(node.op).__name__ == "IRFFTOp":
         return ct.fft.irfftn(x[..., 0] + 1j * x[..., 1], s=shape, axes=axes, norm="forward")

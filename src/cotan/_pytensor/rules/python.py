@@ -84,7 +84,7 @@ def _inferred_types(node: Apply, inputs: Sequence[Any]) -> list[TensorType] | No
     shapes = [tuple(x.shape) if hasattr(x, "shape") else None for x in own.inputs]
     takes_graph = len(inspect.signature(own.op.infer_shape).parameters) == 3
     with suppress(NotImplementedError, ShapeError):
-        found = own.op.infer_shape(*[None] * takes_graph, own, shapes)
+        found = own.op.infer_shape(None, own, shapes) if takes_graph else own.op.infer_shape(own, shapes)
         lengths = [as_tensor_variable(n) for shape in found for n in shape or ()]
         sizes = map(values.size, evaluate(own.inputs, lengths, inputs))
         return [

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pytensor.graph.basic import Apply
@@ -10,7 +10,7 @@ from pytensor.graph.basic import Apply
 import cotan as ct
 from cotan._core.dim import as_dim, as_sizes
 from cotan._core.tensor import Tensor, shape_of
-from cotan._ir.dtypes import FLOAT64, INT64
+from cotan._ir.dtypes import FLOAT64, INT64, DType
 from cotan._ops.checks import Assert, broadcast_shapes
 from cotan._ops.movement import broadcasts_to
 from cotan._pytensor import values
@@ -21,12 +21,23 @@ from cotan._random.samplers import open_uniform
 
 rule("RandomVariable", shaping=slice(1, None), folds=False)(in_python)
 
-# What NumPy refuses, by the letter that stands for a parameter. NaN passes, and gives NaN.
-_OUTSIDE: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
-    "s": ("negative", lambda x: x < 0),
-    "k": ("negative", lambda x: x < 0),
-    "a": ("not positive", lambda x: x <= 0),
-    "p": ("outside [0, 1]", lambda x: (x < 0) | (x > 1)),
+
+class _Domain(NamedTuple):
+    """The values of a parameter that NumPy takes. NaN passes, and gives NaN."""
+
+    dtype: DType
+    problem: str = ""
+    is_outside: Callable[[Tensor], Tensor] | None = None
+
+
+_DOMAINS = {
+    "real": _Domain(FLOAT64),
+    "integer": _Domain(INT64),
+    "count": _Domain(INT64, "negative", lambda x: x < 0),
+    ">=0": _Domain(FLOAT64, "negative", lambda x: x < 0),
+    ">0": _Domain(FLOAT64, "not positive", lambda x: x <= 0),
+    "[0,1]": _Domain(FLOAT64, "outside [0, 1]", lambda x: (x < 0) | (x > 1)),
+    "(0,1]": _Domain(FLOAT64, "outside (0, 1]", lambda x: (x <= 0) | (x > 1)),
 }
 
 
@@ -41,6 +52,10 @@ class _Draws:
     def key(self) -> Tensor:
         self._count += 1
         return ct.random.fold_in(self._given, self._count)
+
+    def checked(self, x: Tensor, is_wrong: Tensor, problem: str) -> Tensor:
+        """`x`, but `ValueError` if any element of `is_wrong` holds."""
+        return Assert("value", f"{self.op.name}: {problem}")(x, ~ct.any(is_wrong))
 
     def uniform(self) -> Tensor:
         return open_uniform(self.key, as_sizes(self.shape))
@@ -59,27 +74,34 @@ class _Draws:
 
 
 def _variable(name: str, parameters: str, sample: Callable[..., Tensor]) -> None:
-    """Each parameter has a letter: `x` for a float, `i` for an integer, `k` for a count, or one of `_OUTSIDE`."""
+    """`parameters` names one of `_DOMAINS` for each."""
+    domains = [_DOMAINS[word] for word in parameters.split()]
 
     def translate(node: Apply, generator: Any, size: Any, *given: Any) -> list[Tensor]:
-        op, tensors = node.op, []
-        for at, (letter, value) in enumerate(zip(parameters, given, strict=True)):
-            x = tensor(value, INT64 if letter in "ik" else FLOAT64)
-            if letter in _OUTSIDE:
-                problem, is_outside = _OUTSIDE[letter]
-                x = Assert("value", f"{op.name}: parameter {at} is {problem}")(x, ~ct.any(is_outside(x)))
-            tensors.append(x)
+        op, tensors = node.op, [tensor(x, domain.dtype) for x, domain in zip(given, domains, strict=True)]
         batches = [shape_of(x)[: x.ndim - rank] for x, rank in zip(tensors, op.ndims_params)]
         shape = broadcast_shapes(batches, op.name) if size is None else tuple(map(values.size, values.elements(size)))
-        tensors = [broadcasts_to(x, shape + shape_of(x)[len(batch) :], op.name) for x, batch in zip(tensors, batches)]
-        draw = _Draws(tensor(generator), shape, op)
-        return [draw.key, sample(draw, *tensors)]
+        draw, arguments = _Draws(tensor(generator), shape, op), []
+        for at, (x, domain, batch) in enumerate(zip(tensors, domains, batches)):
+            if domain.is_outside:
+                x = draw.checked(x, domain.is_outside(x), f"parameter {at} is {domain.problem}")
+            arguments.append(broadcasts_to(x, shape + shape_of(x)[len(batch) :], op.name))
+        return [draw.key, sample(draw, *arguments)]
 
     rule(name, shaping=slice(1, 2), folds=False)(translate)
 
 
+def _uniform(draw: _Draws, low: Tensor, high: Tensor) -> Tensor:
+    return low + draw.checked(high - low, high < low, "the range is empty") * draw.uniform()
+
+
+def _weibull(draw: _Draws, power: Tensor) -> Tensor:
+    return ct.where(power == 0, 0, draw.exponential() ** (1 / power))
+
+
 def _triangular(draw: _Draws, left: Tensor, mode: Tensor, right: Tensor) -> Tensor:
-    u, width = draw.uniform(), right - left
+    is_wrong = (mode < left) | (mode > right) | (left == right)
+    u, width = draw.uniform(), draw.checked(right - left, is_wrong, "it needs left <= mode <= right, and left < right")
     below, above = left + ct.sqrt(u * width * (mode - left)), right - ct.sqrt((1 - u) * width * (right - mode))
     return ct.where(u * width < mode - left, below, above)
 
@@ -104,13 +126,17 @@ def _truncated_normal(draw: _Draws, centre: Tensor, scale: Tensor, lower: Tensor
     return centre + scale * draw.of("truncated_normal", (lower - centre) / scale, (upper - centre) / scale)
 
 
+def _truncated_exponential(draw: _Draws, end: Tensor, start: Tensor, scale: Tensor) -> Tensor:
+    return start - scale * ct.log1p(draw.uniform() * ct.expm1(-end))
+
+
 def _clipped_beta(draw: _Draws, a: Tensor, b: Tensor) -> Tensor:
     limits = np.finfo(FLOAT64 if draw.op.dtype == "floatX" else draw.op.dtype)
     return ct.clip(draw.of("beta", a, b), float(limits.smallest_subnormal), 1 - float(limits.epsneg))
 
 
 def _integers(draw: _Draws, low: Tensor, high: Tensor) -> Tensor:
-    high = Assert("value", f"{draw.op.name}: the range is empty")(high, ct.all(low < high))
+    high = draw.checked(high, high <= low, "the range is empty")
     return ct.random.randint(draw.key, draw.shape, low, high)
 
 
@@ -122,7 +148,8 @@ def _categorical(draw: _Draws, p: Tensor) -> Tensor:
 def _multinomial(draw: _Draws, count: Tensor, p: Tensor) -> Tensor:
     """Each class takes a binomial share of what the earlier ones have left. As in NumPy, the last has the rest."""
     p = ct.moveaxis(p, -1, 0)
-    p = p.at[-1].set(ct.maximum(1 - ct.sum(p[:-1], 0), 0))
+    rest = 1 - ct.sum(p[:-1], 0)
+    p = p.at[-1].set(ct.maximum(draw.checked(rest, rest < -1e-12, "the probabilities sum to more than 1"), 0))
     later = ct.cumsum(p[::-1], 0)[::-1]
 
     def take(left: Tensor, row: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -130,9 +157,8 @@ def _multinomial(draw: _Draws, count: Tensor, p: Tensor) -> Tensor:
         return left - taken, taken
 
     shares = ct.where(later > 0, ct.minimum(p / later, 1), 0)
-    return ct.moveaxis(
-        ct.scan(take, ct.broadcast_to(count, draw.shape), (ct.random.split(draw.key, p.shape[0]), shares))[1], 0, -1
-    )
+    _, counts = ct.scan(take, ct.broadcast_to(count, draw.shape), (ct.random.split(draw.key, p.shape[0]), shares))
+    return ct.moveaxis(counts, 0, -1)
 
 
 def _multivariate_normal(draw: _Draws, mean: Tensor, covariance: Tensor) -> Tensor:
@@ -145,42 +171,42 @@ def _multivariate_normal(draw: _Draws, mean: Tensor, covariance: Tensor) -> Tens
 
 
 _SAMPLERS: dict[str, tuple[str, Callable[..., Tensor]]] = {
-    "UniformRV": ("xx", lambda draw, low, high: low + (high - low) * draw.uniform()),
-    "TriangularRV": ("xxx", _triangular),
-    "NormalRV": ("xs", lambda draw, centre, scale: centre + scale * draw.normal()),
-    "HalfNormalRV": ("xs", lambda draw, centre, scale: centre + scale * abs(draw.normal())),
-    "LogNormalRV": ("xs", lambda draw, centre, scale: ct.exp(centre + scale * draw.normal())),
-    "ExponentialRV": ("s", lambda draw, scale: scale * draw.exponential()),
-    "TruncExponentialRV": ("axs", lambda draw, end, at, scale: at - scale * ct.log1p(draw.uniform() * ct.expm1(-end))),
-    "LaplaceRV": ("xs", lambda draw, centre, scale: centre + scale * (draw.exponential() - draw.exponential())),
-    "LogisticRV": ("xs", _logistic),
-    "GumbelRV": ("xs", lambda draw, centre, scale: centre - scale * ct.log(draw.exponential())),
-    "WeibullRV": ("s", lambda draw, power: draw.exponential() ** (1 / power)),
-    "ParetoRV": ("as", lambda draw, power, scale: scale * ct.exp(draw.exponential() / power)),
-    "CauchyRV": ("xs", lambda draw, centre, scale: centre + scale * draw.cauchy()),
-    "HalfCauchyRV": ("xs", lambda draw, centre, scale: centre + scale * abs(draw.cauchy())),
-    "GammaRV": ("ss", lambda draw, a, scale: scale * draw.of("gamma", a)),
-    "InvGammaRV": ("ss", lambda draw, a, scale: scale / draw.of("gamma", a)),
-    "GenGammaRV": ("axs", lambda draw, a, power, scale: scale * ct.exp(draw.of("loggamma", a / power) / power)),
-    "BetaRV": ("aa", lambda draw, a, b: draw.of("beta", a, b)),
-    "StudentTRV": ("axs", lambda draw, df, centre, scale: centre + scale * draw.of("t", df)),
-    "WaldRV": ("aa", _wald),
-    "BernoulliRV": ("p", lambda draw, p: draw.uniform() < p),
-    "GeometricRV": ("p", lambda draw, p: ct.maximum(ct.ceil(draw.exponential() / -ct.log1p(-p)), 1)),
-    "PoissonRV": ("s", lambda draw, mean: draw.of("poisson", mean)),
-    "BinomialRV": ("kp", lambda draw, n, p: draw.of("binomial", n, p)),
-    "NegBinomialRV": ("ap", lambda draw, n, p: draw.of("poisson", draw.of("gamma", n) * (1 - p) / p)),
-    "BetaBinomialRV": ("kaa", lambda draw, n, a, b: draw.of("binomial", n, draw.of("beta", a, b))),
-    "IntegersRV": ("ii", _integers),
-    "CategoricalRV": ("x", _categorical),
-    "MultinomialRV": ("kp", _multinomial),
-    "DirichletRV": ("s", lambda draw, alpha: draw.of("dirichlet", alpha)),
-    "MvNormalRV": ("xx", _multivariate_normal),
-    "pymc.BetaClippedRV": ("aa", _clipped_beta),
-    "pymc.DiscreteUniformRV": ("ii", lambda draw, low, high: _integers(draw, low, high + 1)),
-    "pymc.SkewNormalRV": ("xsx", _skew_normal),
-    "pymc.TruncatedNormalRV": ("xsxx", _truncated_normal),
-    "pymc.WaldRV": ("aax", lambda draw, mean, scale, shift: _wald(draw, mean, scale) + shift),
+    "UniformRV": ("real real", _uniform),
+    "TriangularRV": ("real real real", _triangular),
+    "NormalRV": ("real >=0", lambda draw, centre, scale: centre + scale * draw.normal()),
+    "HalfNormalRV": ("real >=0", lambda draw, centre, scale: centre + scale * abs(draw.normal())),
+    "LogNormalRV": ("real >=0", lambda draw, centre, scale: ct.exp(centre + scale * draw.normal())),
+    "ExponentialRV": (">=0", lambda draw, scale: scale * draw.exponential()),
+    "TruncExponentialRV": (">0 real >=0", _truncated_exponential),
+    "LaplaceRV": ("real >=0", lambda draw, centre, scale: centre + scale * (draw.exponential() - draw.exponential())),
+    "LogisticRV": ("real >=0", _logistic),
+    "GumbelRV": ("real >=0", lambda draw, centre, scale: centre - scale * ct.log(draw.exponential())),
+    "WeibullRV": (">=0", _weibull),
+    "ParetoRV": (">0 >=0", lambda draw, power, scale: scale * ct.exp(draw.exponential() / power)),
+    "CauchyRV": ("real >=0", lambda draw, centre, scale: centre + scale * draw.cauchy()),
+    "HalfCauchyRV": ("real >=0", lambda draw, centre, scale: centre + scale * abs(draw.cauchy())),
+    "GammaRV": (">=0 >=0", lambda draw, a, scale: scale * draw.of("gamma", a)),
+    "InvGammaRV": (">=0 >=0", lambda draw, a, scale: scale / draw.of("gamma", a)),
+    "GenGammaRV": (">0 real >=0", lambda draw, a, power, scale: scale * ct.exp(draw.of("loggamma", a / power) / power)),
+    "BetaRV": (">0 >0", lambda draw, a, b: draw.of("beta", a, b)),
+    "StudentTRV": (">0 real >=0", lambda draw, df, centre, scale: centre + scale * draw.of("t", df)),
+    "WaldRV": (">0 >0", _wald),
+    "BernoulliRV": ("[0,1]", lambda draw, p: draw.uniform() < p),
+    "GeometricRV": ("(0,1]", lambda draw, p: ct.maximum(ct.ceil(draw.exponential() / -ct.log1p(-p)), 1)),
+    "PoissonRV": (">=0", lambda draw, mean: draw.of("poisson", mean)),
+    "BinomialRV": ("count [0,1]", lambda draw, n, p: draw.of("binomial", n, p)),
+    "NegBinomialRV": (">0 (0,1]", lambda draw, n, p: draw.of("poisson", draw.of("gamma", n) * (1 - p) / p)),
+    "BetaBinomialRV": ("count >0 >0", lambda draw, n, a, b: draw.of("binomial", n, draw.of("beta", a, b))),
+    "IntegersRV": ("integer integer", _integers),
+    "CategoricalRV": ("real", _categorical),
+    "MultinomialRV": ("count [0,1]", _multinomial),
+    "DirichletRV": (">=0", lambda draw, alpha: draw.of("dirichlet", alpha)),
+    "MvNormalRV": ("real real", _multivariate_normal),
+    "pymc.BetaClippedRV": (">0 >0", _clipped_beta),
+    "pymc.DiscreteUniformRV": ("integer integer", lambda draw, low, high: _integers(draw, low, high + 1)),
+    "pymc.SkewNormalRV": ("real >=0 real", _skew_normal),
+    "pymc.TruncatedNormalRV": ("real >=0 real real", _truncated_normal),
+    "pymc.WaldRV": (">0 >0 real", lambda draw, mean, scale, shift: _wald(draw, mean, scale) + shift),
 }
 for _name, (_parameters, _sample) in _SAMPLERS.items():
     _variable(_name, _parameters, _sample)

@@ -6,6 +6,9 @@ and the row that falls out of the window is stacked. With the taps `[-2, -1]`:
     carry (x0, x1) -> (x1, x2)        stacks x2
 
 The states of a gradient also add to rows ahead of them. Such a row enters the window as an element of a sequence.
+
+In PyTensor's names, a `sit_sot` state reads one earlier row and a `mit_sot` several. A `mit_mot` is a gradient's state,
+and a `nit_sot` is an output that no step reads.
 """
 
 from collections.abc import Iterator, Sequence
@@ -92,7 +95,7 @@ def _scan(node: Apply, count: Any, *inputs: Any) -> list[Any]:
     widths = [len(window.start) for window in windows]
 
     def step(state: list[Tensor], rows: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        _, *carries, others = cut(state, info.as_while, *widths)
+        _, *carries, others = cut(state, len(running), *widths)
         own, entering = rows[: len(sequences)], [*rows[len(sequences) :], *[None] * len(behind)]
         read = [x for window, carry, new in zip(windows, carries, entering) for x in window.read(carry, new)]
         results = iter(
@@ -105,7 +108,8 @@ def _scan(node: Apply, count: Any, *inputs: Any) -> list[Any]:
         goes_on = [~tensor(is_done, BOOL) for is_done in results]
         return [*goes_on, *(x for following, _, _ in moved for x in following), *others], stacked
 
-    start = [constant(True)] * info.as_while + [x for window in windows for x in window.start]
+    running = [constant(True)] if info.as_while else []
+    start = running + [x for window in windows for x in window.start]
     scanned = [_leading(tensor(x), 0, steps) for x in sequences] + [_leading(x.buffer, x.length, steps) for x in ahead]
     final, stacked = run_loop(
         step,
@@ -115,7 +119,7 @@ def _scan(node: Apply, count: Any, *inputs: Any) -> list[Any]:
         conditional=info.as_while,
         context="Scan",
     )
-    _, *carries, others = cut(final, info.as_while, *widths)
+    _, *carries, others = cut(final, len(running), *widths)
     results: list[Any] = []
     for window, carry, rows in zip(windows, carries, stacked):
         taken, room = shape_of(rows)[0], shape_of(window.buffer)[0]

@@ -11,10 +11,10 @@ from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import FLOAT64, INT64
-from cotan._ir.errors import ShapeError
 from cotan._ops.checks import conform, require_size
 from cotan._ops.movement import broadcast_to, concat, insert_axes, reshape, slice_axis, transpose
 from cotan._pytensor import values
+from cotan._pytensor.rules.broadcasting import forbid_stretching
 from cotan._pytensor.table import rule
 from cotan._pytensor.values import tensor
 
@@ -61,14 +61,7 @@ def _filled(x: Any, lengths: tuple[Any, ...]) -> Any:
 @rule("Alloc", shaping=_REST, folds=False)
 def _alloc(node: Apply, x: Any, *lengths: Any) -> Any:
     filled = _filled(x, lengths)
-    for declared, own, length in zip(
-        *(shape[::-1] for shape in (node.inputs[0].type.shape, x.shape, values.shape(filled)))
-    ):
-        if declared is None and isinstance(own, int) and own == 1 and sizes.provably_different(length, 1):
-            raise ShapeError(
-                f"Alloc: Runtime broadcasting not allowed, from {x.shape} to {filled.shape}",
-                hint="declare the axis of length 1 with specify_broadcastable",
-            )
+    forbid_stretching(node.op, node.inputs[0], values.shape(x), values.shape(filled))
     return filled
 
 
@@ -217,18 +210,14 @@ def _nonzero(node: Apply, x: Any) -> list[Tensor]:
     return list(ct.nonzero(tensor(x)))
 
 
-def _lengths(vector: Any) -> list[Any]:
-    return [as_dim(values.size(n)) for n in values.elements(vector)]
-
-
 @rule("UnravelIndex", shaping=_REST)
 def _unravel(node: Apply, indices: Any, shape: Any) -> list[Tensor]:
-    return list(ct.unravel_index(tensor(indices), _lengths(shape), node.op.order))
+    return list(ct.unravel_index(tensor(indices), values.dims(shape), node.op.order))
 
 
 @rule("RavelMultiIndex", shaping=slice(-1, None))
 def _ravel(node: Apply, *inputs: Any) -> Tensor:
-    return ct.ravel_multi_index(tuple(map(tensor, inputs[:-1])), _lengths(inputs[-1]), node.op.mode, node.op.order)
+    return ct.ravel_multi_index(tuple(map(tensor, inputs[:-1])), values.dims(inputs[-1]), node.op.mode, node.op.order)
 
 
 @rule("Choose")
