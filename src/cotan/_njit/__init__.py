@@ -4,8 +4,10 @@ from cotan._njit.function import njit
 from cotan._njit.library import (  # noqa: F401 (they fill the registry)
     containers,
     maths,
+    numba_functions,
     numpy_creation,
     numpy_functions,
+    random,
     scipy_functions,
 )
 from cotan._njit.library.builtins import prange

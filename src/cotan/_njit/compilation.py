@@ -15,6 +15,7 @@ from cotan._core.tensor import Tensor
 from cotan._core.trace import Trace
 from cotan._ir.graph import Value
 from cotan._ir.sizes import Size, Symbol
+from cotan._ir.source import blame
 from cotan._njit.syntax.signatures import Declared, Signature
 from cotan._ops.checks import RunTimeCheck
 
@@ -30,7 +31,11 @@ class CheckedTrace(Trace):
 
 
 class Region:
-    """Code that may run any number of times. It logs its writes to older cells, and undoes them when it is left."""
+    """A branch or a loop body, which may run any number of times.
+
+    It logs its writes to older cells, and undoes them when it is left. With `x` at 1, a region that traces `x = 2`
+    leaves `x` at 1, with `before == {x: 1}` and `after == {x: 2}`. Entering it again makes `x` 2 again.
+    """
 
     def __init__(self, trace: Any = None, is_loop: bool = False) -> None:
         self.trace: Trace = trace or CheckedTrace()
@@ -82,12 +87,12 @@ class Compilation:
         self.variables: dict[Hashable, Any] = {}  # the cells of the frames, by path and name
         self.carried: dict[Hashable, dict[Hashable, Any]] = {}  # what each loop was last found to carry
         self.assumed: dict[Value, int] = {}  # the tags of the choices that the open branches have settled
-        self.stale: dict[Any, frozenset[Hashable]] = {}  # copies whose twin was written, and the joins to blame
+        self.stale: dict[Any, frozenset[Hashable]] = {}  # objects whose alias was written, and the joins to blame
         self.accesses: dict[Any, list[Any]] | None = None  # to each storage, while a `prange` is traced
         self.failure: BaseException | None = None  # the latest exception that was certain
         self.random_streams: dict[str, Any] = {}  # by the path of the generator
-        self.recursions = 0
-        self.steps = self.depth = self.effects = 0  # statements traced, calls open, and prints traced
+        self.depth = 0  # the calls that are open
+        self.statements = self.recursions = self.effects = 0  # traced so far; an effect is a print or a warning
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -104,6 +109,23 @@ class Compilation:
             yield
         finally:
             self.path = outer
+
+
+class Bookmark:
+    """A point of the trace to come back to, after tracing a branch or a loop body."""
+
+    def __init__(self) -> None:
+        self.compilation = current()
+        self.node, self.line, self.stale = self.compilation.node, blame.source, dict(self.compilation.stale)
+
+    def come_back(self) -> None:
+        """What is traced next belongs to this line again."""
+        self.compilation.node, blame.source = self.node, self.line
+
+    def rewind(self) -> None:
+        """Come back, and forget what went stale since, to trace the same code again or another arm."""
+        self.come_back()
+        self.compilation.stale = dict(self.stale)
 
 
 class _Thread(threading.local):

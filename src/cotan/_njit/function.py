@@ -10,15 +10,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cotan._core.state import jit_disabled, recording_into, state
-from cotan._ir.errors import ArgumentError, UnsupportedError
+from cotan._ir.errors import ArgumentError
 from cotan._ir.graph import TensorType
 from cotan._jit.function import CacheInfo
 from cotan._njit.boundary import numba_interop
-from cotan._njit.boundary.history import History
+from cotan._njit.boundary.guard import Read
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
-from cotan._njit.boundary.probe import Read
 from cotan._njit.compilation import Options, is_compiling
-from cotan._njit.library.transforms import from_cotan
+from cotan._njit.library.cotan_functions import from_cotan
 from cotan._njit.values.objects import Function
 from cotan._njit.variant import Variant, trace_call
 from cotan._support.locks import new_lock
@@ -58,14 +57,14 @@ class Compiled:
         self.py_func, self._options = py_func, options
         self._plain: tuple[Variant, ...] = ()  # those for arrays and numbers, whose code checks the sizes itself
         self._others: tuple[Variant, ...] = ()
-        self._seen: list[dict[str, int]] = []
+        self._seen: list[dict[str, int]] = []  # the sizes and integers of each trace; see `History`
         self._lock = new_lock()
         self._traces = self._compilations = self._disk_hits = 0
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         if not state.busy:
             for variant in self._plain:
-                found = variant.quick_probe(args, kwargs)
+                found = variant.quick_guard(args, kwargs)
                 if found is not None and (tensors := variant.entry(*found[0])) is not NotImplemented:
                     variant.calls += 1
                     if variant.calls == _CALLS_BEFORE_SHORTCUT:
@@ -117,42 +116,30 @@ class Compiled:
     def _variant(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Variant, Any]:
         if state.trace is not None:
             variant = self._trace(args, kwargs, None)
-            return variant, variant.probe(args, kwargs)
+            return variant, variant.guard(args, kwargs)
         with self._lock:
             for variant in (*self._plain, *self._others):
-                if variant.is_taped == state.busy and (found := variant.probe(args, kwargs)) and variant.fits(found[0]):
+                if variant.is_taped == state.busy and (found := variant.guard(args, kwargs)) and variant.fits(found[0]):
                     return variant, found
             variant = self._trace(args, kwargs, self._seen)
             self._seen.append(variant.history.seen)
             if not variant.is_transformed:
                 with _deep_stack():
                     is_from_disk = variant.compile().from_disk
-                self._disk_hits, self._compilations = (
-                    self._disk_hits + is_from_disk,
-                    self._compilations + (not is_from_disk),
-                )
+                if is_from_disk:
+                    self._disk_hits += 1
+                else:
+                    self._compilations += 1
             if variant.is_plain:
                 self._plain = (variant, *self._plain)
             else:
                 self._others = (variant, *self._others)
-        return variant, variant.probe(args, kwargs)
+        return variant, variant.guard(args, kwargs)
 
     def _trace(self, args: Sequence[Any], kwargs: dict[str, Any], seen: list[dict[str, int]] | None) -> Variant:
-        """Symbols were our idea. If the function needs the numbers themselves, as a recursion does, it gets them."""
-        histories: list[History] = []
-
-        def history(earlier: list[dict[str, int]] | None) -> History:
-            histories.append(History(earlier))
-            return histories[-1]
-
         self._traces += 1
         with _deep_stack():
-            try:
-                return trace_call(self, args, kwargs, lambda: history(seen))
-            except UnsupportedError:
-                if not histories[-1].is_general:
-                    raise
-            return trace_call(self, args, kwargs, lambda: history(None))
+            return trace_call(self, args, kwargs, seen)
 
 
 _stack_lock = new_lock()
@@ -172,15 +159,15 @@ def _deep_stack() -> Iterator[None]:
 def _import_decorated(inputs: Inputs, read: Read) -> Any:
     """A function under cotan's decorator or Numba's is its Python function, with its options."""
     if isinstance(read.value, Compiled):
-        own, known = f"{read.name}._options", inputs.probe.constant(read.value._options)
+        own, known = f"{read.name}._options", inputs.guard.constant(read.value._options)
         if not read.is_held:
-            inputs.probe.require(f"{own} is {known} or {own} == {known}")
+            inputs.guard.require(f"{own} is {known} or {own} == {known}")
         options = read.value._options
     elif numba_interop.is_dispatcher(read.value):
         options = numba_interop.dispatcher_options(read.value, {})
     else:
         return None
-    inputs.probe.require_type(read)
+    inputs.guard.require_type(read)
     inner = inputs.held(read.value.py_func) if read.is_held else inputs.fetch(read, "@.py_func")
     function = inputs.function(inner) if isinstance(inner.value, types.FunctionType) else inputs.value(inner)
     if isinstance(function, Function):

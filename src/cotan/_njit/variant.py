@@ -14,16 +14,16 @@ from cotan._ir import sizes
 from cotan._ir.errors import Error, UnsupportedError
 from cotan._ir.graph import bind_shape
 from cotan._ir.source import blame
+from cotan._njit.boundary.guard import Guard
 from cotan._njit.boundary.history import History
 from cotan._njit.boundary.inputs import Inputs
-from cotan._njit.boundary.probe import Probe
 from cotan._njit.boundary.results import Exporter, Outputs, TensorExporter
 from cotan._njit.boundary.writes import Lessons, StartAgain, Writes
 from cotan._njit.compilation import Compilation, Region
 from cotan._njit.flow.control import ENDED, attempt
 from cotan._njit.interpreter.calls import call
 from cotan._njit.interpreter.statements import Frame
-from cotan._njit.library import random
+from cotan._njit.library import random_streams
 from cotan._njit.values.heap import AliasMatters
 from cotan._ops.creation import as_tensor
 from cotan._transforms.control.call import Call
@@ -33,60 +33,73 @@ if TYPE_CHECKING:
 
 
 @collector_paused()
-def trace_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: Callable[[], History]) -> Variant:
+def trace_call(
+    function: Any, args: Sequence[Any], kwargs: dict[str, Any], earlier: list[dict[str, int]] | None
+) -> Variant:
+    """Trace, with symbols for the numbers that differ from `earlier` calls, until nothing is left to learn."""
     lessons = Lessons()
     while True:
+        history = History(earlier)
         try:
-            return Variant(function, args, kwargs, history(), lessons)
+            return Variant(function, args, kwargs, history, lessons)
         except StartAgain:
             continue
+        except UnsupportedError:
+            if earlier is None or not history.is_general:
+                raise
+            earlier, lessons = None, Lessons()  # it may need the numbers themselves, as a recursion does
 
 
 class Variant:
+    """The graph for one kind of call, with the guard that recognises such calls and the recipe of their result."""
+
     def __init__(
         self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], history: History, lessons: Lessons
     ) -> None:
-        self.history, self.is_taped, self.is_transformed = history, state.busy, state.busy
+        self.history = history
+        self.is_taped = state.busy  # was it traced under a transform?
+        self.is_transformed = state.busy  # or was it given a placeholder? Then it runs as ops, and not as native code
         self.executable: Executable | None = None
-        compilation, probe = Compilation(Frame.invoke, lessons.tagged_joins), Probe(args, kwargs, lessons.constants)
+        compilation, guard = Compilation(Frame.invoke, lessons.tagged_joins), Guard(args, kwargs, lessons.constants)
         with recording_into(state.trace), compilation.active(), blaming(None):
             root = Region()
-            compilation.inputs = inputs = Inputs(root, probe, history, lessons.read_only)
+            compilation.inputs = inputs = Inputs(root, guard, history, lessons.read_only)
             with root.entered():
                 try:
                     tensors = self._trace(function, inputs, lessons, compilation)
                 except Exception as error:
                     raise _translated(error, lessons) from (None if isinstance(error, AliasMatters | Error) else error)
             self.graph, self.captured = root.trace.finish(inputs.tensors, tensors)
-        self.guards = [] if state.trace else list(root.trace.guards)
+        self.size_guards = [] if state.trace else list(root.trace.guards)
         root.trace.close()
         self.entropy = inputs.entropy
-        result = probe.result([*(probe.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
-        self._listing = probe.listing(result, before_entry=True)
-        self.probe, self.quick_probe = probe.listing(result).compiled(), self._listing.compiled()
+        result = guard.result([*(guard.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
+        self._listing = guard.listing(result, before_entry=True)
+        self.guard, self.quick_guard = guard.listing(result).compiled(), self._listing.compiled()
         self.calls = 0
         self.is_plain = not self.is_transformed and not inputs.has_tensors and not self.entropy
 
     def _trace(self, function: Any, inputs: Inputs, lessons: Lessons, compilation: Compilation) -> list[Tensor]:
-        probe = inputs.probe
-        probe.require_equal("len(args)")
-        probe.require_equal("tuple(kwargs)") if probe.evaluate("kwargs") else probe.require("not kwargs")
+        guard = inputs.guard
+        names = tuple(guard.evaluate("kwargs"))
+        guard.require_equal("len(args)")
+        guard.require(f"tuple(kwargs) == {guard.constant(names)}" if names else "not kwargs")
         for group in lessons.overlapping:
             inputs.arrays.share(group, inputs.value)
-        args = [inputs.get(None, f"args[{at}]", True) for at in range(probe.evaluate("len(args)"))]
-        kwargs = {name: inputs.get(None, f"kwargs[{name!r}]", True) for name in probe.evaluate("kwargs")}
+        args = [inputs.get(None, f"args[{at}]", is_argument=True) for at in range(guard.evaluate("len(args)"))]
+        kwargs = {name: inputs.get(None, f"kwargs[{name!r}]", is_argument=True) for name in names}
         writes = Writes(inputs, self.is_transformed)
 
         def run() -> list[Tensor]:
             result = call(inputs.constant(function), *args, **kwargs)
             self.is_transformed |= not all(is_concrete(x) for x in inputs.given_tensors)
             writes.is_transformed = self.is_transformed
-            exporter = TensorExporter() if self.is_transformed or inputs.has_tensors else Exporter(aliases=True)
+            exporter = TensorExporter() if self.is_transformed or inputs.has_tensors else Exporter(keeps_aliases=True)
             self.recipe = exporter.recipe(result)
             for owner, read in list(inputs.owners.items()):
                 if owner in inputs.root.before or owner in compilation.stale:
                     writes.plan(owner, read, exporter)
-            if not state.trace.parent and (commit := random.plan_reseeding(exporter)):  # type: ignore[union-attr]
+            if not state.trace.parent and (commit := random_streams.plan_reseeding(exporter)):  # type: ignore[union-attr]
                 writes.commits.append(commit)
             return [*exporter.tensors, *writes.updates.values()]
 
@@ -103,7 +116,7 @@ class Variant:
         shapes = [() if at - len(self.captured) in self.entropy else _shape(x) for at, x in enumerate(feeds)]
         for value, shape in zip(self.graph.inputs, shapes):
             bind_shape(value.shape, shape, bindings, self.graph.symbols)
-        margins = [*(size - symbol.least for symbol, size in bindings.items()), *self.guards]
+        margins = [*(size - symbol.least for symbol, size in bindings.items()), *self.size_guards]
         return all(x.type.substitute(bindings).shape == shape for x, shape in zip(self.graph.inputs, shapes)) and all(
             sizes.nonnegative(sizes.substitute(margin, bindings)) for margin in margins
         )
@@ -113,7 +126,7 @@ class Variant:
 
         if self.executable is None:
             self.executable = Executable(
-                self.graph, self.guards, updated=[len(self.captured) + at for at in self.updated]
+                self.graph, self.size_guards, updated=[len(self.captured) + at for at in self.updated]
             )
             self.entry = self.executable.entry
         return self.executable
@@ -133,7 +146,7 @@ class Variant:
     def run(self, feeds: Sequence[Any], reads: Sequence[Any]) -> Any:
         feeds = list(feeds)
         for at in self.entropy:
-            feeds[len(self.captured) + at] = random.new_seed(feeds[len(self.captured) + at])
+            feeds[len(self.captured) + at] = random_streams.new_seed(feeds[len(self.captured) + at])
         if not self.is_transformed:
             return self.finish(self.compile().run([x._data if isinstance(x, Tensor) else x for x in feeds]), reads)
         tensors = [as_tensor(x) for x in feeds]

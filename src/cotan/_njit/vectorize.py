@@ -11,14 +11,14 @@ from cotan._core.state import jit_disabled
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.sizes import product
 from cotan._njit.boundary import numba_interop
+from cotan._njit.boundary.guard import Read
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
-from cotan._njit.boundary.probe import Read
 from cotan._njit.compilation import Options
 from cotan._njit.flow.control import resolving
 from cotan._njit.function import Compiled, is_signature, options_from
-from cotan._njit.interpreter.operands import are_in_c_order, operand, raised
+from cotan._njit.interpreter.operands import are_in_c_order, from_tensors, operand
 from cotan._njit.interpreter.operators import store_result
-from cotan._njit.library.transforms import Callback
+from cotan._njit.library.cotan_functions import Callback
 from cotan._njit.syntax.signatures import Declared, Signature
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
@@ -62,7 +62,7 @@ def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, 
     if isinstance(out, Array):
         store_result(out, result)
         return out
-    return raised(result, are_in_c_order(args))
+    return from_tensors(result, are_in_c_order(args))
 
 
 def _first_that_fits(signatures: Sequence[Signature], tensors: Sequence[Tensor]) -> Signature:
@@ -84,7 +84,7 @@ def _import_vectorized(inputs: Inputs, read: Read) -> Any:
         signatures = tuple(Signature(tuple(row[:-1]), row[-1]) for row in kinds)
     else:
         return None
-    inputs.probe.require_same(read.name)
+    inputs.guard.require_same(read.name)
     function = inputs.function(inputs.fetch(read, path))
     function.options = Options(options.fastmath, "numpy")
     return Partial(Intrinsic(functools.partial(resolving, functools.partial(_broadcast, function, signatures))), ())

@@ -12,16 +12,16 @@ from cotan._core.tensor import Tensor, is_concrete, shape_of
 from cotan._ir.dtypes import BOOL, as_dtype, as_native
 from cotan._ir.sizes import Shape
 from cotan._njit.boundary import overlap
-from cotan._njit.boundary.ledger import Ledger
-from cotan._njit.boundary.probe import Read
+from cotan._njit.boundary.graph_inputs import GraphInputs
+from cotan._njit.boundary.guard import Read
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array, Storage
 from cotan._njit.values.views import Axis, View
 
 
 class ArrayInputs:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, inputs: GraphInputs) -> None:
+        self.inputs = inputs
         self.shared: dict[str, Array] = {}  # by path: the arrays that overlap
         self._members: dict[str, Sequence[str]] = {}
 
@@ -31,70 +31,70 @@ class ArrayInputs:
 
     def _storage(self, read: Read, in_c_order: bool = True) -> Array:
         """An ndarray that compiled code cannot use where it lies is copied in, and out again if it is written."""
-        x, name, probe = read.value, read.name, self.ledger.probe
+        x, name, guard = read.value, read.name, self.inputs.guard
         is_direct = isinstance(x, Tensor) or _is_direct(x)
         if is_direct and not isinstance(x, Tensor):
-            probe.require(f"(flags := {name}.flags).c_contiguous and flags.aligned", by_entry=True)
-        shape = self.ledger.shape(read.path, shape_of(x) if isinstance(x, Tensor) else x.shape)
+            guard.require(f"(flags := {name}.flags).c_contiguous and flags.aligned", by_entry=True)
+        shape = self.inputs.shape(read.path, shape_of(x) if isinstance(x, Tensor) else x.shape)
         storage = Storage(
-            self.ledger.feed(name if is_direct else f"{probe.constant(as_native)}({name})", shape, as_dtype(x.dtype)),
+            self.inputs.feed(name if is_direct else f"{guard.constant(as_native)}({name})", shape, as_dtype(x.dtype)),
             in_c_order,
         )
-        if read.path in self.ledger.read_only:
-            probe.require(f"not {name}.flags.writeable")
+        if read.path in self.inputs.read_only:
+            guard.require(f"not {name}.flags.writeable")
             storage.is_read_only = True
-        return Array(self.ledger.remembered(read, self.ledger.own(storage, read)), View.whole(shape))
+        return Array(self.inputs.remembered(read, self.inputs.own(storage, read)), View.whole(shape))
 
     def array(self, read: Read) -> Array:
-        value, name, probe = read.value, read.name, self.ledger.probe
+        value, name, guard = read.value, read.name, self.inputs.guard
         if type(value) not in (np.ndarray, np.memmap):
             refuse(f"a {type(value).__name__} does not compute as an ndarray does", hint="pass np.asarray(x)")
         is_fed = _is_direct(value) and read.path not in self.shared
-        probe.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {probe.constant(value.dtype)}", by_entry=is_fed)
+        guard.require(f"{name}.ndim == {value.ndim} and {name}.dtype == {guard.constant(value.dtype)}", by_entry=is_fed)
         if read.path in self.shared:
             return self.shared[read.path]
         if value.flags.c_contiguous:
-            probe.require(f"{name}.flags.c_contiguous", by_entry=is_fed)
+            guard.require(f"{name}.flags.c_contiguous", by_entry=is_fed)
             return self._storage(read)
-        probe.require_equal(f"({name}.flags.c_contiguous, {name}.flags.f_contiguous)")
+        guard.require_equal(f"({name}.flags.c_contiguous, {name}.flags.f_contiguous)")
         if not value.flags.f_contiguous:
             return self._storage(read, in_c_order=False)
-        flipped = self.ledger.fetch(read, "@.T")
+        flipped = self.inputs.fetch(read, "@.T")
         self._members[flipped.path] = [read.path]
         array = self._storage(flipped)
         return array.viewed(array.view.transposed(range(value.ndim)[::-1]))
 
     def share(self, paths: Sequence[str], value_of: Callable[[Read], Any]) -> None:
         """Make arrays that overlap views of one storage."""
-        probe, members = self.ledger.probe, [self.ledger.fetch(None, path, True) for path in paths]
+        guard, members = self.inputs.guard, [self.inputs.fetch(None, path, True) for path in paths]
         for read in members:
-            probe.require_type(read)
-        found = probe.read(f"{probe.constant(overlap.span)}({', '.join(x.name for x in members)})", "span", False)
+            guard.require_type(read)
+        found = guard.read(f"{guard.constant(overlap.span)}({', '.join(x.name for x in members)})", "span", False)
         if found.value is None:
             refuse("arguments share memory but not their dtype, and one is written", hint="pass a copy of one")
-        probe.require(f"{found.name} is not None")
+        guard.require(f"{found.name} is not None")
         found = found._replace(path=f"span({', '.join(x.path for x in members)})", is_argument=True)
-        with recording_into(self.ledger.root.trace):
-            row = self.ledger.fetch(found, "@[0]")
+        with recording_into(self.inputs.root.trace):
+            row = self.inputs.fetch(found, "@[0]")
             self._members[row.path] = paths
             storage = self._storage(row).storage
             for at, read in enumerate(members):
-                offset, *steps = value_of(self.ledger.fetch(found, f"@[1][{at}]"))
+                offset, *steps = value_of(self.inputs.fetch(found, f"@[1][{at}]"))
                 axes = (Axis(0, step, size) for step, size in zip(steps, self._lengths(read)))
                 self.shared[read.path] = Array(storage, View(shape_of(storage.value), (offset,), tuple(axes)))
 
     def _lengths(self, read: Read) -> Shape:
-        shape = self.ledger.shape(read.path, read.value.shape)
-        self.ledger.feed(f"{self.ledger.probe.constant(np.empty)}((*{read.name}.shape, 0), bool)", (*shape, 0), BOOL)
+        shape = self.inputs.shape(read.path, read.value.shape)
+        self.inputs.feed(f"{self.inputs.guard.constant(np.empty)}((*{read.name}.shape, 0), bool)", (*shape, 0), BOOL)
         return shape
 
     def tensor(self, read: Read) -> Any:
-        self.ledger.given_tensors.append(x := read.value)
-        self.ledger.probe.require_equal(
-            f"({read.name}.dtype, {read.name}.ndim, {self.ledger.probe.constant(is_concrete)}({read.name}))"
+        self.inputs.given_tensors.append(x := read.value)
+        self.inputs.guard.require_equal(
+            f"({read.name}.dtype, {read.name}.ndim, {self.inputs.guard.constant(is_concrete)}({read.name}))"
         )
         if not x.ndim:
-            return type(x)(self.ledger.feed(read.name, (), x.dtype)._data)
+            return type(x)(self.inputs.feed(read.name, (), x.dtype)._data)
         return self._storage(read)
 
 

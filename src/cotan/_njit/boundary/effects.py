@@ -26,7 +26,7 @@ def throw(exception: Any, wording: str) -> NoReturn:
         exception = Thrown(type(exception), exception.args)
     elif not isinstance(exception, Thrown):
         fail(TypeError, "exceptions must derive from BaseException")
-    exporter, source = Exporter(aliases=False), user_source()
+    exporter, source = Exporter(keeps_aliases=False), user_source()
     recipe = exporter.recipe(exception)
     dtypes = [x.dtype for x in exporter.tensors]
 
@@ -51,7 +51,7 @@ def perform(action: Callable[[Any], object], value: Any) -> None:
 
 
 def _call_python(action: Callable[[Any], object], value: Any) -> None:
-    exporter = Exporter(aliases=False)
+    exporter = Exporter(keeps_aliases=False)
     recipe = exporter.recipe(value)
 
     def run(*arrays: np.ndarray) -> bool:

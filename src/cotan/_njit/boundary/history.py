@@ -5,7 +5,10 @@ from cotan._njit.values.numbers import SMALL
 
 
 class History:
-    """The numbers of one trace, beside those of the earlier ones. With no `earlier`, all are taken as they are."""
+    """The numbers of one trace, beside those of the earlier ones. With no `earlier`, all are taken as they are.
+
+    After `f(zeros(3), zeros(3), 5)`, the call `f(zeros(4), zeros(4), 5)` is traced as `f(zeros(n0), zeros(n0), 5)`.
+    """
 
     def __init__(self, earlier: list[dict[str, int]] | None) -> None:
         self.earlier, self.seen = earlier, dict[str, int]()
@@ -33,7 +36,10 @@ class History:
         return self._symbol(values, 2)
 
     def integer(self, path: str, value: int, may_be_fixed: bool) -> Size | None:
-        """None if it is to be plain data."""
+        """The value, a symbol, or None if it is to be plain data, as one that has been negative is.
+
+        A global may not be fixed, since a change to one must compile nothing.
+        """
         values = self._values(path, value)
         known = {x for x in values if x is not None}
         if self.earlier is None or (may_be_fixed and len(known) == 1 and abs(value) < SMALL):

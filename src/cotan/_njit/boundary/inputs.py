@@ -1,7 +1,7 @@
 """Everything of the caller's that a function reads: arguments, globals, closures and attributes, all alike.
 
 Each is imported when it is first used. Numbers and arrays become inputs of the graph, so they may change from call to
-call. Anything else is part of the program, and the probe checks that it is still there.
+call. Anything else is part of the program, and the guard checks that it is still there.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ from cotan._core.tensor import Tensor, WeakTensor
 from cotan._ir.dtypes import BOOL, as_dtype
 from cotan._njit.boundary import numba_interop
 from cotan._njit.boundary.array_inputs import ArrayInputs
+from cotan._njit.boundary.graph_inputs import GraphInputs
+from cotan._njit.boundary.guard import Guard, Read
 from cotan._njit.boundary.history import History
-from cotan._njit.boundary.ledger import Ledger
 from cotan._njit.boundary.namespaces import PreludeNames, UserNames
 from cotan._njit.boundary.packages import is_fixed, is_library
-from cotan._njit.boundary.probe import Probe, Read
 from cotan._njit.compilation import OUTSIDE, Region
 from cotan._njit.flow.lists import of_vector
 from cotan._njit.syntax.definitions import Definition, definition_of
@@ -43,9 +43,9 @@ _SAME = (type(None), bool, enum.Enum, type, types.ModuleType, np.ufunc, type(...
 IMPORTERS: list[Callable[[Inputs, Read], Any]] = []
 
 
-class Inputs(Ledger):
-    def __init__(self, root: Region, probe: Probe, history: History, read_only: frozenset[str]) -> None:
-        super().__init__(root, probe, history, read_only)
+class Inputs(GraphInputs):
+    def __init__(self, root: Region, guard: Guard, history: History, read_only: frozenset[str]) -> None:
+        super().__init__(root, guard, history, read_only)
         self.arrays = ArrayInputs(self)
         self._values: dict[str, Any] = {}  # by path
         self._by_identity: dict[int, tuple[Read, Any]] = {}
@@ -69,27 +69,27 @@ class Inputs(Ledger):
             return self.remembered(read, self._import(read))
         if id(read.value) in self._by_identity and read.path not in self.arrays.shared:
             first, value = self._by_identity[id(read.value)]
-            self.probe.require(f"{read.name} is {first.name}")
+            self.guard.require(f"{read.name} is {first.name}")
             return value
         self._by_identity[id(read.value)] = read, (value := self._import(read))
         return self.remembered(read, value)
 
     def _import(self, read: Read) -> Any:
-        value, probe = read.value, self.probe
+        value, guard = read.value, self.guard
         if isinstance(value, _SAME):
-            probe.require_same(read.name)
+            guard.require_same(read.name)
             return value
         if isinstance(value, Dim):
             return value
         for importer in IMPORTERS:
             if (found := importer(self, read)) is not None:
                 return found
-        probe.require_type(read)
+        guard.require_type(read)
         if isinstance(value, _EQUAL) or type(value) is set:
-            probe.require(f"{read.name} == {probe.constant(frozenset(value) if type(value) is set else value)}")
+            guard.require(f"{read.name} == {guard.constant(frozenset(value) if type(value) is set else value)}")
             return frozenset(value) if type(value) is set else value
         if isinstance(value, np.number | np.bool_ | float | complex):
-            x = self.feed(f"{probe.constant(np.array)}({read.name})", (), as_dtype(np.asarray(value).dtype))
+            x = self.feed(f"{guard.constant(np.array)}({read.name})", (), as_dtype(np.asarray(value).dtype))
             return x if isinstance(value, np.generic) else weak(x)
         if isinstance(value, int):
             return self.integer(read)
@@ -102,7 +102,7 @@ class Inputs(Ledger):
         if type(value) is list or numba_interop.is_typed_list(value):
             return self.own(List(self._list(read)), read)
         if type(value) is dict or numba_interop.is_typed_dict(value):
-            probe.require_equal(f"tuple({read.name})")
+            guard.require_equal(f"tuple({read.name})")
             values = self.fetch(read, "tuple(@.values())")
             return self.own(Dict({key: self.get(values, f"@[{at}]") for at, key in enumerate(value)}), read)
         if isinstance(value, range | slice):
@@ -112,27 +112,27 @@ class Inputs(Ledger):
             keywords = self.get(read, "@.keywords").value
             return Partial(self.get(read, "@.func"), self.get(read, "@.args"), tuple(keywords.items()))
         if isinstance(value, types.BuiltinFunctionType) or is_fixed(value):
-            (probe.require_equal if inspect.isroutine(value) else probe.require_same)(read.name)
+            (guard.require_equal if inspect.isroutine(value) else guard.require_same)(read.name)
             return numba_interop.as_numpy_type(value)
         if isinstance(value, types.MethodType):
             return Partial(self.get(read, "@.__func__"), (self.get(read, "@.__self__"),))
         return self.function(read) if isinstance(value, types.FunctionType) else Foreign(value, read)
 
     def integer(self, read: Read) -> Any:
-        probe, value = self.probe, int(read.value)
+        guard, value = self.guard, int(read.value)
         size = value if value != wrapped(value) else self.history.integer(read.path, value, read.is_argument)
         if isinstance(size, int):
-            probe.require_equal(read.name)
+            guard.require_equal(read.name)
             return value
         if size is None:
-            probe.require(f"{-(1 << 63)} <= {read.name} < {1 << 63}")
-            return weak(self.feed(f"{probe.constant(np.array)}({read.name})", (), np.dtype("int64")))
-        probe.require(f"0 <= {read.name} < {1 << 31}")
-        self.feed(f"{probe.constant(np.empty)}(({read.name}, 0), bool)", (size, 0), BOOL)  # all it has is its shape
+            guard.require(f"{-(1 << 63)} <= {read.name} < {1 << 63}")
+            return weak(self.feed(f"{guard.constant(np.array)}({read.name})", (), np.dtype("int64")))
+        guard.require(f"0 <= {read.name} < {1 << 31}")
+        self.feed(f"{guard.constant(np.empty)}(({read.name}, 0), bool)", (size, 0), BOOL)  # all it has is its shape
         return as_dim(size)
 
     def _items(self, read: Read) -> list[Any]:
-        self.probe.require_equal(f"len({read.name})")
+        self.guard.require_equal(f"len({read.name})")
         return [self.get(read, f"@[{at}]") for at in range(len(read.value))]
 
     def _list(self, read: Read) -> Any:
@@ -146,15 +146,15 @@ class Inputs(Ledger):
         if kind is int and self.history.earlier is None and len(read.value) <= _SHORT:
             return self._items(read)
         self.history.is_general |= kind is int
-        self.probe.require_equal(f"set(map(type, {read.name}))")
+        self.guard.require_equal(f"set(map(type, {read.name}))")
         dtype = as_dtype(kind)
-        feed = f"{self.probe.constant(np.fromiter)}({read.name}, {self.probe.constant(dtype)})"
+        feed = f"{self.guard.constant(np.fromiter)}({read.name}, {self.guard.constant(dtype)})"
         x = self.feed(feed, self.shape(read.path, (len(read.value),)), dtype)
         return of_vector(x, is_weak=not issubclass(kind, np.generic))
 
     def function(self, read: Read) -> Function:
         """Its code is what is checked, so a closure that is made anew for each call compiles once."""
-        self.probe.require_same(f"{read.name}.__code__")
+        self.guard.require_same(f"{read.name}.__code__")
         scope = UserNames(self, read)
         return Function(definition_of(read.value), scope, scope.default, OUTSIDE)
 
@@ -175,10 +175,10 @@ class Inputs(Ledger):
         try:
             read = self.fetch(owner.read, f"@.{name}")
         except AttributeError as error:
-            self.probe.require(f"not hasattr({owner.read.name}, {name!r})")
+            self.guard.require(f"not hasattr({owner.read.name}, {name!r})")
             fail(AttributeError, str(error))
         if getattr(read.value, "__self__", None) is owner.value and isinstance(read.value, types.MethodType):
-            self.probe.require(f"{read.name}.__self__ is {owner.read.name}")
+            self.guard.require(f"{read.name}.__self__ is {owner.read.name}")
             return Partial(self.get(read, "@.__func__"), (owner,))
         return self.value(read)
 

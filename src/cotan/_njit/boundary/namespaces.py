@@ -7,7 +7,7 @@ import inspect
 import types
 from typing import Any
 
-from cotan._njit.boundary.probe import Read
+from cotan._njit.boundary.guard import Read
 from cotan._njit.lines import refuse
 from cotan._njit.values.errors import fail
 from cotan._njit.values.objects import UNBOUND
@@ -28,11 +28,11 @@ class UserNames:
             except ValueError:
                 refuse(f"`{name}` has no value yet in the enclosing function", hint="assign it before the call")
         if not self.read.is_held:
-            inputs.probe.require_same(f"{self.read.name}.__globals__")
+            inputs.guard.require_same(f"{self.read.name}.__globals__")
         names = inputs.held(function.__globals__)
         if name in function.__globals__:
             return inputs.get(names, f"@[{name!r}]")
-        inputs.probe.require(f"{name!r} not in {names.name}")
+        inputs.guard.require(f"{name!r} not in {names.name}")
         return getattr(builtins, name) if hasattr(builtins, name) else fail(NameError, f"name '{name}' is not defined")
 
     def default(self, name: str) -> Any:

@@ -1,4 +1,7 @@
-"""Values that leave the graph: the tensors to compute, and a recipe that makes Python's objects of them."""
+"""Values that leave the graph: the tensors to compute, and a recipe that makes Python's objects of them.
+
+return x, (2.0, y.sum())      Assembled(tuple, [Kept(0), Assembled(tuple, [Fixed(2.0), Computed(0, "scalar")])])
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from cotan._core.dim import Dim, as_dim
+from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, WeakTensor
 from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow import lists
@@ -98,10 +101,10 @@ _RECORDS: dict[type, Callable[..., Any]] = {
 
 
 class Exporter:
-    """Makes ndarrays and scalars. With `aliases`, the caller's own objects come back, and views are views."""
+    """Makes ndarrays and scalars. With `keeps_aliases`, the caller's own objects come back, and views are views."""
 
-    def __init__(self, aliases: bool) -> None:
-        self.aliases = aliases
+    def __init__(self, keeps_aliases: bool) -> None:
+        self.keeps_aliases = keeps_aliases
         self.tensors: list[Tensor] = []
         self._recipes: dict[Any, Recipe] = {}
 
@@ -110,7 +113,7 @@ class Exporter:
         return len(self.tensors) - 1
 
     def recipe(self, value: Any) -> Recipe:
-        if self.aliases and (number := current().inputs.kept(value)) is not None:
+        if self.keeps_aliases and (number := current().inputs.kept(value)) is not None:
             return Kept(number)
         if isinstance(value, Tensor | Dim):
             return self.scalar(self.output(traced(value)), is_weak(value))
@@ -145,21 +148,21 @@ class Exporter:
 
     def array(self, array: Array) -> Recipe:
         view = array.view
-        if not self.aliases:
+        if not self.keeps_aliases:
             return Computed(self.output(array.read()), "array")
         base = self._once(array.storage, self._storage)
         if view.is_whole and view.source == array.storage.value._data.shape:
             return base
-        source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
-        numbers = self.recipe((source, view.starts, tuple((axis.along, axis.step) for axis in view.axes), lengths))
-        return lambda outputs: _view(base(outputs), not array.is_read_only, *numbers(outputs))
+        numbers = self.recipe(view.numbers)
+        alongs, is_writable = view.alongs, not array.is_read_only
+        return lambda outputs: _view(base(outputs), is_writable, alongs, *numbers(outputs))
 
     def _storage(self, storage: Storage) -> Recipe:
         x = storage.read()
         if (number := current().inputs.kept(storage)) is not None:
             return Kept(number)
-        for twin, joins in storage.twins.items():  # the caller can tell its own array from a copy
-            if twin.born == OUTSIDE and all(isinstance(join, ast.If | ast.IfExp) for join in joins):
+        for alias, joins in storage.aliases.items():  # the caller can tell its own array from a copy
+            if alias.born == OUTSIDE and all(isinstance(join, ast.If | ast.IfExp) for join in joins):
                 raise AliasMatters(joins)
         return Computed(self.output(x), "array")
 
@@ -169,9 +172,9 @@ class Exporter:
 
     def _mutable(self, value: Mutable) -> Recipe:
         contents = self.recipe(value.read())
-        return (
-            (lambda outputs: new_instance(value.kind, contents(outputs))) if isinstance(value, Instance) else contents
-        )
+        if isinstance(value, Instance):
+            return lambda outputs: new_instance(value.kind, contents(outputs))
+        return contents
 
     def rows(self, rows: Rows) -> Recipe:
         places = [self.output(x) for x in (traced(rows.length), traced(rows.most), *rows.columns)]
@@ -182,7 +185,7 @@ class TensorExporter(Exporter):
     """Makes tensors, for a transform to follow."""
 
     def __init__(self) -> None:
-        super().__init__(aliases=True)
+        super().__init__(keeps_aliases=True)
 
     def recipe(self, value: Any) -> Recipe:
         return self._once(value, self.array) if isinstance(value, Array) else super().recipe(value)
@@ -215,9 +218,9 @@ class TensorExporter(Exporter):
         return self.recipe([Array.new(x[at]) if x.ndim > 1 else x[at] for at in range(count)])
 
 
-def _view(base: Any, is_writable: bool, source: Any, starts: Any, moves: Any, shape: Any) -> np.ndarray:
+def _view(base: Any, is_writable: bool, alongs: Any, source: Any, starts: Any, steps: Any, shape: Any) -> np.ndarray:
     base = base.reshape(source)
-    strides = [0 if along is None else step * base.strides[along] for along, step in moves]
+    strides = [0 if along is None else step * base.strides[along] for along, step in zip(alongs, steps)]
     corner = base[(*(slice(max(start, 0), None) for start in starts), ...)]
     return np.lib.stride_tricks.as_strided(corner, shape, strides, writeable=is_writable)
 

@@ -1,7 +1,7 @@
-"""Translating a variant's probe, and the recipe of its result, into native code, for a function that is called often.
+"""Translating a variant's guard, and the recipe of its result, into native code, for a function that is called often.
 
-The probe is Python of a few kinds of line. Most functions need only those that are translated here. The native tests
-may be stricter than the probe's, since a call that fails them still goes to Python.
+The guard is Python of a few kinds of line. Most functions need only those that are translated here. The native tests
+may be stricter than the guard's, since a call that fails them still goes to Python.
 """
 
 import ast
@@ -13,7 +13,7 @@ import numpy as np
 from cotan._codegen.llvm.builder import Val
 from cotan._core.state import state
 from cotan._njit.boundary import overlap
-from cotan._njit.boundary.probe import Listing
+from cotan._njit.boundary.guard import Listing
 from cotan._njit.boundary.results import Assembled, Computed, Fixed, Kept, Recipe
 from cotan._runtime.cpu.executable import Executable
 from cotan._runtime.cpu.shortcut import PYTHON_NUMBERS, Shortcut
@@ -24,10 +24,10 @@ class _TooGeneral(Exception):
 
 
 def shortcut(
-    probe: Listing, executable: Executable, recipe: Recipe, otherwise: Callable[..., Any]
+    guard: Listing, executable: Executable, recipe: Recipe, otherwise: Callable[..., Any]
 ) -> Callable[..., Any]:
     try:
-        return _Translator(probe, executable, otherwise).translate(recipe)
+        return _Translator(guard, executable, otherwise).translate(recipe)
     except _TooGeneral:
         return otherwise
 
@@ -38,13 +38,13 @@ def _require(holds: object) -> None:
 
 
 class _Translator:
-    def __init__(self, probe: Listing, executable: Executable, otherwise: Callable[..., Any]) -> None:
-        self.probe, self.program = probe, executable.printed.program
+    def __init__(self, guard: Listing, executable: Executable, otherwise: Callable[..., Any]) -> None:
+        self.guard, self.program = guard, executable.printed.program
         _require(True not in self.program.returned)
-        counting, *self.lines = ast.parse("\n".join(probe.lines)).body
+        counting, *self.lines = ast.parse("\n".join(guard.lines)).body
         match counting:
             case ast.If(ast.UnaryOp(operand=ast.Compare(comparators=[ast.Name(count)]))):
-                self.code = Shortcut(executable, probe.constants[count], otherwise)
+                self.code = Shortcut(executable, guard.constants[count], otherwise)
         self.code.require(self.code.attribute(self.code.constant(state), "busy").eq(self.code.constant(False)))
         self.variables: dict[str, Val] = {}
         self.apart: list[tuple[Val, Val]] = []
@@ -71,8 +71,8 @@ class _Translator:
         match node:
             case ast.Name(name) if name in self.variables:
                 return self.variables[name]
-            case ast.Name(name) if name in self.probe.constants:
-                return self.code.constant(self.probe.constants[name])
+            case ast.Name(name) if name in self.guard.constants:
+                return self.code.constant(self.guard.constants[name])
             case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return self.code.constant(ast.literal_eval(node))
             case ast.Subscript(ast.Name("args"), ast.Constant(int(at))):
@@ -88,7 +88,7 @@ class _Translator:
         raise _TooGeneral
 
     def _test(self, node: ast.expr) -> None:
-        code, constants = self.code, self.probe.constants
+        code, constants = self.code, self.guard.constants
         match node:
             case ast.UnaryOp(ast.Not(), ast.Name("kwargs")):
                 pass
@@ -114,12 +114,12 @@ class _Translator:
         match node:
             case ast.Name(name) if name in self.variables:
                 self.code.feed_array(self.variables[name])
-            case ast.Call(ast.Name(maker), [ast.Name(name)]) if self.probe.constants[maker] is np.array:
-                kind = self.probe.classes[name]
+            case ast.Call(ast.Name(maker), [ast.Name(name)]) if self.guard.constants[maker] is np.array:
+                kind = self.guard.classes[name]
                 _require(kind in (int, float) or issubclass(kind, np.generic))
                 self.code.feed_number(self.variables[name], kind)
             case ast.Call(ast.Name(maker), [ast.Tuple([ast.Name(name), _]), _]) if (
-                self.probe.constants[maker] is np.empty
+                self.guard.constants[maker] is np.empty
             ):
                 self.code.feed_size(self.variables[name])
             case _:

@@ -12,8 +12,8 @@ from cotan._array.views import StaleTensor
 from cotan._core.tensor import Tensor
 from cotan._ir.errors import TraceError
 from cotan._njit.boundary import overlap
+from cotan._njit.boundary.guard import Read
 from cotan._njit.boundary.inputs import Inputs
-from cotan._njit.boundary.probe import Read
 from cotan._njit.boundary.results import Exporter, Outputs
 from cotan._njit.values.arrays import Storage
 from cotan._njit.values.heap import Mutable
@@ -52,7 +52,7 @@ class Writes:
             others = [self.inputs.keep(x.name) for x in tensors]
             self.commits.append(lambda run: _assign(run.reads[kept], run.tensors[at], [run.reads[k] for k in others]))
         elif self.is_transformed:
-            pass
+            pass  # a transform leaves the caller's ndarrays as they are
         elif read.name in self.inputs.feeds and contents.dtype.kind != "c":
             self.updates[self.inputs.feeds.index(read.name)] = contents
         else:
@@ -61,7 +61,7 @@ class Writes:
 
     def check(self, lessons: Lessons) -> None:
         """The trace took the caller's objects to be distinct and writable. That only matters for those it wrote."""
-        probe, owners = self.inputs.probe, self.inputs.owners
+        owners = self.inputs.owners
         written = {owners[x].path for x in owners if x.was_written}
         arrays = {read.path: read for read in owners.values() if isinstance(read.value, np.ndarray)}
         if groups := overlap.groups({path: read.value for path, read in arrays.items()}, written & arrays.keys()):
@@ -69,25 +69,33 @@ class Writes:
                 members = {member for path in group for member in self.inputs.arrays.members(path)}
                 lessons.overlapping = [x for x in lessons.overlapping if members.isdisjoint(x)] + [sorted(members)]
             raise StartAgain
-        for read in (read for read in owners.values() if read.path in written):
-            if read.path in arrays and not self.is_transformed:
-                if not read.value.flags.writeable:
-                    lessons.read_only |= {read.path}
-                    raise StartAgain
-                probe.require(f"{read.name}.flags.writeable")
-                if not read.value.flags.forc:
-                    probe.require(f"not {probe.constant(overlap.repeats_elements)}({read.name})")
-            for other in owners.values():
-                a, b = sorted([read.name, other.name])
-                if other is read or (
-                    type(other.value) is not type(read.value) and not {read.path, other.path} <= arrays.keys()
-                ):
-                    continue
-                if read.path in arrays:
-                    are_apart = f"{a}.base is None and {b}.base is None and {a} is not {b}"
-                    probe.require(f"{are_apart} or not {probe.constant(overlap.overlap)}({a}, {b})")
-                else:
-                    probe.require(f"{a} is not {b}")
+        for read in owners.values():
+            if read.path in written:
+                self._require_writable(read, lessons)
+                self._require_apart(read)
+
+    def _require_writable(self, read: Read, lessons: Lessons) -> None:
+        guard = self.inputs.guard
+        if self.is_transformed or not isinstance(read.value, np.ndarray):
+            return
+        if not read.value.flags.writeable:
+            lessons.read_only |= {read.path}
+            raise StartAgain
+        guard.require(f"{read.name}.flags.writeable")
+        if not read.value.flags.forc:
+            guard.require(f"not {guard.constant(overlap.repeats_elements)}({read.name})")
+
+    def _require_apart(self, read: Read) -> None:
+        guard = self.inputs.guard
+        for other in self.inputs.owners.values():
+            if other is read:
+                continue
+            a, b = sorted([read.name, other.name])  # so that a pair which are both written is tested once
+            if isinstance(read.value, np.ndarray) and isinstance(other.value, np.ndarray):
+                own_their_memory = f"{a}.base is None and {b}.base is None and {a} is not {b}"
+                guard.require(f"{own_their_memory} or not {guard.constant(overlap.overlap)}({a}, {b})")
+            elif type(other.value) is type(read.value):
+                guard.require(f"{a} is not {b}")
 
 
 def _assign(x: Tensor, new: Tensor, others: Sequence[Tensor]) -> None:
@@ -102,4 +110,7 @@ def _assign(x: Tensor, new: Tensor, others: Sequence[Tensor]) -> None:
 
 def _refill(container: Any, contents: Any) -> None:
     container.clear()
-    container.update(contents) if isinstance(contents, dict) else container.extend(contents)
+    if isinstance(contents, dict):
+        container.update(contents)
+    else:
+        container.extend(contents)

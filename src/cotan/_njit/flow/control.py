@@ -11,11 +11,19 @@ from typing import Any
 
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import errors
-from cotan._ir.source import blame
-from cotan._njit.compilation import Region, current, now
-from cotan._njit.flow.layouts import Boundary, Copying, Layout, is_portable, unify
+from cotan._njit.compilation import Bookmark, Region, current, now
+from cotan._njit.flow.layouts import Boundary, Copying, Layout, survives_retracing, unify
 from cotan._njit.flow.ops import Carry, LoopBody, emit_branch
-from cotan._njit.flow.packing import Kinship, Packer, Slot, Unpacker, blocks, kinship, make_twins, new_inputs
+from cotan._njit.flow.packing import (
+    Aliasing,
+    Packer,
+    Slot,
+    Unpacker,
+    blocks,
+    find_aliasing,
+    new_inputs,
+    record_aliasing,
+)
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Storage
 from cotan._njit.values.errors import Unreachable, rethrow
@@ -43,12 +51,12 @@ def attempt(code: Thunk) -> Any:
         return ENDED
 
 
-class Join:
+class Join(Bookmark):
     """A place in the user's code where paths meet."""
 
     def __init__(self, copying: Copying) -> None:
-        self.compilation = current()
-        self.node, self.line, self.born = self.compilation.node, blame.source, now()
+        super().__init__()
+        self.born = now()
         self.copying = Copying.NEVER if self.node in self.compilation.tagged_joins else copying
         self.adopted: dict[Region, dict[Storage, None]] = {}
 
@@ -58,34 +66,40 @@ class Join:
             return Boundary(region, self.copying)
         return Boundary(region, self.copying, self.adopted.setdefault(region, {}))
 
-    def come_back(self) -> None:
-        self.compilation.node, blame.source = self.node, self.line
-
-    def pack(self, region: Region | None, layouts: dict[Any, Layout]) -> tuple[list[Tensor], Kinship]:
+    def pack(self, region: Region | None, layouts: dict[Any, Layout]) -> tuple[list[Tensor], Aliasing]:
         """What the cells hold now."""
         packer = Packer(self.boundary(region))
         tensors = [x for cell, layout in layouts.items() for x in packer.pack(layout, cell.value, _slot(cell))]
         for cell in layouts if packer.has_repeats else ():
             if isinstance(cell, List):
                 cell.may_repeat = True
-        kin = kinship(packer, self.node)
+        aliasing = find_aliasing(packer, self.node)
         if region is None or region.is_loop:  # what an earlier pass over the body made is gone
-            kin = {(a, b): why for (a, b), why in kin.items() if not isinstance(b, Mutable) or b.born < self.born}
-        return tensors, kin
+            gone = {other for _, other in aliasing if isinstance(other, Mutable) and other.born > self.born}
+            aliasing = {(slot, other): why for (slot, other), why in aliasing.items() if other not in gone}
+        return tensors, aliasing
 
-    def unpack(self, tensors: Sequence[Tensor], layouts: dict[Any, Layout], kin: Kinship) -> None:
+    def unpack(self, tensors: Sequence[Tensor], layouts: dict[Any, Layout], aliasing: Aliasing) -> None:
         unpacker = Unpacker(tensors)
         for cell, layout in layouts.items():
             cell.set(unpacker.unpack(layout, _slot(cell)))
-        make_twins(unpacker, kin, {(cell, "items"): cell.items for cell in layouts if isinstance(cell, List)})
+        record_aliasing(unpacker, aliasing, {(cell, "items"): cell.items for cell in layouts if isinstance(cell, List)})
+
+    def take_results(
+        self, results: Sequence[Tensor], storages: Sequence[Storage], layouts: dict[Any, Layout], aliasing: Aliasing
+    ) -> None:
+        """The results of the op are the contents of the storages, and then the other cells, packed."""
+        for storage, x in zip(storages, results):
+            storage.set(Identity()(x))
+        self.unpack(results[len(storages) :], layouts, aliasing)
 
 
 def _slot(cell: Cell) -> Slot:
     return cell, "*"
 
 
-def _merge(kin: Kinship, more: Kinship) -> Kinship:
-    return kin | {pair: joins | kin.get(pair, joins) for pair, joins in more.items()}
+def _merge(aliasing: Aliasing, more: Aliasing) -> Aliasing:
+    return aliasing | {pair: joins | aliasing.get(pair, joins) for pair, joins in more.items()}
 
 
 def branch(condition: Any, on_true: Thunk, on_false: Thunk = lambda: None) -> Any:
@@ -118,29 +132,36 @@ def fork(value: Any, use: Callable[[Any], Any]) -> Any:
 
 
 def switch(tag: Tensor, arms: Sequence[Thunk]) -> Any:
-    """`arms[tag]()`."""
+    """`arms[tag]()`.
+
+    if c: x = 1; a[0] = x
+    else: x = 2.5               becomes      a, x = branch(c, [(a, 2.5), (a.at[0].set(1), 1.0)])
+    """
     join, result = Join(Copying.IF_ONE_IS_NEW), Cell(UNDEFINED)
-    compilation, stale = join.compilation, dict(join.compilation.stale)
     regions: list[Region] = []
     alive: dict[Region, dict[Any, Any]] = {}  # the arms that do not always raise, with what each made stale
     for arm in arms:
         regions.append(region := Region())
-        if len(regions) == len(arms) and not alive:
+        if len(regions) == len(arms) and not alive:  # all the others raise, so this one is traced below, in line
             alive[region] = {}
             break
-        compilation.stale = dict(stale)
         with region.entered():
             if (value := attempt(arm)) is not ENDED:
                 result.set(value)
-                alive[region] = compilation.stale
-        join.come_back()
-    compilation.stale = stale
-    if len(alive) < 2:  # then there is nothing to merge, and what is known in the one arm stays known after it
-        emit_branch(tag, [(Region() if region in alive else region, []) for region in regions])
-        if not alive:
-            raise Unreachable
-        return arms[regions.index(next(iter(alive)))]()
+                alive[region] = join.compilation.stale
+        join.rewind()
+    if len(alive) > 1:
+        _merge_arms(join, tag, regions, alive)
+        return result.value
+    # There is nothing to merge, and what is known in the one arm stays known after it.
+    emit_branch(tag, [(Region() if region in alive else region, []) for region in regions])
+    if not alive:
+        raise Unreachable
+    return arms[regions.index(next(iter(alive)))]()
 
+
+def _merge_arms(join: Join, tag: Tensor, regions: Sequence[Region], alive: dict[Region, dict[Any, Any]]) -> None:
+    """Emit the branch. Each cell that an arm wrote becomes a result, in a layout that holds it for every arm."""
     written = list({cell: None for region in alive for cell in region.after})
     storages = [cell for cell in written if isinstance(cell, Storage)]
     described = []
@@ -148,27 +169,26 @@ def switch(tag: Tensor, arms: Sequence[Thunk]) -> Any:
         with region.logging():
             boundary = join.boundary(region)
             described.append({cell: boundary.describe(cell.value) for cell in written if not isinstance(cell, Storage)})
-    layouts = {
-        cell: reduce(partial(unify, copying=join.copying), [x[cell] for x in described]) for cell in described[0]
-    }
-    outputs, kin = [], Kinship()
+    widen = partial(unify, copying=join.copying)
+    layouts = {cell: reduce(widen, [x[cell] for x in described]) for cell in described[0]}
+    outputs, aliasing = [], Aliasing()
     for region in regions:
         if region not in alive:
-            region.after = dict.fromkeys(layouts, UNDEFINED)
-            region.before = {cell: cell.value for cell in layouts}
-        compilation.stale = alive.get(region, stale)
+            _leave_undefined(region, layouts)
+        join.compilation.stale = alive.get(region, join.stale)
         with region.entered():
             tensors, more = join.pack(region, layouts)
             made = [x.value if own is region else _blank(x, own) for own, them in join.adopted.items() for x in them]
             outputs.append((region, [*(storage.value for storage in storages), *made, *tensors]))
-        kin = _merge(kin, more)
-    compilation.stale = reduce(dict.__or__, alive.values())
-    results = emit_branch(tag, outputs)
+        aliasing = _merge(aliasing, more)
+    join.compilation.stale = reduce(dict.__or__, alive.values())
     storages += [storage for them in join.adopted.values() for storage in them]
-    for storage, x in zip(storages, results):
-        storage.set(Identity()(x))
-    join.unpack(results[len(storages) :], layouts, kin)
-    return result.value
+    join.take_results(emit_branch(tag, outputs), storages, layouts, aliasing)
+
+
+def _leave_undefined(region: Region, layouts: dict[Any, Layout]) -> None:
+    """A region that always raises may give anything for these cells."""
+    region.before, region.after = {cell: cell.value for cell in layouts}, dict.fromkeys(layouts, UNDEFINED)
 
 
 def _blank(storage: Storage, region: Region) -> Tensor:
@@ -176,65 +196,67 @@ def _blank(storage: Storage, region: Region) -> Tensor:
     return full([n if boundary.is_outside(n) else 0 for n in shape_of(storage.value)], 0, storage.value.dtype)
 
 
-def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> Any:
+def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> None:
     """Run `step(i)` for `i` in `range(count)`, or without end for None, for as long as it returns true.
+
+        best = None                                          pass 1: `best` enters as None, and leaves as a float
+        for v in x:                                          pass 2: it enters as None or a float, and leaves as a float
+            best = v if best is None else max(best, v)       which that holds, so the loop carries a tag and a float
 
     The first pass takes every cell to stay as it is. Those that did not are widened, and the body is traced again,
     until a pass ends with what it began with. A storage never changes its type, so it needs no second pass. An inner
     loop starts from what it found last time, which keeps a nest from taking passes exponential in its depth.
     """
     join = Join(Copying.ALWAYS)
-    compilation, stale = join.compilation, dict(join.compilation.stale)
+    compilation = join.compilation
     widen = partial(unify, copying=join.copying)
     outside, place = Boundary(None, join.copying), (compilation.path, join.node)
     remembered = {compilation.variables[name]: layout for name, layout in compilation.carried.get(place, {}).items()}
     layouts = {cell: widen(outside.describe(cell.value), layout) for cell, layout in remembered.items()}
-    kin = Kinship()
+    aliasing = Aliasing()
     for _ in range(_MOST_PASSES):
-        compilation.stale = dict(stale)
+        join.rewind()
         read = {cell: layout for cell, layout in layouts.items() if cell.value is not UNDEFINED}
-        kin = _merge(kin, join.pack(None, read)[1])
+        aliasing = _merge(aliasing, join.pack(None, read)[1])
         body = LoopBody(count)
         region = body.region
         with region.entered():
             inputs = {cell: new_inputs(region, layout) for cell, layout in read.items()}
-            join.unpack([x for part in inputs.values() for x in part], read, kin)
+            join.unpack([x for part in inputs.values() for x in part], read, aliasing)
             goes_on = attempt(partial(step, body.index))
         join.come_back()
         if goes_on is ENDED:
-            goes_on, region.after = False, dict.fromkeys(layouts, UNDEFINED)
-            region.before = {cell: cell.value for cell in layouts}
+            goes_on = False
+            _leave_undefined(region, layouts)
         before = {cell: outside.describe(cell.value) for cell in region.after if not isinstance(cell, Storage)}
         with region.logging():
             ends = {cell: Boundary(region, join.copying).describe(cell.value) for cell in before}
         changed = [cell for cell in before if cell in layouts or ends[cell] != before[cell] or blocks(before[cell])]
         layouts = layouts | {cell: widen(layouts.get(cell, before[cell]), ends[cell]) for cell in changed}
         if any(layout != read.get(cell) and cell.value is not UNDEFINED for cell, layout in layouts.items()):
-            kin = Kinship()
+            aliasing = Aliasing()
             continue
         with region.entered():
             following, more = join.pack(region, layouts)
-        is_stable = all(pair in kin or pair[0][0] not in read for pair in more)
-        kin = _merge(kin, more)
-        if is_stable:
+        new_pairs = more.keys() - aliasing.keys()  # a slot starts with its cell
+        aliasing = _merge(aliasing, more)
+        if not any(slot[0] in read for slot, _ in new_pairs):
             break
     else:
         refuse("a variable has another type at every step of this loop", hint="use a list or an array, not a tuple")
     compilation.carried[place] = {
-        cell.name: layout for cell, layout in layouts.items() if cell.name is not None and is_portable(layout)
+        cell.name: layout for cell, layout in layouts.items() if cell.name is not None and survives_retracing(layout)
     }
     check_next_step(region)
 
-    after, compilation.stale = compilation.stale, stale
+    after, compilation.stale = compilation.stale, join.stale  # the loop starts from the cells as they were
     first = join.pack(None, layouts)[0]
     compilation.stale = after
     heads = [x for cell, layout in layouts.items() for x in inputs.get(cell) or new_inputs(region, layout)]
     storages = [cell for cell in region.after if isinstance(cell, Storage)]
     carries = [Carry(storage.value, storage.value, region.after[storage]) for storage in storages]
     results = body.emit([*carries, *map(Carry, first, heads, following)], starts, goes_on)
-    for storage, x in zip(storages, results):
-        storage.set(Identity()(x))
-    join.unpack(results[len(storages) :], layouts, kin)
+    join.take_results(results, storages, layouts, aliasing)
 
 
 def check_next_step(region: Region) -> None:

@@ -3,6 +3,9 @@
 A tensor cannot grow in place, so such a loop would copy its list at every step. Instead it runs twice. The first run
 only finds the greatest length of the list, and is pruned to what steers the loop. The second has that many rows from
 the start, and fills them in place. If the items themselves steer the loop, the first run is the one that copies.
+
+    for v in x:                          n = 0; for v in x: n += v > 0
+        if v > 0: out.append(v)          rows, k = zeros(n), 0; for v in x: if v > 0: rows[k] = v; k += 1
 """
 
 from collections.abc import Callable
@@ -14,8 +17,7 @@ from cotan._core.tensor import Tensor, shape_of
 from cotan._core.trace import replay
 from cotan._ir import sizes
 from cotan._ir.graph import Graph
-from cotan._ir.source import blame
-from cotan._njit.compilation import Region, current
+from cotan._njit.compilation import Bookmark, Region, current
 from cotan._njit.flow import control, lists
 from cotan._njit.flow.layouts import Rows, Stacked
 from cotan._njit.flow.ops import withdraw_last_loop
@@ -27,10 +29,10 @@ from cotan._njit.values.objects import List
 def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> None:
     """`control.loop`, with room made for the lists that no outer loop carries."""
     compilation, trial = current(), Region(state.trace)
-    stale, effects, node, line = dict(compilation.stale), compilation.effects, compilation.node, blame.source
+    start, effects = Bookmark(), compilation.effects
 
     def run() -> None:
-        compilation.stale, compilation.node, blame.source = dict(stale), node, line
+        start.rewind()
         control.loop(count, step, starts)
 
     with trial.logging():
@@ -42,9 +44,9 @@ def loop(count: Any, step: Callable[[Tensor], Any], starts: Any = True) -> None:
             cell.set(value)
         return
     try:
-        compilation.stale = dict(stale)
+        start.rewind()
         lengths = _counted(grown, run) or [rows.most for rows in grown.values()]
-        compilation.stale = dict(stale)
+        start.rewind()
         for (items, rows), most in zip(grown.items(), lengths):
             lists.reserve(items, rows.item, size_of(most))
         run()
@@ -73,13 +75,10 @@ def _counted(grown: dict[List, Rows], run: Callable[[], None]) -> list[Tensor] |
         lengths = [traced(items.value.most) for items in grown]
     graph, captured = region.trace.finish(columns, lengths)
     graph = prune(graph)
-    graph, unknown_values = (
-        Graph(graph.inputs[: len(captured)], graph.nodes, graph.outputs),
-        graph.inputs[len(captured) :],
-    )
-    if graph.used_values() & set(unknown_values) or any(
-        sizes.symbols_of(x.shape[0]) & graph.symbols for x in unknown_values
-    ):
+    unknown_values = graph.inputs[len(captured) :]
+    graph = Graph(graph.inputs[: len(captured)], graph.nodes, graph.outputs)
+    reads_items = not graph.used_values().isdisjoint(unknown_values)
+    if reads_items or any(sizes.symbols_of(x.shape[0]) & graph.symbols for x in unknown_values):
         return None
     withdraw_last_loop()
     return replay(graph, captured)

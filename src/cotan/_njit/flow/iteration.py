@@ -11,8 +11,7 @@ from typing import Any
 from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor
 from cotan._ir.errors import UnsupportedError
-from cotan._ir.source import blame
-from cotan._njit.compilation import current
+from cotan._njit.compilation import Bookmark, current
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.growth import loop
@@ -53,6 +52,14 @@ class Iterator(Opaque):
             refuse("an iterator is used a second time", hint="make it again, or keep its items in a list")
         self.is_used.set(True)
         return self.source
+
+
+class Proxy(Opaque):
+    """An object that is only indexed and run over, such as `x.flat`."""
+
+    def __init__(self, items: Items, get: Callable[[Any], Any], put: Callable[[Any, Any], None]) -> None:
+        super().__init__()
+        self.items, self.get, self.put = items, get, put
 
 
 def range_length(numbers: Range) -> Any:
@@ -152,26 +159,24 @@ def _looped(items: Items, step: Step, first: int = 0, starts: Any = True) -> Non
 
 
 def _unrolled(items: Items, step: Step) -> None:
-    compilation, goes_on = current(), True
-    node, line = compilation.node, blame.source
+    start, goes_on = Bookmark(), True
     for at in itertools.count():
-        compilation.node, blame.source = node, line
+        start.come_back()
         if not isinstance(count := items.length(), int):
             return _looped(items, step, at, goes_on)
         if at >= count or goes_on is False:
             return
-        with compilation.along(at):
+        with current().along(at):
             goes_on = branch(goes_on, lambda at=at: step(items.at(at)), lambda: False)  # type: ignore[misc]
 
 
 def or_else(first: Callable[[], Any], second: Callable[[], Any]) -> None:
     """Trace `second` if `first` cannot be compiled. A loop changes nothing until it has been traced in full."""
-    compilation = current()
-    stale, node, line = dict(compilation.stale), compilation.node, blame.source
+    start = Bookmark()
     try:
         first()
     except (UnsupportedError, TypeError):
-        compilation.stale, compilation.node, blame.source = stale, node, line
+        start.rewind()
         second()
 
 
@@ -207,11 +212,3 @@ def unpacked(value: Any, count: int | None = None) -> list[Any]:
     elif isinstance(count := source.length(), Tensor):
         refuse("the number of items here depends on data", hint="keep them in a list or an array")
     return [source.at(at) for at in range(count)]
-
-
-class Proxy(Opaque):
-    """An object that is only indexed and run over, such as `x.flat`."""
-
-    def __init__(self, items: Items, get: Callable[[Any], Any], put: Callable[[Any, Any], None]) -> None:
-        super().__init__()
-        self.items, self.get, self.put = items, get, put

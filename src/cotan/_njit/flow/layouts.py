@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from cotan._core.dim import Dim, as_dim
+from cotan._core.dim import Dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import BOOL, FLOAT64, INEXACT, INT32, INT64, DType
@@ -164,9 +164,8 @@ class Boundary:
             if self.adopted is None:
                 return Copy(Storage, block)
             self.adopted[array.storage] = None
-        source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
-        numbers: Any = self.describe((source, view.starts, tuple(axis.step for axis in view.axes), lengths))
-        return ViewOf(array.storage, tuple(axis.along for axis in view.axes), array.is_read_only, numbers, block)
+        numbers: Any = self.describe(view.numbers)
+        return ViewOf(array.storage, view.alongs, array.is_read_only, numbers, block)
 
     def _outlived(self, layout: Layout) -> Layout:
         """The layout of a list's item, without the sizes that end with the region."""
@@ -307,7 +306,11 @@ def unify_items(a: Layout, b: Layout) -> Layout:
 
 
 def _merged_numbers(a: Layout, b: Layout) -> Number | None:
-    """One type for two numbers, unless it would change the value or the wrapping of either."""
+    """One type for two numbers, unless it would change the value or the wrapping of either.
+
+    int and float: float            0.5 and float32: float32          int and float32: float64
+    0 and int32: int32              0.1 and float32: None             -1 and uint8: None
+    """
     x, y = _as_number(a), _as_number(b)
     if x is None or y is None:
         return None
@@ -340,11 +343,11 @@ def _holds(dtype: DType, constant: Any) -> bool:
     return dtype == INT32 and abs(constant) < 1 << 16  # a narrower or unsigned int would soon wrap
 
 
-def is_portable(layout: Layout) -> bool:
-    """Does it still mean the same when the code round it is traced again?"""
+def survives_retracing(layout: Layout) -> bool:
+    """Does it still mean the same when the code round it is traced again? One that names a tensor does not."""
     match layout:
         case Known(value):
             return value is None or isinstance(value, (*CONSTANTS, enum.Enum))
         case Parts(_, parts) | Union(parts):
-            return all(map(is_portable, parts))
+            return all(map(survives_retracing, parts))
     return isinstance(layout, Number)

@@ -27,14 +27,14 @@ from cotan._njit.values.numbers import (
     traced,
 )
 from cotan._njit.values.objects import Choice, List, options_of
-from cotan._njit.values.views import position
+from cotan._njit.values.views import position, slice_bounds
 from cotan._ops.checks import conform
 from cotan._ops.creation import iota, weak
 from cotan._ops.elementwise import convert
 from cotan._ops.indexing import Gather, Scatter
 from cotan._ops.movement import Identity, pad_axis, slice_axis, stack
 
-IN_A_LIST = "in a list"  # why an object and a list's items are twins; no tag can tell those apart
+IN_A_LIST = "in a list"  # why an object and a list's items may alias; no tag can tell those apart
 
 
 def length(items: List) -> Any:
@@ -82,7 +82,7 @@ def _stacked(owner: List, item: Layout, contents: Any) -> Rows:
     rows = packer.rows(item, contents)
     owner.may_repeat |= packer.has_repeats
     for original in set().union(*packer.originals.values()):
-        owner.items.copies(original, IN_A_LIST)
+        owner.items.stands_for(original, IN_A_LIST)
     return rows
 
 
@@ -111,7 +111,7 @@ def get(items: List, index: Any) -> Any:
     unpacker = Unpacker([_trimmed(x, block, [next(lengths) for _ in block.shape]) for x, block in zip(tensors, own)])
     item = unpacker.unpack(rows.item)
     for copy in unpacker.copies.values():
-        copy.copies(items.items, IN_A_LIST)
+        copy.stands_for(items.items, IN_A_LIST)
         copy.after_write = partial(
             _write_through, items, items.rearrangements, at, item, list(unpacker.copies.values())
         )
@@ -124,13 +124,13 @@ def _trimmed(x: Tensor, block: Block, lengths: Sequence[Tensor]) -> Tensor:
     return x
 
 
-def _write_through(items: List, rearrangements: int, at: Tensor, item: Any, parts: list[Mutable], stale: Any) -> None:
+def _write_through(items: List, rearrangements: int, at: Tensor, item: Any, parts: list[Mutable], before: Any) -> None:
     """`rows[i][j] = v` wrote to a copy. If that is surely item `at` and no other, it goes back, and both are fresh."""
     if items.rearrangements == rearrangements and not items.may_repeat:
-        now = current().stale
+        stale = current().stale
         for fresh in (items.items, *parts):
-            if fresh not in stale:
-                now.pop(fresh, None)
+            if fresh not in before:
+                stale.pop(fresh, None)
         _put_row(items, at, item)
 
 
@@ -140,7 +140,7 @@ def _note_new_item(items: List, value: Any) -> None:
     packer.pack(ITEMS.describe(value), value)
     step = max((region.born for region in current().regions if region.is_loop), default=0)
     for original in set().union(*packer.originals.values()):
-        items.may_repeat |= items.born < step > original.born or bool(original.twins)
+        items.may_repeat |= (items.born < step and original.born < step) or bool(original.aliases)
 
 
 def _put_row(items: List, at: Tensor, value: Any) -> None:
@@ -187,7 +187,7 @@ def extend(items: List, more: List) -> None:
 def _concatenate(items: List, more: List) -> None:
     rows = as_rows(items, as_rows(more).item)
     new = as_rows(more, rows.item)
-    items.items.copies(more.items, IN_A_LIST)
+    items.items.stands_for(more.items, IN_A_LIST)
     columns = [joined(pair) for pair in zip(filled(rows), filled(new))]
     _store(items, rows.item, columns, binary("add", rows.length, new.length))
 
@@ -212,7 +212,7 @@ def replace(items: List, new: List) -> None:
     if not isinstance(items.read(), Rows) and not isinstance(new.read(), Rows):
         return items.write(new.read())
     rows = as_rows(new, as_rows(items).item)
-    items.items.copies(new.items, IN_A_LIST)
+    items.items.stands_for(new.items, IN_A_LIST)
     items.may_repeat |= new.may_repeat
     _store(items, rows.item, filled(rows), rows.length)
 
@@ -225,7 +225,7 @@ def drop_last(items: List) -> None:
 
 def sliced(items: List, part: slice) -> List:
     contents = items.read()
-    bounds = [None if x is None else as_int(x) for x in (part.start, part.stop, part.step)]
+    bounds = slice_bounds(part)
     if not isinstance(contents, Rows) and all(x is None or isinstance(x, int) for x in bounds):
         return List(contents[slice(*bounds)])
     return rearranged(items, lambda column: column[slice(*bounds)])
@@ -242,6 +242,6 @@ def rearranged(items: List, change: Callable[[Tensor], Tensor]) -> List:
     count = shape_of(first)[0]
     columns = Identity()(first), *(conform(x, (count, *shape_of(x)[1:]), "list") for x in others)
     result = List(Rows(rows.item, columns, as_dim(count), as_dim(count)))
-    result.items.copies(items.items, IN_A_LIST)
+    result.items.stands_for(items.items, IN_A_LIST)
     result.may_repeat = True
     return result

@@ -1,4 +1,8 @@
-"""Values to the tensors of a layout, and back."""
+"""Values to the tensors of a layout, and back.
+
+Union(Known(None), Number(float64))      None is [0, 0.0], and 2.5 is [1, 2.5]: a tag, and each member's tensors
+Stacked(Number(float64))                 [1.5, 2.5] is [2, 2, [1.5, 2.5]]: its length, its greatest, and a column
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
@@ -78,9 +81,7 @@ class Packer:
                 items: Any = take_apart(value)
                 return [x for at, pair in enumerate(zip(parts, items[1])) for x in self.pack(*pair, (*slot, at))]
             case ViewOf():
-                view = value.view
-                source, lengths = (tuple(map(as_dim, part)) for part in (view.source, view.shape))
-                return self.pack(layout.numbers, (source, view.starts, tuple(x.step for x in view.axes), lengths))
+                return self.pack(layout.numbers, value.view.numbers)
             case Copy(_, contents):
                 self.originals.setdefault(slot, set()).add(value.storage if isinstance(value, Array) else value)
                 if isinstance(value, List) and isinstance(value.value, Rows):
@@ -111,7 +112,7 @@ class Packer:
         packer = Packer(layouts.ITEMS)
         values = () if isinstance(items, Rows) else items
         packed = [packer.pack(item, value, (at,)) for at, value in enumerate(values)]
-        self.has_repeats |= any(isinstance(b, tuple) and a[0] != b[0] for a, b in kinship(packer, None))
+        self.has_repeats |= any(isinstance(b, tuple) and a[0] != b[0] for a, b in find_aliasing(packer, None))
         self.originals.setdefault((*slot, "items"), set()).update(*packer.originals.values())
         if not packed:
             return Rows(item, tuple(blank(Stacked(item))[2:]), 0, 0)
@@ -202,25 +203,27 @@ class Unpacker:
         raise AssertionError(layout)
 
 
-Kinship = dict[tuple[Slot, Slot | Mutable], frozenset[Hashable]]  # which copies may be which objects, and why
+Aliasing = dict[tuple[Slot, Slot | Mutable], frozenset[Hashable]]  # which copies may be which objects, and why
 
 
-def kinship(packer: Packer, join: Hashable) -> Kinship:
+def find_aliasing(packer: Packer, join: Hashable) -> Aliasing:
     """For each copy: the objects that outlive the region, and the other copies, that Python may have had there."""
-    found: Kinship = {}
+    found: Aliasing = {}
     for slot, originals in packer.originals.items():
         for original in originals:
-            for other, joins in [(original, frozenset[Hashable]()), *original.twins.items()]:
-                kin: list[Slot | Mutable] = [x for x, them in packer.originals.items() if x != slot and other in them]
-                for relative in [*kin, other] if packer.boundary.is_outside(other) else kin:
-                    found[slot, relative] = found.get((slot, relative), frozenset([join])) | joins
+            for other, joins in [(original, frozenset[Hashable]()), *original.aliases.items()]:
+                aliases: list[Any] = [x for x, them in packer.originals.items() if x != slot and other in them]
+                if packer.boundary.is_outside(other):
+                    aliases.append(other)
+                for alias in aliases:
+                    found[slot, alias] = found.get((slot, alias), frozenset([join])) | joins
     return found
 
 
-def make_twins(unpacker: Unpacker, kin: Kinship, owners: dict[Slot, Mutable]) -> None:
+def record_aliasing(unpacker: Unpacker, aliasing: Aliasing, owners: dict[Slot, Mutable]) -> None:
     """`owners` are the older lists whose contents were packed, by slot."""
     made = owners | unpacker.copies
-    for (slot, relative), joins in kin.items():
-        other = relative if isinstance(relative, Mutable) else made.get(relative)
+    for (slot, alias), joins in aliasing.items():
+        other = alias if isinstance(alias, Mutable) else made.get(alias)
         if slot in made and other is not None:
-            made[slot].add_twin(other, joins)
+            made[slot].add_alias(other, joins)

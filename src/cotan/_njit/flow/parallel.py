@@ -6,8 +6,9 @@
             total += out[i, j]                    yield row, part
                                               out[:n], total = rows, total + parts.sum()
 
-The parts are summed as any array is, so the result does not depend on the number of threads. Steps that
-work on scalars alone and sum nothing need none of this: the compiler shares out any such loop.
+The parts are summed as any array is, so the result does not depend on the number of threads. Steps that work on
+scalars alone are left to the compiler, which shares out any independent loop, unless they have both a reduction and
+an inner loop.
 """
 
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from cotan._array import namespace as xp
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.sizes import Shape, Size
-from cotan._njit.compilation import current
-from cotan._njit.flow.control import Join, attempt, check_next_step
+from cotan._njit.compilation import Bookmark, current
+from cotan._njit.flow.control import attempt, check_next_step
 from cotan._njit.flow.layouts import Boundary, Copying
 from cotan._njit.flow.ops import LoopBody
 from cotan._njit.values.arrays import Elsewhere, Storage
@@ -41,10 +42,9 @@ class Dependent(Exception):
 
 def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[Cell, str]) -> bool:
     """Whether it could. `reductions` are variables that the body only adds to, multiplies, or takes extremes with."""
-    join, compilation = Join(Copying.NEVER), current()
-    if compilation.accesses is not None or not all(isinstance(cell.value, NUMBERS) for cell in reductions):
+    if current().accesses is not None or not all(isinstance(cell.value, NUMBERS) for cell in reductions):
         return False
-    stale = dict(compilation.stale)
+    start = Bookmark()
     try:
         survey, accesses = _traced(count, step, {})
         places = {x: _place(survey, accesses[x]) for x in survey.region.after if isinstance(x, Storage)}
@@ -54,12 +54,10 @@ def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[
             and _only_changes(survey, reductions)
             and all(isinstance(x, NUMBERS) for x in finals.values())
         )
-        compilation.stale = dict(stale)
-        join.come_back()
+        start.rewind()
         _emit(count, step, survey, places, reductions, finals)
     except Dependent:
-        compilation.stale = stale
-        join.come_back()
+        start.rewind()
         return False
     return True
 
@@ -114,6 +112,7 @@ def _emit(
     reductions: dict[Cell, str],
     finals: dict[Cell, Any],
 ) -> None:
+    """Trace the body again, on its own part of each storage and from each reduction's identity, and combine those."""
     (t,) = sizes.symbols_of(survey.step)
 
     def own_block(storage: Storage, number: Size) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow.control import fork
 from cotan._njit.interpreter.calls import call, member
-from cotan._njit.interpreter.operands import raised
+from cotan._njit.interpreter.operands import from_tensors
 from cotan._njit.interpreter.registry import ATTRIBUTES, METHODS
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
@@ -41,11 +41,11 @@ _KINDS: dict[Any, str] = {
 
 def get_attribute(value: Any, name: str) -> Any:
     if isinstance(value, Choice) and any((_kind_of(option), name) in METHODS for option in options_of(value)):
-        return Partial(Intrinsic(partial(_call_method, name)), (value,))  # the branch goes round the call
+        return Partial(Intrinsic(partial(_call_on_each, name)), (value,))  # the branch goes round the call
     return fork(value, partial(_get_attribute, name=name))
 
 
-def _call_method(name: str, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_on_each(name: str, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     return fork(value, lambda option: call(_get_attribute(option, name), *args, **kwargs))
 
 
@@ -67,7 +67,7 @@ def _get_attribute(value: Any, name: str) -> Any:
     else:
         kind = _kind_of(value)
     if is_constant(value) and kind != "str" and hasattr(value, "_value_"):
-        return raised(natively(getattr, value, name))
+        return from_tensors(natively(getattr, value, name))
     if (kind, name) in ATTRIBUTES:
         return ATTRIBUTES[kind, name](value)
     if (kind, name) in METHODS:

@@ -40,7 +40,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(function, Intrinsic):
         return function.function(*args, **kwargs)
     if isinstance(function, Foreign | Instance):
-        return special(function, "__call__", *args, **kwargs)
+        return call_method(function, "__call__", *args, **kwargs)
     if function is None or isinstance(function, (*NUMBERS, Array, tuple, str)):
         fail(TypeError, "this object is not callable")
     if found := implementation_of(function):
@@ -106,7 +106,7 @@ def _construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if dataclasses.is_dataclass(kind) and initialise.__code__.co_filename.startswith("<"):
         instance.write(_fields(kind, args, kwargs))
         if hasattr(kind, "__post_init__"):
-            special(instance, "__post_init__")
+            call_method(instance, "__post_init__")
     elif isinstance(initialise, FunctionType):
         call(inputs.attribute_of_constant(kind, "__init__"), instance, *args, **kwargs)
     return instance
@@ -154,6 +154,6 @@ def class_of(value: Foreign | Instance) -> type:
     return value.kind if isinstance(value, Instance) else type(value.value)
 
 
-def special(value: Foreign | Instance, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_method(value: Foreign | Instance, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a method of the user's, such as `__add__`."""
     return call(member(value, class_of(value), name), *args, **kwargs)

@@ -28,11 +28,8 @@ def converted(value: Any, kind: Declared | None) -> Any:
         y = cast(traced(x), kind.dtype)
         if kind.dtype.kind in "iu" and kind.dtype != np.uint64:
             return weak(cast(y, INT64))
-        return (
-            weak(y)
-            if is_weak(x) and kind.dtype.name in ("bool", "float64", "complex128")
-            else convert_to(y, kind.dtype)
-        )
+        stays_pythons = is_weak(x) and kind.dtype.name in ("bool", "float64", "complex128")
+        return weak(y) if stays_pythons else convert_to(y, kind.dtype)
 
     return fork(value, convert)
 

@@ -234,11 +234,8 @@ class Evaluator:
         op, right = node.ops[at], self.evaluate(node.comparators[at])
         self.at(node)
         if isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
-            result = (
-                operators.is_same(left, right)
-                if isinstance(op, ast.Is | ast.IsNot)
-                else operators.contains(right, left)
-            )
+            is_identity = isinstance(op, ast.Is | ast.IsNot)
+            result = operators.is_same(left, right) if is_identity else operators.contains(right, left)
             result = numbers.negation(result) if isinstance(op, ast.IsNot | ast.NotIn) else result
             result = result if is_constant(result) else weak(result)
         else:

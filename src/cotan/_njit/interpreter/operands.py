@@ -19,7 +19,7 @@ from cotan._ops.creation import as_tensor
 from cotan._scipy.messages import Message
 
 
-def lowered(value: Any) -> Any:
+def to_tensors(value: Any) -> Any:
     """Arrays become tensors, in plain containers."""
     if isinstance(value, Array):
         return value.read()
@@ -31,19 +31,19 @@ def lowered(value: Any) -> Any:
     if isinstance(value, List | Dict):
         value = value.read()
     if isinstance(value, Choice):
-        return lowered(lists.merged_number(value))
+        return to_tensors(lists.merged_number(value))
     if isinstance(value, tuple | list | dict | slice):
         kind, parts = take_apart(value) or (None, ())
-        return put_together(kind, [lowered(part) for part in parts])
+        return put_together(kind, [to_tensors(part) for part in parts])
     return plain(value)
 
 
 def operand(value: Any) -> Any:
     """A number as it is, and anything else as a tensor."""
-    return plain(value) if isinstance(value, NUMBERS) else as_tensor(lowered(value))
+    return plain(value) if isinstance(value, NUMBERS) else as_tensor(to_tensors(value))
 
 
-def raised(result: Any, in_c_order: bool = True) -> Any:
+def from_tensors(result: Any, in_c_order: bool = True) -> Any:
     """Tensors become new arrays, except that one with no axes is a scalar."""
     if isinstance(result, np.ndarray):
         return Array.new(as_tensor(result), result.flags.c_contiguous)
@@ -54,12 +54,12 @@ def raised(result: Any, in_c_order: bool = True) -> Any:
     if isinstance(result, Message):
         return Text(result.wording, (result.status,))
     if is_scipy_class(type(result)):
-        return Instance({name: raised(x, in_c_order=False) for name, x in vars(result).items()}, type(result))
+        return Instance({name: from_tensors(x, in_c_order=False) for name, x in vars(result).items()}, type(result))
     if isinstance(result, range):
         return Range(result.start, result.stop, result.step)
     if isinstance(result, tuple | list | dict):
         kind, parts = take_apart(result) or (None, ())
-        contents = put_together(kind, [raised(part, in_c_order) for part in parts])
+        contents = put_together(kind, [from_tensors(part, in_c_order) for part in parts])
         return contents if isinstance(result, tuple) else (List if isinstance(result, list) else Dict)(contents)
     return result
 
@@ -78,4 +78,4 @@ def are_in_c_order(*values: Any) -> bool:
 
 def as_array(value: Any) -> Array:
     """`np.asarray(value)`."""
-    return value if isinstance(value, Array) else resolving(lambda x: Array.new(as_tensor(lowered(x))), value)
+    return value if isinstance(value, Array) else resolving(lambda x: Array.new(as_tensor(to_tensors(x))), value)

@@ -16,8 +16,8 @@ from cotan._njit.flow import lists
 from cotan._njit.flow.control import branch, fork, resolving
 from cotan._njit.flow.iteration import Iterator, collect, for_each, known_contents, range_length, unpacked
 from cotan._njit.flow.layouts import Rows
-from cotan._njit.interpreter.calls import class_of, special
-from cotan._njit.interpreter.operands import are_in_c_order, operand, raised
+from cotan._njit.interpreter.calls import call_method, class_of
+from cotan._njit.interpreter.operands import are_in_c_order, from_tensors, operand
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array, with_known_units
@@ -52,7 +52,7 @@ def _truth(value: Any) -> Any:
     if isinstance(value, Foreign | Instance):
         has_test = any(hasattr(class_of(value), name) for name in ("__bool__", "__len__"))
         return (
-            truth(special(value, "__bool__" if hasattr(class_of(value), "__bool__") else "__len__"))
+            truth(call_method(value, "__bool__" if hasattr(class_of(value), "__bool__") else "__len__"))
             if has_test
             else True
         )
@@ -71,7 +71,7 @@ def length(value: Any) -> Any:
     if isinstance(value, Range):
         return range_length(value)
     if isinstance(value, Foreign | Instance):
-        return special(value, "__len__")
+        return call_method(value, "__len__")
     if isinstance(value, Dict):
         return len(known_contents(value))
     if isinstance(value, tuple) or is_constant(value):
@@ -84,9 +84,9 @@ def length(value: Any) -> Any:
 def unary(name: str, value: Any) -> Any:
     def apply(x: Any) -> Any:
         if isinstance(x, Array):
-            return raised(numbers.unary(name, x.read()), x.in_c_order)
+            return from_tensors(numbers.unary(name, x.read()), x.in_c_order)
         if isinstance(x, Foreign | Instance):
-            return special(x, f"__{name}__")
+            return call_method(x, f"__{name}__")
         return numbers.unary(name, x) if isinstance(x, NUMBERS) else _on_constants(name, x)
 
     return fork(value, apply)
@@ -109,7 +109,7 @@ def _binary(name: str, a: Any, b: Any) -> Any:
     is_numeric = [isinstance(x, Array) or (isinstance(x, NUMBERS) and not numbers.is_weak(x)) for x in (a, b)]
     repeats = name == "mul" and not isinstance(a, Array) and not isinstance(b, Array)
     if any(is_numeric) and not repeats and all(isinstance(x, (Array, *NUMBERS, *_SEQUENCES)) for x in (a, b)):
-        return raised(on_arrays(name, a, b), name == "matmul" or are_in_c_order(a, b))
+        return from_tensors(on_arrays(name, a, b), name == "matmul" or are_in_c_order(a, b))
     if isinstance(a, tuple | List) or isinstance(b, tuple | List):
         return _on_sequences(name, a, b)
     if name in ("eq", "ne") and any(isinstance(x, NUMBERS) for x in (a, b)) and any(map(is_constant, (a, b))):
@@ -128,7 +128,7 @@ def on_arrays(name: str, a: Any, b: Any) -> Tensor:
 
 def _on_constants(name: str, *operands: Any) -> Any:
     if is_constant(operands):
-        return raised(natively(getattr(operator, name), *operands))
+        return from_tensors(natively(getattr(operator, name), *operands))
     if any(x is None for x in operands) and name not in ("eq", "ne"):
         fail(TypeError, f"unsupported operand type for {name}: 'NoneType'")
     refuse(f"the operator `{name}` is not available for these values", hint="use numbers, arrays, tuples or lists")
@@ -139,7 +139,7 @@ def _on_objects(name: str, a: Any, b: Any) -> Any:
     for value, method, other in ((a, name, b), (b, swapped, a)):
         method = f"__{method.rstrip('_')}__"
         is_defined = isinstance(value, Foreign | Instance) and hasattr(class_of(value), method)
-        if is_defined and (result := special(value, method, other)) is not NotImplemented:
+        if is_defined and (result := call_method(value, method, other)) is not NotImplemented:
             return result
     fail(TypeError, f"unsupported operand types for {name}")
 
@@ -203,7 +203,7 @@ def in_place(name: str, target: Any, other: Any) -> Any:
             more = fork(other, collect) if name == "add" else _repeated(x, other)
             lists.extend(x, more) if name == "add" else lists.replace(x, more)
         elif isinstance(x, Foreign | Instance) and hasattr(class_of(x), method := f"__i{name.rstrip('_')}__"):
-            return special(x, method, other)
+            return call_method(x, method, other)
         else:
             return binary(name, x, other)
         return x
@@ -233,8 +233,8 @@ def _is_same(a: Any, b: Any) -> Any:
             refuse("`is` on numbers means different things from one Python to another", hint="compare them with ==")
         return all(numbers.is_weak(x) and numbers.dtype_of(x) == BOOL for x in (a, b)) and numbers.binary("eq", a, b)
     x, y = (value.storage if isinstance(value, Array) else value for value in (a, b))
-    if isinstance(x, Mutable) and isinstance(y, Mutable) and y in x.twins:
-        raise AliasMatters(x.twins[y])
+    if isinstance(x, Mutable) and isinstance(y, Mutable) and y in x.aliases:
+        raise AliasMatters(x.aliases[y])
     is_outer = [isinstance(v, Foreign) or getattr(v, "born", None) == OUTSIDE for v in (x, y)]
     if all(is_outer) and type(x) is type(y):
         return current().inputs.are_one(a, b)
@@ -252,7 +252,7 @@ def _contains(items: Any, item: Any) -> Any:
     if isinstance(items, Array):
         return as_tensor(on_arrays("eq", items, item)).any()
     if isinstance(items, Foreign | Instance):
-        return truth(special(items, "__contains__", item))
+        return truth(call_method(items, "__contains__", item))
     if is_constant((items, item)):
         return natively(operator.contains, items, item)
     if isinstance(items, Range) and numbers.is_integer(item):

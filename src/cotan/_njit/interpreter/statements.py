@@ -1,4 +1,11 @@
-"""Running statements. `break`, `continue` and `return` set a variable, and what follows runs only while it is unset."""
+"""Running statements. `break`, `continue` and `return` set a variable, and what follows runs only while it is unset.
+
+    for v in x:                          for v in x, while exit is NONE:
+        if v < 0: return v                   if v < 0: result, exit = v, RETURN
+    return 0                             if exit is NONE: result, exit = 0, RETURN
+
+A method `_Name` runs the node `ast.Name`, here and in the classes that `Frame` extends.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +20,7 @@ import numpy as np
 
 from cotan._ir.source import blame
 from cotan._njit.boundary.effects import throw
-from cotan._njit.compilation import current
+from cotan._njit.compilation import Bookmark, current
 from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.growth import loop
 from cotan._njit.flow.iteration import LISTED, MOST_UNROLLED, Iterator, Step, for_each, items_of, or_else
@@ -67,7 +74,8 @@ class Frame(Assigner):
         if signature:
             arguments = {name: converted(arguments[name], kind) for name, kind in zip(names, signature.arguments)}
         outer = compilation.options, compilation.depth, compilation.node
-        compilation.recursions += function.definition in compilation.path and consumer is None
+        if function.definition in compilation.path and consumer is None:
+            compilation.recursions += 1
         if compilation.depth >= _DEEPEST or compilation.recursions > _MOST_RECURSIONS:
             refuse(
                 f"a recursion depends on data, or is over {_DEEPEST} calls deep or {_MOST_RECURSIONS} calls long",
@@ -87,8 +95,8 @@ class Frame(Assigner):
         """`after` are the variables that are live at the end of the block."""
         for at, node in enumerate(statements):
             self.at(node)
-            self.compilation.steps += 1
-            if self.compilation.steps > _MOST_STATEMENTS:
+            self.compilation.statements += 1
+            if self.compilation.statements > _MOST_STATEMENTS:
                 refuse(
                     f"unrolls to over {_MOST_STATEMENTS:,} statements", hint="write recursion as a loop over an array"
                 )
@@ -106,6 +114,8 @@ class Frame(Assigner):
                 return self._unless_exited(statements[at + 1 :], after)
 
     def _unless_exited(self, statements: Sequence[ast.stmt], after: Names) -> None:
+        """Run the statements on the paths that have not left the block."""
+
         def go_on(part: Sequence[ast.stmt], live: Names) -> None:
             self.exit.set(Exit.NONE)
             self._arm(part, live)
@@ -153,7 +163,7 @@ class Frame(Assigner):
         condition = self.condition(node.test)
         self.at(node)
         if isinstance(condition, bool):
-            self.run(arms[not condition], after)
+            self.run(arms[0] if condition else arms[1], after)
         elif always_ends_in(node.body, (ast.Raise,)):  # the false arm is traced first, and it had best be that one
             branch(negation(condition), *(partial(self._arm, arm, after) for arm in reversed(arms)))
         else:
@@ -247,14 +257,17 @@ class Frame(Assigner):
             self.evaluate(node.value)
             return
         value = node.value.value and self.evaluate(node.value.value)
-        for_each(value, self._give) if isinstance(node.value, ast.YieldFrom) else self._give(value)
+        if isinstance(node.value, ast.YieldFrom):
+            for_each(value, self._give)
+        else:
+            self._give(value)
 
     def _give(self, item: Any) -> Any:
         """A generator runs its consumer's loop body in the place of `yield`, and returns when that breaks."""
         assert self.consumer is not None
-        node, line = self.compilation.node, blame.source
+        start = Bookmark()
         goes_on = self.consumer(item)
-        self.compilation.node, blame.source = node, line
+        start.come_back()
         self.exit.set(branch(goes_on, lambda: Exit.NONE, lambda: Exit.RETURN))
         return goes_on
 

@@ -12,8 +12,8 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import branch, fork, resolving
 from cotan._njit.flow.iteration import Proxy, collect, known_contents, range_length
-from cotan._njit.interpreter.calls import special
-from cotan._njit.interpreter.operands import lowered, operand, raised
+from cotan._njit.interpreter.calls import call_method
+from cotan._njit.interpreter.operands import from_tensors, operand, to_tensors
 from cotan._njit.interpreter.operators import binary, truth
 from cotan._njit.interpreter.registry import INDEXERS
 from cotan._njit.lines import refuse
@@ -45,7 +45,7 @@ def _is_basic(item: Any) -> bool:
 
 
 def _advanced(key: tuple[Any, ...]) -> tuple[Any, ...]:
-    items = [lowered(item) for item in key]
+    items = [to_tensors(item) for item in key]
     return tuple(as_tensor(np.zeros(0, INT64)) if isinstance(x, list | tuple) and not x else x for x in items)
 
 
@@ -58,7 +58,7 @@ def _get_item(x: Any, key: Any) -> Any:
     if isinstance(x, Array):
         items = key if isinstance(key, tuple) else (key,)
         if not all(map(_is_basic, items)):
-            return raised(x.read()[_advanced(items)], x.in_c_order and not _is_basic(items[0]))
+            return from_tensors(x.read()[_advanced(items)], x.in_c_order and not _is_basic(items[0]))
         is_element = len(items) == x.ndim and all(isinstance(item, NUMBERS) for item in items)
         result = x.viewed(x.view.indexed(items, unchecked=is_element))
         return result.read() if is_element else result
@@ -71,7 +71,7 @@ def _get_item(x: Any, key: Any) -> Any:
     if isinstance(x, Range) and not isinstance(key, slice):
         return plus(x.start, times(x.step, position(key, numbers.size_of(range_length(x)))))
     if isinstance(x, Foreign | Instance):
-        return special(x, "__getitem__", key)
+        return call_method(x, "__getitem__", key)
     if isinstance(x, Proxy):
         return x.get(key)
     if isinstance(x, np.generic | Tensor) and key in ((), ...):
@@ -82,7 +82,7 @@ def _get_item(x: Any, key: Any) -> Any:
         return INDEXERS[id(x)](key)
     if not is_constant((x, key)):
         refuse(f"cannot index a {type(x).__name__} with this", hint="use an array, a list, a tuple or a dict")
-    return raised(natively(operator.getitem, x, key))
+    return from_tensors(natively(operator.getitem, x, key))
 
 
 def _known_slice(part: slice) -> slice:
@@ -125,7 +125,7 @@ def _set_item(x: Any, key: Any, value: Any) -> None:
     elif isinstance(x, Dict):
         by_key(x, key, lambda known: x.write(x.read() | {known: value}), lambda: _add_key(x, key, value))
     elif isinstance(x, Foreign | Instance):
-        special(x, "__setitem__", key, value)
+        call_method(x, "__setitem__", key, value)
     elif isinstance(x, Proxy):
         x.put(key, value)
     else:
@@ -160,9 +160,10 @@ def _add_key(mapping: Dict, key: Any, value: Any) -> None:
 
 
 def _splice(items: List, part: slice, new: List) -> None:
+    """`items[a:b] = new`, as `items[:a] + new + items[max(a, b):]`."""
     if part.step is not None:
         refuse("assignment to a slice of a list with a step", hint="assign its items in a loop")
-    result = lists.sliced(items, slice(0, part.start or 0 if is_constant(part.start) else part.start))
+    result = lists.sliced(items, slice(0 if part.start is None else part.start))
     kept = lists.length(result)
     lists.extend(result, new)
     if part.stop is not None:

@@ -107,10 +107,9 @@ def _extreme(name: str, *args: Any, **options: Any) -> Any:
 @implements(zip, takes_choices=True)
 def _zip(*iterables: Any, strict: bool = False) -> Iterator:
     columns = [items_of(x) for x in iterables]
-    for column in columns[1:] if strict else ():
-        check(
-            numbers.binary("eq", column.length(), columns[0].length()), ValueError, "zip() arguments differ in length"
-        )
+    if strict:
+        for a, b in itertools.pairwise(columns):
+            check(numbers.binary("eq", a.length(), b.length()), ValueError, "zip() arguments differ in length")
 
     def length() -> Any:
         return reduce(partial(numbers.extreme, "minimum"), [column.length() for column in columns] or [0])
@@ -239,14 +238,6 @@ _SIMPLE: dict[Any, Callable[..., Any]] = {
     operator.index: as_int,
     operator.neg: partial(operators.unary, "neg"),
     operator.not_: lambda x: numbers.negation(truth(x)),
-    "numba.typed:Dict": lambda *args, **kwargs: Dict({}),
-    "numba.typed:Dict.empty": lambda *args, **kwargs: Dict({}),
-    "numba.typed:List": lambda items=(): collect(items),
-    "numba.typed:List.empty_list": lambda *args, **kwargs: List([]),
-    "numba:get_num_threads": lambda: 1,
-    "numba:get_thread_id": lambda: 0,
-    "numba:literal_unroll": lambda x: x,
-    "numba:literally": lambda x: x,
     **{getattr(operator, name): partial(operators.binary, name) for name in BINARY.values()},
     **{function: partial(text, function) for function in (str, repr, format)},
     **{function: partial(_constants_only, function) for function in (bin, chr, frozenset, hex, issubclass, ord)},

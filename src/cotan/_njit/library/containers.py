@@ -7,7 +7,7 @@ from cotan._njit.flow import lists
 from cotan._njit.flow.control import fork
 from cotan._njit.flow.iteration import collect, known_contents
 from cotan._njit.interpreter.expressions import text
-from cotan._njit.interpreter.operands import raised
+from cotan._njit.interpreter.operands import from_tensors
 from cotan._njit.interpreter.registry import METHODS, method
 from cotan._njit.interpreter.subscripts import by_key, delete_item, get_item, set_item
 from cotan._njit.library import prelude
@@ -72,7 +72,7 @@ def _string_method(name: str, string: str, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(string, name)(*given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
 
     result = text(apply, *args, *kwargs.values())
-    return result if isinstance(result, Text) else raised(result)
+    return result if isinstance(result, Text) else from_tensors(result)
 
 
 METHODS.update({("str", name): partial(_string_method, name) for name in dir(str) if not name.startswith("_")})

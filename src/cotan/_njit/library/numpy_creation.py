@@ -10,7 +10,7 @@ from cotan._core.dim import as_dim
 from cotan._ir.dtypes import INT64, as_dtype
 from cotan._njit.flow.iteration import range_length
 from cotan._njit.interpreter.calls import call
-from cotan._njit.interpreter.operands import as_array, lowered, operand, raised
+from cotan._njit.interpreter.operands import as_array, from_tensors, operand, to_tensors
 from cotan._njit.interpreter.registry import INDEXERS, implements
 from cotan._njit.library.numpy_views import transposed
 from cotan._njit.library.support import scalar, shape_from
@@ -65,7 +65,7 @@ def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
 
 
 def _indexed(indexer: grids.Indexer, key: Any) -> Any:
-    return raised(indexer[lowered(key)])
+    return from_tensors(indexer[to_tensors(key)])
 
 
 for _name in ("c_", "mgrid", "ogrid", "r_"):

@@ -24,13 +24,13 @@ from cotan._njit.flow.stacking import concatenated, stacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
 from cotan._njit.interpreter.calls import call
-from cotan._njit.interpreter.operands import are_in_c_order, arrays_in, as_array, lowered, operand, raised
+from cotan._njit.interpreter.operands import are_in_c_order, arrays_in, as_array, from_tensors, operand, to_tensors
 from cotan._njit.interpreter.registry import FALLBACKS, attribute, implements, method
 from cotan._njit.interpreter.subscripts import get_item
 from cotan._njit.library import prelude
+from cotan._njit.library.cotan_functions import to_argument
 from cotan._njit.library.numpy_views import flat, maybe_a_view
 from cotan._njit.library.support import as_python, integers, interpreted, scalar
-from cotan._njit.library.transforms import given
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array, with_known_units
@@ -72,14 +72,14 @@ def _numpy_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = getattr(function, "__qualname__", function.__name__)
         refuse(f"{package_of(function)}'s {name} is not available", hint="write it with loops or other functions")
     else:
-        lower = given if function in _CALLS_FUNCTIONS else lowered
+        lower = to_argument if function in _CALLS_FUNCTIONS else to_tensors
         operands = [operand(x) if ufunc else lower(x) for x in args]
         if ufunc and len(operands) == 2 and not ufunc.signature and all(getattr(x, "ndim", 0) for x in operands):
             operands = [with_known_units(x, shape_of(y)) for x, y in (operands, operands[::-1])]
         result = counterpart(*operands, **{name: lower(x) for name, x in kwargs.items()})
     if all(out is None for out in outs):
         is_weak = isinstance(result, Tensor | Dim) and numbers.is_weak(result) and function is not np.size
-        return raised(convert(result, dtype_of(result)) if is_weak else result, are_in_c_order(args))
+        return from_tensors(convert(result, dtype_of(result)) if is_weak else result, are_in_c_order(args))
     if not isinstance(result, tuple):
         return _stored(result, outs[0], chosen)
     return tuple(_stored(part, out, chosen) for part, out in itertools.zip_longest(result, outs))
@@ -100,7 +100,7 @@ def _without_out(function: Any, args: tuple[Any, ...], out: Any) -> tuple[tuple[
 
 def _stored(result: Any, out: Array | None, chosen: Any) -> Any:
     if out is None:
-        return raised(result)
+        return from_tensors(result)
     result = as_tensor(result)
     operators.store_result(out, result if chosen is True else xp.where(operand(chosen), result, out.read()))
     return out
@@ -136,7 +136,7 @@ def _converted(kind: type, x: Any = 0) -> Any:
     if isinstance(x, NUMBERS) and is_constant(x):
         with np.errstate(all="ignore"):
             return natively(kind, x)
-    return raised(numbers.stored(operand(x), as_dtype(kind)))
+    return from_tensors(numbers.stored(operand(x), as_dtype(kind)))
 
 
 def _changing(function: Any, target: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -145,7 +145,7 @@ def _changing(function: Any, target: Any, /, *args: Any, **kwargs: Any) -> None:
     if ours is None or not isinstance(target, Array):
         refuse(f"cannot compile this call to {function.__name__}", hint="give it an array, or write it as a loop")
     x = xp.copy(target.read())
-    ours(x, *lowered(args), **lowered(kwargs))
+    ours(x, *to_tensors(args), **to_tensors(kwargs))
     target.write(x)
 
 
@@ -172,7 +172,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
     a = as_array(a) if sorter is None else get_item(as_array(a), sorter)
     if isinstance(v, NUMBERS) and side in ("left", "right"):  # it reads a few elements, so it must not copy the view
         return interpreted(prelude.place_in_sorted)(a, v, side == "right")
-    return raised(xp.searchsorted(a.read(), operand(v), side=side))
+    return from_tensors(xp.searchsorted(a.read(), operand(v), side=side))
 
 
 def _joining(function: Any, arrays: Any, *args: Any, **kwargs: Any) -> Any:
@@ -197,17 +197,17 @@ for _function in (np.column_stack, np.concatenate, np.hstack, np.stack, np.vstac
 
 @implements(np.einsum)
 def _einsum(*args: Any, out: Any = None, **options: Any) -> Any:
-    result, arrays = xp.einsum(*lowered(args), **options), list(arrays_in(args))
+    result, arrays = xp.einsum(*to_tensors(args), **options), list(arrays_in(args))
     if out is not None:
         operators.store_result(out, result)
         return out
-    return maybe_a_view(result, arrays[0]) if len(arrays) == 1 and result.ndim else raised(result, False)
+    return maybe_a_view(result, arrays[0]) if len(arrays) == 1 and result.ndim else from_tensors(result, False)
 
 
 @implements(np.trim_zeros)
 def _trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
     x = as_array(filt)
-    return maybe_a_view(arranging.trim_zeros(x.read(), trim, lowered(axis)), x)
+    return maybe_a_view(arranging.trim_zeros(x.read(), trim, to_tensors(axis)), x)
 
 
 @implements(np.real_if_close)
@@ -221,7 +221,7 @@ def _real_if_close(a: Any, tol: Any = 100) -> Array:
 def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     result = xp.nan_to_num(operand(x), nan=nan, posinf=posinf, neginf=neginf)
     if copy or not isinstance(x, Array):
-        return raised(result, are_in_c_order(x))
+        return from_tensors(result, are_in_c_order(x))
     x.write(result)
     return x
 

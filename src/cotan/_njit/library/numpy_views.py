@@ -17,7 +17,7 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import as_dtype
 from cotan._njit.compilation import current
 from cotan._njit.flow.iteration import Items, Proxy, unpacked
-from cotan._njit.interpreter.operands import as_array, lowered
+from cotan._njit.interpreter.operands import as_array, to_tensors
 from cotan._njit.interpreter.operators import size
 from cotan._njit.interpreter.registry import attribute, implements, method
 from cotan._njit.interpreter.subscripts import get_item, set_item
@@ -32,17 +32,19 @@ from cotan._njit.values.views import Axis, plus, position, times
 from cotan._ops.elementwise import Bitcast, cast, elementwise
 from cotan._ops.movement import reshape
 
-MAYBE_A_VIEW = "maybe a view"  # why two storages are twins, where it depends on the layout of NumPy's memory
+MAYBE_A_VIEW = "maybe a view"  # why two storages may alias, where it depends on the layout of NumPy's memory
 
 
 def maybe_a_view(result: Tensor, original: Array) -> Array:
     """A copy, which is right as long as neither is read after the other is written."""
     copy = Array.new(result, in_c_order=result.ndim < 2)
-    copy.storage.copies(original.storage, MAYBE_A_VIEW)
+    copy.storage.stands_for(original.storage, MAYBE_A_VIEW)
     return copy
 
 
 def on_array(*names: str, is_method: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Implements NumPy's functions of these names, whose first argument may be anything that makes an array."""
+
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def converted(x: Any, /, *args: Any, **kwargs: Any) -> Any:
             return function(as_array(x), *args, **kwargs)
@@ -85,7 +87,7 @@ def _contiguous(x: Array) -> Array:
         return x
     copy = Array.new(x.read())
     if not _is_fixed(x):
-        copy.storage.copies(x.storage, MAYBE_A_VIEW)
+        copy.storage.stands_for(x.storage, MAYBE_A_VIEW)
     return copy
 
 
@@ -104,7 +106,7 @@ def transposed(x: Array, axes: Any = None) -> Array:
 
 def _permuting(function: Callable[..., Any], x: Array, *args: Any, **kwargs: Any) -> Array:
     """NumPy says where the axes go, of an empty array whose lengths are their numbers."""
-    return transposed(x, natively(function, np.empty(range(x.ndim)), *lowered(args), **lowered(kwargs)).shape)
+    return transposed(x, natively(function, np.empty(range(x.ndim)), *to_tensors(args), **to_tensors(kwargs)).shape)
 
 
 for _name in ("matrix_transpose", "moveaxis", "rollaxis", "swapaxes"):
@@ -143,11 +145,11 @@ def _rot90(x: Array, k: Any = 1, axes: Any = (0, 1)) -> Array:
 
 
 def _at_least(rank: int, *values: Any) -> Any:
-    def raised(x: Array) -> Array:
+    def expanded(x: Array) -> Array:
         before = (None,) * (min(rank, 2) - x.ndim)
         return x if x.ndim >= rank else get_item(x, (*before, ..., *(None,) * (rank == 3)))
 
-    results = tuple(raised(as_array(x)) for x in values)
+    results = tuple(expanded(as_array(x)) for x in values)
     return results[0] if len(results) == 1 else results
 
 
@@ -243,17 +245,13 @@ def _copy(x: Array, order: str | None = "K", dtype: Any = None) -> Array:
 @implements(np.array)
 def _array(value: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0) -> Array:
     if not isinstance(value, Array):
-        x = _copy(Array.new(xp.array(lowered(value), dtype)), order)
+        x = _copy(Array.new(xp.array(to_tensors(value), dtype)), order)
     elif copy or (dtype is not None and as_dtype(dtype) != value.dtype):
         x = _copy(value, order, dtype)
+    elif order == "F":
+        x = transposed(_contiguous(transposed(value)))
     else:
-        x = (
-            _contiguous(value)
-            if order == "C"
-            else transposed(_contiguous(transposed(value)))
-            if order == "F"
-            else value
-        )
+        x = _contiguous(value) if order == "C" else value
     return x if x.ndim >= ndmin else get_item(x, (*(None,) * (ndmin - x.ndim), ...))
 
 

@@ -1,11 +1,7 @@
-"""Random numbers. A stream is a seed and a count of its draws, so it is data, and a reverse pass repeats it exactly.
-
-Each call takes a new seed from the generator that it stands for: NumPy's global one, or one that it is given.
-"""
+"""The distributions of `np.random`, of its generators and of Python's `random`."""
 
 import math
 import random
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,20 +10,17 @@ import numpy as np
 
 from cotan._array import namespace as xp
 from cotan._core.dim import as_dim
-from cotan._core.state import state
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir.dtypes import INT64, as_dtype
-from cotan._njit.boundary.effects import as_effect
-from cotan._njit.boundary.results import Exporter, Outputs
-from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.calls import call
-from cotan._njit.interpreter.operands import as_array, operand, raised
+from cotan._njit.interpreter.operands import as_array, from_tensors, operand
 from cotan._njit.interpreter.registry import METHODS, implements
 from cotan._njit.interpreter.subscripts import get_item
 from cotan._njit.library import prelude
+from cotan._njit.library.random_streams import next_key, reseed, stream_of
 from cotan._njit.library.support import interpreted, shape_from
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
@@ -40,70 +33,8 @@ from cotan._ops.creation import weak
 from cotan._ops.elementwise import cast
 from cotan._random import distributions
 from cotan._random import samplers as keyed
-from cotan._transforms.api.debugging import callback
 
 DISTRIBUTIONS: dict[str, Callable[..., Any]] = {}  # each takes a stream first
-
-
-def new_seed(generator: Any) -> Any:
-    """Inside a trace, it is drawn each time that the code runs.
-
-    A reverse pass that runs the code again would get another seed. It leaves out effects, so the drawing is one, and
-    a seed that is taken without having been drawn is an error.
-    """
-    if state.trace is None:
-        return np.frombuffer(generator.bytes(8), np.int64).reshape(()).copy()
-    drawn = threading.local()
-
-    def draw() -> bool:
-        drawn.seed = new_seed(generator)
-        return True
-
-    def take() -> Any:
-        if "seed" not in vars(drawn):
-            refuse(
-                "this derivative runs the function again, and its random numbers would differ",
-                hint="pass a seed as an argument, and call np.random.seed(seed) in the function",
-            )
-        return vars(drawn).pop("seed")
-
-    as_effect(draw)
-    return callback(take, np.zeros((), INT64))
-
-
-def _stream_of(generator: Any) -> Stream:
-    """`generator` is a stream already, an object of the caller's, or the module `np.random`."""
-    if isinstance(generator, Stream):
-        return generator
-    streams, inputs = current().random_streams, current().inputs
-    read = generator.read if isinstance(generator, Foreign) else inputs.held(generator)
-    if read.path not in streams:
-        inputs.entropy.append(len(inputs.tensors))
-        streams[read.path] = Stream((inputs.feed(read.name, (), INT64), 0))
-        streams[read.path].born = OUTSIDE
-    return streams[read.path]
-
-
-def _seed(stream: Stream, seed: Any = None) -> None:
-    if not isinstance(seed, NUMBERS):
-        refuse("a seed must be one integer", hint="pass an int, or make the generator outside and pass that")
-    stream.write((cast(numbers.traced(numbers.as_int(seed)), INT64), 0))
-    stream.was_seeded = True
-
-
-def plan_reseeding(exporter: Exporter) -> Callable[[Outputs], None] | None:
-    """`np.random.seed` outlasts the call."""
-    stream = current().random_streams.get(current().inputs.held(np.random).path)
-    if stream is None or not stream.was_seeded:
-        return None
-    at = exporter.output(_next_key(stream))
-    return lambda outputs: np.random.seed(np.asarray(outputs.tensors[at]))
-
-
-def _next_key(stream: Stream) -> Tensor:
-    seed, count = stream.read()
-    stream.write((seed, numbers.binary("add", count, 1)))
-    return keyed.fold_in(keyed.key(seed), count)
 
 
 def distribution(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -130,16 +61,16 @@ class _Noise:
         self.stream, self.shape = stream, shape
 
     def uniform(self) -> Tensor:
-        return keyed.uniform(_next_key(self.stream), self.shape)
+        return keyed.uniform(next_key(self.stream), self.shape)
 
     def normal(self) -> Tensor:
-        return keyed.normal(_next_key(self.stream), self.shape)
+        return keyed.normal(next_key(self.stream), self.shape)
 
     def exponential(self) -> Tensor:
         return -xp.log1p(-self.uniform())
 
     def by(self, sampler: Callable[..., Tensor], *parameters: Any, **options: Any) -> Tensor:
-        return sampler(_next_key(self.stream), *parameters, self.shape, **options)
+        return sampler(next_key(self.stream), *parameters, self.shape, **options)
 
     def gamma(self, shape: Any) -> Tensor:
         check(xp.all(xp.greater_equal(shape, 0)), ValueError, "shape < 0")
@@ -172,7 +103,7 @@ def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tens
         if dtype is None or as_dtype(dtype) == x.dtype:
             return _drawn(x, size)
         x = cast(x, as_dtype(dtype))
-        return raised(xp.minimum(x, np.nextafter(x.dtype.type(1), 0)) if formula is _Noise.uniform else x)
+        return from_tensors(xp.minimum(x, np.nextafter(x.dtype.type(1), 0)) if formula is _Noise.uniform else x)
 
     distribution(*names.split())(draw)
 
@@ -216,7 +147,7 @@ for _row in _FORMULAS:
     _formula(*_row)
 distribution("rand")(lambda stream, *shape: DISTRIBUTIONS["random"](stream, shape or None))
 distribution("randn")(lambda stream, *shape: DISTRIBUTIONS["standard_normal"](stream, shape or None))
-distribution("seed")(_seed)
+distribution("seed")(reseed)
 
 
 @distribution("integers", "randint")
@@ -226,14 +157,14 @@ def _integers(
     low, high = (0, operand(low)) if high is None else (operand(low), operand(high))
     high = numbers.binary("add", high, 1) if endpoint else high
     check(xp.all(xp.less(low, high)), ValueError, "low >= high")
-    x = keyed.randint(_next_key(stream), _shape(size, low, high), low, high, dtype)
-    return _drawn(x, size) if x.dtype == INT64 else raised(x)
+    x = keyed.randint(next_key(stream), _shape(size, low, high), low, high, dtype)
+    return _drawn(x, size) if x.dtype == INT64 else from_tensors(x)
 
 
 @distribution("permutation")
 def _permutation(stream: Stream, x: Any) -> Array:
     items = as_dim(*shape_from(x)) if isinstance(x, NUMBERS) else as_array(x).read()
-    return Array.new(keyed.permutation(_next_key(stream), items))
+    return Array.new(keyed.permutation(next_key(stream), items))
 
 
 @distribution("shuffle")
@@ -265,8 +196,8 @@ def _chosen(stream: Stream, a: Any, size: Any = None, replace: bool = True, p: A
     if p is not None:
         p = as_array(p).read()
         check(abs(xp.sum(p, dtype=float) - 1) < 1e-6, ValueError, "probabilities do not sum to 1")
-    x = distributions.choice(_next_key(stream), items, _shape(size), replace, p, axis)
-    return _drawn(x, size) if isinstance(a, NUMBERS) or size is not None else raised(x)
+    x = distributions.choice(next_key(stream), items, _shape(size), replace, p, axis)
+    return _drawn(x, size) if isinstance(a, NUMBERS) or size is not None else from_tensors(x)
 
 
 @distribution("multinomial")
@@ -278,12 +209,12 @@ def _multinomial(stream: Stream, n: Any, pvals: Any) -> Any:
 def _new_generator(seed: Any = None) -> Any:
     if isinstance(seed, Stream | Foreign):
         return seed
-    _seed(stream := Stream(None), _draw("integers", 1 << 62) if seed is None else seed)
+    reseed(stream := Stream(None), _draw("integers", 1 << 62) if seed is None else seed)
     return stream
 
 
 def _from(name: str, generator: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return resolving(DISTRIBUTIONS[name], _stream_of(generator), *args, **kwargs)
+    return resolving(DISTRIBUTIONS[name], stream_of(generator), *args, **kwargs)
 
 
 def _draw(name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,14 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from cotan._njit.boundary.guard import Read
 from cotan._njit.boundary.inputs import IMPORTERS, Inputs
 from cotan._njit.boundary.packages import package_of
-from cotan._njit.boundary.probe import Read
 from cotan._njit.compilation import current
 from cotan._njit.flow.control import resolving
 from cotan._njit.interpreter.registry import FALLBACKS
+from cotan._njit.library.cotan_functions import cotan_call, to_argument
 from cotan._njit.library.scipy_names import conversion_of, counterpart_of, public_names
-from cotan._njit.library.transforms import cotan_call, given
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.heap import Mutable
@@ -41,7 +41,7 @@ def _as_pattern(value: Any) -> Any:
     read = inputs.origin(value) if isinstance(value, Array | Foreign) else None
     if read is None or len(getattr(read.value, "shape", ())) != 2 or (pattern := Pattern.of(read.value)) is None:
         return value
-    inputs.probe.require(f"{inputs.probe.constant(Pattern.of)}({read.name}) == {inputs.probe.constant(pattern)}")
+    inputs.guard.require(f"{inputs.guard.constant(Pattern.of)}({read.name}) == {inputs.guard.constant(pattern)}")
     return pattern
 
 
@@ -49,7 +49,7 @@ def _missing(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """It may be a method of an object of the caller's, such as a sparse matrix, that cotan has a class for."""
     owner, name = args[0] if args else None, getattr(function, "__name__", "")
     if isinstance(owner, Foreign) and getattr(type(owner.value), name, None) is function:
-        if conversion_of(type(owner.value)) and getattr(given(owner), name, None):
+        if conversion_of(type(owner.value)) and getattr(to_argument(owner), name, None):
             return cotan_call(lambda ours, /, *rest, **more: getattr(ours, name)(*rest, **more), *args, **kwargs)
         _refuse(f"{type(owner.value).__name__}.{name}")
     if inspect.ismethod(function) and (owners := public_names(function.__self__)):
@@ -79,7 +79,7 @@ def _import_object(inputs: Inputs, read: Read) -> Any:
     """One that the caller made, such as a spline, is data even if it can be called."""
     if not conversion_of(type(read.value)) or isinstance(read.value, tuple) or public_names(read.value):
         return None
-    inputs.probe.require_type(read)
+    inputs.guard.require_type(read)
     return Foreign(read.value, read)
 
 

@@ -8,7 +8,7 @@ from cotan._ir.sizes import Shape
 from cotan._njit.compilation import current
 from cotan._njit.flow.iteration import unpacked
 from cotan._njit.interpreter.calls import call
-from cotan._njit.interpreter.operands import lowered
+from cotan._njit.interpreter.operands import to_tensors
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
@@ -42,7 +42,7 @@ def as_python(x: Any, dtype: DType) -> Any:
 def integers(value: Any) -> list[Any]:
     """One integer or several."""
     is_one = isinstance(value, (*NUMBERS, Choice)) or (isinstance(value, Array) and not value.ndim)
-    return [as_int(lowered(x)) for x in ([value] if is_one else unpacked(value))]
+    return [as_int(to_tensors(x)) for x in ([value] if is_one else unpacked(value))]
 
 
 def shape_from(value: Any) -> Shape:

@@ -68,12 +68,11 @@ class Array:
         return Array(self.storage, view, self.is_read_only)
 
     def _placed(self) -> View:
-        """The view, into what the storage holds."""
+        """The view, into what the storage holds. In a step of a `prange` that is a part of it; see `flow.parallel`."""
         view, place, accesses = self.view, self.storage.place, current().accesses
         if accesses is None:
             return view
-        moving = {axis.along for axis in view.axes}
-        fixed = [None if at in moving else position_formula(start) for at, start in enumerate(view.starts)]
+        fixed = [None if at in view.alongs else position_formula(start) for at, start in enumerate(view.starts)]
         accesses.setdefault(self.storage, []).append((view.source, shape_of(self.storage.value), fixed))
         if place is None:
             return view

@@ -1,9 +1,12 @@
 """Cells, which hold all that a program can change, and the copies that stand in for aliases.
 
-After `if c: x = x * 2`, the name `x` is one of two arrays. Remembering which costs a branch at every use, and it only
-matters if one is written and the other then read. So the join makes a copy (free, in SSA form) and calls it a *twin*
-of both. Writing to an object makes its twins stale. If a stale one is ever used, tracing starts again, and this time
-that join keeps a tag.
+    if c: x = x * 2       # `x` is now one of two arrays
+    x[0] = 1              # which may have changed the old `x`
+    return old_x.sum()    # and that is read
+
+Remembering which array `x` is costs a branch at every use, and it only matters if one is written and the other then
+read. So the join makes a copy (free, in SSA form), and notes that it *may alias* both. A write to an object makes its
+aliases *stale*. If a stale one is ever used, as on the last line, tracing starts again, and that join keeps a tag.
 """
 
 from __future__ import annotations
@@ -39,7 +42,7 @@ class Mutable(Cell):
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
-        self.twins: dict[Mutable, frozenset[Hashable]] = {}
+        self.aliases: dict[Mutable, frozenset[Hashable]] = {}  # what Python may have had as this object, and why
         self.last_use, self.was_written = 0, False
 
     def read(self) -> Any:
@@ -51,17 +54,17 @@ class Mutable(Cell):
     def write(self, value: Any) -> None:
         self.read()
         before = dict(current().stale)
-        current().stale.update(self.twins)
+        current().stale.update(self.aliases)
         self.was_written = True
         self.set(value)
         if self.after_write:
             self.after_write(before)
 
-    def add_twin(self, other: Mutable, joins: frozenset[Hashable]) -> None:
+    def add_alias(self, other: Mutable, joins: frozenset[Hashable]) -> None:
         if other is not self:
-            self.twins[other] = other.twins[self] = joins | self.twins.get(other, frozenset())
+            self.aliases[other] = other.aliases[self] = joins | self.aliases.get(other, frozenset())
 
-    def copies(self, original: Mutable, reason: Hashable) -> None:
+    def stands_for(self, original: Mutable, reason: Hashable) -> None:
         """Note that Python may have had `original` itself here."""
-        for other, joins in [(original, frozenset[Hashable]()), *original.twins.items()]:
-            self.add_twin(other, joins | {reason})
+        for other, joins in [(original, frozenset[Hashable]()), *original.aliases.items()]:
+            self.add_alias(other, joins | {reason})

@@ -203,7 +203,7 @@ def _on_sizes(name: str, a: Size, b: Size) -> Any:
     if name in ("eq", "ne"):
         return name == "eq" if a == b else name == "ne" if sizes.provably_different(a, b) else None
     if name in COMPARISONS:
-        margin = (b - a if name[0] == "l" else a - b) - (name[1] == "t")
+        margin = {"lt": b - a - 1, "le": b - a, "gt": a - b - 1, "ge": a - b}[name]
         return True if sizes.nonnegative(margin) else False if sizes.nonnegative(-margin - 1) else None
     return None
 

@@ -98,7 +98,7 @@ class List(Mutable):
 
     def __init__(self, value: Any) -> None:
         super().__init__(value)
-        self.items = Mutable(None)  # the twin of each object that its rows have a copy of
+        self.items = Mutable(None)  # an alias of each object that its rows have a copy of
 
     def read(self) -> Any:
         if not isinstance(self.value, list):

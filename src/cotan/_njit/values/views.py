@@ -39,6 +39,16 @@ class View(NamedTuple):
     def shape(self) -> Shape:
         return tuple(axis.length for axis in self.axes)
 
+    @property
+    def alongs(self) -> tuple[int | None, ...]:
+        return tuple(axis.along for axis in self.axes)
+
+    @property
+    def numbers(self) -> tuple[tuple[Any, ...], ...]:
+        """Its source, starts, steps and lengths, as values of the program."""
+        steps = tuple(axis.step for axis in self.axes)
+        return tuple(map(as_dim, self.source)), self.starts, steps, tuple(map(as_dim, self.shape))
+
     def spans(self, axis: Axis) -> bool:
         """Is `axis` all of an axis of the source, in order?"""
         if axis.along is None or not (_is(axis.step, 1) and _is(self.starts[axis.along], 0)):
@@ -47,7 +57,7 @@ class View(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return [axis.along for axis in self.axes] == list(range(len(self.source))) and all(map(self.spans, self.axes))
+        return self.alongs == tuple(range(len(self.source))) and all(map(self.spans, self.axes))
 
     def indexed(self, key: Sequence[Any], unchecked: bool = False) -> View:
         """Apply a basic index. With `unchecked`, the read or write that follows checks and wraps where it can."""
@@ -159,9 +169,13 @@ def position_formula(at: Any) -> Size | None:
     return formula if formula is not None and sizes.nonnegative(formula) else None
 
 
+def slice_bounds(part: slice) -> list[Any]:
+    return [None if x is None else as_int(x) for x in (part.start, part.stop, part.step)]
+
+
 def _span(part: slice, length: Size) -> tuple[Any, Any, Size]:
     """The first position, the step and the count of a slice."""
-    start, stop, step = (None if x is None else as_int(x) for x in (part.start, part.stop, part.step))
+    start, stop, step = slice_bounds(part)
     check(step is None or truth(step), ValueError, "slice step cannot be zero")
     if not isinstance(step, Tensor | Dim):
         span = span_of(slice(start, stop, step), length)

@@ -1,4 +1,4 @@
-"""The Python function that decides whether a call fits a compilation, and fetches what that needs.
+"""The guard: a generated function that decides whether a call fits a compilation, and fetches its inputs.
 
 It is written line by line as tracing reads the caller's values, so it tests exactly what the trace relied on:
 
@@ -16,6 +16,8 @@ from typing import Any, NamedTuple
 
 
 class Read(NamedTuple):
+    """One value of the caller's, such as `Read("v1", "args[0].rate", 0.5, True)`."""
+
     name: str  # of the variable that holds it
     path: str  # an expression for it that is the same from one trace to the next
     value: Any
@@ -23,15 +25,15 @@ class Read(NamedTuple):
 
     @property
     def is_held(self) -> bool:
-        """Is it a constant of the probe, the same object at every call?"""
+        """Is it a constant of the guard, the same object at every call?"""
         return self.name == self.path
 
 
-class Probe:
+class Guard:
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], constants: dict[str, Any]) -> None:
         self._constants = constants
         self._variables: dict[str, Any] = {"args": args, "kwargs": kwargs}
-        self._lines: dict[str, bool] = {}  # whether the entry of compiled code tests the same
+        self._lines: dict[str, bool] = {}  # for each: whether the compiled code's own entry tests the same
 
     def constant(self, value: Any) -> str:
         self._constants[name := f"k{id(value):x}"] = value
@@ -63,6 +65,7 @@ class Probe:
         return ", ".join(f"({''.join(f'{expression}, ' for expression in group)})" for group in groups)
 
     def listing(self, result: str, before_entry: bool = False) -> Listing:
+        """With `before_entry`, it leaves out what the compiled code is about to test."""
         lines = [line for line, by_entry in self._lines.items() if not (by_entry and before_entry)]
         classes = {name: type(value) for name, value in self._variables.items()}
         return Listing([*lines, f"return {result}"], self._constants, classes)
@@ -76,6 +79,6 @@ class Listing(NamedTuple):
     def compiled(self) -> Callable[[Sequence[Any], dict[str, Any]], Any]:
         body = "".join(f"        {line}\n" for line in self.lines)
         misses = "    except (AttributeError, LookupError, ValueError):\n        return None"
-        source = f"def probe(args, kwargs):\n    try:\n{body}{misses}"
+        source = f"def guard(args, kwargs):\n    try:\n{body}{misses}"
         exec(compile(source, __file__, "exec"), self.constants)
-        return self.constants["probe"]
+        return self.constants["guard"]

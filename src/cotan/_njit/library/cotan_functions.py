@@ -6,17 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from cotan._core.state import state
-from cotan._njit.boundary import numba_interop
-from cotan._njit.boundary.inputs import IMPORTERS, Inputs
-from cotan._njit.boundary.packages import is_library, is_scipy_class, package_of
-from cotan._njit.boundary.probe import Read
+from cotan._njit.boundary.packages import is_scipy_class, package_of
 from cotan._njit.boundary.results import new_instance
 from cotan._njit.compilation import Region, current
 from cotan._njit.flow.control import resolving
 from cotan._njit.flow.iteration import Items, Proxy
 from cotan._njit.interpreter.attributes import function_attribute, get_attribute
 from cotan._njit.interpreter.calls import call, class_of
-from cotan._njit.interpreter.operands import lowered, raised
+from cotan._njit.interpreter.operands import from_tensors, to_tensors
 from cotan._njit.interpreter.registry import FALLBACKS, attribute
 from cotan._njit.library import scipy_names
 from cotan._njit.lines import refuse
@@ -32,7 +29,8 @@ class Callback(Handle):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         region = Region(state.trace)
         with region.logging():
-            result = given(call(self._value, *raised(args), **{name: raised(x) for name, x in kwargs.items()}))
+            named = {name: from_tensors(x) for name, x in kwargs.items()}
+            result = to_argument(call(self._value, *from_tensors(args), **named))
         if region.before:
             refuse(
                 "a function that is given to a transform, a solver or vectorize changes something outside itself",
@@ -52,7 +50,7 @@ class Callback(Handle):
             found = current().inputs.optional_attribute(read, name)
         if found is UNBOUND:
             raise AttributeError(name)
-        return given(found)
+        return to_argument(found)
 
 
 def from_cotan(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -60,7 +58,7 @@ def from_cotan(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     return Callback(current().inputs.constant(function))(*args, **kwargs)
 
 
-def given(value: Any) -> Any:
+def to_argument(value: Any) -> Any:
     """A value as cotan's functions take it: tensors, callbacks and `ct.scipy`'s objects, in plain containers."""
     if isinstance(value, Foreign | Instance):
         return _object(value)
@@ -68,11 +66,11 @@ def given(value: Any) -> Any:
     if isinstance(value, Function | Partial | Intrinsic) or is_libraries:
         return Callback(value)
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), map(given, value))
-    value = lowered(value)
+        return tuple.__new__(type(value), map(to_argument, value))
+    value = to_tensors(value)
     if isinstance(value, dict):
-        return {key: given(x) for key, x in value.items()}
-    return [given(x) for x in value] if isinstance(value, list) else value
+        return {key: to_argument(x) for key, x in value.items()}
+    return [to_argument(x) for x in value] if isinstance(value, list) else value
 
 
 def _object(value: Foreign | Instance) -> Any:
@@ -85,9 +83,9 @@ def _object(value: Foreign | Instance) -> Any:
     if not is_scipy_class(kind):
         return Callback(value)
     if isinstance(value, Instance):
-        return new_instance(kind, given(value.read()))
-    current().inputs.probe.require_equal(f"tuple(vars({value.read.name}))")
-    return new_instance(kind, {name: given(get_attribute(value, name)) for name in vars(value.value)})
+        return new_instance(kind, to_argument(value.read()))
+    current().inputs.guard.require_equal(f"tuple(vars({value.read.name}))")
+    return new_instance(kind, {name: to_argument(get_attribute(value, name)) for name in vars(value.value)})
 
 
 class _SciPyObject:
@@ -99,27 +97,27 @@ class _SciPyObject:
     def __getattr__(self, name: str) -> Any:
         def fetch(pattern: str) -> Any:
             found = current().inputs.get(self._value.read, pattern)
-            return _SciPyObject(found) if isinstance(found, Foreign) else given(found)
+            return _SciPyObject(found) if isinstance(found, Foreign) else to_argument(found)
 
         is_method = inspect.ismethod(getattr(self._value.value, name))
         return partial(fetch, f"@.{name}()") if is_method else fetch(f"@.{name}")
 
 
 def cotan_call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    operands = list(map(given, args))
+    operands = list(map(to_argument, args))
     current().effects += function is debug_print
     if function is callback:  # it is Python that runs this one
         operands[0] = current().inputs.original(args[0])
     before = dict(vars(operands[0])) if operands and is_scipy_class(type(operands[0])) else {}
     try:
-        result = function(*operands, **{name: given(x) for name, x in kwargs.items()})
+        result = function(*operands, **{name: to_argument(x) for name, x in kwargs.items()})
     except Unreachable:  # a callback is sure to raise, and the trace that was to do so has been abandoned
         rethrow(current().failure or RuntimeError("a function that is given to cotan never returns"))
     if any(vars(operands[0])[name] is not x for name, x in before.items()):  # a method such as `sum_duplicates`
         if not isinstance(args[0], Instance):
             refuse("this method changes an object of the caller's", hint="call it on a copy, or before the function")
-        args[0].write(raised(operands[0]).read())
-    return raised(result)
+        args[0].write(from_tensors(operands[0]).read())
+    return from_tensors(result)
 
 
 def _cotan_fallback(function: Any) -> Callable[..., Any] | None:
@@ -130,25 +128,6 @@ def _cotan_fallback(function: Any) -> Callable[..., Any] | None:
 
 
 FALLBACKS.append(_cotan_fallback)
-
-
-def _import_overloaded(inputs: Inputs, read: Read) -> Any:
-    """A function that has `numba.extending.overload`s is the one of those that takes the arguments' types."""
-    if not callable(read.value) or is_library(read.value) or not (choosers := numba_interop.overloads_of(read.value)):
-        return None
-    inputs.probe.require_same(read.name)
-
-    def choose(*args: Any, **kwargs: Any) -> Any:
-        types = [numba_interop.numba_type(x) for x in args], {k: numba_interop.numba_type(x) for k, x in kwargs.items()}
-        for chooser in choosers:
-            if (chosen := chooser(*types[0], **types[1])) is not None:
-                return call(inputs.function(inputs.held(chosen)), *args, **kwargs)
-        refuse(f"no overload of {read.value.__name__} takes these arguments", hint="add one for their types")
-
-    return Partial(Intrinsic(partial(resolving, choose)), ())
-
-
-IMPORTERS.append(_import_overloaded)
 
 
 class _Updates(NamedTuple):
@@ -166,7 +145,7 @@ class _Updates(NamedTuple):
 @attribute("array", "at")
 def _at(x: Array) -> Proxy:
     def updated(key: Any, name: str, *values: Any) -> Any:
-        return raised(getattr(x.read().at[lowered(key)], name)(*lowered(values)))
+        return from_tensors(getattr(x.read().at[to_tensors(key)], name)(*to_tensors(values)))
 
     def updates(key: Any) -> _Updates:
         return _Updates(*(Intrinsic(partial(resolving, partial(updated, key, name))) for name in _Updates._fields))
