@@ -6,26 +6,21 @@ They have views, aliases, helpers, early exits, exceptions, lists and mixed type
 means differently on purpose: ints stay small, and no Python float is divided by zero.
 """
 
-import linecache
 import math
-import random
-import sys
-from collections import Counter
 
 import numpy as np
 
 import cotan as ct
+from tests.generators.sweeps import Chooser, sweep
+from tests.support.cpython import run_as_cell
 
 NAMES = {"float": "abc", "int": "kmn", "vector": "uvw", "matrix": "PQ"}
 
 
-class Writer:
+class Writer(Chooser):
     def __init__(self, seed):
-        self.rng, self.helpers = random.Random(seed), []
-
-    def pick(self, *options):
-        option = self.rng.choice(options)
-        return option() if callable(option) else option
+        super().__init__(seed)
+        self.helpers = []
 
     def name(self, kind):
         return self.rng.choice(NAMES[kind])
@@ -210,11 +205,8 @@ class Problem(Exception):
 
 
 def load(seed):
-    text, file = Writer(seed).module(), f"<program {seed}>"
-    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-    names = {"math": math, "np": np, "RATE": 0.75, "Problem": Problem, "__name__": "program"}
-    exec(compile(text, file, "exec"), names)
-    return names["main"], text
+    text, names = Writer(seed).module(), {"math": math, "np": np, "RATE": 0.75, "Problem": Problem}
+    return run_as_cell(text, f"<program {seed}>", __name__="program", **names)["main"], text
 
 
 def arguments(seed, run):
@@ -229,10 +221,10 @@ def arguments(seed, run):
 
 
 def outcome(function, args):
+    kinds = IndexError, ValueError, ZeroDivisionError, UnboundLocalError, AssertionError, Problem
     try:
         return function(*args), None
-    except (IndexError, ValueError, ZeroDivisionError, UnboundLocalError, AssertionError, Problem) as error:
-        kinds = IndexError, ValueError, ZeroDivisionError, UnboundLocalError, AssertionError, Problem
+    except kinds as error:
         is_users = type(error) in (AssertionError, Problem)
         return None, (next(kind for kind in kinds if isinstance(error, kind)), error.args if is_users else None)
 
@@ -286,15 +278,4 @@ def check(seed):
 
 
 if __name__ == "__main__":
-    counts = Counter()
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            counts[check(seed)] += 1
-        except Exception as error:
-            counts["wrong"] += 1
-            print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)
-            if int(sys.argv[2]) - int(sys.argv[1]) == 1:
-                print(load(seed)[1])
-                raise
-    print(dict(counts))
-    sys.exit(counts["wrong"] > 0)
+    sweep(lambda seed: [check(seed)], lambda seed: load(seed)[1])

@@ -5,26 +5,20 @@
 Their indices make steps independent about half the time, and now and then leave the array.
 """
 
-import linecache
 import math
-import random
-import sys
-from collections import Counter
 
 import numpy as np
 
 import cotan as ct
+from tests.generators.sweeps import Chooser, sweep
+from tests.support.cpython import run_as_cell
 
 
-class Writer:
+class Writer(Chooser):
     def __init__(self, seed):
-        self.rng = random.Random(seed)
+        super().__init__(seed)
         self.is_tame = self.rng.random() < 0.6  # each step keeps to its own elements
         self.indices = []
-
-    def pick(self, *options):
-        chosen = self.rng.choice(options)
-        return chosen() if callable(chosen) else chosen
 
     def index(self):
         i = self.pick(*self.indices)
@@ -106,11 +100,8 @@ class Writer:
 
 
 def load(seed):
-    text, file = Writer(seed).module(), f"<nest {seed}>"
-    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
-    names = {"math": math, "np": np}
-    exec(compile(text, file, "exec"), names)
-    return names["main"], text
+    text = Writer(seed).module()
+    return run_as_cell(text, f"<nest {seed}>", math=math, np=np)["main"], text
 
 
 def arguments(seed, n):
@@ -161,15 +152,4 @@ if __name__ == "__main__":
     from cotan._compiler.gangs import choosing
 
     choosing._LEAST_GAIN = choosing._WORTH_COMPILING = 0
-    counts = Counter()
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            counts.update(["programs", *check(seed)])
-        except Exception as error:
-            counts["wrong"] += 1
-            print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:300]}", flush=True)
-            if int(sys.argv[2]) - int(sys.argv[1]) == 1:
-                print(load(seed)[1])
-                raise
-    print(dict(counts))
-    sys.exit(counts["wrong"] > 0)
+    sweep(lambda seed: ["programs", *check(seed)], lambda seed: load(seed)[1])

@@ -1,7 +1,6 @@
 """Calling a compiled function: its arguments, its cache, its errors, and its place among the transforms."""
 
 import importlib.util
-import linecache
 import math
 import pickle
 import traceback
@@ -14,6 +13,7 @@ import scipy.sparse
 
 import cotan as ct
 from tests.support import c_harness
+from tests.support.cpython import run_as_cell
 from tests.support.interrupts import interrupted
 
 X = np.array([0.5, -1.0, 2.0])
@@ -169,6 +169,8 @@ def _appends_what_it_changes(x):
         (lambda x: open("file"), "open"),  # noqa: SIM115
         (lambda x: np.load("file"), "np.load"),
         (lambda x: {x[0]: 1}, "x[0]: 1"),
+        (lambda x: set().add(1), "add(1)"),
+        (lambda x: list(x).index(2.0, 1), "index"),
     ],
 )
 def test_refusals_name_the_line_and_the_way_out(function, line):
@@ -177,21 +179,24 @@ def test_refusals_name_the_line_and_the_way_out(function, line):
     assert line in caught.value.source.quoted() and caught.value.hint
 
 
-def test_source_that_is_missing_edited_or_in_a_notebook(tmp_path):
+def test_source_that_is_missing_or_in_a_notebook():
     names, text = {}, "f, g = lambda x: x + 1, lambda x: x + 2\n"
     exec(compile(text, "<nowhere>", "exec"), names)
     with pytest.raises(ct.UnsupportedError, match="no source"):
         ct.njit(names["f"])(1)
-    linecache.cache["<cell 1>"] = len(text), None, [text], "<cell 1>"
-    exec(compile(text, "<cell 1>", "exec"), names)
+    names = run_as_cell(text, "<cell 1>")
     assert (ct.njit(names["f"])(1), ct.njit(names["g"])(1)) == (2, 3)
 
-    (file := tmp_path / "edited.py").write_bytes(b"def f(x):\r\n    return x + 1\r\n")
+
+@pytest.mark.parametrize("edit", [("+", "-"), (" and ", " or "), (" is ", " is not "), ("    x *=", "        x *=")])
+def test_source_that_was_edited_since_its_import(tmp_path, edit):
+    text = "def f(x, y):\r\n    if x and y is x:\r\n        x = x + 1\r\n    x *= 2\r\n    return x\r\n"
+    (file := tmp_path / "edited.py").write_bytes(text.encode())
     spec = importlib.util.spec_from_file_location("edited", file)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    file.write_text("def f(x):\n    return x - 1\n")
+    file.write_bytes(text.replace(*edit).encode())
     with pytest.raises(ct.UnsupportedError, match="not what Python loaded"):
-        ct.njit(module.f)(1)
+        ct.njit(module.f)(1, None)
 
 
 def test_methods_options_pickles_and_the_switch(monkeypatch):
@@ -217,6 +222,14 @@ def test_vectorize():
     np.testing.assert_allclose(ct.grad(lambda x: clipped(x, 1.0).sum())(X), [0.5**0.5, -0.5, 0])
     halved = ct.vectorize(["i8(i8)", "float32(float32)"])(lambda n: n / 2)
     assert halved(np.array([3], np.int8)).tolist() == [1] and ct.njit(lambda x: halved(x))(np.ones(2, "f")).dtype == "f"
+
+
+def test_vectorize_tells_operands_from_out():
+    given, out = X.copy(), np.zeros(3)
+    assert ct.vectorize(lambda x, /, y=1.0: x + y)(X, given).tolist() == [1, -2, 4]
+    assert ct.vectorize(lambda *terms: sum(terms))(given, X).tolist() == [1, -2, 4]
+    assert np.array_equal(given, X)
+    assert ct.njit(ct.vectorize(lambda x: max(x, 0.0)))(X, out=(out,)) is out and out.tolist() == [0.5, 0, 2]
 
 
 def test_under_transforms():
@@ -281,6 +294,23 @@ def test_in_a_model_that_is_saved_and_exported(tmp_path):
             exported([X - 9], [3], [0.0, X])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint64])
+def test_an_exception_that_is_made_from_two_numbers_can_be_saved(tmp_path, dtype):
+    @ct.njit
+    def checked(x):
+        if x[0] > 0:
+            raise KeyError(x[1], x[0] > 1)
+        return x
+
+    x = np.array([3, -2]).astype(dtype)
+    with pytest.raises(KeyError) as caught:
+        checked(x)
+    assert caught.value.args == (x[1], True) and type(caught.value.args[0]) is dtype
+    ct.Model({"y": checked(ct.placeholder("x", "n", dtype))}).save(tmp_path / "m.cotan")
+    with pytest.raises(ValueError, match="KeyError"):
+        ct.load(tmp_path / "m.cotan")({"x": x})
+
+
 def test_from_threads():
     f = ct.njit(energy.py_func)
     with ThreadPoolExecutor(4) as pool:
@@ -302,8 +332,7 @@ def test_ctrl_c_stops_it():
 def test_a_deep_nest_is_traced_in_few_passes():
     lines = [f"{'    ' * (d + 1)}for i{d} in range(2):\n{'    ' * (d + 2)}if x[0] > 9: return t\n" for d in range(12)]
     text = f"def f(x):\n    t = 0\n{''.join(lines)}{'    ' * 13}t += x[1]\n    return t\n"
-    linecache.cache["<nest>"], names = (len(text), None, text.splitlines(True), "<nest>"), {}
-    exec(compile(text, "<nest>", "exec"), names)
+    names = run_as_cell(text, "<nest>")
     assert ct.njit(names["f"])(X) == -4096
 
 
@@ -325,8 +354,7 @@ def test_the_parts_of_a_sparse_matrix_are_read_at_each_call():
 
 def test_many_early_returns_do_not_nest():
     text = "def f(x):\n" + "".join(f"    if x[0] == {k}: return x[1] * {k}\n" for k in range(100)) + "    return 0\n"
-    linecache.cache["<returns>"], names = (len(text), None, text.splitlines(True), "<returns>"), {}
-    exec(compile(text, "<returns>", "exec"), names)
+    names = run_as_cell(text, "<returns>")
     value, slopes = ct.value_and_grad(ct.njit(names["f"]))(np.array([70.0, 2.0]))
     assert (float(value), slopes.tolist()) == (140, [0, 70])
 

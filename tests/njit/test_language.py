@@ -1,7 +1,6 @@
 """Python's statements and values. Each function is compiled, and compared with what CPython makes of it."""
 
 import collections
-import dataclasses
 import enum
 import functools
 import itertools
@@ -22,43 +21,15 @@ class Mode(enum.Enum):
     LOW = 1
     HIGH = 2
 
-
-@dataclasses.dataclass
-class Spring:
-    stiffness: float
-    rest: np.ndarray
-    history: list = dataclasses.field(default_factory=list)
-
-    @property
-    def span(self):
-        return self.rest.max() - self.rest.min()
-
-    def force(self, x):
-        return -self.stiffness * (x - self.rest)
-
-    def __call__(self, x):
-        return self.force(x).sum()
-
-
-class Counter:
-    STEP = 2
-
-    def __init__(self, start):
-        self.__count = start
-
-    def bump(self):
-        self.__count += self.STEP
-        return self.__count
-
-    def __add__(self, other):
-        return Counter(self.__count + other)
+    def scaled(self, x):
+        return x * self.value
 
 
 @cases((X, Mode.LOW, "sum"), (Y, Mode.HIGH, "max"))
 def test_enums_and_strings_are_constants(x, mode, how):
     chosen = Mode.HIGH if x[0] > 0 else Mode.LOW
     total = x.sum() if how.upper() == "SUM" else x.max()
-    return total * mode.value, chosen, chosen is mode, chosen.name, "up" if x[1] > 0 else "down"
+    return mode.scaled(total), chosen, chosen is mode, chosen.name, "up" if x[1] > 0 else "down"
 
 
 @cases((Point(1.0, X), {"a": 2.0, "b": Y}))
@@ -72,18 +43,33 @@ def test_named_tuples_and_dicts(p, options):
     return Point(state["total"])._replace(y=state.get("c", 3)), {k: v for k, v in state.items() if k != "b"}
 
 
-@cases((Spring(2.0, X), X * 2), (Spring(3.0, Y), Y * 3))
-def test_objects_properties_and_methods(spring, x):
-    other = Spring(spring.stiffness * 2, x)
-    other.history.append(spring(x))
-    spring.rest += 1
-    return spring.force(x), spring.span, other
+@cases((X,))
+def test_a_dicts_values_show_later_writes(x):
+    state = {"a": x[0], "b": x[1]}
+    values = state.values()
+    state.update([("a", 9.0)])
+    total = sum(values) + len(values)
+    for _, v in state.items():
+        state["b"] = 100.0
+        total += v
+    return total, max(values), dict(state.items())
 
 
-@cases((3,), (5,))
-def test_an_object_that_the_function_makes(n):
-    counter = Counter(n) + 1
-    return sum(counter.bump() for _ in range(n))
+@cases((X,))
+def test_a_string_has_the_values_from_when_it_was_made(x):
+    state = {"x": x}
+    texts = "%s" % (x,), f"{[x]} {state}"  # noqa: UP031
+    x[0], state["y"] = 0, 1
+    return texts
+
+
+def test_a_change_to_the_callers_set_is_refused():
+    @ct.njit
+    def mark(seen):
+        seen |= {3}
+
+    with pytest.raises(ct.UnsupportedError, match="set is changed"):
+        mark({1})
 
 
 def _scaled(x, /, factor=2.0, *rest, shift=0.0, **named):
@@ -321,16 +307,3 @@ def test_arrays_of_different_lengths_change_places(a, b, steps):
         a, b = b, a
         current, previous = np.append(current, previous[0]), current
     return a * 1, b * 1, current, previous
-
-
-class Fast(Counter):
-    def __init__(self, start):
-        super().__init__(2 * start)
-
-    def bump(self):
-        return super().bump() + 0.5
-
-
-@cases((Fast(1), 3))
-def test_super(given, n):
-    return Fast(n).bump(), given.STEP

@@ -1,6 +1,7 @@
 """The builtins, `math` and NumPy inside `njit`, against CPython."""
 
 import cmath
+import functools
 import heapq
 import math
 
@@ -21,6 +22,7 @@ def test_math(x, n):
     rounded = round(x), round(x, 2), math.floor(x), math.ceil(x), int(x), divmod(x, 0.4), math.modf(x), math.frexp(x)
     real = math.log(p, 3), math.hypot(x, n), math.gamma(p), math.ldexp(x, n), math.remainder(n, x), math.pow(p, x)
     whole = math.gcd(n, 18), math.lcm(n, 4), math.comb(n + 9, 5), math.factorial(n), math.isqrt(n), pow(3, n, 11)
+    whole += math.gcd(-n), math.lcm(-n)
     z = complex(x, n)
     others = cmath.exp(z), cmath.polar(z), abs(z), z.conjugate().imag, math.fsum([1e16, x, -1e16]), n.bit_length()
     return rounded, real, whole, others, math.isclose(x, 0.3), scipy.special.expit(x), isinstance(x, float)
@@ -53,6 +55,11 @@ VIEWS = [
     lambda t: t.astype(float, copy=False).real,
     lambda t: t.astype(float),
     lambda t: t[[1, 0]],
+    lambda t: t[np.array(1)],
+    lambda t: np.linalg.matrix_transpose(t),
+    lambda t: np.linalg.diagonal(t),
+    lambda t: np.linalg.matrix_power(t[1, :, :3], 1),
+    lambda t: np.diff(t, 0),
     lambda t: t.diagonal(1, 1, 2),
     lambda t: np.broadcast_to(t[0, 0], (2, 4)),
 ]
@@ -69,6 +76,16 @@ def test_what_is_a_view_in_numpy_is_one_here(view):
         return before, part
 
     agrees(change, (T,))
+
+
+@pytest.mark.parametrize("grid", [np.ix_, functools.partial(np.meshgrid, copy=False)])
+def test_a_write_through_a_grid_of_views_is_refused(grid):
+    @ct.njit
+    def change(k):
+        grid(k)[0][0] = 9
+
+    with pytest.raises(ct.UnsupportedError, match="may be the same one"):
+        change(np.arange(3))
 
 
 @cases((X, 2), (X[:5], 1))
@@ -105,60 +122,8 @@ def test_a_length_of_one_that_depends_on_data_does_not_broadcast():
         ct.njit(lambda x: x[x > 3.5] + x)(X)
 
 
-def draws(seed, n):
-    np.random.seed(seed)
-    r = np.random
-    one_by_one = np.array([r.normal(1.0, 2.0) for _ in range(n)])
-    counts = r.poisson(40.0, n), r.binomial(100, 0.3, n), r.randint(2, 6, n), r.choice(3, n, p=np.array([0.5, 0, 0.5]))
-    return one_by_one, r.rand(n), r.gamma(0.5, 2.0, n), r.beta(2.0, 3.0, n), r.exponential(3.0, n), *counts
-
-
-def test_random_numbers_have_the_right_moments_and_repeat():
-    compiled, n = ct.njit(draws), 20_000
-    moments = [(1, 4), (0.5, 1 / 12), (1, 2), (0.4, 0.04), (3, 9), (40, 40), (30, 21), (3.5, 1.25), (1, 1)]
-    for sample, (mean, variance) in zip(compiled(1, n), moments, strict=True):
-        assert abs(sample.mean() - mean) < 5 * math.sqrt(variance / n)
-        assert sample.var() == pytest.approx(variance, rel=0.12)
-    np.testing.assert_array_equal(compiled(1, n)[0], compiled(1, n)[0])
-
-
-def test_seeds_and_generators_last_from_call_to_call():
-    seed, draw = ct.njit(lambda n: np.random.seed(n)), ct.njit(lambda: np.random.random())
-    first, second = ((seed(5), draw(), draw()) for _ in range(2))
-    assert first == second and first[1] != first[2]
-    shuffled = ct.njit(lambda rng: rng.permutation(9) + rng.normal())
-    rng = np.random.default_rng(0)
-    a, b = shuffled(rng), shuffled(rng)
-    assert np.array_equal(a, shuffled(np.random.default_rng(0))) and not np.array_equal(a, b)
-
-
-@pytest.mark.parametrize("transform", [ct.value_and_grad, lambda f: ct.jit(ct.value_and_grad(f))])
-def test_the_reverse_pass_sees_the_same_draws(transform):
-    @ct.njit
-    def noisy(x):
-        return sum(x * np.random.normal() for _ in range(50))
-
-    both = transform(noisy)
-    (value, slope), (other, _) = both(2.0), both(2.0)
-    assert float(value) == pytest.approx(2 * float(slope)) and value != other
-
-
-@pytest.mark.parametrize("repeated", [ct.jit, ct.checkpoint])
-def test_a_derivative_that_would_draw_again_is_refused_unless_the_function_has_a_seed(repeated):
-    @ct.njit
-    def noisy(x, seed=None):
-        if seed is not None:
-            np.random.seed(seed)
-        return x * np.random.normal()
-
-    with pytest.raises(ct.UnsupportedError, match="random numbers would differ"):
-        ct.grad(repeated(noisy))(2.0)
-    value, slope = ct.value_and_grad(repeated(noisy))(2.0, 7)
-    assert float(value) == 2 * float(slope) == noisy(2.0, 7)
-
-
 @cases((X, np.array([12, 18, 0, -4]), 5), (X[1:], np.array([7, 18, 3]), 1))
-def test_functions_of_the_prelude(x, k, n):
+def test_functions_that_are_composed_of_others(x, k, n):
     holes = np.where(x > 3.5, np.nan, x)
     nans = np.nanargmax(holes), np.nanargmin(holes), np.nancumsum(holes), np.nancumprod(holes), np.nanprod(holes)
     middles = np.nanmedian(holes), np.nanpercentile(holes, 30), np.partition(x, 2)[2], x[np.argpartition(x, 1)[1]]

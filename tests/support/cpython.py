@@ -1,8 +1,8 @@
 """Holding `ct.njit` to CPython."""
 
 import copy
-import dataclasses
 import enum
+import linecache
 
 import numpy as np
 import pytest
@@ -10,11 +10,15 @@ import pytest
 import cotan as ct
 
 
+def run_as_cell(text, name, **given):
+    """The names that `text` defines. Its source can be found afterwards, as that of a notebook's cell can."""
+    linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
+    exec(compile(text, name, "exec"), given)
+    return given
+
+
 def assert_alike(got, want):
-    if dataclasses.is_dataclass(want):
-        assert type(got) is type(want)
-        assert_alike(vars(got), vars(want))
-    elif isinstance(want, dict):
+    if isinstance(want, dict):
         assert list(got) == list(want)
         assert_alike(list(got.values()), list(want.values()))
     elif isinstance(want, tuple | list):
@@ -25,8 +29,9 @@ def assert_alike(got, want):
         assert isinstance(got, np.ndarray) == isinstance(want, np.ndarray) and np.shape(got) == np.shape(want)
         assert not np.ndim(want) or got.dtype == want.dtype
         np.testing.assert_allclose(got, want, rtol=1e-6 if np.asarray(want).dtype == np.float32 else 1e-12, atol=1e-14)
-    elif type(want).__eq__ is object.__eq__ and not isinstance(want, enum.Enum | type):  # no copy equals it
+    elif hasattr(want, "__dict__") and not isinstance(want, enum.Enum | type):
         assert type(got) is type(want)
+        assert_alike(vars(got), vars(want))
     else:
         assert got == want
 

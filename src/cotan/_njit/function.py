@@ -164,7 +164,7 @@ def _import_decorated(inputs: Inputs, read: Read) -> Any:
             inputs.guard.require(f"{own} is {known} or {own} == {known}")
         options = read.value._options
     elif numba_interop.is_dispatcher(read.value):
-        options = numba_interop.dispatcher_options(read.value, {})
+        options = numba_interop.dispatcher_options(read.value, {}, None)
     else:
         return None
     inputs.guard.require_type(read)
@@ -239,9 +239,9 @@ def _compiled(function: Any, options: dict[str, Any], signatures: Any) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_compiled(function.__func__, options, signatures))
     if isinstance(function, Compiled):
-        return Compiled(function.py_func, chosen if options or signatures else function._options)
+        return type(function)(function.py_func, chosen if options or signatures else function._options)
     if numba_interop.is_dispatcher(function):
-        return Compiled(function.py_func, numba_interop.dispatcher_options(function, options))
+        return Compiled(function.py_func, numba_interop.dispatcher_options(function, options, signatures))
     if not callable(function):
         raise ArgumentError(f"njit: takes a function, not {type(function).__name__}")
     return Compiled(function, chosen)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cotan._compiler.collector import collector_paused
+from cotan._compiler.graph.prune import prune
 from cotan._core.primitive import apply
 from cotan._core.state import recording_into, state
 from cotan._core.tensor import Tensor, is_concrete, type_of
-from cotan._core.trace import blaming, replay
+from cotan._core.trace import blaming, replay, trace_function
 from cotan._ir import sizes
 from cotan._ir.errors import Error, UnsupportedError
-from cotan._ir.graph import bind_shape
+from cotan._ir.graph import Graph, bind_shape
 from cotan._ir.source import blame
 from cotan._njit.boundary.guard import Guard
 from cotan._njit.boundary.history import History
@@ -72,7 +75,8 @@ class Variant:
             self.graph, self.captured = root.trace.finish(inputs.tensors, tensors)
         self.size_guards = [] if state.trace else list(root.trace.guards)
         root.trace.close()
-        self.entropy = inputs.entropy
+        self.entropy = [len(self.captured) + at for at in inputs.entropy]
+        self._unread_seeds = _unread(self.graph, self.entropy) if self.entropy and self.is_transformed else []
         result = guard.result([*(guard.constant(x) for x in self.captured), *inputs.feeds], inputs.reads)
         self._listing = guard.listing(result, before_entry=True)
         self.guard, self.quick_guard = guard.listing(result).compiled(), self._listing.compiled()
@@ -92,14 +96,16 @@ class Variant:
 
         def run() -> list[Tensor]:
             result = call(inputs.constant(function), *args, **kwargs)
-            self.is_transformed |= not all(is_concrete(x) for x in inputs.given_tensors)
+            has_placeholders = not all(is_concrete(x) for x in inputs.given_tensors)
+            self.is_transformed |= has_placeholders
             writes.is_transformed = self.is_transformed
             exporter = TensorExporter() if self.is_transformed or inputs.has_tensors else Exporter(keeps_aliases=True)
             self.recipe = exporter.recipe(result)
             for owner, read in list(inputs.owners.items()):
                 if owner in inputs.root.before or owner in compilation.stale:
                     writes.plan(owner, read, exporter)
-            if not state.trace.parent and (commit := random_streams.plan_reseeding(exporter)):  # type: ignore[union-attr]
+            runs_now = not inputs.root.trace.parent and not has_placeholders
+            if runs_now and (commit := random_streams.plan_reseeding(exporter)):
                 writes.commits.append(commit)
             return [*exporter.tensors, *writes.updates.values()]
 
@@ -113,7 +119,7 @@ class Variant:
     def fits(self, feeds: Sequence[Any]) -> bool:
         """Are the sizes those that it was traced for?"""
         bindings: dict[Any, Any] = {}
-        shapes = [() if at - len(self.captured) in self.entropy else _shape(x) for at, x in enumerate(feeds)]
+        shapes = [() if at in self.entropy else _shape(x) for at, x in enumerate(feeds)]
         for value, shape in zip(self.graph.inputs, shapes):
             bind_shape(value.shape, shape, bindings, self.graph.symbols)
         margins = [*(size - symbol.least for symbol, size in bindings.items()), *self.size_guards]
@@ -144,14 +150,26 @@ class Variant:
         return self.recipe(outputs)
 
     def run(self, feeds: Sequence[Any], reads: Sequence[Any]) -> Any:
-        feeds = list(feeds)
-        for at in self.entropy:
-            feeds[len(self.captured) + at] = random_streams.new_seed(feeds[len(self.captured) + at])
+        if self.entropy and state.trace is None and not all(is_concrete(x) for x in feeds if isinstance(x, Tensor)):
+            return self.finish(self._on_placeholders(feeds), reads)
+        feeds = self._seeded(feeds)
         if not self.is_transformed:
             return self.finish(self.compile().run([x._data if isinstance(x, Tensor) else x for x in feeds]), reads)
         tensors = [as_tensor(x) for x in feeds]
         results = apply(Call(self.graph), tensors) if state.trace is None else replay(self.graph, tensors)
         return self.finish(results, reads)
+
+    def _seeded(self, feeds: Sequence[Any]) -> list[Any]:
+        """With a seed for each generator. A function that seeds itself calls no Python, so it can be saved."""
+        seeded = list(feeds)
+        for at in self.entropy:
+            seeded[at] = np.int64(0) if at in self._unread_seeds else random_streams.new_seed(feeds[at])
+        return seeded
+
+    def _on_placeholders(self, feeds: Sequence[Any]) -> list[Tensor]:
+        """The seeds are drawn inside the op, so each call of the model draws anew."""
+        graph, captured = trace_function(lambda: replay(self.graph, list(map(as_tensor, self._seeded(feeds)))), [])
+        return apply(Call(graph), captured)
 
 
 class _Certain(Exception):
@@ -177,6 +195,12 @@ def _translated(error: Exception, lessons: Lessons) -> BaseException:
         message, hint = (error.message, error.hint) if isinstance(error, Error) else (repr(error), None)
         error = UnsupportedError(f"njit: cannot compile this line: {message}", hint or "write it in another way")
     return error.with_traceback(error.__traceback__ if source is None else source.traceback())
+
+
+def _unread(graph: Graph, positions: Sequence[int]) -> list[int]:
+    graph = prune(graph)
+    used = graph.used_values()
+    return [at for at in positions if graph.inputs[at] not in used]
 
 
 def _shape(x: Any) -> Any:

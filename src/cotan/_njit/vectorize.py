@@ -35,8 +35,13 @@ class Vectorized(Compiled):
 
 
 def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, out: Any = None) -> Any:
-    count = len(function.definition.node.args.args)
-    args, out = args[:count], args[count] if len(args) > count else out
+    parameters = function.definition.node.args
+    if not parameters.vararg and len(args) == len(parameters.posonlyargs) + len(parameters.args) + 1:
+        args, out = args[:-1], args[-1]
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if out is not None and not isinstance(out, Array):
+        fail(TypeError, "out must be an array")
     operands = [operand(x) for x in args]
     tensors = [x if isinstance(x, Tensor) else traced(x) for x in operands]
     signature = _first_that_fits(signatures, tensors) if signatures else None
@@ -59,7 +64,7 @@ def _broadcast(function: Function, signatures: Sequence[Signature], *args: Any, 
         result = reshape(vmap(element)(*(reshape(x, (product(shape),)) for x in arrays)), shape)
     else:
         result = element()
-    if isinstance(out, Array):
+    if out is not None:
         store_result(out, result)
         return out
     return from_tensors(result, are_in_c_order(args))
@@ -86,7 +91,7 @@ def _import_vectorized(inputs: Inputs, read: Read) -> Any:
         return None
     inputs.guard.require_same(read.name)
     function = inputs.function(inputs.fetch(read, path))
-    function.options = Options(options.fastmath, "numpy")
+    function.options = Options(options.fastmath, "numpy", locals=options.locals)
     return Partial(Intrinsic(functools.partial(resolving, functools.partial(_broadcast, function, signatures))), ())
 
 
@@ -102,7 +107,7 @@ def vectorize(function: Any = None, /, *, identity: Any = None, **options: Any) 
         function: The function. Or a list of Numba's signatures, which gives a decorator: the arguments are then
             converted to the first signature that holds them.
         identity: Accepted as in Numba. It has no effect.
-        **options: Those of `njit`.
+        **options: Those of `njit`. As in a ufunc, an integer division by zero never raises.
 
     Returns:
         A function of arrays, which also takes `out=`. Without a function, a decorator.

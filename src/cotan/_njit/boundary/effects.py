@@ -6,14 +6,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cotan._core.tensor import Tensor
-from cotan._ir.dtypes import BOOL, FLOAT64, INT64
+from cotan._ir.dtypes import BOOL, FLOAT64, INT64, DType
 from cotan._ir.source import user_source
 from cotan._njit.boundary.results import Exporter, Outputs
 from cotan._njit.compilation import current
 from cotan._njit.values.errors import Unreachable, fail, require
 from cotan._njit.values.objects import Thrown
 from cotan._ops.checks import Assert
-from cotan._ops.elementwise import Bitcast
+from cotan._ops.elementwise import Bitcast, cast
 from cotan._transforms.api.debugging import callback
 from cotan._transforms.engine.effects import repeating
 
@@ -31,16 +31,22 @@ def throw(exception: Any, wording: str) -> NoReturn:
     dtypes = [x.dtype for x in exporter.tensors]
 
     def from_words(*words: int) -> BaseException:
-        return recipe(Outputs([Tensor(np.array(word).view(dtype)) for word, dtype in zip(words, dtypes)]))
+        numbers = [np.array(word, INT64).view(_word_type(dtype)).astype(dtype) for word, dtype in zip(words, dtypes)]
+        return recipe(Outputs(list(map(Tensor, numbers))))
 
     def from_python(error: BaseException) -> None:
         raise error.with_traceback(source and source.traceback())
 
-    if len(dtypes) <= 2 and all(not x.ndim and x.dtype in (INT64, FLOAT64) for x in exporter.tensors):
-        words = [x if x.dtype == INT64 else Bitcast(INT64)(x) for x in exporter.tensors]
+    if len(dtypes) <= 2 and all(not x.ndim and x.dtype.kind != "c" for x in exporter.tensors):
+        wide = [cast(x, _word_type(x.dtype)) for x in exporter.tensors]
+        words = [x if x.dtype == INT64 else Bitcast(INT64)(x) for x in wide]
         require(False, from_words, wording.replace("{}", "{ }") if words else "", *words)
     _call_python(from_python, exception)
     raise Unreachable
+
+
+def _word_type(dtype: DType) -> DType:
+    return INT64 if dtype.kind in "biu" else FLOAT64
 
 
 def perform(action: Callable[[Any], object], value: Any) -> None:

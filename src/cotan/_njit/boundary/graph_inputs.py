@@ -50,7 +50,7 @@ class GraphInputs:
         return self._by_path.setdefault(name, Read(name, name, value, False))
 
     def remembered(self, read: Read, value: Any) -> Any:
-        if isinstance(value, Array | Mutable | Foreign | Function | Partial):
+        if isinstance(value, Array | Mutable | Foreign | Function | Partial | frozenset):
             self._origins[id(value)] = read, value
         return value
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import operator
 import os
 import types
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from cotan._njit.boundary.namespaces import PreludeNames, UserNames
 from cotan._njit.boundary.packages import is_fixed, is_library
 from cotan._njit.compilation import OUTSIDE, Region
 from cotan._njit.flow.lists import of_vector
+from cotan._njit.lines import refuse
 from cotan._njit.syntax.definitions import Definition, definition_of
 from cotan._njit.values.errors import fail
 from cotan._njit.values.numbers import wrapped
@@ -88,6 +90,8 @@ class Inputs(GraphInputs):
         if isinstance(value, _EQUAL) or type(value) is set:
             guard.require(f"{read.name} == {guard.constant(frozenset(value) if type(value) is set else value)}")
             return frozenset(value) if type(value) is set else value
+        if isinstance(value, int | float | complex) and _has_own_operators(type(value)):
+            refuse(f"a {type(value).__name__} is a number with its own arithmetic", hint="pass a plain number")
         if isinstance(value, np.number | np.bool_ | float | complex):
             x = self.feed(f"{guard.constant(np.array)}({read.name})", (), as_dtype(np.asarray(value).dtype))
             return x if isinstance(value, np.generic) else weak(x)
@@ -97,7 +101,7 @@ class Inputs(GraphInputs):
             return self.arrays.array(read)
         if isinstance(value, Tensor):
             return self.arrays.tensor(read)
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and not hasattr(value, "n_fields"):  # only C makes those, as `sys.float_info`
             return tuple.__new__(type(value), self._items(read))
         if type(value) is list or numba_interop.is_typed_list(value):
             return self.own(List(self._list(read)), read)
@@ -196,3 +200,10 @@ class Inputs(GraphInputs):
         if isinstance(value, np.ndarray | list | dict):
             return self.constant(value)
         return numba_interop.as_numpy_type(value)
+
+
+def _has_own_operators(kind: type) -> bool:
+    if is_library(kind):
+        return False
+    methods = [name for name, _ in inspect.getmembers(kind, inspect.isfunction) if name.startswith("__")]
+    return any(hasattr(operator, name) or hasattr(operator, name.replace("__r", "__", 1)) for name in methods)

@@ -44,9 +44,9 @@ def options_of(given: dict[str, Any], signatures: Any = ()) -> Options:
     )
 
 
-def dispatcher_options(function: Any, changes: dict[str, Any]) -> Options:
+def dispatcher_options(function: Any, changes: dict[str, Any], signatures: Any) -> Options:
     """One that compiles on demand lists the signatures that it has met, which were never declared."""
-    signatures = [] if function._can_compile else list(function.nopython_signatures)
+    signatures = signatures or ([] if function._can_compile else list(function.nopython_signatures))
     return options_of({**function.targetoptions, "locals": function.locals, **changes}, signatures)
 
 

@@ -28,6 +28,7 @@ from cotan._njit.values.numbers import NUMBERS, is_weak, traced, wrapped
 from cotan._njit.values.objects import (
     UNDEFINED,
     Choice,
+    DictView,
     Foreign,
     Instance,
     Opaque,
@@ -93,6 +94,7 @@ class Assembled(NamedTuple):
 
 
 _RECORDS: dict[type, Callable[..., Any]] = {
+    DictView: lambda method, mapping: tuple(getattr(mapping, method)()),
     Range: range,
     Text: lambda function, args: function(*args),
     Thrown: lambda kind, args, keywords: kind(*args, **dict(keywords)),

@@ -21,7 +21,7 @@ from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.heap import Cell
 from cotan._njit.values.numbers import NUMBERS, binary, both, extreme, unary
-from cotan._njit.values.objects import Choice, Dict, List, Opaque, Range, is_constant, options_of
+from cotan._njit.values.objects import Choice, Dict, DictView, Instance, List, Opaque, Range, is_constant, options_of
 from cotan._njit.values.views import plus, times
 
 Step = Callable[[Any], Any]  # takes an item, and says whether to go on
@@ -92,18 +92,28 @@ def source_of(value: Any) -> Items | Callable[[Step], Any]:
     if isinstance(value, List):
         unrolls = not isinstance(value.read(), Rows) and _unrolls(value.read())
         return Items(partial(lists.length, value), partial(lists.get, value), unrolls, may_grow=True)
+    if isinstance(value, DictView):
+        return _entries(value)
     if isinstance(value, Dict):
         value = tuple(known_contents(value))
     elif isinstance(value, NUMBERS):
         fail(TypeError, "a number is not iterable")
-    elif not isinstance(value, tuple):
+    elif not isinstance(value, tuple) or type(value).__iter__ is not tuple.__iter__:
         if not is_constant(value):
-            refuse(
-                f"cannot iterate over a {type(getattr(value, 'value', value)).__name__}",
-                hint="use a range, an array, a list or a tuple",
-            )
+            kind = value.kind if isinstance(value, Instance) else type(getattr(value, "value", value))
+            refuse(f"cannot iterate over a {kind.__name__}", hint="use a range, an array, a list or a tuple")
         value = natively(tuple, value)
     return Items(lambda: len(value), partial(lists.pick, value), _unrolls(value))
+
+
+def _entries(view: DictView) -> Items:
+    """Each is read when its turn comes, as an earlier step may have assigned it."""
+
+    def entries() -> tuple[Any, ...]:
+        return tuple(getattr(known_contents(view.mapping), view.method)())
+
+    first = entries()
+    return Items(lambda: len(first), lambda i: lists.pick(entries(), i), _unrolls(first))
 
 
 def _chosen_items(choice: Choice) -> Items:

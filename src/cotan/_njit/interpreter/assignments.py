@@ -22,7 +22,7 @@ from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail
 from cotan._njit.values.objects import (
     UNBOUND,
-    Choice,
+    Dict,
     Function,
     List,
     take_apart,
@@ -87,7 +87,7 @@ class Assigner(Evaluator):
         old, other = get(), self.evaluate(node.value)
         self.at(node)
         new = operators.in_place(BINARY[type(node.op)], old, other)
-        if isinstance(node.target, ast.Name) or not _is_stored_already(new, old, place[0]):
+        if isinstance(node.target, ast.Name) or new is not old or not _is_stored_already(node.target, place[0], new):
             put(new)
 
     def _Delete(self, node: ast.Delete) -> None:
@@ -130,10 +130,16 @@ def _destructured(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
     return (*items[:star], List(items[star:end]), *items[end:])
 
 
-def _is_stored_already(new: Any, old: Any, container: Any) -> bool:
-    """`x[1:] += y` ends by assigning a view to itself, and `self.x += y` by assigning the array that is there."""
-    is_view = isinstance(container, Array) and isinstance(new, Array) and new.storage is container.storage
-    return new is old and isinstance(new, Array) and (is_view or not isinstance(container, Array | Choice | tuple))
+def _is_stored_already(target: ast.expr, container: Any, item: Any) -> bool:
+    """`x[1:] += y` ends by assigning a view to itself, and `rows[i] += y` by assigning the array that is there.
+
+    What `x[mask]`, `x.flat[1:]` or the user's `__getitem__` gave may be a copy, which has to go back.
+    """
+    if not isinstance(item, Array):
+        return False
+    if isinstance(container, Array):
+        return isinstance(target, ast.Attribute) or item.storage is container.storage
+    return isinstance(container, List | Dict)
 
 
 def _holds(value: Any, array: Array) -> bool:

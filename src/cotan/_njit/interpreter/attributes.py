@@ -1,16 +1,19 @@
 """`x.name` and `x.name = value`."""
 
+import enum
+import inspect
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow.control import fork
-from cotan._njit.interpreter.calls import call, member
+from cotan._njit.interpreter.calls import call, class_of, defines, member
 from cotan._njit.interpreter.operands import from_tensors
 from cotan._njit.interpreter.registry import ATTRIBUTES, METHODS
 from cotan._njit.lines import refuse
 from cotan._njit.values.arrays import Array
-from cotan._njit.values.errors import natively
+from cotan._njit.values.errors import fail, natively
+from cotan._njit.values.heap import Mutable
 from cotan._njit.values.numbers import NUMBERS
 from cotan._njit.values.objects import (
     UNBOUND,
@@ -64,10 +67,15 @@ def _get_attribute(value: Any, name: str) -> Any:
         return found
     elif isinstance(value, tuple) and name in getattr(value, "_fields", ()):
         return value[value._fields.index(name)]  # type: ignore[attr-defined]
+    elif isinstance(value, tuple) and name in ("count", "index") and defines(value, name):
+        return member(value, type(value), name)
+    elif isinstance(value, frozenset) and hasattr(set, name) and not hasattr(value, name):
+        refuse_change_of_set()
     else:
         kind = _kind_of(value)
-    if is_constant(value) and kind != "str" and hasattr(value, "_value_"):
-        return from_tensors(natively(getattr, value, name))
+    if isinstance(value, enum.Enum) and kind != "str":
+        found = natively(getattr, value, name)
+        return current().inputs.constant(found) if inspect.ismethod(found) else from_tensors(found)
     if (kind, name) in ATTRIBUTES:
         return ATTRIBUTES[kind, name](value)
     if (kind, name) in METHODS:
@@ -92,17 +100,33 @@ def function_attribute(function: Function, name: str) -> Any:
 
 
 def set_attribute(target: Any, name: str, value: Any) -> None:
-    def assign(x: Any) -> None:
-        if isinstance(x, Function) and x.born != OUTSIDE:
-            x.attributes.write(x.attributes.read() | {name: value})
-            return
-        if not isinstance(x, Instance):
-            refuse(
-                f"the attribute `{name}` is assigned, of an object that the function did not make",
-                hint="return the new value, or keep it in an array and assign into that",
-            )
-        if x.kind.__setattr__ is not object.__setattr__ or isinstance(getattr(x.kind, name, None), property):
-            refuse(f"assigning `{name}` is frozen, or runs code of the class", hint="use a plain attribute")
-        x.write(x.read() | {name: value})
+    fork(target, lambda x: _set_attribute(x, name, value))
 
-    fork(target, assign)
+
+def _set_attribute(x: Any, name: str, value: Any) -> None:
+    kind, inputs = class_of(x), current().inputs
+    found = inspect.getattr_static(kind, name, None) if isinstance(x, Foreign | Instance) else None
+    runs_code = defines(x, "__setattr__") or (hasattr(found, "__set__") and not inspect.ismemberdescriptor(found))
+    if isinstance(x, Function) and x.born != OUTSIDE:
+        x.attributes.write(x.attributes.read() | {name: value})
+    elif isinstance(found, property) and not defines(x, "__setattr__"):
+        if found.fset is None:
+            fail(AttributeError, f"property '{name}' of '{kind.__name__}' object has no setter")
+        call(inputs.get(inputs.held(kind), f"@.{name}.fset"), x, value)
+    elif isinstance(x, Instance) and not runs_code:
+        x.write(x.read() | {name: value})
+    elif isinstance(x, tuple):
+        fail(AttributeError, "can't set attribute")
+    elif isinstance(value, Array | Mutable) and call(hasattr, x, name) and _get_attribute(x, name) is value:
+        pass  # as at the end of `self.table += 1`
+    elif isinstance(x, Instance):
+        refuse(f"assigning `{name}` is frozen, or runs code of the class", hint="use a plain attribute")
+    else:
+        refuse(
+            f"the attribute `{name}` is assigned, of an object that the function did not make",
+            hint="return the new value, or keep it in an array and assign into that",
+        )
+
+
+def refuse_change_of_set() -> NoReturn:
+    refuse("a set is changed", hint="use a list, or an array of bools")

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import inspect
 from functools import partial
-from types import FunctionType
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
 from cotan._njit.boundary.packages import is_library, is_scipy_class
@@ -39,9 +39,9 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_python(function, args, kwargs)
     if isinstance(function, Intrinsic):
         return function.function(*args, **kwargs)
-    if isinstance(function, Foreign | Instance):
+    if defines(function, "__call__"):
         return call_method(function, "__call__", *args, **kwargs)
-    if function is None or isinstance(function, (*NUMBERS, Array, tuple, str)):
+    if function is None or isinstance(function, (*NUMBERS, Array, Foreign, Instance, tuple, str)):
         fail(TypeError, "this object is not callable")
     if found := implementation_of(function):
         return found(*args, **kwargs)
@@ -107,7 +107,7 @@ def _construct(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         instance.write(_fields(kind, args, kwargs))
         if hasattr(kind, "__post_init__"):
             call_method(instance, "__post_init__")
-    elif isinstance(initialise, FunctionType):
+    elif initialise is not object.__init__:
         call(inputs.attribute_of_constant(kind, "__init__"), instance, *args, **kwargs)
     return instance
 
@@ -131,6 +131,8 @@ def _fields(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[st
 
 def member(value: Any, kind: type, name: str) -> Any:
     """An attribute of an object of the user's class `kind`."""
+    if name == "__class__":
+        return kind
     is_property = isinstance(inspect.getattr_static(kind, name, None), property)
     if isinstance(value, Instance) and not is_property and name in value.read():
         return value.read()[name]
@@ -144,16 +146,32 @@ def class_member(value: Any, kind: type, name: str) -> Any:
     if isinstance(found, property):
         return call(inputs.getter(kind, name), value)
     if not hasattr(kind, name) or inspect.ismemberdescriptor(found):
+        if defines(value, "__getattr__"):
+            return call_method(value, "__getattr__", name)
         fail(AttributeError, f"'{kind.__name__}' object has no attribute '{name}'")
+    binds = hasattr(type(found), "__get__") and not isinstance(found, staticmethod | classmethod)
+    if binds and not callable(found):
+        refuse(f"{kind.__qualname__}.{name} is a {type(found).__name__}", hint="make it a property or an attribute")
     value_in_class = inputs.attribute_of_constant(kind, name)
-    binds = isinstance(found, FunctionType) or hasattr(found, "py_func")
     return Partial(value_in_class, (value,)) if binds else value_in_class
 
 
-def class_of(value: Foreign | Instance) -> type:
-    return value.kind if isinstance(value, Instance) else type(value.value)
+def class_of(value: Any) -> type:
+    return value.kind if isinstance(value, Instance) else type(value.value if isinstance(value, Foreign) else value)
 
 
-def call_method(value: Foreign | Instance, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Call a method of the user's, such as `__add__`."""
-    return call(member(value, class_of(value), name), *args, **kwargs)
+def defines(value: Any, name: str) -> bool:
+    """Is it an object or a named tuple whose class has its own method `name`, such as `__add__`?"""
+    if isinstance(value, Foreign | Instance):
+        return any(name in vars(kind) for kind in class_of(value).__mro__[:-1])
+    return isinstance(value, tuple) and isinstance(getattr(type(value), name, None), FunctionType)
+
+
+def call_method(value: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    kind = class_of(value)
+    if isinstance(inspect.getattr_static(kind, name, None), MethodDescriptorType | WrapperDescriptorType):
+        refuse(
+            f"{kind.__module__}.{kind.__qualname__}.{name} is not written in Python",
+            hint="use a plain function, list or dict, or call it through ct.callback",
+        )
+    return call(member(value, kind, name), *args, **kwargs)

@@ -17,11 +17,11 @@ from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
 from cotan._njit.interpreter.calls import call, class_member, class_of
 from cotan._njit.interpreter.operators import truth
+from cotan._njit.interpreter.strings import text
 from cotan._njit.interpreter.subscripts import get_item, set_item
 from cotan._njit.lines import Line, refuse
 from cotan._njit.syntax import scopes
 from cotan._njit.values import numbers
-from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.heap import Cell
 from cotan._njit.values.objects import (
@@ -34,7 +34,6 @@ from cotan._njit.values.objects import (
     Instance,
     Intrinsic,
     List,
-    Text,
     is_constant,
     relabelled,
 )
@@ -289,15 +288,3 @@ class Evaluator:
         convert = {-1: lambda x: x, ord("s"): str, ord("r"): repr, ord("a"): ascii}[node.conversion]
         value, spec = self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else ""
         return text(lambda x, spec: format(convert(x), spec), value, spec)  # type: ignore[operator]
-
-
-def text(function: Any, *args: Any) -> Any:
-    """The string `function(*args)`."""
-    return natively(function, *args) if is_constant(args) else Text(function, tuple(map(frozen, args)))
-
-
-def frozen(value: Any) -> Any:
-    """A copy that later writes do not change."""
-    if isinstance(value, List):
-        return collect(value)
-    return Array.new(value.read()) if isinstance(value, Array) else value

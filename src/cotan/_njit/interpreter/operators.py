@@ -14,23 +14,35 @@ from cotan._ir.sizes import product
 from cotan._njit.compilation import OUTSIDE, current
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import branch, fork, resolving
-from cotan._njit.flow.iteration import Iterator, collect, for_each, known_contents, range_length, unpacked
+from cotan._njit.flow.iteration import (
+    Iterator,
+    Proxy,
+    collect,
+    for_each,
+    items_of,
+    known_contents,
+    range_length,
+    unpacked,
+)
 from cotan._njit.flow.layouts import Rows
-from cotan._njit.interpreter.calls import call_method, class_of
+from cotan._njit.interpreter.attributes import refuse_change_of_set
+from cotan._njit.interpreter.calls import call_method, defines
 from cotan._njit.interpreter.operands import are_in_c_order, from_tensors, operand
+from cotan._njit.interpreter.strings import text
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array, with_known_units
 from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.heap import AliasMatters, Cell, Mutable
 from cotan._njit.values.numbers import COMPARISONS, NUMBERS, both, negation
-from cotan._njit.values.objects import Dict, Foreign, Instance, List, Range, Text, is_constant
+from cotan._njit.values.objects import Dict, DictView, Foreign, Instance, List, Range, Text, is_constant
 from cotan._njit.values.views import times
 from cotan._ops.checks import conform
 from cotan._ops.creation import as_tensor
 from cotan._ops.movement import broadcast_to, reshape
 
 _SEQUENCES = (tuple, List, Range)
+_REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def truth(value: Any) -> Any:
@@ -45,17 +57,12 @@ def _truth(value: Any) -> Any:
         message = "the truth value of an array that has not exactly one element is ambiguous"
         check(numbers.binary("eq", size(value), 1), ValueError, message)
         return numbers.truth(reshape(conform(value.read(), (1,) * value.ndim, "bool"), ()))
-    if isinstance(value, (*_SEQUENCES, Dict)):
-        return numbers.truth(length(value))
+    if defines(value, "__bool__"):
+        return truth(call_method(value, "__bool__"))
+    if isinstance(value, (*_SEQUENCES, Dict, DictView)) or defines(value, "__len__"):
+        return truth(length(value))
     if isinstance(value, Text):
         refuse("a string that depends on data is tested", hint="test the numbers that it is made of")
-    if isinstance(value, Foreign | Instance):
-        has_test = any(hasattr(class_of(value), name) for name in ("__bool__", "__len__"))
-        return (
-            truth(call_method(value, "__bool__" if hasattr(class_of(value), "__bool__") else "__len__"))
-            if has_test
-            else True
-        )
     return bool(value) if is_constant(value) else True
 
 
@@ -70,7 +77,9 @@ def length(value: Any) -> Any:
         return lists.length(value)
     if isinstance(value, Range):
         return range_length(value)
-    if isinstance(value, Foreign | Instance):
+    if isinstance(value, Proxy | DictView):
+        return items_of(value).length()
+    if defines(value, "__len__"):
         return call_method(value, "__len__")
     if isinstance(value, Dict):
         return len(known_contents(value))
@@ -85,7 +94,7 @@ def unary(name: str, value: Any) -> Any:
     def apply(x: Any) -> Any:
         if isinstance(x, Array):
             return from_tensors(numbers.unary(name, x.read()), x.in_c_order)
-        if isinstance(x, Foreign | Instance):
+        if defines(x, f"__{name}__"):
             return call_method(x, f"__{name}__")
         return numbers.unary(name, x) if isinstance(x, NUMBERS) else _on_constants(name, x)
 
@@ -102,19 +111,25 @@ def binary(name: str, a: Any, b: Any) -> Any:
 def _binary(name: str, a: Any, b: Any) -> Any:
     if isinstance(a, NUMBERS) and isinstance(b, NUMBERS) and name != "matmul":
         return numbers.binary(name, a, b)
+    if (result := _by_methods(name, a, b)) is not NotImplemented:
+        return result
     if isinstance(a, Foreign | Instance) or isinstance(b, Foreign | Instance):
         return _on_objects(name, a, b)
     if isinstance(a, str | Text) or isinstance(b, str | Text):
         return _on_text(name, a, b)
-    is_numeric = [isinstance(x, Array) or (isinstance(x, NUMBERS) and not numbers.is_weak(x)) for x in (a, b)]
     repeats = name == "mul" and not isinstance(a, Array) and not isinstance(b, Array)
-    if any(is_numeric) and not repeats and all(isinstance(x, (Array, *NUMBERS, *_SEQUENCES)) for x in (a, b)):
+    are_operands = all(isinstance(x, (Array, *NUMBERS, *_SEQUENCES)) for x in (a, b))
+    if (_is_numpys(a) or _is_numpys(b)) and are_operands and not repeats:
         return from_tensors(on_arrays(name, a, b), name == "matmul" or are_in_c_order(a, b))
     if isinstance(a, tuple | List) or isinstance(b, tuple | List):
         return _on_sequences(name, a, b)
     if name in ("eq", "ne") and any(isinstance(x, NUMBERS) for x in (a, b)) and any(map(is_constant, (a, b))):
         return getattr(operator, name)(a, b) if is_constant((a, b)) else name == "ne"
     return _on_constants(name, a, b)
+
+
+def _is_numpys(value: Any) -> bool:
+    return isinstance(value, Array) or (isinstance(value, NUMBERS) and not numbers.is_weak(value))
 
 
 def on_arrays(name: str, a: Any, b: Any) -> Tensor:
@@ -134,21 +149,34 @@ def _on_constants(name: str, *operands: Any) -> Any:
     refuse(f"the operator `{name}` is not available for these values", hint="use numbers, arrays, tuples or lists")
 
 
-def _on_objects(name: str, a: Any, b: Any) -> Any:
-    swapped = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}.get(name, f"r{name}")
-    for value, method, other in ((a, name, b), (b, swapped, a)):
-        method = f"__{method.rstrip('_')}__"
-        is_defined = isinstance(value, Foreign | Instance) and hasattr(class_of(value), method)
-        if is_defined and (result := call_method(value, method, other)) is not NotImplemented:
+def _by_methods(name: str, a: Any, b: Any) -> Any:
+    """`a.__add__(b)`, then `b.__radd__(a)`, and their like, where the user's classes define them."""
+    attempts = [(a, name, b)]
+    # A tuple of its own class takes a named tuple as it is, and so does NumPy unless it is told to give way.
+    gives_way = hasattr(type(b), "__array_ufunc__") or hasattr(type(b), "__array_priority__")
+    if not isinstance(b, tuple) or not (type(a) is type(b) or (_is_numpys(a) and not gives_way)):
+        attempts.append((b, _REFLECTED.get(name, f"r{name}"), a))
+    for value, operation, other in attempts:
+        method = f"__{operation.rstrip('_')}__"
+        if defines(value, method) and (result := call_method(value, method, other)) is not NotImplemented:
             return result
-    fail(TypeError, f"unsupported operand types for {name}")
+    return NotImplemented
+
+
+def _on_objects(name: str, a: Any, b: Any) -> Any:
+    """What is left when their classes have no method for it."""
+    if isinstance(a, Array) or isinstance(b, Array) or (isinstance(a, str) and name == "mod"):
+        refuse(f"the operator `{name}` is not available for this object", hint="apply it to the object's attributes")
+    if name == "ne":
+        return negation(truth(_binary("eq", a, b)))
+    return _is_same(a, b) if name == "eq" else fail(TypeError, f"unsupported operand types for {name}")
 
 
 def _on_text(name: str, a: Any, b: Any) -> Any:
     if is_constant((a, b)):
         return natively(getattr(operator, name), a, b)
     if name in ("add", "mod", "mul"):
-        return Text(getattr(operator, name), (a, b))
+        return text(getattr(operator, name), a, b)
     if name in ("eq", "ne") and not any(isinstance(x, Text | Array) for x in (a, b)):
         return name == "ne"
     refuse("a string that depends on data is compared", hint="compare the numbers that it is made of")
@@ -199,10 +227,13 @@ def in_place(name: str, target: Any, other: Any) -> Any:
     def apply(x: Any) -> Any:
         if isinstance(x, Array):
             fork(other, lambda y: store_result(x, as_tensor(on_arrays(name, x, y))))
-        elif isinstance(x, List) and name in ("add", "mul"):
-            more = fork(other, collect) if name == "add" else _repeated(x, other)
-            lists.extend(x, more) if name == "add" else lists.replace(x, more)
-        elif isinstance(x, Foreign | Instance) and hasattr(class_of(x), method := f"__i{name.rstrip('_')}__"):
+        elif isinstance(x, List) and name == "add":
+            lists.extend(x, fork(other, collect))
+        elif isinstance(x, List) and name == "mul":
+            lists.replace(x, _repeated(x, other))
+        elif isinstance(x, frozenset) and (read := current().inputs.origin(x)) and isinstance(read.value, set):
+            refuse_change_of_set()
+        elif defines(x, method := f"__i{name.rstrip('_')}__"):
             return call_method(x, method, other)
         else:
             return binary(name, x, other)
@@ -251,14 +282,13 @@ def contains(container: Any, item: Any) -> Any:
 def _contains(items: Any, item: Any) -> Any:
     if isinstance(items, Array):
         return as_tensor(on_arrays("eq", items, item)).any()
-    if isinstance(items, Foreign | Instance):
+    if defines(items, "__contains__"):
         return truth(call_method(items, "__contains__", item))
     if is_constant((items, item)):
         return natively(operator.contains, items, item)
     if isinstance(items, Range) and numbers.is_integer(item):
-        steps = numbers.binary(
-            "floordiv", offset := numbers.binary("sub", numbers.as_int(item), items.start), items.step
-        )
+        offset = numbers.binary("sub", numbers.as_int(item), items.start)
+        steps = numbers.binary("floordiv", offset, items.step)
         inside = both(numbers.binary("ge", steps, 0), numbers.binary("lt", steps, range_length(items)))
         return both(inside, negation(numbers.truth(numbers.binary("mod", offset, items.step))))
     if isinstance(items, Iterator | str):

@@ -12,7 +12,7 @@ from cotan._ir.dtypes import BOOL, INT64
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import branch, fork, resolving
 from cotan._njit.flow.iteration import Proxy, collect, known_contents, range_length
-from cotan._njit.interpreter.calls import call_method
+from cotan._njit.interpreter.calls import call_method, defines
 from cotan._njit.interpreter.operands import from_tensors, operand, to_tensors
 from cotan._njit.interpreter.operators import binary, truth
 from cotan._njit.interpreter.registry import INDEXERS
@@ -21,7 +21,7 @@ from cotan._njit.values import numbers
 from cotan._njit.values.arrays import Array
 from cotan._njit.values.errors import fail, natively, rethrow
 from cotan._njit.values.numbers import NUMBERS
-from cotan._njit.values.objects import Choice, Dict, Foreign, Instance, List, Range, is_constant, options_of
+from cotan._njit.values.objects import Choice, Dict, List, Range, is_constant, options_of
 from cotan._njit.values.views import plus, position, times
 from cotan._ops.creation import as_tensor
 
@@ -50,8 +50,13 @@ def _advanced(key: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def get_item(container: Any, key: Any) -> Any:
-    key = _plain_key(key)
-    return fork(container, lambda x: resolving(partial(_get_item, x), key))
+    plain = _plain_key(key)
+    item = fork(container, lambda x: resolving(partial(_get_item, x), plain))
+    # An array with no axes indexes as its number does, except that NumPy then makes a copy.
+    copies = any(isinstance(x, Array) and not x.ndim for x in (key if isinstance(key, tuple) else [key]))
+    if copies and isinstance(container, Array) and isinstance(item, Array):
+        return Array.new(item.read(), item.in_c_order)
+    return item
 
 
 def _get_item(x: Any, key: Any) -> Any:
@@ -62,6 +67,8 @@ def _get_item(x: Any, key: Any) -> Any:
         is_element = len(items) == x.ndim and all(isinstance(item, NUMBERS) for item in items)
         result = x.viewed(x.view.indexed(items, unchecked=is_element))
         return result.read() if is_element else result
+    if defines(x, "__getitem__"):
+        return call_method(x, "__getitem__", key)
     if isinstance(x, tuple):
         return natively(operator.getitem, x, _known_slice(key)) if isinstance(key, slice) else lists.pick(x, key)
     if isinstance(x, List):
@@ -70,8 +77,6 @@ def _get_item(x: Any, key: Any) -> Any:
         return by_key(x, key, lambda known: x.read()[known], lambda: _missing(key))
     if isinstance(x, Range) and not isinstance(key, slice):
         return plus(x.start, times(x.step, position(key, numbers.size_of(range_length(x)))))
-    if isinstance(x, Foreign | Instance):
-        return call_method(x, "__getitem__", key)
     if isinstance(x, Proxy):
         return x.get(key)
     if isinstance(x, np.generic | Tensor) and key in ((), ...):
@@ -124,7 +129,7 @@ def _set_item(x: Any, key: Any, value: Any) -> None:
         lists.put(x, key, value)
     elif isinstance(x, Dict):
         by_key(x, key, lambda known: x.write(x.read() | {known: value}), lambda: _add_key(x, key, value))
-    elif isinstance(x, Foreign | Instance):
+    elif defines(x, "__setitem__"):
         call_method(x, "__setitem__", key, value)
     elif isinstance(x, Proxy):
         x.put(key, value)
@@ -177,6 +182,8 @@ def delete_item(container: Any, key: Any) -> None:
         if isinstance(x, Dict):
             rest = lambda known: x.write({k: v for k, v in x.read().items() if k != known})  # noqa: E731
             by_key(x, key, rest, lambda: _missing(key))
+        elif defines(x, "__delitem__"):
+            call_method(x, "__delitem__", key)
         elif not isinstance(x, List):
             fail(TypeError, "this object does not support item deletion")
         elif isinstance(key, slice):

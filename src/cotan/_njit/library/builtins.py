@@ -21,10 +21,11 @@ from cotan._njit.flow.control import branch, fork
 from cotan._njit.flow.iteration import Items, Iterator, collect, items_of, source_of, unpacked
 from cotan._njit.interpreter import operators
 from cotan._njit.interpreter.attributes import get_attribute
-from cotan._njit.interpreter.calls import class_of
-from cotan._njit.interpreter.expressions import BINARY, text
+from cotan._njit.interpreter.calls import class_of, defines
+from cotan._njit.interpreter.expressions import BINARY
 from cotan._njit.interpreter.operators import truth
 from cotan._njit.interpreter.registry import implements
+from cotan._njit.interpreter.strings import text
 from cotan._njit.interpreter.subscripts import get_item, set_item
 from cotan._njit.library import prelude
 from cotan._njit.library.support import interpreted, scalar
@@ -35,6 +36,7 @@ from cotan._njit.values.errors import check, fail, natively
 from cotan._njit.values.numbers import as_int, dtype_of
 from cotan._njit.values.objects import (
     Dict,
+    DictView,
     Foreign,
     Function,
     Instance,
@@ -149,7 +151,7 @@ def _product(*iterables: Any, repeat: int = 1) -> Any:
 
 
 @implements(dict)
-def _dict(pairs: Any = (), /, **named: Any) -> Dict:
+def new_dict(pairs: Any = (), /, **named: Any) -> Dict:
     result = Dict(dict(pairs.read()) if isinstance(pairs, Dict) else {})
     for pair in [*(() if isinstance(pairs, Dict) else unpacked(pairs)), *named.items()]:
         set_item(result, *unpacked(pair, 2))
@@ -184,7 +186,10 @@ def _hasattr(value: Any, name: str) -> bool:
     if isinstance(value, Foreign):
         return current().inputs.get(value.read, f"hasattr(@, {name!r})")
     is_own = isinstance(value, Instance) and name in value.read()
-    return is_own or hasattr(value if is_constant(value) else _type(value), name)
+    is_found = is_own or hasattr(value if is_constant(value) else _type(value), name)
+    if not is_found and defines(value, "__getattr__"):
+        refuse("hasattr() of an object whose class has __getattr__", hint="pass a flag")
+    return is_found
 
 
 @implements(getattr)
@@ -205,7 +210,7 @@ def _warn(message: Any, category: Any = None, **_: Any) -> None:
 
 
 def _constants_only(function: Any, *args: Any) -> Any:
-    args = tuple(tuple(unpacked(x)) if isinstance(x, List | Range | Iterator) else x for x in args)
+    args = tuple(tuple(unpacked(x)) if isinstance(x, List | Range | Iterator | DictView) else x for x in args)
     if not is_constant(args):
         refuse(f"{function.__name__}() of a value that depends on data", hint="use arrays and numbers")
     return natively(function, *args)

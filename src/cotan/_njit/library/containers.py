@@ -6,15 +6,15 @@ from typing import Any
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import fork
 from cotan._njit.flow.iteration import collect, known_contents
-from cotan._njit.interpreter.expressions import text
 from cotan._njit.interpreter.operands import from_tensors
 from cotan._njit.interpreter.registry import METHODS, method
+from cotan._njit.interpreter.strings import text
 from cotan._njit.interpreter.subscripts import by_key, delete_item, get_item, set_item
 from cotan._njit.library import prelude
-from cotan._njit.library.builtins import sorted_list
+from cotan._njit.library.builtins import new_dict, sorted_list
 from cotan._njit.library.support import interpreted
 from cotan._njit.values.errors import natively
-from cotan._njit.values.objects import Dict, List, Text
+from cotan._njit.values.objects import Dict, DictView, List, Text
 
 method("list", "append")(lists.append)
 method("list", "extend")(lambda items, more: lists.extend(items, fork(more, collect)))
@@ -29,8 +29,8 @@ method("list tuple", "count")(interpreted(prelude.count_of))
 method("tuple", "_replace")(lambda record, **changes: natively(record._replace, **changes))
 method("tuple", "_asdict")(lambda record: Dict(record._asdict()))
 method("dict", "keys")(lambda mapping: tuple(known_contents(mapping)))
-method("dict", "values")(lambda mapping: tuple(known_contents(mapping).values()))
-method("dict", "items")(lambda mapping: tuple(known_contents(mapping).items()))
+method("dict", "values")(partial(DictView, "values"))
+method("dict", "items")(partial(DictView, "items"))
 method("dict", "copy")(lambda mapping: Dict(known_contents(mapping)))
 
 
@@ -50,8 +50,8 @@ def _get(mapping: Dict, key: Any, default: Any = None) -> Any:
 
 
 @method("dict", "update")
-def _update(mapping: Dict, other: Dict | None = None, /, **named: Any) -> None:
-    mapping.write(known_contents(mapping) | (known_contents(other) if other else {}) | named)
+def _update(mapping: Dict, other: Any = (), /, **named: Any) -> None:
+    mapping.write(known_contents(mapping) | known_contents(new_dict(other, **named)))
 
 
 @method("dict", "setdefault")

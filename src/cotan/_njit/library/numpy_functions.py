@@ -18,7 +18,7 @@ from cotan._ir.errors import DTypeError
 from cotan._njit.boundary.packages import package_of
 from cotan._njit.flow import lists
 from cotan._njit.flow.control import resolving
-from cotan._njit.flow.iteration import collect
+from cotan._njit.flow.iteration import collect, unpacked
 from cotan._njit.flow.layouts import Number, Rows
 from cotan._njit.flow.stacking import concatenated, stacked
 from cotan._njit.interpreter import operators
@@ -29,7 +29,7 @@ from cotan._njit.interpreter.registry import FALLBACKS, attribute, implements, m
 from cotan._njit.interpreter.subscripts import get_item
 from cotan._njit.library import prelude
 from cotan._njit.library.cotan_functions import to_argument
-from cotan._njit.library.numpy_views import flat, maybe_a_view
+from cotan._njit.library.numpy_views import MAYBE_A_VIEW, flat, maybe_a_view
 from cotan._njit.library.support import as_python, integers, interpreted, scalar
 from cotan._njit.lines import refuse
 from cotan._njit.values import numbers
@@ -208,6 +208,30 @@ def _einsum(*args: Any, out: Any = None, **options: Any) -> Any:
 def _trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
     x = as_array(filt)
     return maybe_a_view(arranging.trim_zeros(x.read(), trim, to_tensors(axis)), x)
+
+
+def _unless_identity(function: Any, identity: int, a: Any, n: Any = 1, *args: Any, **kwargs: Any) -> Any:
+    """`np.diff(a, 0)` and `matrix_power(a, 1)` are `a` itself."""
+    result = _numpy_call(function, a, n, *args, **kwargs)
+    return a if isinstance(a, Array) and numbers.binary("eq", n, identity) is True else result
+
+
+implements(np.diff)(partial(_unless_identity, np.diff, 0))
+implements(np.linalg.matrix_power)(partial(_unless_identity, np.linalg.matrix_power, 1))
+
+
+def _grid(function: Any, *vectors: Any, **options: Any) -> Any:
+    """The results of `np.ix_`, and of `np.meshgrid(..., copy=False)`, are views of the vectors."""
+    grids = _numpy_call(function, *vectors, **options)
+    if function is np.ix_ or not options.get("copy", True):
+        for grid, x in zip(unpacked(grids), vectors):
+            if isinstance(x, Array) and x.dtype == grid.dtype:
+                grid.storage.stands_for(x.storage, MAYBE_A_VIEW)
+    return grids
+
+
+for _function in (np.ix_, np.meshgrid):
+    implements(_function)(partial(_grid, _function))
 
 
 @implements(np.real_if_close)

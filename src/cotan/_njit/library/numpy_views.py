@@ -311,6 +311,8 @@ implements(np.asfortranarray)(lambda a, dtype=None: _array(a, dtype, copy=None, 
 method("array", "copy")(lambda x, order="C": _copy(x, order))
 method("array number", "flatten")(lambda x, order="C": Array.new(_ravel(as_array(x), order).read()))
 method("array", "transpose")(lambda x, *axes: transposed(x, axes if len(axes) > 1 else axes[0] if axes else None))
+implements(np.linalg.diagonal)(lambda x, *, offset=0: _diagonal(as_array(x), offset, -2, -1))
+implements(np.linalg.matrix_transpose)(lambda x: _permuting(np.matrix_transpose, as_array(x)))
 attribute("array", "T")(transposed)
 attribute("array", "mT")(partial(_permuting, np.matrix_transpose))
 attribute("array", "real")(partial(_part, "real"))

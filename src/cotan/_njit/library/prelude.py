@@ -135,13 +135,13 @@ def sorting_order(keys: Any, reverse: bool) -> Any:
     return order
 
 
-def greatest_common_divisor(a: int, b: int) -> int:
+def greatest_common_divisor(a: int, b: int = 0) -> int:
     while b:
         a, b = b, a % b
     return abs(a)
 
 
-def least_common_multiple(a: int, b: int) -> int:
+def least_common_multiple(a: int, b: int = 1) -> int:
     return abs(a // greatest_common_divisor(a, b) * b) if a and b else a * b
 
 

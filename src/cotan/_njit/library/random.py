@@ -77,7 +77,6 @@ class _Noise:
         return self.by(distributions.gamma, shape)
 
     def beta(self, a: Any, b: Any) -> Tensor:
-        check(xp.all(xp.minimum(a, b) > 0), ValueError, "a <= 0 or b <= 0")
         return self.by(distributions.beta, a, b)
 
     def poisson(self, mean: Any) -> Tensor:
@@ -91,14 +90,19 @@ class _Noise:
 
 
 def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tensor]) -> None:
+    """Define a distribution that takes `parameters` (with their defaults), and then `size` and `dtype`."""
+
     def draw(stream: Stream, *args: Any, **kwargs: Any) -> Any:
         given = {**parameters, "size": None, "dtype": None, **dict(zip([*parameters, "size", "dtype"], args)), **kwargs}
         size, dtype = given.pop("size"), given.pop("dtype")
-        if given.keys() != parameters.keys():
+        if given.keys() != parameters.keys() or len(args) > len(parameters) + 2:
             refuse(f"{names.split()[0]} takes only {[*parameters, 'size', 'dtype']}", hint="leave the others out")
         values = {name: operand(value) for name, value in given.items()}
-        for name in values.keys() & {"scale", "sigma"}:
-            check(~xp.any(xp.less(values[name], 0)), ValueError, f"{name} < 0")
+        for name, value in values.items():
+            if name in ("scale", "sigma"):
+                check(~xp.any(xp.less(value, 0)), ValueError, f"{name} < 0")
+            elif name in ("a", "b", "df", "dfnum", "dfden") and formula is not _weibull:
+                check(~xp.any(xp.less_equal(value, 0)), ValueError, f"{name} <= 0")
         x = formula(_Noise(stream, _shape(size, *values.values())), *values.values())
         if dtype is None or as_dtype(dtype) == x.dtype:
             return _drawn(x, size)
@@ -109,9 +113,30 @@ def _formula(names: str, parameters: dict[str, Any], formula: Callable[..., Tens
 
 
 def _triangular(noise: _Noise, left: Any, mode: Any, right: Any) -> Tensor:
+    is_ordered = xp.less_equal(left, mode) & xp.less_equal(mode, right) & xp.less(left, right)
+    check(xp.all(is_ordered), ValueError, "triangular takes left <= mode <= right, and left < right")
     level, width = noise.uniform(), right - left
     rising, falling = xp.sqrt(level * width * (mode - left)), xp.sqrt((1 - level) * width * (right - mode))
     return xp.where(level * width < mode - left, left + rising, right - falling)
+
+
+def _weibull(noise: _Noise, a: Any) -> Tensor:
+    check(~xp.any(xp.less(a, 0)), ValueError, "a < 0")
+    return xp.where(xp.equal(a, 0), 0.0, noise.exponential() ** xp.divide(1.0, a))
+
+
+def _geometric(noise: _Noise, p: Any) -> Tensor:
+    _check_chance(p)
+    return cast(xp.floor(-noise.exponential() / xp.log1p(-p)), INT64) + 1
+
+
+def _negative_binomial(noise: _Noise, n: Any, p: Any) -> Tensor:
+    _check_chance(p)
+    return noise.poisson(noise.gamma(n) * (1 - p) / p)
+
+
+def _check_chance(p: Any) -> None:
+    check(xp.all(xp.greater(p, 0) & xp.less_equal(p, 1)), ValueError, "p <= 0 or p > 1")
 
 
 _PLACED, _SCALED = {"loc": 0.0, "scale": 1.0}, {"scale": 1.0}
@@ -130,7 +155,7 @@ _FORMULAS: list[tuple[str, dict[str, Any], Callable[..., Tensor]]] = [
     ("lognormal", {"mean": 0.0, "sigma": 1.0}, lambda z, mean, sigma: xp.exp(mean + sigma * z.normal())),
     ("exponential", _SCALED, lambda z, scale: scale * z.exponential()),
     ("rayleigh", _SCALED, lambda z, scale: scale * xp.sqrt(2 * z.exponential())),
-    ("weibull", {"a": None}, lambda z, a: z.exponential() ** (1.0 / a)),
+    ("weibull", {"a": None}, _weibull),
     ("pareto", {"a": None}, lambda z, a: xp.expm1(z.exponential() / a)),
     ("power", {"a": None}, lambda z, a: z.uniform() ** (1.0 / a)),
     ("gamma", {"shape": None, **_SCALED}, lambda z, shape, scale: scale * z.gamma(shape)),
@@ -138,10 +163,10 @@ _FORMULAS: list[tuple[str, dict[str, Any], Callable[..., Tensor]]] = [
     ("f", {"dfnum": None, "dfden": None}, lambda z, m, n: z.gamma(m / 2) * n / (z.gamma(n / 2) * m)),
     ("beta", {"a": None, "b": None}, _Noise.beta),
     ("triangular", {"left": None, "mode": None, "right": None}, _triangular),
-    ("geometric", {"p": None}, lambda z, p: cast(xp.floor(-z.exponential() / xp.log1p(-p)), INT64) + 1),
+    ("geometric", {"p": None}, _geometric),
     ("poisson", {"lam": 1.0}, _Noise.poisson),
     ("binomial", {"n": None, "p": None}, _Noise.binomial),
-    ("negative_binomial", {"n": None, "p": None}, lambda z, n, p: z.poisson(z.gamma(n) * (1 - p) / p)),
+    ("negative_binomial", {"n": None, "p": None}, _negative_binomial),
 ]
 for _row in _FORMULAS:
     _formula(*_row)
@@ -202,6 +227,9 @@ def _chosen(stream: Stream, a: Any, size: Any = None, replace: bool = True, p: A
 
 @distribution("multinomial")
 def _multinomial(stream: Stream, n: Any, pvals: Any) -> Any:
+    chances = as_array(pvals).read()
+    are_valid = xp.all(chances >= 0) & (xp.sum(chances[:-1], dtype=float) <= 1 + 1e-6)
+    check(are_valid, ValueError, "pvals < 0, or sum(pvals[:-1]) > 1")
     return interpreted(prelude.multinomial)(stream, n, pvals)
 
 

@@ -1,5 +1,6 @@
 """What the library's modules share."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,12 @@ from cotan._ops.elementwise import cast
 
 def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of the prelude, on values."""
-    return lambda *args, **kwargs: call(current().inputs.own_function(function), *args, **kwargs)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        inspect.signature(function).bind(*args, **kwargs)  # what it lacks is refused, and is no error of the user's
+        return call(current().inputs.own_function(function), *args, **kwargs)
+
+    return run
 
 
 def scalar(x: Any) -> Any:

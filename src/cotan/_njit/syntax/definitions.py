@@ -16,6 +16,7 @@ from cotan._njit.syntax import scopes
 from cotan._njit.syntax.liveness import Liveness
 
 ITERATED = ".0"  # the parameter of a comprehension, as CPython names it
+_OPERATORS = ("BINARY", "CONTAINS_OP", "IS_OP", "LOAD_SMALL", "RAISE", "RETURN", "UNARY")  # how their opcodes begin
 
 
 class Definition:
@@ -27,6 +28,8 @@ class Definition:
         self.locals = scopes.local_names(node)
         self.globals = scopes.declared_names(node.body, ast.Global)
         self.captured = scopes.captured_names(node.body)
+        if "super" in scopes.read_names(*node.body):  # it reads `self` without naming it
+            self.captured.update(scopes.parameters(node.args)[:1])
         self.is_generator = any(isinstance(x, ast.Yield | ast.YieldFrom) for x in scopes.own_nodes(node.body))
         self.is_comprehension = ITERATED in self.locals
         self.liveness = Liveness(self.body)
@@ -140,13 +143,18 @@ def _agree(a: CodeType, b: CodeType) -> bool:
 
 
 def _outline(code: CodeType) -> list[Any]:
-    """The names, constants and operators in order. Calls compile differently in a module and in a notebook."""
+    """The names, constants, operators and jumps in order. Calls compile differently in a module and in a notebook."""
     outline: list[Any] = [code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]]
+    places, jumps = {}, []
     for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
+        places[step.offset] = len(outline)
+        if step.opcode in dis.hasjrel:
+            jumps.append(step.argval)
+            outline.append(step.opname)
+        elif isinstance(step.argval, CodeType):
             outline.append(_outline(step.argval))
         elif step.opcode in dis.hasconst:
             outline.append(step.argval if isinstance(step.argval, frozenset) else repr(step.argval))
-        elif isinstance(step.argval, str | tuple) or step.opname.startswith(("BINARY", "UNARY", "LOAD_SMALL")):
+        elif isinstance(step.argval, str | tuple) or step.opname.startswith(_OPERATORS):
             outline.append(step.opname if step.argval is None else step.argval)
-    return outline
+    return [*outline, [places[offset] for offset in jumps]]

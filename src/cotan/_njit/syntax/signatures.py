@@ -7,7 +7,11 @@ import numpy as np
 
 from cotan._ir.dtypes import DType
 
-_NAMES = {"boolean": "bool", "b1": "bool", "bool_": "bool", "float_": "float32", "int_": "int64", "char": "int8"}
+# Those that NumPy lacks, or gives another meaning.
+_NAMES = {
+    "boolean": "bool", "b1": "bool", "bool_": "bool", "byte": "uint8", "char": "int8", "float_": "float32",
+    "int_": "int64", "long_": "long", "uchar": "uint8",
+}  # fmt: skip
 
 
 class Declared(NamedTuple):

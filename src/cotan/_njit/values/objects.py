@@ -110,6 +110,14 @@ class Dict(Mutable):
     """Holds a Python dict from constants to values, never changed in place."""
 
 
+@dataclass(frozen=True, eq=False)
+class DictView(Record):
+    """What a dict's `values()` or `items()` gives, which shows later writes to the dict."""
+
+    method: str
+    mapping: Dict
+
+
 class Instance(Mutable):
     """An object that the function made. It holds a dict of its attributes."""
 

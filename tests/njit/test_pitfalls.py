@@ -1,6 +1,5 @@
-"""Faults that users have reported of compiled plain Python."""
+"""Where compilers of Python are apt to differ from CPython. Each expected value is written out."""
 
-import contextlib
 import math
 
 import numpy as np
@@ -222,15 +221,15 @@ def test_floor_division_and_remainder_follow_the_divisor():
 
 
 def test_integer_to_a_negative_power_is_not_silently_zero():
-    """CPython gives a float. A compiler cannot choose the type by the sign, so NumPy's ValueError will do too."""
+    """CPython gives a float. Compiled code cannot choose the type by the sign, so it raises as NumPy does."""
 
     @njit
     def power(a, n):
         return a**n
 
     assert power(3, 39) == 4052555153018976267
-    with contextlib.suppress(ValueError):
-        assert power(4, -2) == 0.0625
+    with pytest.raises(ValueError, match="negative"):
+        power(4, -2)
 
 
 def test_uint64_with_a_literal_stays_an_exact_integer():
@@ -266,21 +265,15 @@ def test_prange_reductions_that_subtract_multiply_and_take_the_largest():
     assert tally(np.full(30_001, 2.0), 10.0) == (-59_992, -3, -2)
 
 
-def test_prange_update_that_is_no_reduction_is_right_or_refused():
-    try:
+def test_prange_update_that_is_no_reduction_runs_in_order():
+    @njit(parallel=True)
+    def shrink(n):
+        size = 10**6
+        for _ in prange(n):
+            size //= 3
+        return size
 
-        @njit(parallel=True)
-        def shrink(n):
-            size = 10**6
-            for _ in prange(n):
-                size //= 3
-            return size
-
-        got = shrink(6)
-    except Exception as error:
-        assert "reduc" in str(error).lower() or "prange" in str(error)
-    else:
-        assert got == 1371
+    assert shrink(6) == 1371
 
 
 def test_prange_scratch_array_is_private_to_each_step():
