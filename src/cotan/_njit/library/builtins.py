@@ -54,9 +54,9 @@ from cotan._njit.values.views import plus
 def prange(*args: Any) -> range:
     """A `range` whose steps `njit` may share among threads.
 
-    The steps may add to or multiply a variable, or take its `max` or `min`. Such a reduction is reordered, and gives
-    the same bits for any number of threads. Each array that is written must be touched only at the step's own index
-    along some axis. Any other loop runs in order, so it cannot race.
+    The steps may add to or multiply a variable, or take its `max` or `min`. Such a reduction may be reordered, and
+    gives the same bits for any number of threads. Each array that is written must be touched only at the step's own
+    index along some axis. Any other loop runs in order, so it cannot race.
 
     Args:
         *args: Those of `range`.
@@ -69,10 +69,11 @@ def prange(*args: Any) -> range:
         ... def sum_of_squares(x):
         ...     total = 0.0
         ...     for i in ct.prange(len(x)):
-        ...         total += x[i] ** 2
+        ...         for value in x[i]:
+        ...             total += value**2
         ...     return total
-        >>> print(sum_of_squares(np.arange(4.0)))
-        14.0
+        >>> print(sum_of_squares(np.ones((100, 50))))
+        5000.0
     """
     return range(*args)
 
