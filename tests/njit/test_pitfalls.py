@@ -228,7 +228,7 @@ def test_integer_to_a_negative_power_is_not_silently_zero():
         return a**n
 
     assert power(3, 39) == 4052555153018976267
-    with pytest.raises(ValueError, match="negative"):
+    with pytest.raises(ValueError, match="raised to -2"):
         power(4, -2)
 
 
