@@ -288,6 +288,11 @@ def test_odeint_stops_at_critical_times():
     assert_allclose(odeint(pulse, 0, [0, 10], tcrit=[5, 5.001]), [[0], [1]], atol=1e-6)
 
 
+@only_in_sweep
+def test_a_negative_side_of_odeints_band_is_not_given():
+    assert_allclose(odeint(lambda y, t: -y, np.ones(70), [0, 1], ml=0, mu=-1)[1], np.exp(-1), rtol=1e-6)
+
+
 def test_memory_does_not_grow_with_the_steps_and_sizes_may_be_symbolic():
     f = ct.jit(lambda y, t: solve_ivp(decay, (0, 2), y, t_eval=t, args=(1.0,), **TIGHT).y, shapes={"y": "n", "t": "m"})
     for n, m in (3, 5), (100, 1), (1, 0):
