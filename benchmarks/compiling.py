@@ -2,8 +2,8 @@
 
     python benchmarks/compiling.py
 
-Each figure comes from a new process with an empty disk cache. The run fails if the import takes over 0.15 s, if ten
-times the ops take more than 15 times as long, or if the gradient of 1,000 like steps takes over a second.
+Each figure comes from a new process with an empty disk cache. Targets: the import takes at most 0.15 s, ten
+times the ops at most 15 times as long, and the gradient of 1,000 like steps at most a second.
 """
 
 import subprocess
@@ -12,7 +12,7 @@ import sys
 import numpy as np
 
 import cotan as ct
-from harness import in_new_process, timed
+from harness import Table, conclude, duration, in_new_process, ratio, timed
 
 IMPORT_LIMIT, GROWTH_LIMIT, UNROLLED_LIMIT = 0.15, 15, 1
 TIMED_IMPORT = "import numpy, time; start = time.perf_counter(); import cotan; print(time.perf_counter() - start)"
@@ -62,18 +62,16 @@ def unrolled_seconds(kind):
 
 def main():
     seconds = min(float(subprocess.check_output([sys.executable, "-c", TIMED_IMPORT])) for _ in range(10))
-    print(f"import cotan: {seconds:.3f} s")
-    failed = seconds > IMPORT_LIMIT
+    print(f"`import cotan` takes {duration(seconds)}, after NumPy's.\n")
+    yield "the import", seconds <= IMPORT_LIMIT
+    table = Table("Compiling ops on", "1,000 ops", "10,000 ops", "Growth", "The gradient of 1,000 like steps")
     for kind in BLOCKS:
         small, large = (in_new_process(compile_seconds, kind, ops) for ops in (1000, 10_000))
-        print(f"{kind:12}{small:6.2f} s {large:6.2f} s {large / small:5.1f}x", flush=True)
-        failed |= large > GROWTH_LIMIT * small
-    for kind in STEPS:
-        seconds = in_new_process(unrolled_seconds, kind)
-        print(f"the gradient of 1,000 steps on {kind}: {seconds:.2f} s", flush=True)
-        failed |= seconds > UNROLLED_LIMIT
-    return failed
+        unrolled = in_new_process(unrolled_seconds, kind) if kind in STEPS else 0
+        table.add(kind, duration(small), duration(large), ratio(large / small), duration(unrolled) if unrolled else "")
+        yield f"growth with {kind}", large <= GROWTH_LIMIT * small
+        yield f"like steps on {kind}", unrolled <= UNROLLED_LIMIT
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

@@ -1,9 +1,8 @@
 """How a compute-bound training step scales over single-threaded MPI ranks on this machine.
 
-    python benchmarks/data_parallel.py [--ranks 2] [--batch 4096]
+    python benchmarks/data_parallel.py [--ranks 2] [--batch 4096] [--model]
 
-The batch is the same for any number of ranks. The run fails if two ranks are less than 1.7 times as fast as one.
-It also prints the cost model of docs/distributed.md.
+The batch is the same for any number of ranks. Target: two ranks are 1.7 times as fast as one.
 """
 
 import json
@@ -20,7 +19,7 @@ import numpy as np
 
 import cotan as ct
 from cotan import distributed, nn
-from harness import ONE_THREAD, argument_parser, take_turns, timed
+from harness import ONE_THREAD, Table, argument_parser, conclude, duration, ratio, take_turns, timed
 
 WIDTHS, TARGET, ROUNDS = (784, 512, 512, 10), 1.7, 3
 NETWORKS = {"10 Gb/s, 50 us": (1.25e9, 50e-6), "100 Gb/s, 2 us": (12.5e9, 2e-6)}
@@ -87,23 +86,24 @@ def main():
     parser.add_argument("--ranks", type=int, default=2, help="the most to try; each needs a core")
     parser.add_argument("--batch", type=int, default=4096)
     parser.add_argument("--as-rank", action="store_true", help="measure in this job, as under srun, and print JSON")
+    parser.add_argument("--model", action="store_true", help="also print the cost model of docs/distributed.md")
     options = parser.parse_args()
     if options.as_rank:
-        return measure(options.batch)
+        measure(options.batch)
+        return
     counts = range(1, max(options.ranks, 2) + 1)
     jobs = [partial(launch, ranks, options.batch) for ranks in counts]
     best = take_turns(jobs, ROUNDS, lambda runs: min(runs, key=lambda run: run["step"]))
-    print(
-        f"Adam step of a {'-'.join(map(str, WIDTHS))} MLP, batch {options.batch}, {best[0]['bytes']:,} bytes exchanged"
-    )
-    print("ranks   step ms   speed-up   exchange ms   latency us")
+    step = f"Adam on a {'-'.join(map(str, WIDTHS))} MLP, batch {options.batch:,}"
+    table = Table(step, "A step", "Speed", f"Summing {best[0]['bytes'] / 1e6:.1f} MB", "A number", label_width=44)
     for ranks, run in zip(counts, best):
         np.testing.assert_allclose(run["loss"], best[0]["loss"], rtol=1e-5)
-        costs = f"{run['exchange'] * 1e3:14.2f}{run['latency'] * 1e6:13.0f}" * (ranks > 1)
-        print(f"{ranks:5}{run['step'] * 1e3:10.2f}{best[0]['step'] / run['step']:11.2f}{costs}")
-    print_model(*best[:2])
-    return bool(best[0]["step"] / best[1]["step"] < TARGET)
+        costs = [duration(run[cost]) if ranks > 1 else "" for cost in ("exchange", "latency")]
+        table.add(f"MPI ranks: {ranks}", duration(run["step"]), ratio(best[0]["step"] / run["step"]), *costs)
+    if options.model:
+        print_model(*best[:2])
+    yield f"{TARGET}x on two ranks", best[0]["step"] / best[1]["step"] >= TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

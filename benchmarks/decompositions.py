@@ -4,7 +4,7 @@ Targets: 100,000 `eigh` or `svd` of 3 x 3 under `vmap`, with gradients, at least
 million floats in at most twice NumPy's time. The other rows have no target.
 """
 
-import sys
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cotan as ct
-from harness import argument_parser, median_seconds, relative_error, take_turns
+from harness import (
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    median_seconds,
+    ratio,
+    require_close,
+    take_turns,
+)
 
 
 class Case(NamedTuple):
@@ -103,22 +112,22 @@ def bands() -> Iterator[Case]:
 GROUPS = {group.__name__: group for group in (stacks, matrices, sorts, transforms, bands)}
 
 
-def main() -> int:
+def main() -> Iterator[tuple[str, bool]]:
     parser = argument_parser(__doc__)
     parser.add_argument("--only", default=",".join(GROUPS), help="groups to run (default: %(default)s)")
+    parser.add_argument("--matching", default="", metavar="REGEX", help="run the rows whose names contain this")
     parser.add_argument("--rounds", type=int, default=3)
-    options, missed = parser.parse_args(), False
-    print(f"{'':62}{'cotan':>12}{'peer':>12}{'speed-up':>10}")
-    for case in (case for group in options.only.split(",") for case in GROUPS[group]()):
-        pairs = zip(*(ct.tree.leaves(call()) for call in (case.ours, case.peer)), strict=True)
-        agrees = all(relative_error(np.abs(ours), np.abs(peer)) < 1e-6 for ours, peer in pairs)
+    options = parser.parse_args()
+    table = Table("Work, and the peer", "cotan", "Peer", "Speed", label_width=56)
+    cases = (case for group in options.only.split(",") for case in GROUPS[group]())
+    for case in (case for case in cases if re.search(options.matching, case.name)):
+        for ours, peer in zip(*(ct.tree.leaves(call()) for call in (case.ours, case.peer)), strict=True):
+            require_close(case.name, np.abs(ours), np.abs(peer), 1e-6)  # the signs of vectors are free
         timings = [partial(median_seconds, call, seconds=0.02, at_least=2) for call in (case.ours, case.peer)]
         ours, peer = take_turns(timings, options.rounds)
-        verdict = "  WRONG" if not agrees else "  MISSED" if peer / ours < case.least_speedup else ""
-        missed |= bool(verdict)
-        print(f"{case.name:62}{ours * 1e6:9,.1f} us{peer * 1e6:9,.1f} us{peer / ours:9.2f}x{verdict}", flush=True)
-    return int(missed)
+        table.add(case.name, duration(ours), duration(peer), ratio(peer / ours))
+        yield case.name, peer / ours >= case.least_speedup
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

@@ -1,10 +1,9 @@
 """Models that cotan saves as ONNX, timed in ONNX Runtime beside the same model as another exporter writes it.
 
-Needs onnxruntime. Each further argument is an ONNX file of a text encoder, which is timed beside its own graph as cotan
-writes it anew. Target: cotan's file takes at most 1.25 times as long.
+Needs onnxruntime and huggingface_hub. MiniLM's published file is timed beside its own graph as cotan writes it anew.
+Target: cotan's file takes at most 1.25 times as long.
 """
 
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -13,11 +12,13 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+from huggingface_hub import hf_hub_download
 
 import cotan as ct
 from cotan import nn
-from harness import median_seconds, take_turns
+from harness import Table, conclude, duration, median_seconds, ratio, take_turns
 
+LIMIT = 1.25
 rng = np.random.default_rng(0)
 
 
@@ -72,8 +73,8 @@ def session(path):
     return onnxruntime.InferenceSession(path, options)
 
 
-def compare(name, model, peer, feeds, folder):
-    """The worst ratio of times, over the default opset and the newest."""
+def compare(table, name, model, peer, feeds, folder):
+    """In the default opset and the newest."""
     sessions = [session(peer)]
     for opset in 18, 23:
         model.save(path := folder / f"{opset}.onnx", opset)
@@ -82,12 +83,12 @@ def compare(name, model, peer, feeds, folder):
     theirs, *own = take_turns(
         [partial(median_seconds, partial(x.run, None, feeds), at_least=3) for x in sessions], 5, min
     )
-    print(f"{name:14} {theirs * 1e3:7.2f} ms; opset 18 {own[0] / theirs:.2f}x as long, opset 23 {own[1] / theirs:.2f}x")
-    return max(own) / theirs
+    table.add(name, duration(theirs), *(ratio(theirs / seconds) for seconds in own))
+    return name, max(own) <= LIMIT * theirs
 
 
 def main(folder):
-    ratios = []
+    table = Table("Model", "The other file", "Speed of cotan's, opset 18", "Opset 23")
     for case in convolutions, feed_forward, attention, spectrogram:
         network, nodes, weights, x = case()
         shape = ["batch", *x.shape[1:]]
@@ -97,14 +98,12 @@ def main(folder):
         header = f'<ir_version: 10, opset_import: ["": 23]> g (float[{", ".join(map(str, shape))}] x) => (y)'
         peer = onnx.parser.parse_model(f"{header} {{ {nodes} }}")
         peer.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
-        ratios.append(compare(case.__name__, model, peer.SerializeToString(), {"x": x}, folder))
-    for path in sys.argv[1:]:
-        model = ct.load(path)
-        feeds = {name: rng.integers(1000 if name == "input_ids" else 2, size=(2, 128)) for name in model.inputs}
-        ratios.append(compare(Path(path).name, model, path, feeds, folder))
-    return int(max(ratios) > 1.25)
+        yield compare(table, f"`{case.__name__}`", model, peer.SerializeToString(), {"x": x}, folder)
+    model = ct.load(path := hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    feeds = {name: rng.integers(1000 if name == "input_ids" else 2, size=(2, 128)) for name in model.inputs}
+    yield compare(table, "all-MiniLM-L6-v2", model, path, feeds, folder)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(main(Path(folder)))
+        conclude(main(Path(folder)))

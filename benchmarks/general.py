@@ -1,6 +1,7 @@
 """Programs outside the main suite, to check that the speed is general: `general.py [NAME ...]`.
 
-Each runs on JAX, on cotan with fixed sizes, and on cotan with its leading axes symbolic, in one process.
+Each runs on JAX with whole loops compiled, on cotan with fixed sizes, and on cotan with its leading axes symbolic,
+in one process.
 """
 
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 
 from adapters import Cotan, Jax
 from cases import leaves, map_leaves
-from harness import median_seconds, relative_error, take_turns
+from harness import Table, duration, median_seconds, ratio, require_close, take_turns
 
 PROGRAMS: dict[str, tuple[Callable, Callable, dict[str, str]]] = {}
 
@@ -181,7 +182,7 @@ def poisson_hessian(B):
 
 def main() -> None:
     jax, cotan = Jax("float64", ("whole_loops",)), Cotan()
-    print(f"{'':20}{'jax ms':>10}{'cotan ms':>10}{'ratio':>8}{'symbolic':>10}")
+    table = Table("Program", "cotan", "Speed over JAX's", "Symbolic sizes, over fixed")
     for name in sys.argv[1:] or PROGRAMS:
         build, make, shapes = PROGRAMS[name]
         arrays = make(np.random.default_rng(0))
@@ -192,13 +193,9 @@ def main() -> None:
         inputs = map_leaves(cotan.asarray, arrays)
         for function in functions:
             for got, want in zip(map(np.asarray, leaves(function(*inputs))), expected, strict=True):
-                error = relative_error(got, want)
-                assert error < (1e-3 if got.dtype == np.float32 else 1e-7), f"{name} is off by {error:.1e}"
-        times = take_turns([partial(median_seconds, partial(f, *inputs), seconds=0.05) for f in functions], rounds=7)
-        print(
-            f"{name:20}{peer * 1e3:10.3f}{times[0] * 1e3:10.3f}{peer / times[0]:7.1f}x{times[1] / times[0]:9.2f}x",
-            flush=True,
-        )
+                require_close(name, got, want, 1e-3 if got.dtype == np.float32 else 1e-7)
+        fixed, symbolic = take_turns([partial(median_seconds, partial(f, *inputs), seconds=0.05) for f in functions], 7)
+        table.add(f"`{name}`", duration(fixed), ratio(peer / fixed), ratio(fixed / symbolic))
 
 
 if __name__ == "__main__":

@@ -2,18 +2,17 @@
 
     python benchmarks/half_precision.py
 
-The weights and Adam's moments stay in float32. On a processor whose bfloat16 dot product cotan uses, the run fails if
-the bfloat16 step is not 1.4x quicker. Any other has no target, as it multiplies in float32.
+The weights and Adam's moments stay in float32. On a processor whose bfloat16 dot product cotan uses, the target is
+a step that is 1.4x quicker. Any other has no target, as it multiplies in float32.
 """
 
-import sys
 from functools import partial
 
 import numpy as np
 
 import cotan as ct
 from cotan._runtime.cpu.targets import host_target
-from harness import median_seconds, take_turns
+from harness import conclude, duration, median_seconds, ratio, take_turns
 
 BATCH, TIME, WIDTH, HEADS, TARGET = 8, 128, 512, 8, 1.4
 
@@ -45,9 +44,11 @@ def main():
     np.testing.assert_allclose(*(float(step()[0]) for step in steps), rtol=0.01)
     single, half = take_turns([partial(median_seconds, step, at_least=3) for step in steps], rounds=3)
     instruction = {"vdpbf16ps", "bfdot"}.intersection(host_target().dot_products)
-    print(f"float32 {single * 1e3:.1f} ms, bfloat16 {half * 1e3:.1f} ms: {single / half:.2f}x", *instruction)
-    return bool(instruction) and single / half < TARGET
+    unit = f"`{min(instruction)}`" if instruction else "no bfloat16 instruction"
+    print(f"A transformer's training step takes {duration(single)} in float32.")
+    print(f"With {unit}, bfloat16 has {ratio(single / half)} that speed.")
+    yield f"{TARGET}x in bfloat16", not instruction or single / half >= TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

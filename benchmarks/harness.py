@@ -1,12 +1,17 @@
-"""What the benchmarks share: new processes, timing, memory and comparing results. It imports none of the systems."""
+"""What the benchmarks share: new processes, timing, memory, comparing results and reporting.
+
+It imports none of the systems.
+"""
 
 import argparse
+import importlib.metadata
 import os
+import platform
 import resource
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,6 +23,11 @@ import numpy as np
 
 T = TypeVar("T")
 ONE_THREAD = {"COTAN_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+# By default glibc unmaps large freed blocks, and page faults then outweigh the computation.
+KEEP_MEMORY = {
+    "GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.arena_max=1"
+}
+MISSED_TARGET = 3  # an exit status; a wrong result raises, which gives 1
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -25,10 +35,10 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def in_new_process(function: Callable[..., T], *arguments: Any, environment: Mapping[str, str] | None = None) -> T:
-    """`function(*arguments)` in a new interpreter, with an empty disk cache."""
+    """`function(*arguments)` in a new interpreter, with an empty disk cache unless `environment` names one."""
     with (
         tempfile.TemporaryDirectory(prefix="cotan-bench-") as cache,
-        mock.patch.dict(os.environ, environment or {}, COTAN_CACHE_DIR=cache),
+        mock.patch.dict(os.environ, {"COTAN_CACHE_DIR": cache, **(environment or {})}),
         ProcessPoolExecutor(1, get_context("spawn")) as process,
     ):
         return process.submit(function, *arguments).result()
@@ -74,5 +84,46 @@ def peak_rss_mb() -> float:
 
 def relative_error(got: Any, want: Any) -> float:
     """In the L2 norm, or the absolute error if `want` is 0."""
-    want = np.asarray(want, np.float64)
-    return float(np.sqrt(np.sum((np.asarray(got) - want) ** 2) / (np.sum(want**2) or 1)))
+    want = np.asarray(want, np.complex128 if np.iscomplexobj(want) else np.float64)
+    return float(np.sqrt(np.sum(abs(np.asarray(got) - want) ** 2) / (np.sum(abs(want) ** 2) or 1)))
+
+
+def require_close(what: str, got: Any, want: Any, tolerance: float) -> None:
+    error = relative_error(got, want) if np.shape(got) == np.shape(want) else np.inf
+    if not error <= tolerance:
+        raise ArithmeticError(f"{what} is off by {error:.1e}")
+
+
+def duration(seconds: float) -> str:
+    units = ("s", 1), ("ms", 1e3), ("µs", 1e6)
+    unit, scale = next((unit for unit in units if seconds * unit[1] >= 0.9995), ("ns", 1e9))
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:,.{2 if value < 2 else 1 if value < 20 else 0}f}x"
+
+
+def versions(*packages: str) -> str:
+    *most, last = (f"{package} {importlib.metadata.version(package)}" for package in packages)
+    return ", ".join([f"Python {platform.python_version()}", *most]) + f" and {last}"
+
+
+class Table:
+    """Prints a Markdown table a row at a time, in columns that also line up in a terminal."""
+
+    def __init__(self, *headings: str, label_width: int = 20) -> None:
+        self.widths = [label_width, *(max(len(heading), 7) for heading in headings[1:])]
+        self.add(*headings)
+        self.add("-" * label_width, *(":".rjust(width, "-") for width in self.widths[1:]))
+
+    def add(self, label: str, *cells: str) -> None:
+        padded = [cell.rjust(width) for cell, width in zip(cells, self.widths[1:], strict=True)]
+        print("|", " | ".join([label.ljust(self.widths[0]), *padded]), "|", flush=True)
+
+
+def conclude(targets: Iterable[tuple[str, bool]]) -> None:
+    """Runs a script, which yields each target and whether it was met, and then names those that it missed."""
+    if missed := [target for target, is_met in targets if not is_met]:
+        print("missed:", "; ".join(missed), file=sys.stderr)
+        sys.exit(MISSED_TARGET)

@@ -3,25 +3,33 @@
     pip install 'cotan[onnx]' onnxruntime huggingface_hub && pip install --no-deps silero-vad
     python benchmarks/models.py [--distilgpt2 FOLDER] [--only NAME,NAME]
 
-`examples/generate_text.py` says how to make the folder. The run fails if the int8 model is slower than ONNX Runtime, if
-the float models are under 1.5x in the geometric mean, or if MiniLM takes over 0.4 s to start.
+`examples/generate_text.py` says how to make the folder. Targets: the int8 model is as quick as in ONNX Runtime, the
+float models are 1.5x as quick in the geometric mean, and MiniLM starts in 0.4 s.
 """
 
-import os
 import statistics
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 import cotan as ct
-from harness import argument_parser, median_seconds, relative_error, take_turns, timed
+from harness import (
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    in_new_process,
+    median_seconds,
+    ratio,
+    relative_error,
+    require_close,
+    take_turns,
+    timed,
+)
 
 INT8_TARGET, FLOAT_TARGET, START_LIMIT = 1.0, 1.5, 0.4
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -82,11 +90,6 @@ def start(load, path, feeds):
     return timed(lambda: load(path)(feeds))[0]
 
 
-def in_a_new_process(*arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(start, *arguments).result()
-
-
 def load(path):
     return ct.load(path)
 
@@ -96,35 +99,47 @@ def steady(call, feeds):
     return median_seconds(partial(call, feeds), seconds=0.15, at_least=2)
 
 
-def measure(name, path, feeds):
-    cold, model = timed(lambda: (model := load(path), model(feeds))[0])
-    peer = session(path)
+def steady_times(name, path, feeds):
+    model, peer = load(path), session(path)
     found, wanted, allowed = next(iter(model(feeds).values())), peer(feeds)[0], 1e-4
     if "int8" in name:  # one tie between levels that breaks the other way spreads, so both are held to the float model
         unquantised = session(Path(path).with_name("model.onnx"))(feeds)[0]
         wanted, allowed = unquantised, 1.1 * relative_error(wanted, unquantised)
-    assert relative_error(found, wanted) < allowed, f"{name} differs by {relative_error(found, wanted)}"
-    own, theirs = take_turns([partial(steady, call, feeds) for call in (model, peer)], rounds=5)
-    warm, their_start = take_turns([partial(in_a_new_process, x, path, feeds) for x in (load, session)], rounds=3)
-    print(f"{name:17}{own * 1e3:9.3f}{theirs * 1e3:9.3f}{theirs / own:7.2f}{cold:9.2f}{warm:9.2f}{their_start:9.2f}")
-    return theirs / own, warm
+    require_close(name, found, wanted, allowed)
+    return take_turns([partial(steady, call, feeds) for call in (model, peer)], rounds=5)
+
+
+def measure(name, path, feeds):
+    """Seconds for a call in each system, for cotan's first start, and for a later start of each."""
+    with tempfile.TemporaryDirectory(prefix="cotan-bench-") as cache:
+        run = partial(in_new_process, environment={"COTAN_CACHE_DIR": cache})
+        first = run(start, load, path, feeds)
+        later = take_turns([partial(run, start, x, path, feeds) for x in (load, session)], rounds=3)
+        return *run(steady_times, name, path, feeds), first, *later
 
 
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--distilgpt2", type=Path, metavar="FOLDER")
     parser.add_argument("--only", type=lambda text: text.split(","))
-    options, ratios, starts = parser.parse_args(), {}, {}
-    print(f"{'':17}{'cotan ms':>9}{'ORT ms':>9}{'ratio':>7}{'cold s':>9}{'cached s':>9}{'ORT s':>9}")
+    options, float_speeds = parser.parse_args(), []
+    table = Table("Model", "A call", "Speed", "First start", "Later starts", "ONNX Runtime's start")
     for name, (locate, feeds) in cases(options.distilgpt2).items():
-        if name in (options.only or [name]):
-            with tempfile.TemporaryDirectory(prefix="cotan-bench-") as os.environ["COTAN_CACHE_DIR"]:
-                ratios[name], starts[name] = measure(name, locate(), feeds)
-    is_short = ratios.pop("minilm-int8", INT8_TARGET) < INT8_TARGET or starts.get("minilm", 0) > START_LIMIT
-    if ratios:
-        print(f"float models: {(mean := statistics.geometric_mean(ratios.values())):.2f}x in the geometric mean")
-    return is_short or (bool(ratios) and mean < FLOAT_TARGET)
+        if name not in (options.only or [name]):
+            continue
+        own, theirs, first, later, their_start = measure(name, locate(), feeds)
+        table.add(f"`{name}`", duration(own), ratio(theirs / own), *map(duration, (first, later, their_start)))
+        if "int8" in name:
+            yield name, theirs / own >= INT8_TARGET
+        else:
+            float_speeds.append(theirs / own)
+        if name == "minilm":
+            yield "MiniLM's start", later <= START_LIMIT
+    if float_speeds:
+        mean = statistics.geometric_mean(float_speeds)
+        table.add("**float models' mean**", "", f"**{ratio(mean)}**", "", "", "")
+        yield f"a mean of {FLOAT_TARGET}x", mean >= FLOAT_TARGET
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

@@ -1,6 +1,5 @@
-"""NumPy's rarer functions and `ct.random` on a million elements: NumPy, cotan uncompiled, and under `jit`, in ms."""
+"""NumPy's rarer functions and `ct.random` on a million elements, uncompiled and under `jit`, on one thread."""
 
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import cotan as ct
+from harness import ONE_THREAD, Table, duration, in_new_process, ratio, sample
 
 COUNT = 1_000_000
 rng = np.random.default_rng(0)
@@ -26,24 +26,25 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
 DRAWS = {"gamma": (2.5,), "poisson": (100.0,), "binomial": (100, 0.3)}
 
 
-def milliseconds(function: Callable[..., Any], *args: Any) -> float:
+def seconds(function: Callable[..., Any], *args: Any) -> float:
     function(*args)
-    return 1e3 * min(timeit.repeat(lambda: function(*args), number=1, repeat=5))
-
-
-def report(name: str, reference: float, function: Callable[..., Any], *args: Any) -> None:
-    eager, compiled = milliseconds(function, *args), milliseconds(ct.jit(lambda *args: function(*args)), *args)
-    print(f"| {name} | {reference:.1f} | {eager:.1f} | {compiled:.1f} |")
+    return min(sample(partial(function, *args)))
 
 
 def main() -> None:
+    table = Table("Function", "NumPy", "Speed, uncompiled", "Under `jit`", label_width=30)
+
+    def report(name: str, reference: float, function: Callable[..., Any], *args: Any) -> None:
+        speeds = [reference / seconds(f, *args) for f in (function, ct.jit(lambda *args: function(*args)))]
+        table.add(name, duration(reference), *map(ratio, speeds))
+
     for name, (function, *arrays) in FUNCTIONS.items():
-        report(name, milliseconds(function, *arrays), function, *map(ct.asarray, arrays))
+        report(name, seconds(function, *arrays), function, *map(ct.asarray, arrays))
     for name, parameters in DRAWS.items():
-        reference = milliseconds(partial(getattr(rng, name), *parameters, size=COUNT))
+        reference = seconds(partial(getattr(rng, name), *parameters, size=COUNT))
         draw = partial(getattr(ct.random, name), shape=COUNT)
         report(f"random.{name}", reference, lambda key, f=draw, given=parameters: f(key, *given), ct.random.key(0))
 
 
 if __name__ == "__main__":
-    main()
+    in_new_process(main, environment=ONE_THREAD)

@@ -2,11 +2,10 @@
 
     python benchmarks/plain_python.py [NAME ...]
 
-Values are checked against Numba's, and gradients against differences of Numba's. The run fails if the geometric mean is
-under 1.5 times Numba's speed, a value is under 0.8 times, or a gradient takes over 4 times Numba's value.
+Values are checked against Numba's, and gradients against differences of Numba's. Targets: a geometric mean of
+1.5 times Numba's speed, no value under 0.8 times, and no gradient that takes over 4 times Numba's value.
 """
 
-import sys
 from functools import partial
 from statistics import geometric_mean
 
@@ -14,9 +13,20 @@ import numba
 import numpy as np
 
 import cotan as ct
-from harness import ONE_THREAD, argument_parser, in_new_process, median_seconds, take_turns
+from harness import (
+    ONE_THREAD,
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    in_new_process,
+    median_seconds,
+    ratio,
+    require_close,
+    take_turns,
+)
 from numba_programs import INPUTS
-from scalar_loops import DIFFERENCE_STEP, GRADIENT_TOLERANCE, ROUNDS, SECONDS_PER_TURN, require_close
+from scalar_loops import DIFFERENCE_STEP, GRADIENT_TOLERANCE, ROUNDS, SECONDS_PER_TURN
 
 MEAN_TARGET, LEAST_TARGET, GRADIENT_LIMIT, VALUE_TOLERANCE = 1.5, 0.8, 4, 1e-10
 PROGRAMS = {program.__name__: program for program in INPUTS}
@@ -39,22 +49,33 @@ def measure(name):
     )
 
 
+def call_seconds():
+    """A call that does almost nothing, in Numba and in cotan."""
+
+    def first_sum(x, y):
+        return x[0] + y[0]
+
+    calls = [partial(compiler(first_sum), np.ones(8), np.ones(8)) for compiler in (numba.njit, ct.njit)]
+    return take_turns([partial(median_seconds, call, repeat=10_000) for call in calls], ROUNDS, min)
+
+
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(PROGRAMS)} (default: all)")
-    speeds, costs = [], []
-    print(f"{'':16}{'Numba ms':>10}{'value ms':>10}{'speed':>8}{'gradient ms':>13}{'/ Numba':>9}")
-    for name in parser.parse_args().names or PROGRAMS:
+    names, speeds, costs = parser.parse_args().names or PROGRAMS, [], []
+    table = Table("Program", "Numba", "cotan's speed", "The gradient, in runs of Numba")
+    for name in names:
         peer, value, gradient = in_new_process(measure, name, environment=ONE_THREAD)
         speeds.append(peer / value)
         costs.append(gradient / peer)
-        print(
-            f"{name:16}{peer * 1e3:10.3f}{value * 1e3:10.3f}{speeds[-1]:8.2f}{gradient * 1e3:13.3f}{costs[-1]:9.1f}",
-            flush=True,
-        )
-    print(f"{'geometric mean':36}{geometric_mean(speeds):8.2f}{geometric_mean(costs):22.1f}")
-    return int(geometric_mean(speeds) < MEAN_TARGET or min(speeds) < LEAST_TARGET or max(costs) > GRADIENT_LIMIT)
+        table.add(f"`{name}`", duration(peer), ratio(speeds[-1]), f"{costs[-1]:.1f}")
+        yield name, speeds[-1] >= LEAST_TARGET
+        yield f"{name}'s gradient", costs[-1] <= GRADIENT_LIMIT
+    table.add("**mean**", "", f"**{ratio(geometric_mean(speeds))}**", f"**{geometric_mean(costs):.1f}**")
+    yield f"a mean of {MEAN_TARGET}x", geometric_mean(speeds) >= MEAN_TARGET
+    peer, own = in_new_process(call_seconds)
+    print(f"\nA call that only adds two elements takes {duration(own)}, and Numba's {duration(peer)}.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

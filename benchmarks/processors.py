@@ -3,16 +3,15 @@
     python benchmarks/processors.py
 
 It needs x86-64, and a NumPy built on OpenBLAS. Processes take turns, and each figure is the best of their medians.
-The run fails if two threads give less than 1.7x, or if the AVX2 code takes 15% longer than OpenBLAS.
+Targets: two threads give 1.7x, and the AVX2 code takes at most 15% longer than OpenBLAS.
 """
 
-import sys
 from functools import partial
 
 import numpy as np
 
 import cotan as ct
-from harness import in_new_process, median_seconds, take_turns
+from harness import conclude, in_new_process, median_seconds, ratio, take_turns
 
 ROUNDS, THREAD_TARGET, HASWELL_LIMIT = 5, 1.7, 1.15
 RUNS = {
@@ -31,12 +30,12 @@ def seconds(system):
 
 def main():
     runs = [partial(in_new_process, seconds, system, environment=settings) for system, settings in RUNS.values()]
-    one, two, own, peer = times = take_turns(runs, ROUNDS, min)
-    for name, time in zip(RUNS, times):
-        print(f"{name:20}{time * 1e3:7.2f} ms")
-    print(f"two threads give {one / two:.2f}x; the AVX2 code takes {own / peer:.2f} of OpenBLAS's time")
-    return one / two < THREAD_TARGET or own / peer > HASWELL_LIMIT
+    one, two, own, peer = take_turns(runs, ROUNDS, min)
+    print(f"`matmul` is {ratio(one / two)} as quick on two threads as on one.")
+    print(f"With `COTAN_CPU=haswell` it has {ratio(peer / own)} the speed of OpenBLAS's Haswell kernel.")
+    yield "two threads", one / two >= THREAD_TARGET
+    yield "AVX2 code", own / peer <= HASWELL_LIMIT
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

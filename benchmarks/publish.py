@@ -1,44 +1,47 @@
-"""Turn a run into the chart and the table of docs/performance.md. Needs matplotlib.
+"""The tables and the chart that docs/performance.md has of `run.py`."""
 
-python benchmarks/run.py --json run.json
-python benchmarks/publish.py run.json docs/performance.svg
-"""
-
-import json
-import sys
 from pathlib import Path
-
-import matplotlib.pyplot as plt
 
 import report
 from cases import CASES
+from harness import Table, duration, ratio
 
-NAMES = {"jax": "JAX", "jax-tuned": "JAX, tuned", "torch": "PyTorch", "torch-compile": "torch.compile"}
+NAMES = {
+    "cotan": "cotan",
+    "jax": "JAX",
+    "jax-tuned": "JAX, tuned",
+    "torch": "PyTorch",
+    "torch-compile": "torch.compile",
+}
 
 
-def markdown(results: report.Results) -> str:
-    rows = [
-        ["Workload", "cotan", *NAMES.values(), "Best peer / cotan", "First call: cotan, JAX"],
-        ["---", *["---:"] * (len(NAMES) + 3)],
-    ]
+def print_times(results: report.Results, systems: list[str]) -> None:
+    table = Table("Workload", *(NAMES[system] for system in systems), "Speed", "First call", "JAX's")
     for group, mean in report.summary(results).items():
-        rows.append([f"**{group}**, geometric mean", *[""] * (len(NAMES) + 1), f"**{mean['geomean']:.2f}**", ""])
         for name, row in results.items():
             if CASES[name].group == group:
-                times = [report.score(name, row.get(system)) for system in ("cotan", *NAMES)]
-                cells = [report.duration(time).replace("us", "µs") if time else "" for time in times]
-                first = f"{row['cotan']['first_s']:.2f} s, {row['jax']['first_s']:.2f} s"
-                rows.append([f"`{name}`", *cells, f"{report.speedup(name, row):.2f}", first])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+                times = [report.score(name, row[system]) for system in systems]
+                firsts = [row.get(system, {}).get("first_s") for system in ("cotan", "jax")]
+                times, firsts = ([duration(x) if x else "" for x in column] for column in (times, firsts))
+                speed = report.speedup(name, row)
+                table.add(f"`{name}`", *times, ratio(speed) if speed else "", *firsts)
+        table.add(f"**mean of {group}**", *[""] * len(systems), f"**{ratio(mean['geomean'])}**", "", "")
+
+
+def print_memory(results: report.Results) -> None:
+    shares = [row["cotan"]["peak_rss_mb"] / row["jax"]["peak_rss_mb"] for row in results.values()]
+    print(f"With glibc's defaults, cotan's process peaks at {min(shares):.0%} to {max(shares):.0%} of JAX's memory.")
 
 
 def draw(results: report.Results, path: Path) -> None:
+    import matplotlib.pyplot as plt
+
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cotan", "font.size": 9})
     figure, axes = plt.subplots(figsize=(7, 5.5), layout="constrained")
     for group in report.summary(results):
-        ratios = {name: report.speedup(name, row) for name, row in results.items() if CASES[name].group == group}
-        bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, label=group)
-        axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios.values()], padding=3)
+        speeds = {name: report.speedup(name, row) for name, row in results.items() if CASES[name].group == group}
+        bars = axes.barh(list(speeds), [speed - 1 for speed in speeds.values()], left=1, label=group)
+        axes.bar_label(bars, list(map(ratio, speeds.values())), padding=3)
     axes.set(xscale="log", xlim=(0.15, 50), xlabel="the best peer's time over cotan's: right of 1, cotan is faster")
     axes.set_xticks(ticks := [0.25, 0.5, 1, 2, 4, 8, 16, 32], map(str, ticks))
     axes.axvline(1, color="black", linewidth=0.8)
@@ -48,9 +51,3 @@ def draw(results: report.Results, path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="center right", frameon=False)
     figure.savefig(path, metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    results = json.loads(Path(sys.argv[1]).read_text())["results"]
-    draw(results, Path(sys.argv[2]))
-    print(markdown(results))

@@ -9,20 +9,32 @@ Targets: over the better peer, a geometric mean of 1.5 and no model under 0.8; e
 import gc
 import os
 import statistics
-import sys
 import tempfile
 import time
 from functools import partial
 
 import numpy as np
 
-from harness import ONE_THREAD, argument_parser, in_new_process, median_seconds, relative_error, take_turns
+from harness import (
+    ONE_THREAD,
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    in_new_process,
+    median_seconds,
+    ratio,
+    require_close,
+    take_turns,
+    versions,
+)
 
 MODES = "COTAN", "NUMBA", "JAX"
 MEAN, LEAST, TOLERANCE = 1.5, 0.8, 1e-9
 
 
 def measure(names):
+    """Prints the table, and returns the targets."""
     import pymc as pm
 
     import cotan.pytensor  # noqa: F401
@@ -40,21 +52,21 @@ def measure(names):
 
     for mode in MODES:
         prepared(lambda: pm.Normal("x", shape=2), mode)
-    print(f"PyMC {pm.__version__}\n{'':24}{'call, us':^27}{'ratio':>7}{'ready, s':^25}{'error':>7}")
-    print(" " * 24 + "".join(f"{mode:>9}" for mode in MODES) + " " * 7 + "".join(f"{mode:>8}" for mode in MODES))
-    ratios, is_sound = [], True
+    table = Table("Model", "A call", "Numba's", "JAX's", "Speed", "Ready", "Numba", "JAX", label_width=24)
+    speeds, targets = [], []
     for name in names or MODELS:
         ready, calls, results = zip(*[prepared(MODELS[name], mode) for mode in MODES])
-        error = max(map(relative_error, *results[:2]))
+        for ours, numbas in zip(*results[:2], strict=True):
+            require_close(name, ours, numbas, TOLERANCE)
         samplers = [partial(median_seconds, call, seconds=0.01, at_least=3, repeat=20) for call in calls]
         ours, *peers = times = take_turns(samplers, 7, min)
-        ratios.append(min(peers) / ours)
-        is_sound &= error < TOLERANCE and ready[0] < min(ready[1:])
-        columns = *(f"{x * 1e6:9.1f}" for x in times), f"{ratios[-1]:7.1f}", *(f"{x:8.2f}" for x in ready)
-        print(f"{name:24}{''.join(columns)}{error:8.0e}", flush=True)
-    mean = statistics.geometric_mean(ratios)
-    print(f"geometric mean {mean:.2f} (target {MEAN}), least {min(ratios):.2f} (target {LEAST})")
-    return is_sound and mean >= MEAN and min(ratios) >= LEAST
+        speeds.append(min(peers) / ours)
+        table.add(f"`{name}`", *map(duration, times), ratio(speeds[-1]), *map(duration, ready))
+        targets += [(name, speeds[-1] >= LEAST), (f"{name} is ready first", ready[0] < min(ready[1:]))]
+    mean = statistics.geometric_mean(speeds)
+    table.add("**mean**", "", "", "", f"**{ratio(mean)}**", "", "", "")
+    print(f"\nThese are from {versions('PyMC', 'Numba', 'JAX')}.", flush=True)
+    return [*targets, (f"a mean of {MEAN}x", mean >= MEAN)]
 
 
 def main():
@@ -62,10 +74,8 @@ def main():
     parser.add_argument("models", nargs="*")
     with tempfile.TemporaryDirectory() as folder:
         flags = ",".join(filter(None, [os.environ.get("PYTENSOR_FLAGS"), f"base_compiledir={folder}"]))
-        return not in_new_process(
-            measure, parser.parse_args().models, environment=ONE_THREAD | {"PYTENSOR_FLAGS": flags}
-        )
+        return in_new_process(measure, parser.parse_args().models, environment=ONE_THREAD | {"PYTENSOR_FLAGS": flags})
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

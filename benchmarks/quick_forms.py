@@ -2,17 +2,25 @@
 
     python benchmarks/quick_forms.py [--only powers,nearest]
 
-The two forms must agree. The run fails if the plain one takes over 1.3 times as long.
+The two forms must agree. Target: the plain one takes at most 1.3 times as long.
 """
 
 import itertools
-import sys
 from functools import partial
 
 import numpy as np
 
 import cotan as ct
-from harness import argument_parser, median_seconds, relative_error, take_turns
+from harness import (
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    median_seconds,
+    ratio,
+    require_close,
+    take_turns,
+)
 
 LIMIT = 1.3
 rng = np.random.default_rng(0)
@@ -119,18 +127,16 @@ PAIRS = {pair.__name__: pair for pair in (new_floats, new_lengths, powers, neare
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--only", default=",".join(PAIRS))
-    failed = False
-    print(f"{'':12}{'plain':>12}{'quick':>12}")
-    for name in parser.parse_args().only.split(","):
+    names = parser.parse_args().only.split(",")
+    table = Table("Program", "The plain form", "Speed over the quick form's")
+    for name in names:
         forms = PAIRS[name]()
-        error = max(map(relative_error, *(ct.tree.leaves(form()) for form in forms)))
+        for results in zip(*(ct.tree.leaves(form()) for form in forms), strict=True):
+            require_close(name, *results, 1e-9)
         plain, quick = take_turns([partial(median_seconds, form, seconds=0.1) for form in forms], rounds=3)
-        failed |= plain > LIMIT * quick or not error < 1e-9
-        print(
-            f"{name:12}{plain * 1e3:9.3f} ms{quick * 1e3:9.3f} ms{plain / quick:7.2f}x   error {error:.0e}", flush=True
-        )
-    return failed
+        table.add(f"`{name}`", duration(plain), ratio(quick / plain))
+        yield name, plain <= LIMIT * quick
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

@@ -2,11 +2,10 @@
 
     python benchmarks/scalar_loops.py [NAME ...] [--scale 0.25] [--no-gradients]
 
-Values are checked against Numba's, and gradients against differences of Numba's. The run fails if a value takes over
-1.3 times Numba's time, or a gradient over 6 times its own value's.
+Values are checked against Numba's, and gradients against differences of Numba's. Targets: a value takes at most
+1.3 times Numba's time, and a gradient at most 6 times its own value's.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,18 @@ import numba
 import numpy as np
 
 import cotan as ct
-from harness import ONE_THREAD, argument_parser, in_new_process, median_seconds, relative_error, take_turns
+from harness import (
+    ONE_THREAD,
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    in_new_process,
+    median_seconds,
+    ratio,
+    require_close,
+    take_turns,
+)
 
 VALUE_LIMIT, GRADIENT_LIMIT = 1.3, 6
 VALUE_TOLERANCE, GRADIENT_TOLERANCE, DIFFERENCE_STEP = 1e-12, 1e-5, 1e-7
@@ -182,12 +192,6 @@ WORKLOADS = {
 }
 
 
-def require_close(what, got, want, tolerance):
-    error = relative_error(got, want) if np.shape(got) == np.shape(want) else np.inf
-    if not error <= tolerance:
-        raise ArithmeticError(f"{what} is off by {error:.1e}")
-
-
 def checked_gradient(workload, peer, inputs, random):
     """The gradient of the result's squared norm, in every float input."""
     floats = tuple(at for at, x in enumerate(inputs) if x.dtype.kind == "f")
@@ -217,28 +221,17 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(WORKLOADS)} (default: all)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each size")
     parser.add_argument("--no-gradients", action="store_true")
-    options, failed = parser.parse_args(), False
+    options = parser.parse_args()
     if unknown := set(options.names) - set(WORKLOADS):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
-    print(f"{'':10}{'size':>6}{'Numba ms':>11}{'value ms':>11}{'/ Numba':>9}{'gradient ms':>13}{'/ value':>9}")
+    table = Table("`fori_loop`", "Numba", "cotan's speed", "The gradient, in runs of cotan")
     for name in options.names or WORKLOADS:
         size = max(2, round(WORKLOADS[name].size * options.scale))
-        print(f"{name:10}{size:6}", end="", flush=True)
-        try:
-            peer, value, *gradients = in_new_process(
-                measure, name, size, not options.no_gradients, environment=ONE_THREAD
-            )
-        except (ArithmeticError, MemoryError) as error:
-            print(f"  failed: {error}")
-            failed = True
-            continue
-        misses = value > VALUE_LIMIT * peer or any(seconds > GRADIENT_LIMIT * value for seconds in gradients)
-        cells = [f"{peer * 1e3:11.3f}{value * 1e3:11.3f}{value / peer:9.2f}"]
-        cells += [f"{seconds * 1e3:13.3f}{seconds / value:9.1f}" for seconds in gradients]
-        print("".join(cells) + ("  too slow" if misses else ""))
-        failed |= misses
-    return int(failed)
+        peer, value, *gradient = in_new_process(measure, name, size, not options.no_gradients, environment=ONE_THREAD)
+        table.add(f"`{name}`", duration(peer), ratio(peer / value), f"{gradient[0] / value:.1f}" if gradient else "")
+        yield name, value <= VALUE_LIMIT * peer
+        yield f"{name}'s gradient", not gradient or gradient[0] <= GRADIENT_LIMIT * value
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

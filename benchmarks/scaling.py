@@ -2,16 +2,14 @@
 
     python benchmarks/scaling.py
 
-Each figure comes from a new process. The run fails if ten times the steps take more than 20 times the time or
-the memory, or if the checkpointed gradients peak at 500 MB.
+Each figure comes from a new process. Targets: ten times the steps take at most 20 times the time and
+the memory, and the checkpointed gradients peak below 500 MB.
 """
-
-import sys
 
 import numpy as np
 
 import cotan as ct
-from harness import in_new_process, peak_rss_mb, timed
+from harness import Table, conclude, in_new_process, peak_rss_mb, ratio, timed
 
 GROWTH_LIMIT = 20  # linear is 10 and quadratic 100; the rest is for noise, and for leaving the caches
 PEAK_LIMIT_MB = 500
@@ -56,24 +54,20 @@ def measure(program, steps, repeats, options):
     return min(times), peak_rss_mb() - before, peak_rss_mb()
 
 
-def report(program, steps, repeats=5, **options):
-    seconds, added, peak = in_new_process(measure, program, steps, repeats, options)
-    name = " ".join([program.__name__, *(f"{key}={value}" for key, value in options.items())])
-    print(f"{name:40} {steps:9,} steps {seconds * 1e3:9.1f} ms {added:7.0f} MB more {peak:7.0f} MB in all", flush=True)
-    return seconds, added, peak
-
-
 def main():
-    met = True
+    table = Table("The gradient of", "Time, for ten times the steps", "Memory")
     for program in (scan, while_loop, set_in_place):
-        (short_time, short_memory, _), (long_time, long_memory, _) = (report(program, n) for n in (100_000, 1_000_000))
-        growth = long_time / short_time, long_memory / max(short_memory, 1)
-        print(f"{'':40} ten times the steps: {growth[0]:.1f}x the time, {growth[1]:.1f}x the memory")
-        met &= max(growth) <= GROWTH_LIMIT
+        short, long = (in_new_process(measure, program, steps, 5, {}) for steps in (100_000, 1_000_000))
+        growth = long[0] / short[0], long[1] / max(short[1], 1)
+        table.add(f"`{program.__name__}`", *map(ratio, growth))
+        yield program.__name__, max(growth) <= GROWTH_LIMIT
+    print()
+    table = Table("The gradient of a `while_loop` with", "Peak of the process", label_width=50)
     for steps, width, checkpoints in [(4_000, 65_536, 64), (100_000, 8_192, 8)]:
-        met &= report(while_loop, steps, repeats=1, width=width, checkpoints=checkpoints)[2] < PEAK_LIMIT_MB
-    return 0 if met else 1
+        peak = in_new_process(measure, while_loop, steps, 1, {"width": width, "checkpoints": checkpoints})[2]
+        table.add(f"{steps:,} steps, a {width // 128} KB carry and `{checkpoints=}`", f"{peak:.0f} MB")
+        yield f"{checkpoints=}", peak < PEAK_LIMIT_MB
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

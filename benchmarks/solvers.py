@@ -2,15 +2,16 @@
 
 Each system solves each problem at a range of tolerances, with output at ten times. The error is relative, in the L2
 norm, against SciPy at a tolerance of 1e-13 and its differences. Times are then compared at an error of 1e-5.
+
+Targets, below 100 unknowns: solutions 50 times as quick as SciPy's, and gradients 10 times as quick as diffrax's.
 """
 
 import os
-import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import ONE_THREAD, argument_parser, relative_error, sample
+from harness import ONE_THREAD, Table, argument_parser, conclude, duration, ratio, relative_error, sample
 
 os.environ |= ONE_THREAD | {"JAX_ENABLE_X64": "1", "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false"}
 
@@ -109,24 +110,28 @@ def plot(results: dict[str, dict[str, dict[str, Curve]]], kind: str, path: Path)
     figure.savefig(path, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
 
-def main() -> int:
+def main() -> Iterator[tuple[str, bool]]:
     parser = argument_parser(__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
     parser.add_argument("--plots", type=Path, help="a folder for the two pictures")
-    options, results, missed = parser.parse_args(), {}, []
+    options, results = parser.parse_args(), {}
+    speeds = "Over SciPy's same method", "Over DOP853 or LSODA"
+    table = Table("Problem", "Solution", *speeds, "Gradient", "Over diffrax", label_width=24)
     for name in options.problems:
-        results[name] = measure(PROBLEMS[name])
-        for kind, curves in results[name].items():
-            (_, ours), *others = ((label, seconds_at(curve, ERROR)) for label, curve in curves.items())
-            ratios = ", ".join(f"{label} {seconds / ours:.0f}x" for label, seconds in others)
-            print(f"{name:15} {kind:9} {ours * 1e6:8.0f} us   {ratios}", flush=True)
-            if len(PROBLEMS[name].y0) < 100 and not all(seconds >= GOALS[kind] * ours for _, seconds in others):
-                missed.append(f"{name} {kind}")
+        problem, cells = PROBLEMS[name], []
+        results[name] = measure(problem)
+        for (kind, curves), columns in zip(results[name].items(), (2, 1)):
+            ours, *others = (seconds_at(curve, ERROR) for curve in curves.values())
+            if ours == np.inf:
+                raise ArithmeticError(f"the {kind} of {name} does not reach an error of {ERROR}")
+            shown = [ratio(seconds / ours) if seconds < np.inf else "falls short" for seconds in others]
+            cells += [duration(ours), *[""] * (columns - len(shown)), *shown]
+            if len(problem.y0) < 100:
+                yield f"the {kind} of {name}", min(others) >= GOALS[kind] * ours
+        table.add(f"`{name}`, {problem.method}", *cells)
     for kind in GOALS if options.plots else ():
         plot(results, kind, options.plots / f"ode-{kind}s.svg")
-    print("missed:", ", ".join(missed) or "none")
-    return bool(missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

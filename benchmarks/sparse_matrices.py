@@ -2,12 +2,11 @@
 
     python benchmarks/sparse_matrices.py [products] [solves] [hessian] [poisson] [--side 500]
 
-The run fails if a product with a vector is slower than SciPy's, if the banded Hessian of 6,000 variables takes a
-millisecond, or if the Poisson problem's derivatives are wrong or take memory for each iteration.
+Targets: a product with a vector is as quick as SciPy's, the banded Hessian of 6,000 variables takes under a
+millisecond, and the Poisson problem's derivatives take no memory for each iteration.
 """
 
 import runpy
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -17,18 +16,28 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 import cotan as ct
-from harness import ONE_THREAD, argument_parser, in_new_process, median_seconds, peak_rss_mb, take_turns, timed
+from harness import (
+    ONE_THREAD,
+    Table,
+    argument_parser,
+    conclude,
+    duration,
+    in_new_process,
+    median_seconds,
+    peak_rss_mb,
+    ratio,
+    require_close,
+    take_turns,
+    timed,
+)
 
 ROUNDS, SECONDS_PER_TURN = 5, 0.03
 HESSIAN_LIMIT, MOST_VECTORS = 1e-3, 400  # the second is far below the number of iterations
 
 
-def compare(name, ours, theirs, tolerance=1e-12):
-    """Prints both times, and gives their ratio."""
-    found, expected = np.asarray(ours()), theirs()
-    assert np.linalg.norm(found - expected) <= tolerance * np.linalg.norm(expected), name
+def speed(name, ours, theirs, tolerance=1e-12):
+    require_close(name, ours(), theirs(), tolerance)
     own, peer = take_turns([partial(median_seconds, f, seconds=SECONDS_PER_TURN) for f in (ours, theirs)], ROUNDS)
-    print(f"{name:44}{peer * 1e3:10.3f}{own * 1e3:10.3f}{peer / own:8.2f}", flush=True)
     return peer / own
 
 
@@ -38,28 +47,35 @@ def laplacian(side):
 
 
 def products(side):
-    random, product, ratios = np.random.default_rng(0), ct.jit(lambda a, x: a @ x), []
+    random, targets = np.random.default_rng(0), []
     matrices = {
-        "5-point grid": laplacian(side),
-        "random, 10 a row": scipy.sparse.random_array((100_000, 100_000), density=1e-4, format="csr", rng=random),
-        "random, 200 a row": scipy.sparse.random_array((5_000, 5_000), density=0.04, format="csr", rng=random),
+        f"5-point grid of {side * side:,} rows": laplacian(side),
+        "100,000 random rows of 10": scipy.sparse.random_array((100_000,) * 2, density=1e-4, format="csr", rng=random),
+        "5,000 random rows of 200": scipy.sparse.random_array((5_000,) * 2, density=0.04, format="csr", rng=random),
     }
+    table = Table("Speed over SciPy's", "`A @ x`", "Uncompiled", "`A.T @ x`", "8 columns", label_width=30)
     for name, a in matrices.items():
         x, block, own = random.random(a.shape[1]), random.random((a.shape[1], 8)), ct.scipy.sparse.csr_array(a)
-        ratios.append(compare(f"{name}: A @ x", partial(ct.jit(lambda a, x: a @ x), a, x), partial(a.dot, x)))
-        compare(f"{name}: A @ x, outside jit", partial(own.dot, ct.asarray(x)), partial(a.dot, x))
-        compare(f"{name}: A.T @ x", partial(ct.jit(lambda a, x: a.T @ x), a, x), partial(a.T.dot, x))
-        compare(f"{name}: A @ X, 8 columns", partial(product, a, block), partial(a.dot, block))
-    return min(ratios) >= 1
+        speeds = [
+            speed(name, partial(ct.jit(lambda a, x: a @ x), a, x), partial(a.dot, x)),
+            speed(name, partial(own.dot, ct.asarray(x)), partial(a.dot, x)),
+            speed(name, partial(ct.jit(lambda a, x: a.T @ x), a, x), partial(a.T.dot, x)),
+            speed(name, partial(ct.jit(lambda a, x: a @ x), a, block), partial(a.dot, block)),
+        ]
+        table.add(name, *map(ratio, speeds))
+        targets.append((name, speeds[0] >= 1))
+    return targets
 
 
 def solves(_):
     a, b = laplacian(100) + 0.01 * scipy.sparse.eye_array(100**2), np.random.default_rng(0).random(100**2)
+    found = []
     for name in ("cg", "bicgstab", "gmres"):
         ours, theirs = (getattr(module.sparse.linalg, name) for module in (ct.scipy, scipy))
-        compiled = ct.jit(lambda a, b, ours=ours: ours(a, b, rtol=1e-8)[0])
-        compare(f"{name}, 10,000 unknowns", partial(compiled, a, b), lambda f=theirs: f(a, b, rtol=1e-8)[0], 1e-6)
-    return True
+        compiled = partial(ct.jit(lambda a, b, ours=ours: ours(a, b, rtol=1e-8)[0]), a, b)
+        found.append(f"`{name}` {ratio(speed(name, compiled, lambda f=theirs: f(a, b, rtol=1e-8)[0], 1e-6))}")
+    print(f"With 10,000 unknowns, the speeds over SciPy's are: {', '.join(found)}.")
+    return []
 
 
 def rosenbrock(x):
@@ -76,15 +92,16 @@ def rosenbrock_loop(x):
 
 
 def hessian(_):
-    times = {}
-    for f, n in [(rosenbrock, 6_000), (rosenbrock, 60_000), (rosenbrock_loop, 6_000), (rosenbrock_loop, 60_000)]:
-        compiled, x = ct.jit(ct.hessian(f, sparse=True)), np.random.default_rng(0).random(n)
-        first, matrix = timed(partial(compiled, x))
-        np.testing.assert_allclose(matrix @ x, scipy.optimize.rosen_hess_prod(x, x), atol=1e-9)
-        times[f, n] = median_seconds(partial(compiled, x), seconds=ROUNDS * SECONDS_PER_TURN)
-        name = f"Hessian of {f.__name__}, {n:,}"
-        print(f"{name:54}{times[f, n] * 1e3:10.3f}    {matrix.nnz:,} entries, first call {first:.1f} s", flush=True)
-    return max(times[rosenbrock, 6_000], times[rosenbrock_loop, 6_000]) < HESSIAN_LIMIT
+    table, targets = Table("Rosenbrock's sparse Hessian", "A call", "First call", label_width=44), []
+    for form, f in {"a formula": rosenbrock, "a loop with a branch": rosenbrock_loop}.items():
+        for n in 6_000, 60_000:
+            compiled, x = ct.jit(ct.hessian(f, sparse=True)), np.random.default_rng(0).random(n)
+            first, matrix = timed(partial(compiled, x))
+            np.testing.assert_allclose(matrix @ x, scipy.optimize.rosen_hess_prod(x, x), atol=1e-9)
+            seconds = median_seconds(partial(compiled, x), seconds=ROUNDS * SECONDS_PER_TURN)
+            table.add(f"{form}, of {n:,} variables", duration(seconds), duration(first))
+            targets.append((f"the Hessian of {form}", n > 6_000 or seconds < HESSIAN_LIMIT))
+    return targets
 
 
 def poisson(side):
@@ -101,15 +118,14 @@ def poisson(side):
         return gradient.sum() / (-2 * value), abs(product + 2 * gradient).max() / abs(gradient).max()
 
     compiled = ct.jit(derivatives)
-    compiling, explanation = timed(partial(compiled.explain, log_k))
-    seconds, (ratio, error) = timed(partial(compiled, log_k))
-    vectors, error = peak_rss_mb() * 2**20 / log_k.nbytes, max(abs(float(ratio) - 1), float(error))
+    buffers = compiled.explain(log_k).peak_bytes
+    seconds, (slope, curvature_error) = timed(partial(compiled, log_k))
+    require_close("the Poisson problem's derivatives", [slope, curvature_error], [1, 0], 1e-6)
     print(
-        f"Poisson, {side * side:,} unknowns: gradient and Hessian-vector product in {seconds:.1f} s, after "
-        f"{compiling:.1f} s to compile; error {error:.0e}; {explanation.peak_bytes / 2**20:.0f} MB of buffers, "
-        f"{peak_rss_mb():.0f} MB resident"
+        f"On the Poisson example with {side * side:,} unknowns, the value, the gradient and a Hessian-vector product "
+        f"take {duration(seconds)}, in {buffers / 2**20:.0f} MB of buffers."
     )
-    return error < 1e-6 and (side < 500 or vectors < MOST_VECTORS)
+    return [("the Poisson problem's memory", side < 500 or peak_rss_mb() * 2**20 < MOST_VECTORS * log_k.nbytes)]
 
 
 PARTS = {f.__name__: f for f in (products, solves, hessian, poisson)}
@@ -122,10 +138,10 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(PARTS):
         parser.error(f"unknown: {', '.join(sorted(unknown))}")
-    print(f"{'':44}{'SciPy ms':>10}{'cotan ms':>10}{'ratio':>8}", flush=True)
-    passed = [in_new_process(PARTS[name], options.side, environment=ONE_THREAD) for name in options.names or PARTS]
-    return int(not all(passed))
+    for name in options.names or PARTS:
+        yield from in_new_process(PARTS[name], options.side, environment=ONE_THREAD)
+        print(flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())

@@ -5,14 +5,13 @@ call, of the value, starts from an empty cache.
 """
 
 import functools
-import sys
 
 import numpy as np
 import scipy.special
 import scipy.stats
 
 import cotan as ct
-from harness import ONE_THREAD, argument_parser, in_new_process, sample, timed
+from harness import ONE_THREAD, Table, argument_parser, conclude, duration, in_new_process, ratio, sample, timed
 
 POSITIVE, REAL, UNIT, SHAPE = (0, 20), (-8, 8), (0, 1), (0.1, 20)
 # The ranges that the arguments are drawn from, uniformly and independently. A number is shared by all elements.
@@ -49,7 +48,7 @@ def drawn(rng, kind, size):
 
 
 def measure(names, size):
-    """For each function: SciPy's time, cotan's, its gradient's, its first call's, and whether the values agree."""
+    """For each function: SciPy's time, cotan's, its gradient's and its first call's."""
     rng, rows = np.random.default_rng(0), []
     ct.jit(lambda x: x + 1)(np.ones(3))  # loads the compiler
     for name in names:
@@ -60,7 +59,8 @@ def measure(names, size):
         theirs, want = timed(functools.partial(function_of(scipy, name), *args))
         theirs = min(theirs, timed(functools.partial(function_of(scipy, name), *args))[0]) if theirs < 0.3 else theirs
         times = [min(sample(functools.partial(call, *args), at_least=2)) for call in calls]
-        rows.append((theirs, *times, first, np.allclose(got, want, rtol=1e-8, atol=1e-12)))
+        np.testing.assert_allclose(got, want, rtol=1e-8, atol=1e-12, equal_nan=False, err_msg=name)
+        rows.append((theirs, *times, first))
     return rows
 
 
@@ -68,14 +68,14 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("names", nargs="*", default=list(ARGUMENTS))
     parser.add_argument("--size", type=int, default=1_000_000)
-    options, missed = parser.parse_args(), []
-    print("| Function | SciPy, ns | cotan, ns | Ratio | Gradient, ns | First call, s |\n|---|---|---|---|---|---|")
-    for name, row in zip(options.names, in_new_process(measure, options.names, options.size, environment=ONE_THREAD)):
-        theirs, ours, gradient = (seconds / options.size * 1e9 for seconds in row[:3])
-        print(f"| `{name}` | {theirs:.0f} | {ours:.1f} | {theirs / ours:.1f} | {gradient:.1f} | {row[3]:.2f} |")
-        missed += [f"{name} is slower than SciPy's"] * (ours > theirs) + [f"{name} differs from SciPy's"] * (not row[4])
-    sys.exit("\n".join(missed) or None)
+    options = parser.parse_args()
+    table = Table("Function", "An element", "Speed over SciPy's", "Its gradient", "First call")
+    rows = in_new_process(measure, options.names, options.size, environment=ONE_THREAD)
+    for name, (theirs, ours, gradient, first) in zip(options.names, rows):
+        each, each_gradient = (duration(seconds / options.size) for seconds in (ours, gradient))
+        table.add(f"`{name}`", each, ratio(theirs / ours), each_gradient, duration(first))
+        yield name, ours <= theirs
 
 
 if __name__ == "__main__":
-    main()
+    conclude(main())
