@@ -15,6 +15,7 @@ from cotan._compiler.graph.loop_motion import move_code
 from cotan._compiler.graph.masks import compute_under_masks
 from cotan._compiler.graph.multiply_add import fuse_multiply_adds
 from cotan._compiler.graph.prune import prune
+from cotan._compiler.graph.reads import order_reads_first, read_past_views
 from cotan._compiler.graph.rerolling import reroll
 from cotan._compiler.graph.simplify import simplify
 from cotan._compiler.graph.strip_mining import strip_mine
@@ -28,15 +29,15 @@ from cotan._ir.dtypes import INT8
 from cotan._ir.graph import Graph
 from cotan._ir.verify import verify
 from cotan._support.debug import debugging
-from cotan._transforms.engine.in_place import readers_first
-from cotan._transforms.engine.views import gathered_at_source
+
+Pass = Callable[[Graph], Graph]
 
 
 def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
     """With `portable`, ops that have a form which needs no Python take that form."""
     tidy = partial(simplify, portable=portable, routines=not target.is_gpu)
 
-    def run(name: str, rewrite: Callable[[Graph], Graph]) -> None:
+    def run(name: str, rewrite: Pass) -> None:
         nonlocal graph
         graph = rewrite(graph)
         if debugging("verify"):
@@ -44,46 +45,32 @@ def optimise(graph: Graph, target: Target, portable: bool = False) -> Graph:
         if debugging("graph"):
             print(f"after {name}:\n{graph}\n", file=sys.stderr)
 
+    def attempt(name: str, rewrite: Pass, clean: Pass = lambda graph: prune(tidy(graph))) -> bool:
+        """For a pass that returns the graph itself if it finds nothing to do. Did it find anything?"""
+        if (rewritten := rewrite(graph)) is graph:
+            return False
+        run(name, lambda _: clean(rewritten))
+        return True
+
     with recording_into(None):
         if not target.is_gpu:
             run("rerolling", reroll)
         run("simplifying", tidy)
-        if any(value.dtype.kind == "c" for node in graph.walk() for value in node.inputs + node.outputs):
-            run("splitting complex values", lambda graph: tidy(split_complex(graph)))
-        if (dense := compute_under_masks(graph)) is not graph:
-            run("computing under masks", lambda _: prune(tidy(dense)))
+        attempt("splitting complex values", split_complex, tidy)
+        attempt("computing under masks", compute_under_masks)
         if any(node.op.graphs for node in graph.nodes):
             run("pruning", prune)
-            while (merged := merge_loops(graph)) is not graph:
-                run("merging loops", lambda _: prune(tidy(merged)))
+            while attempt("merging loops", merge_loops):
+                pass
             run("moving code out of loops", lambda graph: prune(tidy(graph, rewrite_loop=move_code)))
-            if (direct := _without_views(graph)) is not graph:
-                run("reading past views", lambda _: prune(tidy(direct)))
-        if not target.is_gpu and (sparse := sum_extremes_alone(graph)) is not graph:  # its scatters take one thread
-            run("summing extremes alone", lambda _: prune(tidy(sparse)))
-        if not target.is_gpu and (mined := strip_mine(graph)) is not graph:
-            run("strip mining", lambda _: tidy(mined))
-        run("ordering reads before updates", _ordered)
+            attempt("reading past views", read_past_views)
+        if not target.is_gpu:
+            attempt("summing extremes alone", sum_extremes_alone)  # its scatters take one thread
+            attempt("strip mining", strip_mine, tidy)
+        run("ordering reads before updates", order_reads_first)
         if target.has_fma:
             run("fusing multiply-adds", fuse_multiply_adds)
     return graph
-
-
-def _without_views(graph: Graph) -> Graph:
-    """`graph` itself, or with the reads in its loops and branches `gathered_at_source`."""
-    nodes = list(graph.nodes)
-    for at, node in enumerate(nodes):
-        op = node.op.map_graphs(lambda inner: gathered_at_source(_without_views(inner))) if node.op.graphs else node.op
-        if op.graphs != node.op.graphs:
-            nodes[at] = node.replaced(op, node.inputs)
-    return graph if tuple(nodes) == graph.nodes else Graph(graph.inputs, nodes, graph.outputs)
-
-
-def _ordered(graph: Graph) -> Graph:
-    nodes = [
-        node.replaced(node.op.map_graphs(_ordered), node.inputs) if node.op.graphs else node for node in graph.nodes
-    ]
-    return readers_first(Graph(graph.inputs, nodes, graph.outputs))
 
 
 def build_program(

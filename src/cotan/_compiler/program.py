@@ -209,13 +209,9 @@ def _loaded(*roots: Expr) -> list[Buffer]:
 
 
 def blocks(step: Step) -> Sequence[list[Step]]:
-    return (
-        [step.prologue, step.body]
-        if isinstance(step, LoopStep)
-        else step.branches
-        if isinstance(step, BranchStep)
-        else ()
-    )
+    if isinstance(step, LoopStep):
+        return [step.prologue, step.body]
+    return step.branches if isinstance(step, BranchStep) else ()
 
 
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:

@@ -27,7 +27,11 @@ def remove_copies(
 ) -> list[Step]:
     """`exported` have their places already. `carries` are those of the loop or branch that `steps` belong to.
 
-    If it `rotates` them, one carry may take over the memory of another, so `u, v = v, u` copies nothing.
+        y = copy(x); y[i] = v    becomes    x[i] = v, if nothing reads `x` later
+        y = copy(x); z = f(y)    becomes    z = f(x)
+        x = f(w); out = copy(x)  becomes    out = f(w)
+
+    If a loop `rotates` its carries, one may take over the memory of another, so `u, v = v, u` copies nothing.
     """
     changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
     placed = set(exported)

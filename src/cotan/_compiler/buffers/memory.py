@@ -96,6 +96,7 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
         is_late = apart or buffer in lifetimes.self_sized or not symbols <= {*known, THREADS}
         (late if is_late else symbolic if symbols else fixed).append(buffer)
 
+    # Fixed sizes come first in the arena, each in the smallest gap between live buffers that holds it.
     live: list[tuple[int, int, Buffer]] = []
     top = 0
     for buffer in fixed:
@@ -108,6 +109,7 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
         plan.offsets[buffer], top = offset, max(top, offset + size)
     plan.arena_bytes = top
 
+    # A symbolic size reuses a dead region that is provably large enough, or else gets a new one.
     regions: list[tuple[Size, Size, Buffer]] = []
     for buffer in symbolic:
         needed = buffer.type.nbytes
@@ -124,6 +126,7 @@ def plan_memory(steps: Sequence[Step], external: Collection[Buffer], known: Coll
             regions.append((plan.arena_bytes, needed, buffer))
             plan.offsets[buffer], plan.arena_bytes = plan.arena_bytes, plan.arena_bytes + _padded(buffer)
 
+    # A size that is found while the code runs takes a growable slot, whose last user is dead.
     users: list[Buffer] = []
     for buffer in late:
         free_slots = (at for at, user in enumerate(users) if spans[user][1] < spans[buffer][0])

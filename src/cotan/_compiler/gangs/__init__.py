@@ -10,6 +10,7 @@
 Every lane does what its step would have done, in the same order, so no rounding changes. `scalars` puts a body in the
 form of a gang, `recurrences` finds what has to go lane by lane, `variance` what differs between lanes, and `addresses`
 whether lanes may meet in memory. `choosing` picks the loop of each nest that gains most, by its `costs`.
+Before all that, `promotion` moves elements from memory to variables, which also serves the loops that stay as they are.
 """
 
 

@@ -28,13 +28,9 @@ def expressions_of(step: Step) -> Sequence[Expr]:
     """What a scalar step evaluates."""
     if isinstance(step, Statement):
         return step.value, *step.target.args
-    return (
-        (step.condition, *step.details)
-        if isinstance(step, Check)
-        else (step.value,)
-        if isinstance(step, BindSize)
-        else ()
-    )
+    if isinstance(step, Check):
+        return step.condition, *step.details
+    return (step.value,) if isinstance(step, BindSize) else ()
 
 
 def accesses_in(steps: Sequence[Step]) -> Iterator[Access]:
@@ -95,11 +91,16 @@ def conflicts_between_lanes(
                 by_array.setdefault(storage, []).append((position, access))
     later, sums, are_absent = _in_later_lane(body, strides, row), set[Statement](), True
     for accesses in by_array.values():
+        # `early` is made by some lane and `late` by a later one, in the top-level steps `first` and `second`.
         for (first, early), (second, late) in product(accesses, accesses):
-            if (early.writes or late.writes) and not are_apart(early.element, late.element, later):
-                are_absent = False
-                if early.accumulates and late.accumulates:
-                    sums.update([early.step] if early is late and isinstance(early.step, Statement) else [])
-                elif first >= second and not (early.step is late.step is body[first] and not early.writes):
-                    return Conflicts(False, sums, False)
+            if not (early.writes or late.writes) or are_apart(early.element, late.element, later):
+                continue
+            are_absent = False
+            if early.accumulates and late.accumulates:
+                if early is late and isinstance(early.step, Statement):
+                    sums.add(early.step)
+                continue
+            reads_before_own_write = early.step is late.step is body[first] and not early.writes
+            if first >= second and not reads_before_own_write:
+                return Conflicts(False, sums, False)
     return Conflicts(True, sums, are_absent)

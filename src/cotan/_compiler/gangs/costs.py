@@ -44,30 +44,32 @@ class GangCosts:
         cycles = self._values(expressions_of(step))
         if isinstance(step, Statement) and step.update:
             assert isinstance(step.target, Element)
-            is_one_element = address_stride(step.target, gang.strides) == 0
-            return cycles + (
-                4 + self.vectors if is_one_element else (2 + bool(step.combiner)) * self._access(step.target)
-            )
+            if address_stride(step.target, gang.strides) == 0:  # all lanes write one element
+                return cycles + 4 + self.vectors
+            return cycles + (3 if step.combiner else 2) * self._access(step.target)
         return cycles + isinstance(step, Check)
 
     def _values(self, roots: Sequence[Expr]) -> float:
         cycles = 0.0
         for expr in walk(*roots):
             if isinstance(expr, Apply):
-                is_scalar = stride_of(expr, self.gang.strides) == 0
-                is_by_lane = expr.function in ("floor_divide", "remainder", "fmod") and not (
-                    expr.dtype.kind == "i" and expr.args[1].args == ()
-                )
-                each = 0.4 if is_scalar else 0.4 * self.gang.width if is_by_lane else 0.6 * self.vectors
-                cycles += each * cost_of(expr.function)
+                cycles += self._cycles_per_instruction(expr) * cost_of(expr.function)
             elif isinstance(expr, Element) and expr.buffer not in self.gang.strides:
                 cycles += self._access(expr)
         return cycles
 
+    def _cycles_per_instruction(self, expr: Apply) -> float:
+        if stride_of(expr, self.gang.strides) == 0:
+            return 0.4
+        if expr.function in ("floor_divide", "remainder", "fmod"):
+            has_simple_divisor = expr.dtype.kind == "i" and not expr.args[1].args
+            if not has_simple_divisor:  # no vector instruction divides so
+                return 0.4 * self.gang.width
+        return 0.6 * self.vectors
+
     def _access(self, element: Element) -> float:
-        stride = address_stride(
-            without_wrapping(element, {x: x.left for x in wraps_in([element], self.gang.strides)}), self.gang.strides
-        )
+        unwrapped = without_wrapping(element, {x: x.left for x in wraps_in([element], self.gang.strides)})
+        stride = address_stride(unwrapped, self.gang.strides)
         if stride is not None and abs(stride) <= 4:
             return 0.5 + 0.8 * abs(stride) * self.vectors
         return self.gang.width * (1.0 if stride else 1.5)

@@ -52,19 +52,24 @@ def promote_elements(steps: list[Step]) -> None:
     steps[:] = promoted
 
 
+def _touched_whole(step: Step) -> list[Buffer]:
+    """The arrays that `step` needs in memory, as it does not name the elements that it touches."""
+    if isinstance(step, LoopStep):
+        return [*(x for pair in step.sequences for x in pair), *step.moves]
+    if isinstance(step, Statement) or blocks(step):
+        return []
+    return [x for buffers in own_accesses(step) for x in buffers]
+
+
 def _promote(loop: LoopStep) -> tuple[list[Step], list[Step]]:
+    """Rewrites the loop's body, and gives the steps to run before the loop and after it."""
     arrays = {x.storage: list[Access]() for x, y in loop.carries if x.storage is y.storage and not is_small(x)}
     before, after = list[Step](), list[Step]()
     if not arrays:
         return before, after
     for step in all_steps(loop.body):
-        if not isinstance(step, Statement) and (isinstance(step, LoopStep) or not blocks(step)):
-            touched = (
-                [x for pair in step.sequences for x in pair] + list(step.moves)
-                if isinstance(step, LoopStep)
-                else [x for buffers in own_accesses(step) for x in buffers]
-            )
-            arrays = {x: found for x, found in arrays.items() if all(y.storage is not x for y in touched)}
+        for buffer in _touched_whole(step):
+            arrays.pop(buffer.storage, None)
     for access in accesses_in(loop.body):
         arrays.get(access.element.buffer.storage, []).append(access)
     changing = {x.storage for x in accesses(loop)[1]}
@@ -75,9 +80,9 @@ def _promote(loop: LoopStep) -> tuple[list[Step], list[Step]]:
         return varying.isdisjoint(element.symbols) and changing.isdisjoint(reads) and element.dtype not in HALVES
 
     for found in arrays.values():
-        while len(found) <= _MOST_ACCESSES and (
-            chosen := _choose(found, [x for x in found if x.writes and _is_scalar(x) and is_fixed(x.element)])
-        ):
+        if len(found) > _MOST_ACCESSES:
+            continue
+        while chosen := _choose(found, [x for x in found if x.writes and _is_scalar(x) and is_fixed(x.element)]):
             same, is_exact = chosen
             found[:] = [x for x in found if all(x is not y for y in same)]
             home = _in_range(same[0].element)
@@ -85,7 +90,7 @@ def _promote(loop: LoopStep) -> tuple[list[Step], list[Step]]:
             _redirect(same, variable)
             before.append(Statement((), variable, home if is_exact else Const(0, home.dtype)))
             after.append(Statement((), home, variable, None if is_exact else "add", update=True))
-        before += _forward_to_next_step(loop, found) if len(found) <= _MOST_ACCESSES else []
+        before += _forward_to_next_step(loop, found)
     return before, after
 
 

@@ -16,6 +16,7 @@ from cotan._statements.tree import Apply, BindSize, Buffer, Check, Element, Expr
 
 
 def find_counters(form: ScalarForm) -> dict[Buffer, int]:
+    """The variables to which each step adds a constant, as in `k += 2`, with that constant."""
     changed = {x for step in form.body if blocks(step) for x in accesses(step)[1]}
     values = {x.target.buffer: x.value for x in form.body if isinstance(x, Statement) and not x.update}
 
@@ -74,6 +75,7 @@ def _serial(members: Sequence[Step], carries: list[tuple[Buffer, Buffer]]) -> Se
 
 
 def around_recurrences(form: ScalarForm, counters: Mapping[Buffer, int]) -> list[Step | Serial]:
+    """The body in an order that keeps its dependences, with each cycle of them gathered into one `Serial`."""
     starts = [x for x in form.homes if x not in counters]
     if not starts:
         return list(form.body)

@@ -96,6 +96,7 @@ class ScalarForm:
         }
 
     def _find_split(self, loop: LoopStep) -> dict[Buffer, None]:
+        """The small tensors that become a variable per element: those that are written, and never indexed by data."""
         loops = [x for x in all_steps([loop]) if isinstance(x, LoopStep)]
         rows = {row for x in loops for _, row in x.sequences + x.stacks}
         split = {x.storage: None for inner in loops for pair in inner.carries for x in pair}
@@ -186,9 +187,8 @@ class ScalarForm:
             if isinstance(target, Element) and target.buffer in self.variables:
                 value, folds = _folded(folds, target, value) if folds else value, None
                 if is_top:
-                    self._versions[element.buffer.storage, sizes.as_int(element.offset)] = target = self._new(
-                        value.dtype
-                    )
+                    target = self._new(value.dtype)
+                    self._versions[element.buffer.storage, sizes.as_int(element.offset)] = target
                 require(target.buffer not in self.homes)
             if isinstance(target, Element):
                 block.append(Statement((), target, value, folds, update=target.buffer not in self.variables))
@@ -228,6 +228,7 @@ class ScalarForm:
         )
 
     def _choice(self, branch: BranchStep, taken: Expr | None) -> list[Step]:
+        """If-conversion: `if c: x = a` becomes `x1 = a; x2 = where(c, x1, x0)`."""
         index, before, block, merged = self._held(branch.index), self._versions, list[Step](), dict[Slot, Element]()
         for number, arm in enumerate(branch.branches):
             chosen = Apply("equal", [index, Const(number, INT64)], BOOL)

@@ -150,7 +150,9 @@ def _branch(op: Branch, index: Tensor, *inputs: Tensor) -> Rewritten:
 def _broadcast(op: Broadcast, x: Tensor) -> Rewritten:
     if made_by(x, Empty):
         return Empty(type_of(x).with_shape(op.shape))()
-    return x if shape_of(x) == op.shape else op(unbroadcast(x)) if made_by(x, Broadcast) else None
+    if shape_of(x) == op.shape:
+        return x
+    return op(unbroadcast(x)) if made_by(x, Broadcast) else None
 
 
 def _still_uniform(op: Primitive, x: Tensor) -> Rewritten:
@@ -259,7 +261,9 @@ def _elementwise(op: Elementwise, *inputs: Tensor) -> Rewritten:
 
 def _without_constants(function: str, x: Tensor, y: Any = None, z: Any = None) -> Tensor | None:
     if function == "where":
-        return y if uniform(x) or y._data is z._data else None if uniform(x) is None else z
+        if uniform(x) or y._data is z._data:
+            return y
+        return None if uniform(x) is None else z
     if function == "negative" and made_by(x, Elementwise) == Elementwise("negative"):
         return operands(x)[0]
     if function == "absolute" and made_by(x, Elementwise) == Elementwise("negative") and x.dtype.kind != "u":
@@ -270,11 +274,16 @@ def _without_constants(function: str, x: Tensor, y: Any = None, z: Any = None) -
     if function == "masked_multiply" and (left or (right is not None and math.isfinite(right))):
         return x * y
     if function == "multiply":
-        return x if right == 1 else y if left == 1 else -x if right == -1 else -y if left == -1 else None
+        if 1 in (left, right):
+            return x if right == 1 else y
+        if -1 in (left, right):
+            return -x if right == -1 else -y
     if function == "divide" and right and x.dtype in (FLOAT32, FLOAT64) and abs(math.frexp(right)[0]) == 0.5:
         return x * (1 / right) if 1e-30 < abs(right) < 1e30 else None
-    if function == "add" and x.dtype not in INEXACT:
-        return x if right == 0 else y if left == 0 else None
+    if function == "add" and x.dtype not in INEXACT:  # -0.0 + 0 is another float
+        if right == 0:
+            return x
+        return y if left == 0 else None
     if function in ("add", "subtract") and made_by(y, Elementwise) == Elementwise("negative"):
         return elementwise("subtract" if function == "add" else "add", x, operands(y)[0])
     return None

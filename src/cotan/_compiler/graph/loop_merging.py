@@ -12,6 +12,8 @@ from cotan._ops.movement import Identity
 from cotan._transforms.control.loop import Loop
 from cotan._transforms.engine.effects import quiet
 
+_MOST_CANDIDATES = 8  # earlier loops to try for each, since many may start from one constant
+
 
 def merge_loops(graph: Graph) -> Graph:
     """Merge the outermost loops that can be, or return `graph` itself. Simplify, then call it again for inner ones."""
@@ -23,7 +25,8 @@ def merge_loops(graph: Graph) -> Graph:
         if not isinstance(node.op, Loop) or node.op.ragged:
             continue
         starts = node.op.operands(node.inputs).carries
-        for earlier in list(dict.fromkeys(other for x in starts for other in starting_from.get(x, ())))[:-9:-1]:
+        candidates = list(dict.fromkeys(other for x in starts for other in starting_from.get(x, ())))
+        for earlier in reversed(candidates[-_MOST_CANDIDATES:]):
             if earlier in nodes and (merged := _try_merge(nodes, earlier, node, graph)):
                 node, has_merged = merged, True
                 break

@@ -1,7 +1,13 @@
 """Taking out of a loop all that is not recurrent.
 
 Invariants run once before it. Costly work on rows alone runs before it for all steps at once, and costly work that
-feeds no carry after it. A sum of outer products becomes one product of their stacked factors.
+feeds no carry after it. A sum of outer products becomes one product of their stacked factors:
+
+    for t in steps:                            u = X @ U                    # rows alone
+        h = tanh(h @ W + X[t] @ U)             for t in steps:
+        dW += outer(h, g[t])                       h = H[t] = tanh(h @ W + u[t])
+        y[t] = h @ V                           dW += H.T @ g                # a sum of outer products
+                                               y = H @ V                    # feeds no carry
 """
 
 from collections import Counter
@@ -74,6 +80,7 @@ class _Motion:
         return expensive and _elements(*node.outputs) < _NARROW
 
     def subgraph(self, known: dict[Value, Tensor], outputs: Sequence[Value]) -> tuple[Graph, list[Tensor]]:
+        """The part of the body that leads from the `known` values to `outputs`, and the tensors for its inputs."""
         nodes: list[Node] = []
         needed = set(outputs).difference(known)
         for node in reversed(self.nodes):
@@ -95,9 +102,8 @@ class _Motion:
             if self.invariant.issuperset(node.inputs) and self.movable(node) and not isinstance(node.op, Recompute):
                 self.invariant.update(node.outputs)
                 # Views cost nothing where they are used, and would be copied if they were captured.
-                is_free = isinstance(node.op, View) and not (
-                    isinstance(node.op, Broadcast) and node.outputs[0] in gathered
-                )
+                is_made_whole = isinstance(node.op, Broadcast) and node.outputs[0] in gathered
+                is_free = isinstance(node.op, View) and not is_made_whole
                 if node.inputs and not is_free and not _is_border(node, gathered):
                     hoisted += node.outputs
         self.outer.update(zip(hoisted, replay(*self.subgraph(self.outer, hoisted))))
@@ -178,9 +184,11 @@ class _Motion:
                 self.later.append(node)
 
     def factors(self) -> list[Value]:
+        """What the loop has to stack for the sums that follow it."""
         return [x for sunk in self.sums.values() for term, path in sunk for x in (path[0].inputs if path else [term])]
 
     def emit(self, apply_loop: Callable[[Loop, Sequence[Tensor]], list[Tensor]]) -> list[Tensor]:
+        """Apply the loop that remains and the work that follows it. Gives the results of the original loop."""
         late = {value for node in self.later for value in node.outputs}
         fed = [x for node in self.later for x in node.inputs if x not in self.invariant]
         wanted = dict.fromkeys([*self.stacked, *self.factors(), *fed])
@@ -188,11 +196,8 @@ class _Motion:
         known = self.outer | self.rows
         nodes = [node for node in self.nodes if not (node.outputs and all(value in known for value in node.outputs))]
         # A carry that nothing changes any more is a capture.
-        fixed = [
-            at
-            for at, x in enumerate(self.carries)
-            if x is self.following[at] and not (self.loop.conditional and at == 0)
-        ]
+        first = 1 if self.loop.conditional else 0  # the condition stays
+        fixed = [at for at, x in enumerate(self.carries) if x is self.following[at] and at >= first]
         kept = [at for at in range(len(self.carries)) if at not in fixed or self.loop.ragged]
         outer = self.outer | {self.carries[at]: self.start[at] for at in fixed if at not in kept}
         outputs = [*(self.following[at] for at in kept), *stacked]

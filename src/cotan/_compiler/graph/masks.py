@@ -80,11 +80,8 @@ class _Densifier:
             dtype = inputs[0].dtype
             return op(where(Tensor(terms.mask), terms.dense, constant(identity(op.combiner, dtype), dtype)))
         if isinstance(op, Scatter) and not (op.combiner and inputs[0].dtype in HALVES):
-            x, values, mask = (
-                inputs[0],
-                self.picked.get(inputs[1]._data),
-                self._mask_behind(inputs[-1], shape_of(inputs[0])),
-            )
+            x, values = inputs[0], self.picked.get(inputs[1]._data)
+            mask = self._mask_behind(inputs[-1], shape_of(x))
             if mask is not None and values is not None and values.mask in (None, mask):
                 new = values.dense if op.combiner is None else elementwise(op.combiner, x, values.dense)
                 return where(Tensor(mask), new, x)

@@ -38,14 +38,22 @@ def fuse_multiply_adds(graph: Graph, recurrent: tuple[Value, ...] = ()) -> Graph
             options = [x for x in node.inputs if x in products and x.type == node.outputs[0].type]
             product = max(options, key=depth.__getitem__, default=None)
             if product is not None and not (product.type.size == 1 and _delays(node, product, waiting)):
-                operands = [*products[product].inputs, node.inputs[node.inputs[0] is product]]
-                if op == _SUBTRACT:
-                    at = 2 if node.inputs[0] is product else min((0, 1), key=lambda at: depth[operands[at]])
-                    nodes.append(Node(Elementwise("negative"), [operands[at]], [operands[at].type], node.source))
-                    operands[at] = nodes[-1].outputs[0]
-                node = node.replaced(Elementwise("multiply_add"), operands, node.outputs)
+                nodes += _as_multiply_add(node, products[product], depth)
+                continue
         nodes.append(node)
     return Graph(graph.inputs, nodes, graph.outputs).pruned()
+
+
+def _as_multiply_add(total: Node, product: Node, depth: dict[Value, int]) -> list[Node]:
+    """`a * b - c` negates `c`, and `c - a * b` the factor that is ready first."""
+    left, right = total.inputs
+    is_product_first = left is product.outputs[0]
+    operands, negations = [*product.inputs, right if is_product_first else left], []
+    if total.op == _SUBTRACT:
+        at = 2 if is_product_first else min((0, 1), key=lambda at: depth[operands[at]])
+        negations.append(Node(Elementwise("negative"), [operands[at]], [operands[at].type], total.source))
+        operands[at] = negations[0].outputs[0]
+    return [*negations, total.replaced(Elementwise("multiply_add"), operands, total.outputs)]
 
 
 def _unmasked(node: Node, waiting: set[Value]) -> list[Node]:

@@ -43,7 +43,9 @@ class Simplifier(Trace):
         result = algebra.rewrite(op, inputs)
         if result is not None:
             return [result] if isinstance(result, Tensor) else result
-        expand = op.expand if not self.portable else op.expand_standalone if self.routines else op.expand_portable
+        expand = op.expand
+        if self.portable:
+            expand = op.expand_standalone if self.routines else op.expand_portable
         if (results := expand(*inputs)) is not None:
             return results
         if isinstance(op, Nested):

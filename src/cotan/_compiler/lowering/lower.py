@@ -10,13 +10,12 @@ from cotan._ir import sizes
 from cotan._ir.dtypes import INT64
 from cotan._ir.graph import SMALL, Graph, Node, Value
 from cotan._ir.sizes import Symbol
+from cotan._ops.complex import AsPairs, FromPairs
 from cotan._ops.creation import Constant, Empty, Iota
 from cotan._ops.movement import Concat, Slice
 from cotan._statements.tree import Apply, Buffer, Check, Statement, define
 from cotan._transforms.control.branch import Branch
 from cotan._transforms.control.loop import Loop
-
-_REINTERPRETING = ("as_pairs", "from_pairs")
 
 
 def lower(graph: Graph) -> Program:
@@ -72,7 +71,7 @@ class _Lowering:
             return self.loop(op, node, outputs, inputs)
         if isinstance(op, Branch):
             return self.branch(op, node.defined_sizes, outputs, inputs)
-        if op.name in _REINTERPRETING:
+        if isinstance(op, (AsPairs, FromPairs)):
             return [Transfer(inputs[0], outputs[0])]
         if isinstance(op, Concat) and _is_shift(node):
             return op.lower_as_choice(outputs[0], *inputs)

@@ -9,7 +9,7 @@ from cotan._compiler.program import Step, accesses, is_small
 from cotan._compiler.scheduling.axes import stride, target_of
 from cotan._compiler.scheduling.packing import Planned, plain_nest, plan
 from cotan._compiler.scheduling.rows import Domain, Member, as_member, build_rows
-from cotan._compiler.scheduling.tiling import is_short_lived
+from cotan._compiler.scheduling.tiling import is_short_run
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.graph import SMALL
@@ -133,6 +133,7 @@ class Fusion:
         return sizes.estimate(width) >= 2 * arithmetic(scalar.value) + 24
 
     def _join_as_scalar(self, group: _Group, at: int, statement: Statement) -> bool:
+        """Work on one value for each row, such as the `rsqrt` of a layer norm, runs between the passes."""
         if not group.members or group.is_flat or statement.combiner or statement.update or not statement.axes:
             return False
         own = _Group([at], [Member(statement, statement.axes, None)])
@@ -144,6 +145,7 @@ class Fusion:
         return True
 
     def _join_as_epilogue(self, group: _Group, at: int, statement: Statement) -> bool:
+        """In `relu(a @ b + c)`, the sum and `relu` run on each tile of the product while it is in registers."""
         if group.planned is None or group.planned.after or statement.combiner:
             return False
         nest = group.planned.nest
@@ -215,9 +217,9 @@ class Fusion:
                 nest = planned.nest
                 made = [x.target.buffer for x in (nest.statement, *nest.epilogue)] if nest.epilogue else []
                 nest.unstored = {buffer for buffer in made if self._is_private(group)(buffer.storage)}
-                scheduled += [
-                    x for pair in zip(planned.hoisted, alone(planned.hoisted)) for x in pair[1:] if not hoist(*pair)
-                ]
+                for statement, kernel in zip(planned.hoisted, alone(planned.hoisted)):
+                    if not hoist(statement, kernel):
+                        scheduled.append(kernel)
                 scheduled += [*alone(planned.before), nest, *alone(planned.after)]
         return scheduled
 
@@ -225,6 +227,4 @@ class Fusion:
 def _is_long_sum(member: Member) -> bool:
     """A sum over many rows streams through memory, and is shared among threads, by chunks of rows."""
     work = member.statement.work
-    return (
-        member.crosses_rows and not is_short_lived(member.statement) and (not isinstance(work, int) or work > 1 << 16)
-    )
+    return member.crosses_rows and not is_short_run(member.statement) and (not isinstance(work, int) or work > 1 << 16)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cotan._compiler.program import BranchStep, LoopStep, Step, is_small
 from cotan._compiler.scheduling.axes import slope
-from cotan._compiler.scheduling.tiling import is_short_lived
+from cotan._compiler.scheduling.tiling import is_short_run
 from cotan._ir import sizes
 from cotan._ir.sizes import Symbol
 from cotan._statements.rewrite import Rewriter, element_at
@@ -30,10 +30,10 @@ class Overwrites:
         self.position = {step: at for at, step in enumerate(steps)}
         changed = {step.target.buffer for step in steps if isinstance(step, Statement) and step.update}
         for step in steps:
-            pairs = (
-                step.carries if isinstance(step, LoopStep) else step.carries[0] if isinstance(step, BranchStep) else ()
-            )
-            changed.update(current for current, _ in pairs)
+            if isinstance(step, LoopStep):
+                changed.update(current for current, _ in step.carries)
+            elif isinstance(step, BranchStep):
+                changed.update(current for current, _ in step.carries[0])
         moves = [
             (at, step.value.buffer, step.target.buffer)
             for at, step in enumerate(steps)
@@ -89,7 +89,7 @@ class Overwrites:
 def _is_ahead(load: Load, update: Statement) -> bool:
     """Does it read what a later point of `update` writes, along the last axis?"""
     assert isinstance(update.target, Load)
-    if update.ordered or not is_short_lived(update) or load.args or update.target.args:
+    if update.ordered or not is_short_run(update) or load.args or update.target.args:
         return False
     *others, (read, written) = zip(load.indices, update.target.indices)
     assert not isinstance(read, Expr) and not isinstance(written, Expr)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cotan._compiler.program import THREADS, Nest
 from cotan._compiler.scheduling.axes import replace_axes, simplify_axes, stride, target_of
 from cotan._compiler.scheduling.narrow import Form, narrow_forms
-from cotan._compiler.scheduling.tiling import L2_BYTES, Tiler, Tiling, is_short_lived, length
+from cotan._compiler.scheduling.tiling import L2_BYTES, Tiler, Tiling, is_short_run, length
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype
@@ -97,7 +97,7 @@ def _dense_copy(read: Element, axes: Sequence[Symbol]) -> Statement:
 def _split_sum(tiler: Tiler, tiling: Tiling) -> tuple[Statement, Statement] | None:
     """Partial results, then their total, if there are too few results to share out or too many terms for the cache."""
     statement, nest = tiler.statement, tiler.nest(tiling)
-    if is_short_lived(statement):
+    if is_short_run(statement):
         return None
     terms = math.prod(map(length, nest.inner))
     results = tiler.work // terms
@@ -148,6 +148,10 @@ def split_fold(statement: Statement, axis: Symbol, count: Size) -> tuple[Stateme
 
 
 def _pack(planned: Planned, tiler: Tiler, tiling: Tiling) -> None:
+    """Copy operands so that a tile reads them in order, as in Goto and van de Geijn's matrix product (2008).
+
+    With tiles 16 wide, `b[k, j]` becomes `panels[j // 16, k, j % 16]`, and the last panel is filled with zeros.
+    """
     nest, vector, jam = planned.nest, tiling.vector, tiling.jam
     assert vector is not None
     width = tiling.lanes * tiling.vectors

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from cotan._compiler.program import THREADS, Rows
 from cotan._compiler.scheduling.axes import in_memory_order, stride, target_of
-from cotan._compiler.scheduling.tiling import is_short_lived, lanes_for, length
+from cotan._compiler.scheduling.tiling import is_short_run, lanes_for, length
 from cotan._compiler.target import Target
 from cotan._ir import sizes
 from cotan._ir.dtypes import arithmetic_dtype, identity
@@ -108,7 +108,7 @@ def build_rows(
 ) -> tuple[Rows, list[Statement]]:
     """The kernel, and the statements that then total its partial results. `count_chunks` takes rows and columns."""
     count, width = domain
-    is_short = sizes.at_most(width, 2 * _BLOCK) or is_short_lived(members[0].statement)
+    is_short = sizes.at_most(width, 2 * _BLOCK) or is_short_run(members[0].statement)
     if all(member.is_flat for member in members) and not is_short:
         row = Symbol("row", extent=sizes.ceildiv(width, _BLOCK), example=0)
         even = sizes.mod(width, _BLOCK) == 0
@@ -131,17 +131,8 @@ def build_rows(
     chunk = Symbol("chunk", extent=count_chunks(extent(row), width) if count_chunks else chunks)
     thread = Symbol("thread")
     moved: dict[Buffer, Element] = {}
-    kernel = Rows(
-        row,
-        column,
-        chunk,
-        thread,
-        lanes_for(target, *(m.statement for m in members if m.column)),
-        [],
-        [],
-        set(),
-        together,
-    )
+    lanes = lanes_for(target, *(member.statement for member in members if member.column))
+    kernel = Rows(row, column, chunk, thread, lanes, prologue=[], passes=[], unstored=set(), together=together)
     finishing = []
     passes: dict[int, list[Statement]] = {}
     for member in members:

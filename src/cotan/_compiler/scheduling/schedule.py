@@ -15,6 +15,7 @@ from cotan._ir.sizes import Size
 from cotan._statements.tree import Buffer, Routine, Statement
 
 _WORTH_THREADS = 100_000  # element operations in all the steps of an independent loop
+_STEP_WORK = 8  # element operations that take as long as starting a step
 
 
 class Scheduler:
@@ -146,9 +147,8 @@ def _work(steps: Sequence[Step], known: Callable[[Size], Size]) -> Size:
             total += max((_work(arm, known) for arm in step.branches), key=sizes.estimate)
         elif isinstance(step, Routine):
             total += known(step.work)
+        elif isinstance(step, (Nest, Rows)):
+            total += _STEP_WORK + sum(known(statement.work) for statement in step.statements)
         else:
-            statements = (
-                step.statements if isinstance(step, (Nest, Rows)) else [step] if isinstance(step, Statement) else []
-            )
-            total += 8 + sum(known(statement.work) for statement in statements)
+            total += _STEP_WORK + (known(step.work) if isinstance(step, Statement) else 0)
     return total

@@ -2,6 +2,9 @@
 
 One cost model serves products, convolutions, distances, transposes and plain maps. It counts the cycles of a core
 that issues two loads and two multiply-adds a cycle.
+
+For `c[i, j] += a[i, k] * b[k, j]` it may choose `j` as the `vector` axis and `i` as the `jam` axis, which is unrolled
+and jammed, with a tile of 6 rows by 2 vectors. A step along `k` is then 8 loads and 12 multiply-adds.
 """
 
 import math
@@ -29,7 +32,7 @@ def length(axis: Symbol | None) -> int:
     return 1 if axis is None else max(1, sizes.estimate(extent(axis)))
 
 
-def is_short_lived(statement: Statement) -> bool:
+def is_short_run(statement: Statement) -> bool:
     """Is it one run along a part of an array, such as `a[i, :j]`? Such runs are mostly too short to share out."""
     return len(statement.axes) == 1 and any(x.is_measured for x in sizes.symbols_of(statement.work))
 
@@ -76,7 +79,10 @@ class Tiler:
         self.statement, self.target, self.invariant = statement, target, invariant
         self.out = target_of(statement)
         self.folds = statement.combiner is not None and not statement.update
-        self.inner = statement.reduced if self.folds else () if _only_reads_ahead(statement) else statement.ordered
+        if self.folds:
+            self.inner = statement.reduced
+        else:
+            self.inner = () if _only_reads_ahead(statement) else statement.ordered
         self.spatial = [axis for axis in statement.axes if axis not in self.inner]
         # Axes that another's extent depends on have to be plain outer loops.
         fixed = {symbol for axis in statement.axes for symbol in sizes.symbols_of(extent(axis))}
@@ -141,15 +147,14 @@ class Tiler:
         return jam is not None and vector in self.spatial and stride(self.out, jam) == 1 and not self.out.args
 
     def _tiles(self, vector: Symbol, jam: Symbol | None, lanes: int) -> list[tuple[int, int]]:
+        """The rows, and the vectors in each, that fit in the registers."""
         needed = -(-self.length[vector] // lanes)
         if not self.folds:
-            if jam is None:
-                return [(1, min(needed, 4 if self.operations <= 6 else 2 if self.operations <= 24 else 1))]
-            return (
-                [(lanes, 1)]
-                if self._transposes(vector, jam) and not self.statement.update and self.operations < 8
-                else []
-            )
+            if jam is None:  # a short formula is unrolled further
+                most = 4 if self.operations <= 6 else 2 if self.operations <= 24 else 1
+                return [(1, min(needed, most))]
+            is_transpose = self._transposes(vector, jam) and not self.statement.update and self.operations < 8
+            return [(lanes, 1)] if is_transpose else []
         registers = self.target.registers
         budget = registers - 2 if self.operations <= 2 else registers * 3 // 4 if self.operations <= 8 else 4
         value = self.statement.value
