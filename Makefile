@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs nothing but python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo docs test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu test-windows lint sweep accuracy bench clean
+.PHONY: demo docs test test-loops test-sklearn test-patterns test-numpy test-solvers test-neighbours test-gpu test-windows lint sweep accuracy bench figures clean
 
 demo: .venv-demo/ready
 	.venv-demo/bin/cotan demo
@@ -64,6 +64,13 @@ accuracy: .venv-test/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+# Redoes docs/performance.md, in about an hour. benchmarks/README.md says what NPBENCH and DISTILGPT2 name.
+# PyMC holds Numba and llvmlite back, so it has its own environment.
+figures: .venv-bench/ready .venv-neighbours/ready
+	.venv-bench/bin/pip install --quiet --no-deps silero-vad
+	.venv-bench/bin/python benchmarks/figures.py --skip pymc_modes.py
+	.venv-neighbours/bin/python benchmarks/figures.py --only pymc_modes.py
 
 .PRECIOUS: .venv-%/ready
 .venv-%/ready: pyproject.toml

@@ -3,19 +3,18 @@
     python benchmarks/soak.py [--calls 1000000] [--cycles 2000]
 
 Each soak runs in a new process with an empty disk cache. Growth is that of the resident memory over the second half
-of the soak, by when the bounded caches have filled. The run fails if it passes the soak's limit.
+of the soak, by when the bounded caches have filled. Each soak has a limit.
 """
 
 import gc
 import os
 import subprocess
-import sys
 from contextlib import suppress
 
 import numpy as np
 
 import cotan as ct
-from harness import argument_parser, in_new_process
+from harness import argument_parser, conclude, in_new_process
 
 CALL_LIMIT, CYCLE_LIMIT = 1, 1024  # bytes for each
 LLVMLITE_LEAK = 1488  # bytes for each run of LLVM's passes: it never frees a pass builder's callbacks
@@ -75,7 +74,7 @@ def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--calls", type=int, default=1_000_000)
     parser.add_argument("--cycles", type=int, default=2000)
-    options, failed = parser.parse_args(), False
+    options = parser.parse_args()
     for name, count, limit, *work in [
         ("calls", options.calls, CALL_LIMIT, calls),
         ("cycles, from the disk cache", options.cycles, CYCLE_LIMIT, cycles, 1),
@@ -83,11 +82,10 @@ def main():
     ]:
         levels = in_new_process(soak, count, *work)
         growth = (levels[3] - levels[1]) / (count / 2)
-        failed |= growth > limit
         shown = " ".join(f"{level / 1e6:.1f}" for level in levels)
         print(f"{count:>9,} {name:28} MB by quarter: {shown}   {growth:7.1f} bytes each (limit {limit})", flush=True)
-    return failed
+        yield name, growth <= limit
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    conclude(main())
