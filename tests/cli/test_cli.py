@@ -161,6 +161,7 @@ def test_a_failure_is_one_line(cotan, arguments, message):
 
 def test_wrong_usage_exits_with_2(cotan):
     assert "go with" in cotan("convert", "net.cotan", "net.onnx", "--cpu", "haswell", status=2)
+    assert "goes with" in cotan("convert", "net.cotan", "c", "--c", "--opset", "18", status=2)
 
 
 def test_names_stay_text(cotan):

@@ -76,6 +76,7 @@ def test_an_axis_that_varies_becomes_symbolic():
         lambda x: x * len(x),
         lambda x: x.astype(np.float32) / np.prod(x.shape),
         lambda x: x.astype(np.float32) * (x.shape[0] // np.int64(2)),
+        lambda x: x.astype(np.float32) * (np.int64(2) * x.shape[0]),
         lambda x: x * 2 ** (3 - x.size) * (x.size**30 / 1e20),
         lambda x: x if np.isscalar(x.size) else -x,
         lambda x: x / math.sqrt(x.shape[0]),

@@ -260,3 +260,9 @@ def test_a_loss_that_is_finished_after_its_tape_has_closed_warns():
         squares = w * w
     with pytest.warns(UserWarning, match="after the `with` block"):
         tape.gradient(squares.sum(), w)
+
+
+@pytest.mark.parametrize("transform", [ct.grad, ct.jacfwd, ct.jacrev])
+def test_a_position_may_be_numpys_integer(transform):
+    product = ct.checkpoint(lambda count, x: x * len(range(count)), static_argnums=np.int64(0))
+    assert transform(product, np.int64(1))(3, 2.0) == 3

@@ -184,5 +184,5 @@ def size_ufunc(self: Dim, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: 
         other, operator = (inputs[1], pair[0]) if inputs[0] is self else (inputs[0], pair[1])
         is_scalar = isinstance(other, (np.generic, np.ndarray)) and not other.ndim
         if is_scalar and (is_comparison or other.dtype.kind in "iu"):
-            return getattr(self, f"__{operator}__")(other.item())
+            return getattr(self, f"__{operator}__")(other.item() if is_comparison else other[()])
     return array_ufunc(self, ufunc, method, *inputs, **kwargs)

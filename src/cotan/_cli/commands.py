@@ -126,6 +126,8 @@ def convert(
     """Convert a model to .cotan, to ONNX, or to an object file for C."""
     if not c and (name or cpu):
         raise typer.BadParameter("--name and --cpu go with --c")
+    if c and opset is not None:
+        raise typer.BadParameter("--opset goes with a .onnx file, not with --c")
     loaded = _load(model, cut_from, cut_to)
     with working(f"writing {out}"):
         if c:

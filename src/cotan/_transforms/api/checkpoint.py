@@ -1,7 +1,7 @@
 """`checkpoint`: trading computation for memory in the reverse pass."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cotan._core import tree
@@ -37,7 +37,7 @@ def checkpoint(
         >>> print(ct.grad(block)(0.0))
         1.0
     """
-    numbers = [static_argnums] if isinstance(static_argnums, int) else static_argnums
+    numbers = static_argnums if isinstance(static_argnums, Iterable) else [static_argnums]
 
     def call(*args: Any, **kwargs: Any) -> Any:
         static = {at: x for at, x in enumerate(args) if at in numbers or at - len(args) in numbers}

@@ -1,7 +1,7 @@
 """`grad`, `value_and_grad`, `vjp`, `jvp`, `linearize` and `stop_gradient`, on trees."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cotan._core import tree
@@ -96,7 +96,7 @@ def select_arguments(
     fun: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: int | Sequence[int], context: str
 ) -> tuple[Callable[..., Any], list[Any]]:
     """`fun` as a function of the arguments `argnums` alone, and those arguments."""
-    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    numbers = list(argnums) if isinstance(argnums, Iterable) else [argnums]
     if not all(-len(args) <= n < len(args) for n in numbers) or len({n % len(args) for n in numbers}) < len(numbers):
         raise ArgumentError(f"{context}: argnums={argnums} does not fit a call with {len(args)} positional arguments")
 
@@ -143,7 +143,7 @@ def value_and_grad(
             require_complex_inputs(run)
             gradients = tree.map_leaves(functools.partial(elementwise, "conj"), gradients)
         value = (run.value, run.aux) if has_aux else run.value
-        return value, gradients[0] if isinstance(argnums, int) else gradients
+        return value, gradients if isinstance(argnums, Iterable) else gradients[0]
 
     return Transformed(evaluate, value_and_grad, fun, argnums, has_aux, holomorphic)
 

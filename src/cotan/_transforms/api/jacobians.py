@@ -1,6 +1,6 @@
 """Dense Jacobians: the function runs once, and its derivative is mapped over a basis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cotan._core.state import state
@@ -62,7 +62,7 @@ def check_dtypes(run: Linearized, by_columns: bool, holomorphic: bool) -> None:
 def assembled(run: Linearized, blocks: Sequence[Sequence[Any]], argnums: Argnums, has_aux: bool) -> Any:
     """The tree of the result, with a tree like the arguments for each of its leaves."""
     rows = map(run.in_structure.unflatten, blocks)
-    result = run.out_structure.unflatten([row[0] if isinstance(argnums, int) else row for row in rows])
+    result = run.out_structure.unflatten([row if isinstance(argnums, Iterable) else row[0] for row in rows])
     return (result, run.aux) if has_aux else result
 
 
