@@ -89,3 +89,67 @@ def test_the_bits_do_not_depend_on_the_threads():
         for count in "13"
     ]
     assert runs[0] == runs[1]
+
+
+def scalar_reductions(x, ids):
+    total, top, count = 0, -math.inf, 0
+    for i in prange(ids[0], len(x), 2):
+        if x[i] < -1:
+            continue
+        total += math.sin(x[i] * x[ids[i]])
+        top = max(top, x[i])
+        count += 1
+    return total + top * count if count else 0.0
+
+
+def writes_and_reduces(x, ids):
+    total, out = 0.0, np.zeros(len(x))
+    for i in prange(len(x)):
+        out[i] = math.sin(x[i] * x[ids[i]])
+        total += out[i] ** 2
+    return total * out[0]
+
+
+def reduces_inside_a_loop(x, ids):
+    level = 0.5
+    for _ in range(3):
+        total = 0.0
+        for i in prange(len(x)):
+            total += math.sin(level * x[i]) * x[ids[i]]
+        level = total / len(x) + 0.5
+    return level
+
+
+def _vectors(length):
+    return A.ravel()[:length].copy(), np.arange(length)[::-1] // 1000
+
+
+@pytest.mark.parametrize("function", [scalar_reductions, writes_and_reduces, reduces_inside_a_loop])
+def test_reductions_of_single_numbers_run_on_threads(function):
+    compiled = ct.njit(function)
+    for length in 100_000, 2, 1024, 2049, 2051:
+        assert compiled(*_vectors(length)) == pytest.approx(function(*_vectors(length)), rel=1e-11)
+    assert "parallel loop" in str(compiled.explain(*_vectors(100_000)))
+    x, ids = _vectors(3000)
+    with pytest.raises(IndexError):
+        compiled(x, np.where(np.arange(3000) > 2500, 3000, ids))
+
+    def scaled(scale):
+        return compiled(scale * x, ids)
+
+    above, middle, below = (function((1 + step) * x, ids) for step in (1e-6, 0, -1e-6))
+    assert float(ct.jit(ct.grad(scaled))(1.0)) == pytest.approx((above - below) / 2e-6, rel=1e-5)
+    np.testing.assert_allclose(ct.vmap(scaled)(np.ones(2)), middle, rtol=1e-11)
+
+
+def test_a_long_sum_takes_little_memory():
+    @ct.njit
+    def harmonic(x):
+        total = 0.0
+        for i in prange(len(x)):
+            total += x[i] / (i + 1)
+        return total
+
+    x = np.ones(10**6)
+    assert harmonic(x) == pytest.approx(math.log(x.size) + np.euler_gamma + 0.5 / x.size, rel=1e-13)
+    assert 1000 < harmonic.explain(x).peak_bytes < x.nbytes // 100

@@ -7,8 +7,8 @@
                                               out[:n], total = rows, total + parts.sum()
 
 The parts are summed as any array is, so the result does not depend on the number of threads. Steps that work on
-scalars alone are left to the compiler, which shares out any independent loop, unless they have both a reduction and
-an inner loop.
+scalars alone, with no reduction, are left to the compiler, which shares out any independent loop. If they do nothing
+but reduce, a block of them gives one part, so that the parts take little memory.
 """
 
 from collections.abc import Callable
@@ -16,17 +16,20 @@ from functools import partial
 from typing import Any
 
 from cotan._array import namespace as xp
+from cotan._core.dim import as_dim
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.sizes import Shape, Size
 from cotan._njit.compilation import Bookmark, current
 from cotan._njit.flow.control import attempt, check_next_step
+from cotan._njit.flow.growth import loop
 from cotan._njit.flow.layouts import Boundary, Copying
 from cotan._njit.flow.ops import LoopBody
 from cotan._njit.values.arrays import Elsewhere, Storage
 from cotan._njit.values.heap import Cell
-from cotan._njit.values.numbers import NUMBERS, dtype_of, is_weak
+from cotan._njit.values.numbers import NUMBERS, dtype_of, is_weak, size_of
 from cotan._njit.values.objects import UNDEFINED
+from cotan._njit.values.views import plus
 from cotan._ops.creation import iota, size_value, weak
 from cotan._ops.elementwise import convert
 from cotan._ops.indexing import Gather, scatter
@@ -34,6 +37,7 @@ from cotan._ops.movement import Identity, broadcast_to, transpose
 
 Place = dict[int, Size]  # the axes of a storage on which a step stays at one position, and that position
 _FOLDS = {"add": xp.sum, "mul": xp.prod, "max": xp.max, "min": xp.min}
+_BLOCK = 1024  # steps
 
 
 class Dependent(Exception):
@@ -49,17 +53,29 @@ def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[
         survey, accesses = _traced(count, step, {})
         places = {x: _place(survey, accesses[x]) for x in survey.region.after if isinstance(x, Storage)}
         finals = {cell: survey.region.after.get(cell, cell.value) for cell in reductions}
-        _require(
-            (survey.computes_arrays or (survey.has_loops and reductions))
-            and _only_changes(survey, reductions)
-            and all(isinstance(x, NUMBERS) for x in finals.values())
-        )
+        _require(survey.computes_arrays or reductions)
+        _require(_only_changes(survey, reductions) and all(isinstance(x, NUMBERS) for x in finals.values()))
         start.rewind()
+        if not (places or survey.computes_arrays or survey.has_loops):
+            count, step = _by_blocks(count, step)
         _emit(count, step, survey, places, reductions, finals)
     except Dependent:
         start.rewind()
         return False
     return True
+
+
+def _by_blocks(count: Any, step: Callable[[Tensor], Any]) -> tuple[Any, Callable[[Tensor], bool]]:
+    """The same loop as one over blocks of its steps."""
+    length = size_of(count)
+    _require(not sizes.at_most(length, _BLOCK))
+
+    def block(number: Tensor) -> bool:
+        first = size_of(number) * _BLOCK
+        loop(as_dim(sizes.minimum(_BLOCK, length - first)), lambda i: step(plus(as_dim(first), i)))
+        return True
+
+    return as_dim(sizes.ceildiv(length, _BLOCK)), block
 
 
 def _require(holds: object) -> None:
