@@ -71,6 +71,21 @@ def test_iterates_info_and_callbacks_are_scipys(name):
     assert_close(interpreted(lambda: getattr(linalg, name)(a, np.zeros(N), WEIGHTS))(), [np.zeros(N), 0])
 
 
+def test_callbacks_of_njit_see_each_iteration(capsys):
+    a, b, calls = np.diag([1.0, 2, 3]), np.ones(3), np.zeros(1)
+
+    @ct.njit
+    def count(x):
+        calls[0] += 1
+
+    @ct.njit
+    def solve(a, b):
+        return theirs.cg(a, b, callback=lambda x: print("step"))[0]
+
+    np.testing.assert_allclose(solve(a, b), linalg.cg(a, b, callback=count)[0])
+    assert capsys.readouterr().out.count("step") == calls[0] == 3
+
+
 @pytest.mark.filterwarnings("ignore:.*callback_type")
 def test_gmres_counts_inner_steps_for_a_legacy_callback():
     a, seen = matrix("gmres", WEIGHTS).to_scipy(), ([], [])

@@ -26,6 +26,8 @@ from cotan._transforms.api.debugging import callback, debug_print
 class Callback(Handle):
     """A value as a function of tensors, for a transform or a solver to call. It has the value's attributes."""
 
+    must_be_traced = True  # it exists only while its function is compiled, so compiled code cannot call back to it
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         region = Region(state.trace)
         with region.logging():

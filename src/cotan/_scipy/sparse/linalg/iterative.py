@@ -57,7 +57,7 @@ def _counter(callback: Callable[[Any], Any] | None, scale: Tensor) -> Callable[[
 
     def count(steps: Tensor, value: Tensor) -> Tensor:
         value = value * scale if value.ndim else value
-        if type(callback).__module__.startswith("cotan._njit"):  # it is compiled with the function that passed it
+        if getattr(type(callback), "must_be_traced", False):
             callback(value)  # type: ignore[misc]
         elif callback is not None:  # the count goes through it, so that the call cannot be left out
             return call_back(shown, steps, steps, value)
