@@ -93,6 +93,12 @@ def test_fixed_lengths_need_no_python(shape, axis, dtype, monkeypatch):
     assert not calls_python(compiled, x, x + 1j * y)
 
 
+def test_a_symbolic_length_is_not_compared_with_minus_one():
+    x = signal("fftn", 6)
+    shorter = ct.jit(lambda x: ct.fft.fftn(x, s=(x.shape[0] - 1,)), shapes={"x": "n"})
+    assert_same(shorter(x), np.fft.fft(x, 5))
+
+
 @pytest.mark.parametrize("cpu", ["", "haswell", "x86-64"])
 def test_one_compilation_serves_every_length(cpu, monkeypatch):
     use_processor(cpu, monkeypatch)

@@ -1,8 +1,9 @@
 """The public Fourier transforms, with NumPy's arguments."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from cotan._array.arguments import (
     Axes,
@@ -103,7 +104,8 @@ def _passes(x: Tensor, s: Lengths, axes: Axes, context: str) -> list[Pass]:
     if s is not None and len(s) != len(chosen):
         raise ArgumentError(f"{context}: {len(s)} lengths do not go with {len(chosen)} axes")
     lengths = [None] * len(chosen) if s is None else s
-    return [(x.shape[axis] if isinstance(n, Integral) and n == -1 else n, axis) for n, axis in zip(lengths, chosen)]
+    is_whole = [isinstance(n, int | np.integer) and n == -1 for n in lengths]  # a `Dim` may not be comparable
+    return [(x.shape[axis] if whole else n, axis) for n, axis, whole in zip(lengths, chosen, is_whole)]
 
 
 def _apply_passes(transform: Callable[..., Tensor], x: Tensor, passes: Sequence[Pass], norm: Norm) -> Tensor:
