@@ -114,7 +114,8 @@ def test_uniform_over_a_range_whose_width_overflows(dtype):
 def test_randint_holds_arrays_to_the_range_of_its_dtype(transform):
     draw = transform(lambda low, high: random.randint(KEY, 3, low, high, np.uint8))
     assert_array_equal(draw(np.array(255), np.array([256])), [255] * 3)
-    for low, high in (0, 257), (-1, 5):
+    assert_array_equal(draw(np.array(2), np.array([-1])), [2] * 3)  # an empty range
+    for low, high in (0, 257), (-1, 5), (256, 256):
         with pytest.raises(OverflowError, match="does not fit in uint8"):
             draw(np.array(low), np.array([high]))
 

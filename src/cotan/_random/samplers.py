@@ -263,15 +263,16 @@ def _high_product(a: Tensor, b: Tensor) -> Tensor:
     return (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
 
 
-def _checked_bound(bound: Any, dtype: DType) -> Any:
-    """A bound that has a wider dtype of its own, held to the range of `dtype` when the code runs."""
+def _checked_bound(bound: Any, dtype: DType, is_lower: bool) -> Any:
+    """A bound that has a wider dtype of its own, held to draws that fit in `dtype` when the code runs."""
     if isinstance(bound, (int, Dim, WeakTensor)):
         return bound
     bound, limits = as_tensor(bound), np.iinfo(dtype)
     if bound.dtype not in INTEGERS or np.can_cast(bound.dtype, dtype):
         return bound
     check = Assert("overflow", f"random.randint: the range does not fit in {dtype}", "pass a wider dtype")
-    return check(bound, reduce("minimum", (bound >= limits.min) & (bound <= limits.max + 1)))
+    fits = (bound >= limits.min) & (bound <= limits.max) if is_lower else bound <= limits.max + 1
+    return check(bound, reduce("minimum", fits))
 
 
 def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: DTypeLike = INT64) -> Tensor:
@@ -302,7 +303,7 @@ def randint(key: ArrayLike, shape: ShapeLike, minval: Any, maxval: Any, dtype: D
     limits = np.iinfo(dtype)
     if (isinstance(minval, int) and minval < limits.min) or (isinstance(maxval, int) and maxval > limits.max + 1):
         raise ArgumentError(f"random.randint: the range from {minval} to {maxval} does not fit in {dtype}")
-    minval, maxval = _checked_bound(minval, dtype), _checked_bound(maxval, dtype)
+    minval, maxval = _checked_bound(minval, dtype, is_lower=True), _checked_bound(maxval, dtype, is_lower=False)
     if type(minval) in (Dim, WeakTensor):  # traced Python ints are held to the same range when the code runs
         minval = convert(minval, dtype)
     if type(maxval) in (Dim, WeakTensor) and dtype.itemsize < 8:
