@@ -131,6 +131,12 @@ def test_samples(name, count):
         assert_allclose(ours(y, axis=0, **options), theirs(y, axis=0, **options), atol=1e-14, strict=True)
 
 
+@pytest.mark.parametrize("x", [[0, 1, 1, 2], [0, 1, 2, 2], [0, 1, 1, 1], [0, 1, 2, 1], [0, 1, 1, 2, 4], [1, 1]])
+def test_simpson_where_samples_coincide(x):
+    y, x = np.eye(len(x)), np.array(x, float)
+    assert_allclose(integrate.simpson(y, x), scipy.integrate.simpson(y, x), atol=1e-15)
+
+
 @only_in_sweep
 def test_simpson_compiles_once_for_every_length():
     f = ct.jit(ct.grad(integrate.simpson), shapes={"y": "n", "x": "n"})

@@ -56,10 +56,15 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Tensor:
     )
     total = xp.sum(both / 6 * weighted, axis=-1)
 
-    # The last interval is a trapezoid, less what the parabola's curvature takes from it. Two samples have none.
+    # The last interval is under the parabola through the last three samples. Two samples make a trapezoid.
     first, middle, last = xp.unstack(xp.take(y, xp.maximum(count - xp.arange(3, 0, -1), 0), axis=-1), axis=-1)
     padded = xp.concat([xp.zeros((*widths.shape[:-1], 2), dtype=widths.dtype), widths], axis=-1)
     left, right = xp.unstack(padded[..., -2:], axis=-1)
-    curvature = _ratio(_ratio(last - middle, right) - _ratio(middle - first, left), left + right)
-    rest = right * (middle + last) / 2 - xp.where(left == 0, 0, curvature * right**3 / 6)
+    both = left + right
+    weighted = (
+        _ratio(2 * right + 3 * left, both) * last
+        + _ratio(right + 3 * left, left) * middle
+        - _ratio(right, left) * _ratio(right, both) * first
+    )
+    rest = right * xp.where(xp.asarray(count) == 2, (middle + last) / 2, weighted / 6)
     return total + xp.where(xp.asarray(count % 2) == 0, rest, 0)
