@@ -53,9 +53,7 @@ class LSTM:
             hidden: The length of the state.
             dtype: The type of the weights.
         """
-        w_input, w_hidden = (
-            lecun_uniform(k, (4 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden))
-        )
+        w_input, w_hidden = _gate_weights(key, 4, inputs, hidden, dtype)
         return cls(w_input, w_hidden, cast(iota(4 * hidden) // hidden == 1, as_dtype(dtype)))
 
     def __call__(self, xs: ArrayLike, state: Any = None, reverse: bool = False) -> tuple[Tensor, tuple[Tensor, Tensor]]:
@@ -95,9 +93,7 @@ class GRU:
             hidden: The length of the state.
             dtype: The type of the weights.
         """
-        w_input, w_hidden = (
-            lecun_uniform(k, (3 * hidden, n), dtype) for k, n in zip(random.split(key), (inputs, hidden))
-        )
+        w_input, w_hidden = _gate_weights(key, 3, inputs, hidden, dtype)
         return cls(w_input, w_hidden, xp.zeros(3 * hidden, dtype), xp.zeros(3 * hidden, dtype))
 
     def __call__(self, xs: ArrayLike, state: Any = None, reverse: bool = False) -> tuple[Tensor, Tensor]:
