@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cotan as ct
-from tests.support.cpython import cases
+from tests.support.cpython import agrees, cases
 
 X, Y = np.array([3.0, -1.0, 4.0, 1.5]), np.array([-2.0, 0.5, 7.0, -3.0, 1.0])
 
@@ -175,3 +175,22 @@ class Degrees(float):
 def test_code_of_a_class_that_would_be_skipped_is_refused(function, argument, message):
     with pytest.raises(ct.UnsupportedError, match=message):
         ct.njit(function)(argument)
+
+
+class Metres(float):
+    def __new__(cls, value):
+        return super().__new__(cls, abs(value))
+
+
+def test_a_number_of_its_own_class_with_plain_arithmetic():
+    assert ct.njit(lambda x: 20 + x)(Metres(-3)) == 23
+
+
+def test_the_values_of_one_of_two_dicts():
+    def weighted(x):
+        short, long = {"a": x[0]}, {"a": x[1], "b": x[2]}
+        weights = short.values() if x[0] > 0 else long.values()
+        long["b"] = 7.0
+        return sum(weights) + len(weights)
+
+    agrees(weighted, (np.arange(1.0, 4),), (-np.arange(1.0, 4),))

@@ -206,4 +206,4 @@ def _has_own_operators(kind: type) -> bool:
     if is_library(kind):
         return False
     methods = [name for name, _ in inspect.getmembers(kind, inspect.isfunction) if name.startswith("__")]
-    return any(hasattr(operator, name) or hasattr(operator, name.replace("__r", "__", 1)) for name in methods)
+    return any(name in vars(operator) or name.replace("__r", "__", 1) in vars(operator) for name in methods)

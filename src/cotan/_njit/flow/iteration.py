@@ -13,7 +13,7 @@ from cotan._core.tensor import Tensor
 from cotan._ir.errors import UnsupportedError
 from cotan._njit.compilation import Bookmark, current
 from cotan._njit.flow import lists
-from cotan._njit.flow.control import branch, fork
+from cotan._njit.flow.control import branch, fork, resolving
 from cotan._njit.flow.growth import loop
 from cotan._njit.flow.layouts import Rows
 from cotan._njit.lines import refuse
@@ -109,11 +109,14 @@ def source_of(value: Any) -> Items | Callable[[Step], Any]:
 def _entries(view: DictView) -> Items:
     """Each is read when its turn comes, as an earlier step may have assigned it."""
 
-    def entries() -> tuple[Any, ...]:
-        return tuple(getattr(known_contents(view.mapping), view.method)())
+    def entries(method: str, mapping: Dict) -> tuple[Any, ...]:
+        return tuple(getattr(known_contents(mapping), method)())
 
-    first = entries()
-    return Items(lambda: len(first), lambda i: lists.pick(entries(), i), _unrolls(first))
+    def now() -> Items:
+        return items_of(resolving(entries, view.method, view.mapping))
+
+    first = now()
+    return Items(first.length, lambda i: now().at(i), first.unrolls)
 
 
 def _chosen_items(choice: Choice) -> Items:
