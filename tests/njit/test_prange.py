@@ -142,6 +142,32 @@ def test_reductions_of_single_numbers_run_on_threads(function):
     np.testing.assert_allclose(ct.vmap(scaled)(np.ones(2)), middle, rtol=1e-11)
 
 
+def test_steps_that_write_single_elements_copy_nothing():
+    def one_hot(ids, out):
+        total = 0
+        for i in prange(len(ids)):
+            out[i, ids[i]] = 1
+            total += ids[i]
+        return total
+
+    arguments = np.arange(50_000) % 7, np.zeros((50_000, 7))
+    assert agrees(one_hot, arguments).explain(*arguments).peak_bytes < 10_000
+
+
+@pytest.mark.parametrize(("outer", "length"), [(prange, 2000), (range, 5)])
+def test_an_inner_sum_leaves_the_threads_to_the_loop_round_it(outer, length):
+    def row_sums(a, out):
+        for i in outer(len(a)):
+            total = 0.0
+            for j in prange(a.shape[1]):
+                total += a[i, j]
+            out[i] = total
+
+    calls = [(np.resize(A, (50 + more, length + more)), np.zeros(50 + more)) for more in (0, 1)]
+    listing = str(agrees(row_sums, *calls).explain(*calls[1]))
+    assert "parallel loop of n0" in listing and "1024" not in listing
+
+
 def test_a_long_sum_takes_little_memory():
     @ct.njit
     def harmonic(x):

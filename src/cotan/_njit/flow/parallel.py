@@ -7,8 +7,8 @@
                                               out[:n], total = rows, total + parts.sum()
 
 The parts are summed as any array is, so the result does not depend on the number of threads. Steps that work on
-scalars alone, with no reduction, are left to the compiler, which shares out any independent loop. If they do nothing
-but reduce, a block of them gives one part, so that the parts take little memory.
+scalars alone, with no reduction, are left to the compiler, which shares out any independent loop. With
+reductions, a block of them gives one part, so that the parts take little memory.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from cotan._array import namespace as xp
-from cotan._core.dim import as_dim
+from cotan._core.dim import as_dim, decide_nonnegative
 from cotan._core.tensor import Tensor, shape_of
 from cotan._ir import sizes
 from cotan._ir.sizes import Shape, Size
@@ -25,7 +25,7 @@ from cotan._njit.flow.control import attempt, check_next_step
 from cotan._njit.flow.growth import loop
 from cotan._njit.flow.layouts import Boundary, Copying
 from cotan._njit.flow.ops import LoopBody
-from cotan._njit.values.arrays import Elsewhere, Storage
+from cotan._njit.values.arrays import Array, Elsewhere, Storage
 from cotan._njit.values.heap import Cell
 from cotan._njit.values.numbers import NUMBERS, dtype_of, is_weak, size_of
 from cotan._njit.values.objects import UNDEFINED
@@ -33,7 +33,7 @@ from cotan._njit.values.views import plus
 from cotan._ops.creation import iota, size_value, weak
 from cotan._ops.elementwise import convert
 from cotan._ops.indexing import Gather, scatter
-from cotan._ops.movement import Identity, broadcast_to, transpose
+from cotan._ops.movement import Identity, broadcast_to, full, transpose
 
 Place = dict[int, Size]  # the axes of a storage on which a step stays at one position, and that position
 _FOLDS = {"add": xp.sum, "mul": xp.prod, "max": xp.max, "min": xp.min}
@@ -46,7 +46,7 @@ class Dependent(Exception):
 
 def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[Cell, str]) -> bool:
     """Whether it could. `reductions` are variables that the body only adds to, multiplies, or takes extremes with."""
-    if current().accesses is not None or not all(isinstance(cell.value, NUMBERS) for cell in reductions):
+    if not all(isinstance(cell.value, NUMBERS) for cell in reductions):
         return False
     start = Bookmark()
     try:
@@ -56,9 +56,12 @@ def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[
         _require(survey.computes_arrays or reductions)
         _require(_only_changes(survey, reductions) and all(isinstance(x, NUMBERS) for x in finals.values()))
         start.rewind()
-        if not (places or survey.computes_arrays or survey.has_loops):
-            count, step = _by_blocks(count, step)
-        _emit(count, step, survey, places, reductions, finals)
+        if survey.computes_arrays or survey.has_loops:
+            _emit(count, step, survey, places, reductions, finals)
+        elif places:
+            _emit_in_place(*_by_blocks(count, step), reductions, finals)
+        else:
+            _emit(*_by_blocks(count, step), survey, places, reductions, finals)
     except Dependent:
         start.rewind()
         return False
@@ -68,14 +71,20 @@ def run_in_parallel(count: Any, step: Callable[[Tensor], Any], reductions: dict[
 def _by_blocks(count: Any, step: Callable[[Tensor], Any]) -> tuple[Any, Callable[[Tensor], bool]]:
     """The same loop as one over blocks of its steps."""
     length = size_of(count)
-    _require(not sizes.at_most(length, _BLOCK))
+    # A short loop inside another is better left plain, as that one can then run in gangs. This costs a guard.
+    _require(decide_nonnegative(length - _BLOCK - 1) is not False if _in_loop() else not sizes.at_most(length, _BLOCK))
 
     def block(number: Tensor) -> bool:
         first = size_of(number) * _BLOCK
-        loop(as_dim(sizes.minimum(_BLOCK, length - first)), lambda i: step(plus(as_dim(first), i)))
+        with current().along("block"):
+            loop(as_dim(sizes.minimum(_BLOCK, length - first)), lambda i: step(plus(as_dim(first), i)))
         return True
 
     return as_dim(sizes.ceildiv(length, _BLOCK)), block
+
+
+def _in_loop() -> bool:
+    return any(region.is_loop for region in current().regions)
 
 
 def _require(holds: object) -> None:
@@ -116,7 +125,7 @@ def _place(body: LoopBody, views: list[tuple[Shape, Shape, list[Size | None]]]) 
             if isinstance(slope, int) and outside.is_outside(first):
                 place[axis], moves = start, moves or slope != 0
     # Inside another loop, copying whole rows might cost more than the steps touch.
-    _require(moves and (len(place) == len(views[0][0]) or not any(x.is_loop for x in current().regions)))
+    _require(moves and (len(place) == len(views[0][0]) or not _in_loop()))
     return place
 
 
@@ -137,8 +146,7 @@ def _emit(
         return Identity()(Gather(0)(whole, *map(size_value, storage.place.values())))
 
     def own_start(cell: Cell, _: Size) -> Any:
-        start = convert({"add": 0, "mul": 1}.get(reductions[cell], cell.value), dtype_of(finals[cell]))
-        return weak(start) if is_weak(finals[cell]) else start
+        return _identity(reductions[cell], cell.value, finals[cell])
 
     starts: Any = {x: partial(own_block, x) for x in places} | {cell: partial(own_start, cell) for cell in reductions}
     try:
@@ -162,12 +170,47 @@ def _emit(
         whole = scatter(transpose(storage.value, order), blocks, indices, None, unique=True)
         storage.set(Identity()(transpose(whole, map(order.index, range(len(order))))))
     for (cell, name), column in zip(reductions.items(), stacks[len(places) :]):
-        terms = xp.concat([broadcast_to(convert(cell.value, column.dtype), (1,)), column])
-        total = convert(_FOLDS[name](terms), column.dtype)
-        cell.set(weak(total) if is_weak(finals[cell]) else total)
+        cell.set(_combined(name, cell.value, column, finals[cell]))
     for cell, value in body.region.after.items():
         if value is UNDEFINED:
             cell.set(UNDEFINED)
+
+
+def _emit_in_place(count: Any, step: Any, reductions: dict[Cell, str], finals: dict[Cell, Any]) -> None:
+    """Each step also stores its parts, so the loop carries only arrays, and the compiler shares it out.
+
+    That is for steps that write single elements, which would take longer to stack and scatter than to compute.
+    """
+    starts = {cell: cell.value for cell in reductions}
+    columns = {cell: Array.new(full((size_of(count),), 0, dtype_of(finals[cell]))) for cell in reductions}
+
+    def step_alone(number: Tensor) -> bool:
+        for cell, name in reductions.items():
+            cell.set(_identity(name, starts[cell], finals[cell]))
+        step(number)
+        for cell, column in columns.items():
+            _require(isinstance(cell.value, NUMBERS) and dtype_of(cell.value) == column.dtype)
+            column.viewed(column.view.indexed([number])).write(cell.value)
+            cell.set(starts[cell])
+        return True
+
+    loop(count, step_alone)
+    for cell, name in reductions.items():
+        cell.set(_combined(name, starts[cell], columns[cell].read(), finals[cell]))
+
+
+def _identity(name: str, start: Any, like: Any) -> Tensor:
+    """What a part starts from. For `max` and `min`, the reduction's own start serves."""
+    return _in_type({"add": 0, "mul": 1}.get(name, start), like)
+
+
+def _combined(name: str, start: Any, parts: Tensor, like: Any) -> Tensor:
+    return _in_type(_FOLDS[name](xp.concat([broadcast_to(convert(start, parts.dtype), (1,)), parts])), like)
+
+
+def _in_type(value: Any, like: Any) -> Tensor:
+    x = convert(value, dtype_of(like))
+    return weak(x) if is_weak(like) else x
 
 
 def _order(x: Tensor, place: Place) -> list[int]:

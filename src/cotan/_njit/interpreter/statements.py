@@ -200,8 +200,15 @@ class Frame(Assigner):
         iterable = self.evaluate(node.iter)
         self._forget(self.definition.liveness.jumps[node].head)
         self.at(node)
-        if not isinstance(iterable, ParallelRange) or not self._in_parallel(node, iterable):
-            for_each(iterable, partial(self._step, node), LISTED if self.definition.is_comprehension else 1)
+        most = LISTED if self.definition.is_comprehension else 1
+        in_order = partial(for_each, iterable, partial(self._step, node), most)
+        # As in Numba, only the outermost is parallel. Even in order, it may be one that the compiler shares out.
+        if isinstance(iterable, ParallelRange) and "prange" not in self.compilation.path:
+            with self.compilation.along("prange"):
+                if not self._in_parallel(node, iterable):
+                    in_order()
+        else:
+            in_order()
         self._end_loop(node)
 
     def _in_parallel(self, node: ast.For, numbers: ParallelRange) -> bool:
@@ -212,7 +219,7 @@ class Frame(Assigner):
             if name in live & self.cells.keys()
             and (kind in ("add", "mul") or self.lookup(kind) is getattr(builtins, kind))
         }
-        with self.compilation.along("prange"):
+        with self.compilation.along("on threads"):
             return run_in_parallel(items.length(), lambda i: self._step(node, items.at(i)), reductions)
 
     def _While(self, node: ast.While) -> None:
