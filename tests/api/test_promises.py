@@ -89,6 +89,11 @@ def test_released_pickles_load():
         np.testing.assert_array_equal(np.asarray(found[name]), array, strict=True)
 
 
+def test_released_pickles_of_optimisers_load():
+    expected = [ct.optim.sgd(0.1, 0.9, True, 0.01), ct.optim.adam(0.1, 0.8), ct.optim.adamw(0.1, weight_decay=0.5)]
+    assert pickle.loads((RELEASED / "optimizers.pickle").read_bytes()) == expected
+
+
 @pytest.mark.parametrize("name", ["Linear", "Conv", "Embedding", "LayerNorm", "LSTM", "GRU", "MultiHeadAttention"])
 def test_released_pickles_find_their_layers(name):
     assert pickle.loads(f"ccotan._nn.layers\n{name}\n.".encode()) is getattr(ct.nn, name)
