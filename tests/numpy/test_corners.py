@@ -249,3 +249,11 @@ def test_the_gradient_of_reduceat_is_linear_in_time(ufunc):
 
 def test_a_narrow_integer_spacing_does_not_wrap():
     assert_allclose(ct.gradient(M, np.uint8(200), axis=1), np.gradient(M, 200, axis=1))
+
+
+@pytest.mark.parametrize("shapes", [None, {"a": "n", "b": "m"}])
+def test_a_product_of_series_keeps_its_digits_whichever_is_longer(shapes):
+    long, short = np.sin(np.arange(30.0)), np.cos(np.arange(4.0))
+    product = ct.jit(lambda a, b: ct.polynomial.hermite.hermmul(a, b), shapes=shapes)
+    for operands in (long, short), (short, long):
+        np.testing.assert_allclose(product(*operands), np.polynomial.hermite.hermmul(*operands), rtol=1e-12)

@@ -19,7 +19,7 @@ from cotan._linalg.decompositions import eigvals, lstsq
 from cotan._linalg.systems import solve_triangular
 from cotan._numpy.support import natural_number, short_scan
 from cotan._ops.checks import broadcast_shapes, conform, require_size
-from cotan._ops.creation import iota
+from cotan._ops.creation import iota, size_value
 from cotan._ops.elementwise import cast, promote, real_dtype, where
 from cotan._ops.movement import broadcast_to, full, insert_axes, move_axis, pad_axis, resize_axis, slice_axis
 
@@ -174,8 +174,13 @@ class Basis:
         a, b = _series(f"{self._prefix}mul", c1, c2)
         if self is POWERS:
             return xp.convolve(a, b)
-        b = resize_axis(b, 0, shape_of(a)[0] + shape_of(b)[0] - 1)
-        return xp.copy(self._clenshaw(a, b, self._mulx_same_length, xp.zeros_like(b)))
+        # The recurrence runs over the shorter series. Over the longer, its terms would grow and then cancel.
+        (n,), (m,) = shape_of(a), shape_of(b)
+        a, b = (resize_axis(c, 0, n + m - 1) for c in (a, b))
+        is_first_shorter = size_value(n) <= size_value(m)
+        shorter = resize_axis(where(is_first_shorter, a, b), 0, sizes.minimum(n, m))
+        longer = where(is_first_shorter, b, a)
+        return xp.copy(self._clenshaw(shorter, longer, self._mulx_same_length, xp.zeros_like(longer)))
 
     def pow(self, c: Any, pow: int, maxpower: int | None = None) -> Tensor:
         """The series to a whole power, which may be `maxpower` at most."""
