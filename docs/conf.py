@@ -1,6 +1,7 @@
 """Sphinx's settings for the manual. The API reference comes from the imported package, so lazy names are found too."""
 
 import inspect
+import pkgutil
 import re
 import sys
 from importlib.util import find_spec
@@ -22,7 +23,8 @@ napoleon_use_param = napoleon_use_rtype = False
 
 # PyTensor is too large to install for the sake of one module's docstrings.
 if not find_spec("pytensor"):
-    absent = "pytensor", "pytensor.compile", "cotan._pytensor", "cotan._pytensor.linker", "cotan._pytensor.rewriting"
+    importers = pkgutil.iter_modules(find_spec("cotan._pytensor").submodule_search_locations, "cotan._pytensor.")
+    absent = "pytensor", "pytensor.compile", "cotan._pytensor", *(module.name for module in importers)
     sys.modules.update({name: MagicMock() for name in absent})
 
 
