@@ -40,7 +40,9 @@ def of_plain_python(seed):
 def check(seed):
     """What share of the entries is stored, or None for a program that raises."""
     f, x = (of_tensor_ops, of_plain_python, of_tensor_ops, of_updating_loop)[seed % 4](seed)
-    transform = ct.jacrev if seed // 4 % 2 and seed % 4 != 3 else ct.jacfwd
+    # Dense reverse mode takes memory in the square of the result's size.
+    is_tall = seed % 2 == 0 and f(ct.asarray(x)).size > 10_000
+    transform = ct.jacrev if seed // 4 % 2 and seed % 4 != 3 and not is_tall else ct.jacfwd
     expected, error = python_programs.outcome(ct.jit(transform(f)), [x])
     if error or not np.isfinite(expected).all():
         return None
