@@ -65,7 +65,7 @@ accuracy: .venv-test/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
 
-# Redoes docs/performance.md, in about an hour. benchmarks/README.md says what NPBENCH and DISTILGPT2 name.
+# Redoes docs/performance.md, in about 35 minutes. benchmarks/README.md says what NPBENCH and DISTILGPT2 name.
 # PyMC holds Numba and llvmlite back, so it has its own environment.
 figures: .venv-bench/ready .venv-neighbours/ready
 	.venv-bench/bin/pip install --quiet --no-deps silero-vad
