@@ -6,6 +6,7 @@
 Each time is the least of repeated calls in a new process with an empty cache. A peer is left out where it fails, or
 passes the limit of time. cotan's values are checked against NumPy's, and its gradients against differences of NumPy's.
 Each kernel's times go to the standard error, and the summary to the standard output.
+The targets are those of `COMPARISONS`, each for the geometric mean over the kernels.
 """
 
 import importlib
@@ -96,7 +97,10 @@ def measure(kernel: Kernel, system: str, slopes: dict[str, Slope] | None, limit:
         while perf_counter() < end or (len(times) < 3 and sum(times) < 1):
             times.append(timed(partial(call, fresh(inputs, written)))[0])
         if system == "cotan":
-            check_gradient(kernel, found, slopes) if slopes else check_values(kernel, found)
+            if slopes:
+                check_gradient(kernel, found, slopes)
+            else:
+                check_values(kernel, found)
     return Times(loading + first, min(times))
 
 
